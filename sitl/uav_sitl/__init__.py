@@ -1,0 +1,1 @@
+"""The bench: emulated radios, modem, board and flights around real daemons."""

@@ -1,0 +1,6 @@
+"""Routes a drone's camera tasks between its own computer, Wi-Fi and LTE."""
+
+import os
+
+# onnxruntime reports usage to its maker unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,0 +1,1 @@
+"""The onboard daemon: sockets, workers and sensors around the routing core."""

@@ -1,0 +1,1 @@
+"""The ground server that runs offloaded tasks."""

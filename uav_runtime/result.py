@@ -1,0 +1,34 @@
+"""The answer to a task."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Status = Literal["ok", "expired", "dropped", "failed"]
+EnergySource = Literal["measured", "dvfs", "assumed", "modelled"]
+
+
+class Position(msgspec.Struct, frozen=True):
+    """Where the drone (not the target) was when a picture was taken."""
+
+    lat_deg: float
+    lon_deg: float
+    alt_msl_m: float
+    height_m: float  # above home
+    heading_deg: float | None = None
+    gps_time_s: float | None = None  # Unix seconds by the autopilot's GPS clock
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """Every accepted task gets exactly one of these, by its deadline at the latest."""
+
+    status: Status
+    output: Any = None
+    error: str | None = None
+    route: str | None = None  # "local", "wifi" or "lte"; None if the task never got one
+    latency_s: float = 0.0
+    energy_j: float = 0.0  # spent on the drone, abandoned attempts included
+    energy_source: EnergySource = "modelled"
+    position: Position | None = None
+    workload: str = ""
+    model_hash: str | None = None

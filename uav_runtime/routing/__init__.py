@@ -1,0 +1,1 @@
+"""Decides where each task runs. Pure: it is given events and the time, and returns what to do."""

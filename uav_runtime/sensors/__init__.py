@@ -1,0 +1,1 @@
+"""Drivers for the modem, Wi-Fi, power and the autopilot."""

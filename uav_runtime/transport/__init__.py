@@ -1,0 +1,1 @@
+"""Frames, TLS and pacing between drone, edge and client."""

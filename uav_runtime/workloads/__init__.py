@@ -1,0 +1,1 @@
+"""What a task computes, and the processes that compute it."""
