@@ -1,0 +1,1 @@
+"""Position, height, speed and battery from the autopilot, over MAVLink."""

@@ -1,0 +1,1 @@
+"""The joules that local tasks cost: measured, derived from DVFS or assumed."""
