@@ -1,0 +1,77 @@
+"""What every kind of workload has in common, inside a worker process."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from uav_runtime.workloads.channel import WorkloadInfo
+
+# Raise this when a change here alters any output, so that a drone and an edge on different releases see a mismatch.
+REVISION = 1
+
+T = TypeVar("T")
+
+
+class Cancelled(Exception):
+    """Nobody wants this job's result any more."""
+
+
+class Unavailable(Exception):
+    """This machine cannot run the job now, though another might."""
+
+
+class Stop:
+    """One job's cancellation, requested from another thread."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self._interrupt: Callable[[], object] | None = None
+
+    def request(self) -> None:
+        self.requested = True
+        if interrupt := self._interrupt:
+            interrupt()
+
+    def check(self) -> None:
+        if self.requested:
+            raise Cancelled
+
+    @contextlib.contextmanager
+    def through(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """Run a blocking call that `interrupt` can cut short."""
+        self._interrupt = interrupt
+        try:
+            self.check()
+            yield
+        finally:
+            self._interrupt = None
+            self.check()
+
+    def sleep(self, seconds: float) -> None:
+        woken = threading.Event()
+        with self.through(woken.set):
+            woken.wait(seconds)
+
+
+@dataclass(frozen=True)
+class Workload:
+    run: Callable[[bytes, Stop], object]
+    info: WorkloadInfo
+
+
+def identify(model: list[bytes], settings: object) -> WorkloadInfo:
+    """`model` is the files that define the computation; `settings` is everything else that changes its output."""
+    digest = hashlib.sha256()
+    for part in model:
+        digest.update(part)
+    whole = msgspec.json.encode([REVISION, digest.hexdigest(), settings])
+    return WorkloadInfo(fingerprint=hashlib.sha256(whole).hexdigest(), model_hash=digest.hexdigest())
+
+
+def default(value: T | None, fallback: T) -> T:
+    return fallback if value is None else value

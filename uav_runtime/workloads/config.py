@@ -1,0 +1,121 @@
+"""The `[workloads.NAME]` tables, and the limits that every workload keeps to."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from uav_runtime.errors import UserError
+
+MAX_PAYLOAD_BYTES = 64_000_000
+MAX_PIXELS = 200_000_000
+MAX_OUTPUT_BYTES = 4_000_000
+
+Layout = Literal["classifier", "yolo", "yolov5", "yolo-end2end", "detr"]
+Resize = Literal["letterbox", "stretch", "crop", "fit"]
+Interpolation = Literal["bilinear", "bicubic"]
+
+_Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+_Seconds = Annotated[float, Meta(gt=0, le=3600)]
+_Fraction = Annotated[float, Meta(gt=0, le=1)]
+_Side = Annotated[int, Meta(ge=8, le=4096)]
+_Mean = Annotated[float, Meta(ge=0, le=1)]
+_Std = Annotated[float, Meta(ge=0.001, le=1)]
+
+
+class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """One workload. A setting left at None takes the default of the model's layout (docs/workloads.md)."""
+
+    model: _Text | None = None  # an ONNX file
+    call: _Text | None = None  # "module:function"
+    path: _Text | None = None  # the folder that `call` is imported from first; by default the config's
+    deadline_s: _Seconds | None = None
+
+    layout: Layout | None = None
+    labels: list[str] | _Text | None = None  # the names, or a file of them
+    threshold: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    max_results: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    iou: _Fraction | None = None
+
+    size: _Side | tuple[_Side, _Side] | None = None  # width, height; for a model that does not fix them
+    resize: Resize | None = None
+    crop_fraction: Annotated[float, Meta(ge=0.25, le=1)] | None = None
+    interpolation: Interpolation | None = None
+    channels: Literal["rgb", "bgr"] | None = None
+    mean: tuple[_Mean, _Mean, _Mean] | None = None  # of pixels scaled to 0..1, in the model's channel order
+    std: tuple[_Std, _Std, _Std] | None = None
+
+    tiles: bool | None = None
+    tile_px: Annotated[int, Meta(ge=32, le=16_384)] | None = None  # a tile's longer side, in the picture's pixels
+    overlap: Annotated[float, Meta(ge=0.05, le=0.5)] | None = None
+
+    server: _Text | None = None  # http://HOST:PORT/v2/models/NAME
+    server_timeout_s: _Seconds | None = None
+
+    def given(self) -> set[str]:
+        """The keys that the table sets."""
+        return {key for key in self.__struct_fields__ if getattr(self, key) is not None}
+
+
+_ANOMALY_KEYS = {"deadline_s", "threshold", "max_results"}
+_CALL_KEYS = {"deadline_s", "call", "path"}
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[str, WorkloadConfig]:
+    """Check the tables of a config file in `folder`, make their paths absolute and add the built-in `anomaly`."""
+
+    def absolute(path: str) -> str:
+        return str((folder / path).absolute())
+
+    resolved = {"anomaly": WorkloadConfig()}
+    for name, table in tables.items():
+        if problem := _problem(name, table):
+            raise UserError(f"[workloads.{name}]: {problem}")
+        resolved[name] = msgspec.structs.replace(
+            table,
+            model=table.model and absolute(table.model),
+            path=table.call and absolute(table.path or "."),
+            labels=absolute(table.labels) if isinstance(table.labels, str) else table.labels,
+        )
+    return resolved
+
+
+def _problem(name: str, table: WorkloadConfig) -> str | None:
+    given = table.given()
+
+    def only(allowed: set[str], kind: str) -> str | None:
+        extra = sorted(given - allowed)
+        return f"`{extra[0]}` does not apply to {kind}" if extra else None
+
+    if not _NAME.fullmatch(name):
+        return "a workload's name is up to 64 letters, digits, dots, dashes and underscores"
+    if name == "anomaly":
+        return only(_ANOMALY_KEYS, "the built-in detector; give a workload of your own another name")
+    if (table.model is None) == (table.call is None):
+        return 'give exactly one of model = "FILE.onnx" and call = "module:function"'
+    if table.call is not None:
+        module, _, function = table.call.partition(":")
+        if not all(part.isidentifier() for part in f"{module}.{function}".split(".")):
+            return f'call = "{table.call}" must have the form "module:function"'
+        return only(_CALL_KEYS, "a `call` workload")
+    if table.tiles is False and (problem := only(given - {"tile_px", "overlap"}, "a model with tiles = false")):
+        return problem
+    if table.server is None:
+        return only(given - {"server_timeout_s"}, "a model without `server`") or only(given - {"path"}, "a model")
+    if not _is_model_url(table.server):
+        return '`server` must have the form "http://HOST:PORT/v2/models/NAME"'
+    return only(given - {"path"}, "a model")
+
+
+def _is_model_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        addressed = bool(url.hostname) and url.port != 0 and "@" not in url.netloc
+    except ValueError:
+        return False
+    path = re.fullmatch(r"[!-~]*/v2/models/[\w.%-]+(/versions/[\w.-]+)?/?", url.path, re.ASCII)
+    return url.scheme in ("http", "https") and addressed and bool(path) and not url.query

@@ -1,0 +1,105 @@
+"""Decodes a payload into an upright RGB picture, or says what is wrong with it."""
+
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from uav_runtime.errors import UserError
+from uav_runtime.workloads.base import Cancelled, Stop
+from uav_runtime.workloads.config import MAX_PIXELS
+
+FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
+MAX_SIDE_PX = 65_535  # JPEG's own limit; a far longer, thinner picture costs memory and tiles beyond its pixels
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class _Source(io.BytesIO):
+    """Decoders read a block at a time, which is the chance to cancel them."""
+
+    def __init__(self, payload: bytes, stop: Stop) -> None:
+        super().__init__(payload)
+        self._stop = stop
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._stop.check()
+        return super().read(size)
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image  # RGB; smaller than `width` by `height` if it was decoded reduced
+    width: int
+    height: int
+
+
+def decode(payload: bytes, stop: Stop, reduction: Callable[[int], int] = lambda pixels: 1) -> Picture:
+    """Decode and apply the EXIF orientation. `reduction` chooses, from the pixel count, to shrink by 1, 2, 4 or 8."""
+    if not payload:
+        raise UserError("the picture is empty")
+    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is lower than ours
+    try:
+        with warnings.catch_warnings(action="ignore"):  # damaged metadata would be logged for every frame
+            return _decode(Image.open(_Source(payload, stop), formats=FORMATS), reduction)
+    except (UserError, Cancelled, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise UserError(f"the payload is not a picture ({', '.join(FORMATS)}), or its header is damaged") from None
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise UserError(f"the picture is damaged or cut short: {error}") from None
+
+
+def _decode(image: Image.Image, reduction: Callable[[int], int]) -> Picture:
+    width, height = image.size
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
+        raise UserError(
+            f"the picture is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels "
+            f"or {MAX_SIDE_PX} pixels a side"
+        )
+    factor = reduction(width * height)
+    if factor > 1:
+        image.draft("RGB", (max(width // factor, 1), max(height // factor, 1)))  # JPEG skips most of its work
+    drafted = image.size != (width, height)
+    image.load()
+    if not drafted:
+        width, height = image.size  # TIFF turns itself upright as it loads
+    orientation = _orientation(image)
+    image = _to_rgb(image)
+    if factor > 1 and not drafted:
+        image = image.reduce(factor)
+    if orientation in _UPRIGHT:
+        image = image.transpose(_UPRIGHT[orientation])
+        if orientation >= 5:
+            width, height = height, width
+    return Picture(image, width, height)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # damaged metadata is no reason to lose sound pixels
+        return 1
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode[0] in "IF":
+        # A thermal camera's 16-bit or float values: Pillow would clip them to white, so stretch their range instead.
+        values = np.array(image, np.float32)
+        finite = np.isfinite(values)
+        values -= values.min(where=finite, initial=np.inf)
+        values[~finite] = 0
+        values *= 255 / (values.max() or 1)
+        image = Image.fromarray(values.round(out=values).astype(np.uint8))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,286 @@
+"""The pool of worker processes that the daemon and the edge run workloads in. It has no queue of its own."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from uav_runtime.errors import UserError
+from uav_runtime.workloads.channel import LENGTH, REQUEST, Loaded, Outcome, Setup, WorkloadInfo, frame
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig
+from uav_runtime.workloads.process import WorkerProcess
+
+__all__ = ["Job", "Outcome", "Workers", "WorkloadInfo"]
+
+log = logging.getLogger(__name__)
+
+Payload = bytes | bytearray | memoryview
+
+CALL_GRACE_S = 0.25  # a callable cannot be interrupted: wait about as long as a restart would take
+GRACE_S = 2.0  # the others stop by themselves, but one layer of a model on a busy Pi is slow
+LOAD_TIMEOUT_S = 300.0  # a large model on a Pi's SD card, or a GPU provider compiling its kernels
+FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 10.0
+INLINE_BYTES = 16_384  # below this, one write to the socket is the cheaper way to send a payload
+KEEP_SHARED_BYTES = 16_000_000  # the shared mapping is given back at once after a larger payload...
+KEEP_SHARED_S = 10.0  # ...and otherwise when it has gone unused for this long
+
+_OUTCOME = msgspec.msgpack.Decoder(Outcome)
+
+
+class Job:
+    __slots__ = ("_worker", "done", "grace_s", "size", "started_at_s")
+
+    def __init__(self, worker: "_Worker", done: Callable[[Outcome], None], size: int, grace_s: float) -> None:
+        self._worker = worker
+        self.done = done
+        self.size = size
+        self.grace_s = grace_s
+        self.started_at_s = time.monotonic()
+
+    def cancel(self) -> None:
+        """Ask the job to stop. `done` still follows, with "ok" if the job finished first. Harmless once done."""
+        if self._worker.job is self:
+            self._worker.cancel(self.grace_s)
+
+
+class _Worker(asyncio.BufferedProtocol):
+    """The pool's end of the channel to one process."""
+
+    def __init__(self, process: WorkerProcess, finished: "Callable[[_Worker, Job, Outcome], None]") -> None:
+        self.process = process
+        self.job: Job | None = None
+        self.hung = False
+        self.lost = asyncio.Event()
+        self._finished = finished
+        self._loop = asyncio.get_running_loop()
+        self._transport: asyncio.Transport | None = None
+        self._chunk = memoryview(bytearray(65_536))
+        self._received = bytearray()
+        self._loads: asyncio.Queue[Loaded | None] = asyncio.Queue()
+        self._number = 0
+        self._shared_at_s = 0.0
+        self._kill_timer: asyncio.TimerHandle | None = None
+        self._release_timer: asyncio.TimerHandle | None = None
+
+    async def load(self, setup: Setup) -> dict[str, WorkloadInfo]:
+        self._transport, _ = await self._loop.create_connection(lambda: self, sock=self.process.channel)
+        self._transport.write(frame(setup))
+        infos = {}
+        for name in setup.workloads:
+            try:
+                async with asyncio.timeout(LOAD_TIMEOUT_S):
+                    loaded = await self._loads.get()
+            except TimeoutError:
+                raise UserError(f"[workloads.{name}]: still loading after {LOAD_TIMEOUT_S:.0f} s") from None
+            if loaded is None:
+                raise UserError(f"[workloads.{name}]: loading it killed the worker ({await self.end()})")
+            if loaded.info:
+                infos[name] = loaded.info
+            elif setup.expected:  # a restart: the other workloads carry on
+                log.error("[workloads.%s]: %s", name, loaded.error)
+            else:
+                raise UserError(f"[workloads.{name}]: {loaded.error}")
+        return infos
+
+    def send(self, job: Job, index: int, payload: Payload) -> None:
+        assert self._transport
+        self.job = job
+        self._number += 1
+        shared = self.process.shared
+        if shared is None or job.size <= INLINE_BYTES:
+            self._transport.write(REQUEST.pack(self._number, index, job.size, False) + payload)
+            return
+        shared[: job.size] = payload
+        self._transport.write(REQUEST.pack(self._number, index, job.size, True))
+        self._shared_at_s = job.started_at_s
+        if self._release_timer is None:
+            self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
+
+    def cancel(self, grace_s: float) -> None:
+        if self._kill_timer is None and not self.lost.is_set():
+            self.process.cancel(self._number)
+            self._kill_timer = self._loop.call_later(grace_s, self._give_up)
+
+    async def end(self) -> str:
+        self.lost.set()
+        for timer in (self._kill_timer, self._release_timer):
+            if timer:
+                timer.cancel()
+        if self._transport:
+            self._transport.abort()
+        return await self.process.end()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._chunk
+
+    def buffer_updated(self, nbytes: int) -> None:
+        received = self._received
+        received += self._chunk[:nbytes]
+        while len(received) >= LENGTH.size and len(received) >= (end := LENGTH.size + LENGTH.unpack_from(received)[0]):
+            body = received[LENGTH.size : end]
+            del received[:end]
+            if (job := self.job) is None:
+                self._loads.put_nowait(msgspec.msgpack.decode(body, type=Loaded))
+                continue
+            outcome = _OUTCOME.decode(body)
+            self.job = None
+            if self._kill_timer:
+                self._kill_timer.cancel()
+                self._kill_timer = None
+            if job.size > KEEP_SHARED_BYTES:
+                self.process.release_shared()
+            self._finished(self, job, outcome)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._loads.put_nowait(None)
+        self.lost.set()
+
+    def _give_up(self) -> None:
+        assert self._transport
+        self.hung = True
+        self._transport.abort()
+
+    def _release_if_unused(self) -> None:
+        if self.job or time.monotonic() - self._shared_at_s < KEEP_SHARED_S:
+            self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
+        else:
+            self._release_timer = None
+            self.process.release_shared()
+
+
+class Workers:
+    """`count` processes that each hold every workload and use `threads` threads.
+
+    `on_idle` is called whenever a worker becomes able to take a job. `slowdown` stretches every run, to emulate a
+    slower board.
+    """
+
+    def __init__(
+        self,
+        workloads: dict[str, WorkloadConfig],
+        count: int,
+        *,
+        threads: int,
+        slowdown: float = 1.0,
+        gpu: bool = False,
+        on_idle: Callable[[], None],
+    ) -> None:
+        self.infos: dict[str, WorkloadInfo] = {}
+        self._setup = Setup(workloads, threads, slowdown, gpu, expected=self.infos)
+        self._kinds = {name: (i, CALL_GRACE_S if w.call else GRACE_S) for i, (name, w) in enumerate(workloads.items())}
+        self._count = count
+        self._on_idle = on_idle
+        self._alive: list[_Worker] = []
+        self._idle: list[_Worker] = []  # a stack: the worker used last has the warmest caches
+        self._keepers: list[asyncio.Task[None]] = []
+
+    @property
+    def idle(self) -> int:
+        return len(self._idle)
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.process.pid for worker in self._alive]
+
+    async def start(self) -> None:
+        """Return once every worker has loaded every workload."""
+        loads: list[asyncio.Task[dict[str, WorkloadInfo]]] = []
+        try:
+            loads += [asyncio.create_task(self._spawn().load(self._setup)) for _ in range(self._count)]
+            first, *others = await asyncio.gather(*loads)
+            if changed := [name for name in first if any(other[name] != first[name] for other in others)]:
+                raise UserError(f"[workloads.{changed[0]}]: its files changed while they were being loaded")
+        except BaseException:
+            await _cancel(loads)
+            await self.close()
+            raise
+        self.infos.update(first)
+        for worker in list(self._alive):
+            self._keepers.append(asyncio.create_task(self._keep(worker)))
+            self._offer(worker)
+
+    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None]) -> Job:
+        """Start a job on an idle worker. `done` is called once, later. `payload` may be reused on return."""
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
+        index, grace_s = self._kinds[workload]
+        worker = self._idle.pop()
+        job = Job(worker, done, len(payload), grace_s)
+        worker.send(job, index, payload)
+        return job
+
+    async def close(self) -> None:
+        """End every worker. Jobs still running are done as "cancelled"."""
+        self._idle.clear()
+        for worker in self._alive:
+            worker.lost.set()
+        await _cancel(self._keepers)
+        await asyncio.gather(*(self._retire(worker, closing=True) for worker in self._alive))
+
+    def _spawn(self) -> _Worker:
+        self._alive.append(worker := _Worker(WorkerProcess(self._setup.threads), self._finished))
+        return worker
+
+    def _offer(self, worker: _Worker) -> None:
+        if not worker.lost.is_set():
+            self._idle.append(worker)
+            _shielded(self._on_idle)
+
+    def _finished(self, worker: _Worker, job: Job, outcome: Outcome) -> None:
+        _shielded(job.done, outcome)
+        self._offer(worker)
+
+    async def _retire(self, worker: _Worker, *, closing: bool = False) -> None:
+        if worker in self._idle:
+            self._idle.remove(worker)
+        ending = await worker.end()
+        self._alive.remove(worker)
+        job, worker.job = worker.job, None
+        if closing:
+            error = "shutting down"
+        else:
+            error = "the workload hung, so its worker was killed" if worker.hung else f"the worker died ({ending})"
+            log.warning("%s; starting another", error)
+        if job:
+            run_s = time.monotonic() - job.started_at_s
+            _shielded(job.done, Outcome(None, error, "cancelled" if closing else "crashed", run_s, 0.0))
+
+    async def _keep(self, worker: _Worker) -> None:
+        """Replace `worker` whenever it is lost."""
+        backoff_s = FIRST_BACKOFF_S
+        while True:
+            born_at_s = time.monotonic()
+            await worker.lost.wait()
+            # One workload that kills its worker must not slow the others, so only unexplained deaths back off.
+            if worker.job or time.monotonic() - born_at_s > LONGEST_BACKOFF_S:
+                backoff_s = 0.0
+            await self._retire(worker)
+            while True:
+                await asyncio.sleep(backoff_s)
+                backoff_s = min(max(2 * backoff_s, FIRST_BACKOFF_S), LONGEST_BACKOFF_S)
+                try:
+                    worker = self._spawn()
+                    await worker.load(self._setup)
+                    break
+                except (OSError, UserError) as error:
+                    log.error("cannot start a worker: %s", error)
+                    if worker in self._alive:
+                        await self._retire(worker)
+            self._offer(worker)
+
+
+def _shielded(callback: Callable[..., None], *arguments: object) -> None:
+    """A fault in the caller's callback must not cost the pool a worker."""
+    try:
+        callback(*arguments)
+    except Exception:
+        log.exception("a worker pool callback failed")
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

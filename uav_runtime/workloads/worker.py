@@ -1,0 +1,144 @@
+"""A worker process: loads every workload, then runs one job at a time. Started by `process.py`."""
+
+import contextlib
+import mmap
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import BinaryIO, NoReturn
+
+import msgspec
+
+from uav_runtime.errors import UserError
+from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
+from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Kind, Loaded, Outcome, Setup, frame
+from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.workloads.output import encode_output
+
+_PR_SET_PDEATHSIG = 1
+
+
+class _Cancels:
+    """Reads cancellations on a thread of its own. One may overtake its job, or come after the job has ended."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._current = (0, Stop())
+        self._last_cancelled = 0
+        threading.Thread(target=self._watch, args=(pipe,), daemon=True).start()
+
+    def begin(self, number: int) -> Stop:
+        stop = Stop()
+        self._current = (number, stop)
+        if self._last_cancelled == number:
+            stop.request()
+        return stop
+
+    def _watch(self, pipe: BinaryIO) -> NoReturn:
+        while message := pipe.read(CANCEL.size):
+            (self._last_cancelled,) = CANCEL.unpack(message)
+            number, stop = self._current
+            if number == self._last_cancelled:
+                stop.request()
+        os._exit(0)
+
+
+def _describe(error: BaseException) -> str:
+    text = str(error) if isinstance(error, UserError | Unavailable) else f"{type(error).__name__}: {error}"
+    return text[:1000].removesuffix(": ").encode(errors="replace").decode()
+
+
+def _load(config: WorkloadConfig, setup: Setup) -> Workload:
+    if config.call:
+        from uav_runtime.workloads import function
+
+        return function.load(config.call, config.path)
+    if config.model:
+        from uav_runtime.workloads import model
+
+        return model.load(config, threads=setup.threads, gpu=setup.gpu)
+    from uav_runtime.workloads import anomaly
+
+    return anomaly.load(config)
+
+
+def _try_load(name: str, setup: Setup) -> Workload | str:
+    """The workload, or why it cannot run."""
+    try:
+        workload = _load(setup.workloads[name], setup)
+    except BaseException as error:  # a user's module may even call sys.exit() as it is imported
+        return _describe(error)
+    if workload.info != setup.expected.get(name, workload.info):
+        return "its files changed on disk after start-up; restart to use the new ones"
+    return workload
+
+
+def _run(workload: Workload | str, payload: bytes, stop: Stop, slowdown: float) -> Outcome:
+    started_s, started_cpu_s = time.perf_counter(), time.process_time()
+    output = error = None
+    kind: Kind = "ok"
+    try:
+        stop.check()
+        if isinstance(workload, str):
+            raise Unavailable(f"the workload could not be loaded again: {workload}")
+        output = encode_output(workload.run(payload, stop))
+    except Cancelled:
+        kind, error = "cancelled", "cancelled"
+    except (Unavailable, MemoryError) as cause:
+        kind, error = "crashed", _describe(cause)
+    except BaseException as cause:
+        kind, error = "failed", _describe(cause)
+    run_s, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
+    if slowdown > 1 and kind == "ok":
+        try:
+            stop.sleep(run_s * (slowdown - 1))
+        except Cancelled:
+            output, kind, error = None, "cancelled", "cancelled"
+        stretched_s = time.perf_counter() - started_s
+        run_s, cpu_s = stretched_s, cpu_s * stretched_s / run_s
+    return Outcome(output, error, kind, run_s, cpu_s)
+
+
+def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) -> None:
+    incoming = channel.makefile("rb")
+
+    def receive(size: int) -> bytes:
+        if len(data := incoming.read(size)) < size:
+            raise ConnectionResetError
+        return data
+
+    setup = msgspec.msgpack.decode(receive(*LENGTH.unpack(receive(LENGTH.size))), type=Setup)
+    workloads = []
+    for name in setup.workloads:
+        workloads.append(workload := _try_load(name, setup))
+        channel.sendall(frame(Loaded(None, workload) if isinstance(workload, str) else Loaded(workload.info)))
+    while True:
+        number, index, size, is_shared = REQUEST.unpack(receive(REQUEST.size))
+        payload = shared[:size] if is_shared and shared is not None else receive(size)
+        channel.sendall(frame(_run(workloads[index], payload, cancels.begin(number), setup.slowdown)))
+        del payload
+
+
+def main(channel_fd: int, shared_fd: int | None = None) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        import ctypes
+
+        # The thread in _Cancels also notices a dead parent, but not while a workload hangs holding the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    cancels = _Cancels(os.fdopen(os.dup(0), "rb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # a workload's prints join the log, not a command's JSON output
+    channel = socket.socket(fileno=channel_fd)
+    channel.set_inheritable(False)
+    channel.setblocking(True)
+    shared = None if shared_fd is None else mmap.mmap(shared_fd, 0, access=mmap.ACCESS_READ)
+    with contextlib.suppress(ConnectionError):
+        _serve(channel, shared, cancels)
+    os._exit(0)  # without waiting for threads that a workload left behind
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
