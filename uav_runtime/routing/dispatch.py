@@ -1,0 +1,182 @@
+"""Moves tasks between the queues, bills their energy and answers each exactly once. It makes no choices of route."""
+
+from collections.abc import Sequence
+from math import inf
+
+from uav_runtime.result import Status
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.link import Link
+from uav_runtime.routing.local import LocalQueue
+from uav_runtime.routing.routes import LOCAL, ON_BOARD, ON_RADIOS, ROUTE_NAMES, plan_name
+from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, Task, Upload, Withdraw
+
+
+class Dispatch:
+    def __init__(self, links: Sequence[Link], weights: Weights) -> None:
+        self.links = links
+        self.weights = weights
+        self.local = LocalQueue()
+        self.commands: list[Command] = []
+        self.tasks: dict[int, Task] = {}  # unanswered, oldest first
+        self.held_bytes = 0
+
+    def admit(self, task: Task, max_tasks: int, max_bytes: int, now: float) -> None:
+        """Past a bound the oldest task goes; those already being worked on go last."""
+        self.tasks[task.id] = task
+        self.held_bytes += task.size
+        while len(self.tasks) > max_tasks or self.held_bytes > max_bytes:
+            waiting = (old for old in self.tasks.values() if not self._under_way(old))
+            self.answer(next(waiting, task), "dropped", "the drone's task queue is full", None, now)
+
+    def _under_way(self, task: Task) -> bool:
+        return task is self.local.running or task.uploaded_at is not None or any(task.acked)
+
+    def make_way(self, task: Task, route: int, needed_s: float, now: float) -> list[Task]:
+        """The oldest waiting tasks whose going would free `needed_s` ahead of `task`; none if that cannot be done."""
+        link = next((link for link in self.links if link.route == route), None)
+        if link is None and task.times.local_s is None:
+            return []
+        stale = []
+        for old in link.queue if link else self.local.queue:
+            if old is task:
+                break
+            work_s = old.unsent(route) / link.rate.bps(now) if link else old.run_s
+            if not self._under_way(old) or work_s > old.due_at - now:
+                stale.append(old)
+                needed_s -= work_s
+                if needed_s <= 0:
+                    return stale
+        return []
+
+    def move(self, task: Task, plan: int, now: float) -> None:
+        added, removed = plan & ~task.plan, task.plan & ~plan
+        task.plan = plan
+        if removed & ON_BOARD:
+            self._leave_board(task, now)
+        # A whole payload that nobody is waiting for would only take the edge's time.
+        forget = not plan & ON_RADIOS and (task.status is not None or task.uploaded_at is not None)
+        for link in self.links:
+            if removed & link.bit:
+                link.leave(task, now)
+                self.commands.append(Withdraw(link.route, task, forget))
+            elif added & link.bit:
+                self._upload(task, link, now)
+        if forget and task.status is None:
+            self._reset_upload(task)
+        if added & ON_BOARD:
+            queue = self.local.queue
+            queue.append(task)
+            if len(queue) > 1 and queue[-2].due_at > task.due_at:
+                queue.sort(key=lambda waiting: waiting.due_at)
+            if self.local.ready:
+                self.run_next(now)
+
+    def _upload(self, task: Task, link: Link, now: float) -> None:
+        if task.unsent(link.route):
+            link.join(task, now)
+        self.commands.append(Upload(link.route, task))
+
+    def uploaded(self, task: Task, by: Link, edge_wait_s: float, now: float) -> None:
+        for link in self.links:
+            if not task.unsent(link.route):
+                link.leave(task, now)
+        if task.uploaded_at is None:
+            task.uploaded_at = now
+            task.edge_due_at = now + edge_wait_s + 1.2 * task.times.edge_run_s(task.deadline_s, now) + by.rtt_s / 2
+
+    def _reset_upload(self, task: Task) -> None:
+        task.acked = [0, 0, 0]
+        task.uploaded_at, task.edge_due_at = None, inf
+
+    def restart_upload(self, task: Task, now: float) -> None:
+        links = [link for link in self.links if task.plan & link.bit]
+        self._reset_upload(task)
+        for link in links:
+            link.leave(task, now)
+            self.commands.append(Withdraw(link.route, task, False))
+            self._upload(task, link, now)
+
+    def run_next(self, now: float) -> None:
+        local = self.local
+        local.running, local.ready, local.since = local.queue.pop(0), False, now
+        self.commands.append(RunLocally(local.running))
+
+    def _leave_board(self, task: Task, now: float) -> None:
+        local = self.local
+        if task in local.queue:
+            local.queue.remove(task)
+        elif local.running is task and not local.stopping:
+            task.local_j += task.times.local_w * (now - local.since)
+            if not (task.measuring and task.status == "ok"):
+                self._stop_local(task, now)
+
+    def _stop_local(self, task: Task, now: float) -> None:
+        local = self.local
+        if task.times.local_s is not None or now >= task.due_at:
+            task.times.cut_short(now - local.since, now)
+        local.stopping, local.since = True, now
+        self.commands.append(StopLocally())
+
+    def local_ended(self, now: float) -> tuple[Task, bool]:
+        """The task that was running, and whether it still wants the outcome."""
+        local = self.local
+        task = local.running
+        assert task is not None
+        wanted = not local.stopping and task.status is None
+        local.running, local.stopping, local.since = None, False, now
+        if wanted:
+            task.plan &= ~ON_BOARD
+        return task, wanted
+
+    def answer(self, task: Task, status: Status, error: str | None, route: int | None, now: float) -> None:
+        del self.tasks[task.id]
+        self.held_bytes -= task.size
+        task.status, task.error, task.route = status, error, route
+        task.latency_s = now - task.submitted_at
+        for link in self.links:
+            if link.route == route:
+                link.leave(task, now)
+                task.plan &= ~link.bit
+            elif task.acked[link.route]:
+                task.plan |= link.bit  # so that the edge is told to let go of those bytes
+        if task.plan:
+            self.move(task, 0, now)
+        energy_j = task.radio_j + task.local_j
+        if status in ("ok", "failed"):
+            task.cost = self.weights.of(task.latency_s, energy_j)
+        else:
+            task.cost = self.weights.of_miss(task.deadline_s, energy_j, task.run_s * task.times.local_w)
+        self.commands.append(Answer(task))
+
+    def next_due_at(self) -> float:
+        running = self.local.running
+        due_at = running.due_at if running and not self.local.stopping else inf
+        for task in self.tasks.values():
+            if task.due_at < due_at:
+                due_at = task.due_at
+        return due_at
+
+    def expire(self, now: float) -> None:
+        for task in [task for task in self.tasks.values() if now >= task.due_at]:
+            if task.plan:
+                route = LOCAL if task.plan & ON_BOARD else task.plan.bit_length() - 1
+                self.answer(task, "expired", self._why_late(task), None, now)
+                task.route = route
+            else:
+                why = f"no route could meet its {task.deadline_s:.3g} s deadline (a local run takes {task.run_s:.3g} s)"
+                self.answer(task, "dropped", why, None, now)
+        running = self.local.running
+        if running and not self.local.stopping and now >= running.due_at:  # a measuring run that outlasted its task
+            self._stop_local(running, now)
+
+    def _why_late(self, task: Task) -> str:
+        down = [ROUTE_NAMES[link.route] for link in self.links if task.plan & link.bit and not link.up]
+        if task is self.local.running:
+            state = "it was still running on board"
+        elif down:
+            state = f"{' and '.join(down)} did not reach the edge"
+        elif task.uploaded_at is not None:
+            state = "the edge had it but had not answered"
+        else:
+            state = f"it was still waiting for {plan_name(task.plan)}"
+        return f"the deadline passed: {state}"

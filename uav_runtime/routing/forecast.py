@@ -1,0 +1,79 @@
+"""What a plan is predicted to take and cost from now on. First decisions and rescues use the same figures."""
+
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.link import Link
+from uav_runtime.routing.local import LocalQueue
+from uav_runtime.routing.task import Task
+
+MISS_AVERSION = 2.0  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
+UPLOAD_SHARPNESS = 3.0  # upload times scatter widely around their forecast (log-logistic)
+LOCAL_SHARPNESS = 30.0  # local times hardly do
+
+# Seconds to the result, joules, and the chance of missing the deadline.
+Outlook = tuple[float, float, float]
+
+
+def _risk(available_s: float, needed_s: float, sharpness: float) -> float:
+    if available_s <= 0:
+        return 1.0
+    return 1.0 / (1.0 + min(available_s / (needed_s + 1e-9), 1e3) ** sharpness)  # type: ignore[no-any-return]
+
+
+def on_board(task: Task, local: LocalQueue, now: float) -> Outlook:
+    if local.running is task and not local.stopping:
+        time_s = run_s = local.left_s(now)
+    else:
+        run_s = task.run_s
+        time_s = local.wait_s(task, now) + run_s
+    return time_s, run_s * task.times.local_w, _risk(task.due_at - now, time_s, LOCAL_SHARPNESS)
+
+
+def _before_sending_s(task: Task, link: Link, bps: float, now: float) -> tuple[float, float]:
+    """The wait behind other tasks, and for the link to return: a long silence tends to last longer."""
+    outage_s = 0.0 if link.up else 0.5 + 2 * (now - max(link.heard_at, task.submitted_at))
+    return link.bytes_ahead(task) / bps if link.queue else 0.0, outage_s
+
+
+def _after_sending(task: Task, sending_s: float, rtt_s: float, joules: float, wait_s: float, now: float) -> Outlook:
+    if task.uploaded_at is None:
+        edge_s = wait_s + task.times.edge_run_s(task.deadline_s, now) + rtt_s
+    else:
+        edge_s = max(task.edge_due_at - now, rtt_s)
+        sending_s += 2 * max(now - task.edge_due_at, 0.0)  # an overdue result may never come
+    risk = _risk(task.due_at - now - 0.8 * edge_s, sending_s + 0.2 * edge_s, UPLOAD_SHARPNESS)
+    return sending_s + edge_s, joules, risk
+
+
+def on_radio(task: Task, link: Link, edge_wait_s: float, now: float) -> Outlook:
+    bps = link.rate.bps(now)
+    queue_s, outage_s = _before_sending_s(task, link, bps, now)
+    unsent = task.unsent(link.route)
+    air_s = unsent / bps + outage_s
+    joules = link.watts * (air_s + link.rtt_s) if unsent else 0.0
+    return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, now)
+
+
+def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, now: float) -> Outlook:
+    """Each radio starts when its queue has drained, and they meet in the middle of the payload."""
+    one_bps, other_bps = one.rate.bps(now), other.rate.bps(now)
+    one_s = sum(_before_sending_s(task, one, one_bps, now))
+    other_s = sum(_before_sending_s(task, other, other_bps, now))
+    done_s = (task.unsent(one.route) + one_s * one_bps + other_s * other_bps) / (one_bps + other_bps)
+    done_s = max(done_s, one_s, other_s)
+    joules = one.watts * (done_s - one_s + one.rtt_s) + other.watts * (done_s - other_s + other.rtt_s)
+    return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, now)
+
+
+def raced(one: Outlook, other: Outlook) -> Outlook:
+    """Two attempts at once: the first result stops the other."""
+    time_s = min(one[0], other[0]) + 1e-9
+    return time_s, one[1] * time_s / (one[0] + 1e-9) + other[1] * time_s / (other[0] + 1e-9), one[2] * other[2]
+
+
+def price(task: Task, outlook: Outlook, weights: Weights, now: float) -> float:
+    time_s, joules, risk = outlook
+    slack_s = task.due_at - now
+    if time_s > slack_s > 0:  # everything stops at the deadline
+        time_s, joules = slack_s, joules * slack_s / time_s
+    miss = MISS_AVERSION * (weights.time * task.deadline_s + weights.energy * task.run_s * task.times.local_w)
+    return weights.time * time_s + weights.energy * joules + risk * miss + 1e-9

@@ -1,0 +1,116 @@
+"""One radio as the router sees it: its queue, its estimates, and whether the edge is answering."""
+
+from collections.abc import Collection
+from math import inf
+
+from uav_runtime.routing.rate import RateEstimate
+from uav_runtime.routing.routes import LTE
+from uav_runtime.routing.task import Task
+
+PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
+REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
+PROBE_AIRTIME_S = 0.02
+# Seconds between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
+PROBE_EVERY_S = {False: (1.0, 2.0), True: (2.0, 15.0)}  # by whether the link is metered
+
+
+class Link:
+    def __init__(self, route: int, watts: float, prior_bps: float) -> None:
+        self.route = route
+        self.bit = 1 << route
+        self.watts = watts
+        self.metered = route == LTE
+        self.rate = RateEstimate(prior_bps)
+        self.rtt_s = self.base_rtt_s = 0.06 if self.metered else 0.01  # until the first connection measures it
+        self.loss: float | None = None  # share of segments sent again; set by the driver
+        self.allowance = inf  # bytes left in the data budget; set by the driver
+        self.connected = False
+        self.silent = False
+        self.edge_id: object = None
+        self.workloads: Collection[str] = ()  # those that the edge holds identically
+        self.queue: list[Task] = []  # with bytes unacknowledged, earliest deadline first
+        self.owed_since = inf  # since when the edge has owed us a word
+        self.heard_at = -inf
+        self.probed_at = -inf
+        self.probing: int | None = None  # the padding of the probe under way
+        self.probe_j = 0.0  # spent on padded probes, which belong to no task
+        self._timed_from = 0.0
+        self._billed_at = 0.0
+
+    @property
+    def up(self) -> bool:
+        return self.connected and not self.silent
+
+    @property
+    def silent_at(self) -> float:
+        return self.owed_since + PATIENCE_S + 2 * self.rtt_s
+
+    def bill(self, now: float) -> None:
+        """Charge the radio's time since the last call to the task being sent. Call before the queue changes."""
+        if now > self._billed_at:
+            if self.queue and self.connected:
+                self.queue[0].radio_j += self.watts * (now - self._billed_at)
+            self._billed_at = now
+
+    def join(self, task: Task, now: float) -> None:
+        self.bill(now)
+        if not self.queue:
+            self.start_clock(now)
+        place = len(self.queue)
+        while place and self.queue[place - 1].due_at > task.due_at:
+            place -= 1
+        self.queue.insert(place, task)
+
+    def leave(self, task: Task, now: float) -> None:
+        if task in self.queue:
+            self.bill(now)
+            self.queue.remove(task)
+
+    def start_clock(self, now: float) -> None:
+        """Bytes start to flow. Their first round trip is delay, not a low rate."""
+        self._timed_from = now + self.base_rtt_s
+        if self.connected:
+            self.owed_since = min(self.owed_since, now)
+
+    def bytes_ahead(self, task: Task) -> int:
+        total = 0
+        for other in self.queue:
+            if other is task or other.due_at > task.due_at:
+                break
+            total += other.unsent(self.route)
+        return total
+
+    def delivered(self, size: int, now: float) -> None:
+        if self.queue:
+            self.rate.sample(size, max(now - self._timed_from, 0.0), max(now, self.rate.sampled_at))
+            self._timed_from = max(now, self._timed_from)
+
+    def heard(self, now: float) -> None:
+        self.heard_at = now
+        self.silent = False
+        self.owed_since = now if self.queue or self.probing is not None else inf
+
+    def timed(self, rtt_s: float) -> None:
+        self.rtt_s += 0.25 * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)
+        self.base_rtt_s = min(rtt_s, self.base_rtt_s + 0.1 * (self.rtt_s - self.base_rtt_s))
+
+    def probe_due_at(self, active: bool) -> float:
+        if not self.connected or self.probing is not None or self.queue:
+            return inf
+        return self.probed_at + PROBE_EVERY_S[self.metered][not active]
+
+    def probe_padding(self, now: float) -> int:
+        """Bytes worth sending to refresh the rate. A metered link gets no speed tests."""
+        if self.metered or now - self.rate.sampled_at < 0.8:
+            return 0
+        return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, 4_000), 48_000))
+
+    def start_probe(self, padding: int, now: float) -> None:
+        self.probing = padding
+        self.probed_at = now
+        self.owed_since = min(self.owed_since, now)
+
+    def end_probe(self, now: float) -> None:
+        if self.probing:
+            self.probe_j += self.watts * min(now - self.probed_at, PATIENCE_S + 2 * self.rtt_s)
+        self.probing = None

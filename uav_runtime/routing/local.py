@@ -1,0 +1,32 @@
+"""The on-board worker as the router sees it."""
+
+from uav_runtime.routing.task import Task
+
+RESTART_S = 0.1  # assumed for a worker that is stopping or restarting, and longer the longer it takes
+
+
+class LocalQueue:
+    def __init__(self) -> None:
+        self.queue: list[Task] = []  # waiting, earliest deadline first
+        self.running: Task | None = None
+        self.stopping = False
+        self.ready = True
+        self.since = 0.0  # when the run, or the wait for the worker, began
+
+    def left_s(self, now: float) -> float:
+        """Until the worker is free. A run that is overdue is expected to be as late again."""
+        if self.ready:
+            return 0.0
+        elapsed_s = now - self.since
+        if self.running is None or self.stopping:
+            return min(elapsed_s, RESTART_S) + elapsed_s
+        run_s = self.running.run_s
+        return max(run_s - elapsed_s, 0.03 * run_s, 2 * (elapsed_s - run_s))
+
+    def wait_s(self, task: Task, now: float) -> float:
+        total = self.left_s(now)
+        for other in self.queue:
+            if other is task or other.due_at > task.due_at:
+                break
+            total += other.run_s
+        return total

@@ -1,0 +1,115 @@
+"""One task's state inside the router, and the commands that the router gives its driver."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from uav_runtime.result import Status
+from uav_runtime.routing.runtimes import RunTimes
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    id: int
+    workload: str
+    size: int  # bytes
+    deadline_s: float
+    submitted_at: float
+    due_at: float
+    times: RunTimes
+    pinned: int | None = None
+    context: Any = None  # the driver's own
+
+    # The first decision.
+    observation: list[float] = field(default_factory=list)
+    mask: int = 0
+    choice: int = 0  # a plan
+    reason: str = ""
+    premium: tuple[float, ...] = (0.0, 0.0, 0.0)  # per route: the predicted cost that the policy chose to pay over it
+
+    # Progress.
+    plan: int = 0  # the routes working on it now
+    barred: int = 0  # routes that refused it or cannot run it
+    measuring: bool = False  # its local run times a new workload, so it may outlast the answer
+    acked: list[int] = field(default_factory=lambda: [0, 0, 0])  # per route: bytes that the edge holds
+    pooled: bool = True  # bytes delivered by one radio count for the other
+    uploaded_at: float | None = None
+    edge_due_at: float = inf  # when the result is expected, once uploaded
+    moves: list[tuple[float, int, str]] = field(default_factory=list)  # seconds after submission, new plan, why
+    radio_j: float = 0.0
+    local_j: float = 0.0
+
+    # The answer.
+    status: Status | None = None
+    error: str | None = None
+    route: int | None = None
+    latency_s: float = 0.0
+    cost: float = 0.0
+
+    def unsent(self, route: int) -> int:
+        """Bytes that the edge still lacks, if `route` is to deliver them."""
+        acked = self.acked
+        left = self.size - (acked[1] + acked[2] if self.pooled else acked[route])
+        return left if left > 0 else 0
+
+    @property
+    def run_s(self) -> float:
+        return self.times.local_run_s(self.deadline_s)
+
+
+@dataclass(slots=True)
+class RunLocally:
+    """Start the task on the local worker; report with `Router.local_done`, then `Router.worker_ready`."""
+
+    task: Task
+
+
+@dataclass(slots=True)
+class StopLocally:
+    """Stop the running task; report as for `RunLocally`."""
+
+
+@dataclass(slots=True)
+class Upload:
+    """The task has joined `Link.queue`, which the driver sends in order.
+
+    Wi-Fi sends a payload from its front and LTE from its back, so either can finish what the other began.
+    If nothing is unsent, the driver only asks the edge to send the result over this link too.
+    """
+
+    route: int
+    task: Task
+
+
+@dataclass(slots=True)
+class Withdraw:
+    """The task has left this link. With `forget` the edge drops it; without, the edge keeps what it has."""
+
+    route: int
+    task: Task
+    forget: bool
+
+
+@dataclass(slots=True)
+class Probe:
+    """Time a round trip, and then `padding` bytes; report with `Router.probed`."""
+
+    route: int
+    padding: int
+
+
+@dataclass(slots=True)
+class Redial:
+    """The link has been silent for too long: drop its connection, report `Router.link_down` and dial again."""
+
+    route: int
+
+
+@dataclass(slots=True)
+class Answer:
+    """Given exactly once for each task. The task's answer fields are set."""
+
+    task: Task
+
+
+Command = RunLocally | StopLocally | Upload | Withdraw | Probe | Redial | Answer
