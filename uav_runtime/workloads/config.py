@@ -22,6 +22,8 @@ _Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 _Seconds = Annotated[float, Meta(gt=0, le=3600)]
 _Fraction = Annotated[float, Meta(gt=0, le=1)]
 _Side = Annotated[int, Meta(ge=8, le=4096)]
+# Not a tuple: in a union with a bounded int, that makes msgspec 0.23 crash the garbage collector.
+_Sides = Annotated[list[_Side], Meta(min_length=2, max_length=2)]
 _Mean = Annotated[float, Meta(ge=0, le=1)]
 _Std = Annotated[float, Meta(ge=0.001, le=1)]
 
@@ -40,7 +42,7 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     max_results: Annotated[int, Meta(ge=1, le=10_000)] | None = None
     iou: _Fraction | None = None
 
-    size: _Side | tuple[_Side, _Side] | None = None  # width, height; for a model that does not fix them
+    size: _Side | _Sides | None = None  # width, height; for a model that does not fix them
     resize: Resize | None = None
     crop_fraction: Annotated[float, Meta(ge=0.25, le=1)] | None = None
     interpolation: Interpolation | None = None
