@@ -1,0 +1,127 @@
+"""The autopilot driver: keeps a port open and a session fed."""
+
+import asyncio
+import contextlib
+import errno
+import importlib
+import logging
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from uav_runtime.health import Finding
+from uav_runtime.result import Position
+from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
+from uav_runtime.sensors.autopilot.ports import READ_BYTES, Port, open_port
+from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.sensors.feed import Feed
+
+if TYPE_CHECKING:
+    from uav_runtime.sensors.autopilot.session import Session
+
+log = logging.getLogger(__name__)
+
+# Waking for each of 100 messages a second costs more than reading them, so they are collected in batches.
+# Positions are timed by the autopilot's clock and lose nothing by the wait.
+_POLL_S = 0.125
+_BACKLOG_POLL_S = 0.01  # up to 200 kB/s, twice what 921600 baud carries; a greater flood stays in the kernel
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 4.0
+_PORT_FIXES: dict[int | None, str] = {
+    errno.EACCES: "add this user to the device's group (usually dialout)",
+    errno.ENOENT: "check the cable and the device's name (ls /dev/serial/by-id)",
+    errno.EADDRINUSE: "another program listens there: give uav-runtime its own output of the MAVLink router",
+    errno.EBUSY: "another program holds the port: share it through a MAVLink router",
+    errno.EAGAIN: "another program holds the port: share it through a MAVLink router",
+}
+_FINAL = ("autopilot.port", "autopilot.ambiguous", "autopilot.gcs_id")  # listening longer would not change these
+
+
+class Autopilot:
+    """Read `feed` and `position_at`, and set `base`, from the event loop that runs `run`."""
+
+    def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None]) -> None:
+        self.feed = Feed[Flight](stale_after_s=3.0)
+        self.feed.fault = Finding("autopilot.waiting", "warn", f"connecting to {config.url}")
+        self.base: Base | None = None  # None: home
+        self._config = config
+        self._status = status
+        self._status_failed = False
+        self._session: Session | None = None
+        self._retry_s = _FIRST_RETRY_S
+
+    def position_at(self, at_s: float) -> Position | None:
+        """Where the drone was at a time on the monotonic clock, if that is known."""
+        return self._session.position_at(at_s) if self._session else None
+
+    def findings(self) -> list[Finding]:
+        """For `doctor`."""
+        return [
+            self.feed.fault or Finding("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {self._config.url}")
+        ]
+
+    async def run(self) -> None:
+        """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
+        while True:
+            try:
+                session = self._session = self._session or await self._new_session()
+                with contextlib.closing(await open_port(self._config.endpoint)) as port:
+                    await self._serve(port, session)
+            except OSError as error:
+                fix = _PORT_FIXES.get(error.errno, "check mavlink.url, and that the autopilot or its router is running")
+                cause = error.strerror or str(error) or "timed out"
+                self.feed.fault = Finding("autopilot.port", "fail", f"{self._config.url}: {cause}", fix)
+            except Exception as error:
+                if self._retry_s == _FIRST_RETRY_S:
+                    log.exception("The MAVLink driver failed and starts again")
+                self.feed.fault = Finding(
+                    "autopilot.driver", "fail", f"the MAVLink driver failed: {error!r}", "report this bug"
+                )
+            await asyncio.sleep(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+    async def _new_session(self) -> "Session":
+        module = await asyncio.to_thread(importlib.import_module, "uav_runtime.sensors.autopilot.session")
+        session: Session = module.Session(self._config, self._ground_status, time.monotonic())
+        return session
+
+    async def _serve(self, port: Port, session: "Session") -> None:
+        opened_at_s = time.monotonic()
+        judged_at_s = opened_at_s + 1.0  # silence means nothing until a heartbeat has been due
+        while True:
+            now_s = time.monotonic()
+            data = port.read(now_s)
+            news = session.receive(data, now_s)
+            if news or now_s - judged_at_s >= 1.0:
+                judged_at_s = now_s
+                flight = session.flight(self.base, now_s)
+                if news:
+                    self.feed.publish(flight)
+                self.feed.fault = session.fault(flight, now_s)
+            for frame in session.to_send(now_s):
+                port.write(frame)
+            if now_s - opened_at_s > _LAST_RETRY_S:
+                self._retry_s = _FIRST_RETRY_S
+            await asyncio.sleep(_BACKLOG_POLL_S if len(data) >= READ_BYTES else _POLL_S)
+
+    def _ground_status(self) -> GroundStatus | None:
+        try:
+            return self._status()
+        except Exception:  # positions matter more than the ground station's display
+            if not self._status_failed:
+                log.exception("No status for the ground station")
+            self._status_failed = True
+            return None
+
+
+async def check_autopilot(config: MavlinkConfig, timeout_s: float = 6.0) -> list[Finding]:
+    """Listen as the daemon would, until all is well or the time is up. It shows no status to the ground station."""
+    autopilot = Autopilot(config, lambda: None)
+    running = asyncio.create_task(autopilot.run())
+    try:
+        until_s = time.monotonic() + timeout_s
+        while (fault := autopilot.feed.fault) and fault.code not in _FINAL and time.monotonic() < until_s:
+            await asyncio.sleep(0.05)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    return autopilot.findings()

@@ -1,0 +1,126 @@
+"""The whole MAVLink conversation without its sockets: bytes and time in, frames and readings out."""
+
+import math
+from collections.abc import Callable
+
+from uav_runtime.health import Finding
+from uav_runtime.result import Position
+from uav_runtime.sensors.autopilot import outbox
+from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
+from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.sensors.autopilot.roster import GONE_AFTER_S, Roster
+from uav_runtime.sensors.autopilot.vehicle import GPS, HEARTBEAT, MESSAGES, POSITION, Vehicle
+from uav_runtime.sensors.autopilot.wire import Message, Reader, mavlink
+
+_BEAT_S = 1.0
+_KNOCK_S = 3.0  # how long empty datagrams get to draw an answer
+
+
+class Session:
+    """It outlasts reconnections, so the track and what is known of ground stations do too."""
+
+    def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], now_s: float) -> None:
+        self.roster = Roster(config.system_id)
+        self._config = config
+        self._status = status
+        self._calls_first = config.endpoint.kind in ("udpout", "udpbcast")
+        self._reader = Reader(MESSAGES)
+        self._codec = mavlink.MAVLink(None, srcComponent=config.component_id)
+        self._vehicle = Vehicle()
+        self._requests = outbox.Requests()
+        self._announcements = outbox.Announcements()
+        self._started_at_s = now_s
+        self._beat_at_s = self._bytes_at_s = self._mavlink_at_s = self._vehicle_at_s = -math.inf
+
+    def receive(self, data: bytes, now_s: float) -> bool:
+        """Call this regularly, with or without data. True if the vehicle being followed said something."""
+        roster = self.roster
+        news = False
+        if data:
+            self._bytes_at_s = now_s
+        for message in self._reader.feed(data, now_s):
+            self._mavlink_at_s = now_s
+            if message.id == HEARTBEAT:
+                followed = roster.source
+                roster.heartbeat(message, now_s)
+                if roster.source != followed:
+                    self._vehicle, self._requests = Vehicle(), outbox.Requests()
+            if (message.get_srcSystem(), message.get_srcComponent()) == roster.source:
+                if now_s - self._vehicle_at_s > GONE_AFTER_S:  # it may have rebooted: ask again without delay
+                    self._requests = outbox.Requests()
+                self._vehicle.receive(message, now_s)
+                self._vehicle_at_s, news = now_s, True
+        roster.update(now_s)
+        return news
+
+    def to_send(self, now_s: float) -> list[bytes]:
+        """The frames that are due. An empty one is a datagram that only tells a UDP server our address."""
+        if now_s < self._beat_at_s:
+            return []
+        late = now_s - self._beat_at_s >= _BEAT_S / 2
+        self._beat_at_s = (now_s if late else self._beat_at_s) + _BEAT_S
+        system, target = self.roster.sender_id(now_s), self.roster.source
+        if system is None or target is None:
+            if not self._calls_first or now_s - self._mavlink_at_s <= GONE_AFTER_S:
+                return []
+            system = self.roster.caller_id() if now_s - self._started_at_s >= _KNOCK_S else None
+            return [b"" if system is None else self._pack(outbox.heartbeat(), system)]
+        messages = [outbox.heartbeat()]
+        if now_s - self._vehicle_at_s <= GONE_AFTER_S:
+            messages += self._requests.due(self._vehicle, target, now_s)
+            if status := self._status():
+                messages += self._announcements.due(status, int((now_s - self._started_at_s) * 1e3) % 2**32, now_s)
+        return [self._pack(message, system) for message in messages]
+
+    def flight(self, base: Base | None, now_s: float) -> Flight:
+        return self._vehicle.flight(base, now_s) if self.roster.trusted else Flight()
+
+    def position_at(self, at_s: float) -> Position | None:
+        return self._vehicle.track.position_at(at_s) if self.roster.trusted else None
+
+    def fault(self, flight: Flight, now_s: float) -> Finding | None:
+        """The root cause of whatever `flight` lacks."""
+        if fault := self.roster.fault(now_s):
+            return fault
+        if now_s - self._vehicle_at_s > GONE_AFTER_S:
+            return self._silence(now_s)
+        if flight.distance_m is not None:
+            return None
+        if not self.roster.trusted:
+            return Finding("autopilot.waiting", "warn", "listening for other vehicles on the link")
+        if not (self._vehicle.fresh(POSITION, now_s) and self._vehicle.fresh(GPS, now_s)):
+            return Finding(
+                "autopilot.streams",
+                "warn",
+                "the autopilot is not sending GLOBAL_POSITION_INT and GPS_RAW_INT",
+                "check the wire to its RX pin; on a signed link or old firmware, set this port's stream rates "
+                "(SRn_POSITION, SRn_EXT_STAT, SRn_EXTRA3); run MAVProxy with --streamrate=-1",
+            )
+        if flight.speed_mps is None:
+            return Finding("autopilot.gps", "warn", "no 3-D GPS fix, so position is unknown", "wait under open sky")
+        return Finding(
+            "autopilot.home",
+            "warn",
+            "the autopilot has not given its home, so distance is unknown",
+            "set the base station's place",
+        )
+
+    def _silence(self, now_s: float) -> Finding:
+        url = self._config.url
+        if now_s - self._mavlink_at_s <= GONE_AFTER_S:
+            message = f"MAVLink arrives on {url}, but no heartbeat from the autopilot"
+            return Finding("autopilot.silent", "fail", message, "check its power, and its link to the router")
+        if now_s - self._bytes_at_s <= GONE_AFTER_S:
+            fix = "match mavlink.baud to the port's (SERIALn_BAUD), and set its protocol to MAVLink"
+            return Finding("autopilot.garbled", "fail", f"what arrives on {url} is not MAVLink", fix)
+        fix = "check the autopilot's power and wiring, and that it or the router sends here"
+        if self._calls_first and self._config.system_id is None:
+            fix += "; if the far end waits to hear MAVLink first, set mavlink.system_id"
+        return Finding("autopilot.silent", "fail", f"nothing arrives on {url}", fix)
+
+    def _pack(self, message: Message, system: int) -> bytes:
+        codec = self._codec
+        codec.srcSystem = system
+        frame = bytes(message.pack(codec, force_mavlink1=self.roster.speaks_v1))
+        codec.seq = (codec.seq + 1) % 256
+        return frame

@@ -1,0 +1,84 @@
+"""Where the vehicle has been lately."""
+
+import math
+from array import array
+from bisect import bisect_right
+
+from uav_runtime.result import Position
+
+EARTH_RADIUS_M = 6_378_137.0  # the sphere that autopilots and ground stations use, so that distances agree
+METRES_PER_DEG = math.radians(EARTH_RADIUS_M)
+_LONGEST_GAP_S = 2.5  # one lost message of a 1 Hz stream
+_LONGEST_LEAD_S = 2.0  # a picture taken now is always somewhat newer than the newest position
+_SPACING_S = 0.2  # of any three points in a row, the outer two are at least this far apart
+_POINTS = 7200  # so at least 12 minutes, and 30 at the rate that we ask for
+_WIDTH = 7  # a Position's six numbers, NaN for unknown, and whether the point continues the one before
+
+
+def ground_distance_m(lat_a_deg: float, lon_a_deg: float, lat_b_deg: float, lon_b_deg: float) -> float:
+    """Great-circle distance."""
+    lat_a, lat_b = math.radians(lat_a_deg), math.radians(lat_b_deg)
+    across = math.cos(lat_a) * math.cos(lat_b) * math.sin(math.radians(lon_b_deg - lon_a_deg) / 2) ** 2
+    return 2 * EARTH_RADIUS_M * math.asin(min(1.0, math.sqrt(math.sin((lat_b - lat_a) / 2) ** 2 + across)))
+
+
+def moved(lat_deg: float, lon_deg: float, north_m: float, east_m: float) -> tuple[float, float]:
+    """The latitude and longitude after a short step."""
+    east_deg = east_m / (METRES_PER_DEG * max(1e-6, math.cos(math.radians(lat_deg))))
+    return lat_deg + north_m / METRES_PER_DEG, math.remainder(lon_deg + east_deg, 360)
+
+
+class Track:
+    """Positions on our monotonic clock, in flat arrays: as objects they would take five times the memory."""
+
+    def __init__(self) -> None:
+        self._times_s = array("d")
+        self._rows = array("d")
+        self._velocity_mps: tuple[float, float, float] | None = None  # north, east, down; None once interrupted
+
+    def add(self, at_s: float, position: Position, velocity_mps: tuple[float, float, float]) -> None:
+        times_s, rows = self._times_s, self._rows
+        if times_s:
+            at_s = max(at_s, times_s[-1])
+        continues = self._velocity_mps is not None and at_s - times_s[-1] <= _LONGEST_GAP_S
+        if continues and rows[-1] and at_s - times_s[-2] < _SPACING_S:
+            del times_s[-1], rows[-_WIDTH:]
+        elif len(times_s) >= _POINTS + 100:
+            del times_s[:100], rows[: 100 * _WIDTH]
+        heading_deg = math.nan if position.heading_deg is None else position.heading_deg
+        gps_time_s = math.nan if position.gps_time_s is None else position.gps_time_s
+        times_s.append(at_s)
+        rows.extend((position.lat_deg, position.lon_deg, position.alt_msl_m, position.height_m))
+        rows.extend((heading_deg, gps_time_s, continues))
+        self._velocity_mps = velocity_mps
+
+    def interrupt(self) -> None:
+        """Nothing is known between the last point and the next."""
+        self._velocity_mps = None
+
+    def position_at(self, at_s: float) -> Position | None:
+        after = bisect_right(self._times_s, at_s)
+        if after == 0:
+            return None
+        since_s = at_s - self._times_s[after - 1]
+        lat, lon, alt, height, heading, gps_time, _ = self._rows[(after - 1) * _WIDTH : after * _WIDTH]
+        if after == len(self._times_s):
+            if self._velocity_mps is None or not since_s <= _LONGEST_LEAD_S:
+                return None
+            north_mps, east_mps, down_mps = self._velocity_mps
+            lat, lon = moved(lat, lon, north_mps * since_s, east_mps * since_s)
+            alt, height, gps_time = alt - down_mps * since_s, height - down_mps * since_s, gps_time + since_s
+        elif since_s:
+            row = self._rows[after * _WIDTH : (after + 1) * _WIDTH]
+            if not row[-1]:
+                return None
+            share = since_s / (self._times_s[after] - self._times_s[after - 1])
+            lat += share * (row[0] - lat)
+            lon = math.remainder(lon + share * math.remainder(row[1] - lon, 360), 360)
+            alt += share * (row[2] - alt)
+            height += share * (row[3] - height)
+            heading = (heading + share * math.remainder(row[4] - heading, 360)) % 360
+            gps_time += share * (row[5] - gps_time)
+        return Position(
+            lat, lon, alt, height, None if math.isnan(heading) else heading, None if math.isnan(gps_time) else gps_time
+        )
