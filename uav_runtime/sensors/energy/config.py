@@ -32,7 +32,7 @@ class BoardConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the computer and its radios draw."""
 
     profile: str = "auto"
-    local_w: float | None = None  # replaces the profile's or the calibration's watts
+    local_w: float | None = None  # if set, a local run costs this times its length, whatever the sensors say
     wifi_w: float = 1.0  # assumed, while bytes are in flight
     lte_w: float = 2.5
     sensor: str = "auto"
