@@ -40,7 +40,7 @@ class Session:
             self._bytes_at_s = now_s
         for message in self._reader.feed(data, now_s):
             self._mavlink_at_s = now_s
-            if message.id == HEARTBEAT:
+            if message.get_msgId() == HEARTBEAT:
                 followed = roster.source
                 roster.heartbeat(message, now_s)
                 if roster.source != followed:

@@ -32,7 +32,7 @@ class Vehicle:
         self._boot_unix_s: float | None = None
 
     def receive(self, message: Message, now_s: float) -> None:
-        kind = message.id
+        kind = message.get_msgId()
         if kind == POSITION and not self._receive_position(message, now_s):
             return
         self._latest[kind] = message
