@@ -46,7 +46,7 @@ def decode_station(message: Any) -> Station:
     def info(*names: str) -> Any:
         return message.get_nested("NL80211_ATTR_STA_INFO", f"NL80211_STA_INFO_{names[0]}", *names[1:])
 
-    rssi = next((float(dbm) for dbm in map(info, ("SIGNAL_AVG", "SIGNAL")) if dbm and -120 <= dbm < 0), None)
+    rssi = next((float(dbm) for dbm in map(info, ("SIGNAL", "SIGNAL_AVG")) if dbm and -120 <= dbm < 0), None)
     rate = info("TX_BITRATE", "NL80211_RATE_INFO_BITRATE32") or info("TX_BITRATE", "NL80211_RATE_INFO_BITRATE")
     return Station(
         mac=message.get_attr("NL80211_ATTR_MAC"),

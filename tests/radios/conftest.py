@@ -1,0 +1,8 @@
+import pytest
+
+from uav_runtime.sensors import polling
+
+
+@pytest.fixture(autouse=True)
+def quick_polling(monkeypatch):
+    monkeypatch.setattr(polling, "PERIOD_S", 0.01)

@@ -1,0 +1,121 @@
+"""Against a stand-in on a private bus. test_real_components.py has the real ModemManager."""
+
+import asyncio
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from dbus_fast import BusType, Message, MessageType, Variant
+from dbus_fast.aio import MessageBus
+
+from tests.radios.watching import levels, running, wait_until, watching
+from uav_runtime.sensors.lte import check_modem, modemmanager, watch_modem
+
+SERVICE = "org.freedesktop.ModemManager1"
+
+
+def figures(**values):
+    return Variant("a{sv}", {name: Variant("d", float(value)) for name, value in values.items()})
+
+
+class Manager:
+    def __init__(self, modems=("wwan0",), allowed=True):
+        self.modems, self.allowed, self.state, self.rate, self.ready = modems, allowed, 11, 0, False
+
+    def handle(self, call):
+        if call.message_type is not MessageType.METHOD_CALL:
+            return None
+        if call.member == "GetManagedObjects":
+            modems = {f"/{n}": {f"{SERVICE}.Modem": {"Ports": Variant("a(su)", [[n, 2]])}} for n in self.modems}
+            return Message.new_method_return(call, "a{oa{sa{sv}}}", [modems])
+        if call.member == "Get":
+            return Message.new_method_return(call, "v", [Variant("i", self.state)])
+        if call.member == "GetAll":
+            lte = figures(rsrp=-90 - int(call.path[-1]), rsrq=-10, snr=7.5) if self.rate else figures()
+            return Message.new_method_return(call, "a{sv}", [{"Rate": Variant("u", self.rate), "Lte": lte}])
+        if not self.allowed:
+            return Message.new_error(call, f"{SERVICE}.Error.Core.Unauthorized", "no")
+        (self.rate,) = call.body
+        return Message.new_method_return(call)
+
+    async def serve(self):
+        bus = await MessageBus(bus_type=BusType.SYSTEM).connect()
+        try:
+            bus.add_message_handler(self.handle)
+            await bus.request_name(SERVICE)
+            self.ready = True
+            await asyncio.Future()
+        finally:
+            bus.disconnect()
+
+
+@contextmanager
+def started(**options):
+    manager = Manager(**options)
+    with running(manager.serve()):
+        wait_until(lambda: manager.ready)
+        yield manager
+
+
+@pytest.fixture
+def bus(monkeypatch, tmp_path):
+    if not shutil.which("dbus-daemon"):
+        pytest.skip("needs dbus-daemon")
+    monkeypatch.setattr(modemmanager, "FIRST_REFRESH_S", 0)
+    command = ["dbus-daemon", "--session", "--nofork", "--print-address", f"--address=unix:dir={tmp_path}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as daemon:
+        monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", daemon.stdout.readline().strip())
+        yield daemon
+        daemon.terminate()
+
+
+def check(interface=None):
+    return asyncio.run(check_modem("modemmanager", interface))
+
+
+def test_reports_are_turned_on_again_after_a_restart(bus):
+    with watching(watch_modem, "modemmanager") as feed:
+        for _ in range(2):
+            feed.failure("modem.manager")
+            with started() as manager:
+                feed.reading(rsrp_dbm=-90, rsrq_db=-10, sinr_db=7.5)
+                assert manager.rate == 1
+
+
+def test_the_last_cells_figures_are_not_passed_off_as_current(bus):
+    with started() as manager, watching(watch_modem, "modemmanager") as feed:
+        feed.reading(rsrp_dbm=-90)
+        manager.state = 7  # searching
+        feed.reading(rsrp_dbm=None)
+        manager.state = 2
+        assert "locked" in feed.failure("modem.state").message
+
+
+def test_a_user_without_rights_is_told_of_polkit_and_reads_once_root_has_set_a_rate(bus):
+    with started(allowed=False) as manager:
+        assert "polkit" in check()[0].fix
+        manager.rate = 2
+        assert levels(check()) == {"modem.port": "ok", "modem.signal": "ok"}
+
+
+def test_the_interface_picks_among_modems(bus):
+    with started(modems=("wwan0", "wwan1")) as manager:
+        assert "RSRP -91 dBm" in check("wwan1")[1].message
+        assert "2 modems" in check()[0].message
+        manager.modems = ()
+        assert "no modem" in check()[0].message
+
+
+def test_no_bus(monkeypatch, tmp_path):
+    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", f"unix:path={tmp_path}/none")
+    assert levels(check()) == {"modem.manager": "fail"}
+
+
+def test_5g_legs():
+    lte, nr = figures(rsrp=-89, rsrq=-13, snr=12), figures(rsrp=-76, rsrq=-11, snr=21)
+    both = modemmanager.decode({"Lte": lte, "Nr5g": nr})
+    assert (both.technology, both.rsrp_dbm, both.nr.rsrp_dbm) == ("5G-NSA", -89, -76)
+    assert modemmanager.decode({"Lte": figures(), "Nr5g": nr}).technology == "5G-SA"
+    assert modemmanager.decode({"Lte": lte, "Nr5g": figures(rsrp=-32768, snr=-3276.8)}).technology == "LTE"
+    assert modemmanager.decode({"Lte": figures(), "Umts": figures(rscp=-78)}).technology == "2G/3G"
