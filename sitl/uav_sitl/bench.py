@@ -1,0 +1,118 @@
+"""A real edge and real daemons on this machine, with emulated radios between them."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from uav_runtime import Client
+from uav_runtime.fleet.setup import create_fleet
+from uav_sitl.processes import Service, amend_config, free_port, wait_for
+from uav_sitl.radio import Air, Radio, Relay
+
+T = TypeVar("T")
+LINKS = {"wifi": (40.0, 10.0), "lte": (15.0, 60.0)}  # Mbit/s and round trip in ms, until they are set
+
+
+class Drone(Service):
+    def __init__(self, folder: Path) -> None:
+        super().__init__("run", folder)
+        self.name = folder.name
+        self.socket = folder / "tasks.sock"
+        self.relays: dict[str, Relay] = {}
+
+    def client(self) -> Client:
+        return Client(self.socket)
+
+    def status(self) -> dict[str, Any]:
+        with self.client() as client:
+            return client.status()
+
+    def wait_for_links(self) -> None:
+        def all_up() -> bool:
+            return all(link["up"] for link in self.status()["links"].values() if link["configured"])
+
+        wait_for(all_up, f"the links of {self.name}")
+
+
+class Bench:
+    """Entering writes the fleet, as `uav-runtime init` would; `start` runs it.
+
+    Without `radios` the daemons talk straight to the edge. `common` and `drone` are merged into the configs.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        drones: int = 1,
+        *,
+        radios: bool = True,
+        common: Mapping[str, Any] | None = None,
+        drone: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.folder = folder
+        self.edge_port = free_port()
+        self.edge = Service("edge", folder / "edge")
+        self.drones = [Drone(folder / f"drone-{number}") for number in range(1, drones + 1)]
+        self._radios, self._common, self._drone = radios, common or {}, drone or {}
+        self._cleanup = contextlib.ExitStack()
+        self._loop = asyncio.new_event_loop()
+
+    def __enter__(self) -> Self:
+        with self._cleanup as cleanup:
+            thread = threading.Thread(target=self._loop.run_forever, name="radios", daemon=True)
+            thread.start()
+            cleanup.callback(self._end_loop, thread)
+            address = f"127.0.0.1:{self.edge_port}"
+            create_fleet(self.folder, len(self.drones), address, address)
+            amend_config(self.edge.config, self._common)
+            if self._radios:
+                self.run(self._add_radios())
+            for drone in self.drones:
+                amend_config(drone.config, self._common)
+                amend_config(drone.config, self._drone)
+            for service in (self.edge, *self.drones):
+                cleanup.callback(service.stop)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def start(self) -> None:
+        for service in (self.edge, *self.drones):
+            service.launch()
+        for service in (self.edge, *self.drones):
+            service.wait_until_ready()
+        for drone in self.drones:
+            drone.wait_for_links()
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """On the radios' loop."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def call(self, function: Callable[..., object], *arguments: object) -> None:
+        """On the radios' loop, without waiting."""
+        self._loop.call_soon_threadsafe(function, *arguments)
+
+    def set_link(self, drone: Drone, link: str, rate_mbps: float, rtt_ms: float | None = None) -> None:
+        self.call(drone.relays[link].radio.set, rate_mbps, rtt_ms)
+
+    async def _add_radios(self) -> None:
+        for link, (rate_mbps, rtt_ms) in LINKS.items():
+            air = Air()
+            for drone in self.drones:
+                relay = drone.relays[link] = Relay(Radio(air, rate_mbps, rtt_ms), self.edge_port)
+                await relay.start()
+                amend_config(drone.config, {"links": {link: {"edge": f"127.0.0.1:{relay.port}"}}})
+
+    def _end_loop(self, thread: threading.Thread) -> None:
+        for drone in self.drones:
+            for relay in drone.relays.values():
+                self.call(relay.close)
+        self.run(asyncio.sleep(0.01))  # lets the transports close
+        self.call(self._loop.stop)
+        thread.join()
+        self._loop.close()

@@ -1,0 +1,58 @@
+"""What the project's commands share."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from uav_runtime.errors import UserError
+
+if TYPE_CHECKING:
+    from uav_runtime.config import DroneConfig
+
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
+
+config_option = click.option(
+    "--config", "config_path", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The config.toml."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+class Commands(click.Group):
+    """Shows a `UserError` without a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+def printable(text: str) -> str:
+    """Names and messages come from users' files and programs, and must not drive the terminal or forge a line."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("uav_runtime").setLevel(logging.INFO)
+
+
+def drone_config(path: Path) -> "DroneConfig":
+    from uav_runtime.config import DroneConfig, load_config
+
+    return load_config(path, DroneConfig)
+
+
+def echo_json(value: Any, indent: int = 2) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode())

@@ -1,0 +1,69 @@
+"""Status and findings as text for a terminal."""
+
+from typing import Any
+
+import click
+import msgspec
+
+from uav_runtime.cli.common import printable
+from uav_runtime.health import Finding
+from uav_runtime.status import LinkStatus, Status
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+def finding_text(finding: Finding) -> str:
+    level = click.style(f"{finding.level:<5}", fg=_COLOURS[finding.level])
+    text = f"{level} {finding.code:<22} {printable(finding.message)}"
+    return text + (f"\n{'':<29}fix: {printable(finding.fix)}" if finding.fix else "")
+
+
+def _known(*figures: tuple[str, object]) -> list[str]:
+    return [form.format(value) for form, value in figures if value is not None]
+
+
+def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
+    if not link.configured:
+        return ["not configured"]
+    parts = ["up" if link.up else "DOWN"]
+    parts += _known(
+        ("{:.1f} Mbit/s", link.rate_mbps), ("{:.0f} ms", link.rtt_ms), ("{:.1f} % loss", link.loss_pct), *signal
+    )
+    parts.append(f"{link.bytes_sent / 1e6:.1f} MB sent")
+    if budget := link.budget:
+        parts.append(f"{budget.left_pct:.0f} % of {budget.limit_mb:g} MB left")
+    return parts
+
+
+def status_text(state: dict[str, Any]) -> str:
+    status = msgspec.convert(state, Status)
+    wifi, lte, flight, tasks, energy = status.links.wifi, status.links.lte, status.flight, status.tasks, status.energy
+    routing = status.routing
+    rows = {
+        "routing": [routing.policy, f"model {routing.model_hash or 'unusable'}"],
+        "wifi": _link(wifi, ("RSSI {:.0f} dBm", wifi.rssi_dbm)),
+        "lte": _link(
+            lte, ("RSRP {:.0f} dBm", lte.rsrp_dbm), ("RSRQ {:.0f} dB", lte.rsrq_db), ("SINR {:.0f} dB", lte.sinr_db)
+        ),
+        "flight": _known(
+            (f"{{:.0f}} m from {flight.origin}", flight.distance_m),
+            ("{:.0f} m high", flight.height_m),
+            ("{:.1f} m/s", flight.speed_mps),
+            ("battery {:.0f} %", flight.battery_pct),
+        )
+        or ["unknown"],
+        "stale": [
+            name + (" (never read)" if sensor.age_s is None else f" (last read {sensor.age_s:.0f} s ago)")
+            for name, sensor in status.sensors.items()
+            if not sensor.fresh
+        ],
+        "energy": [energy.source, f"{energy.busy_w:.1f} W when busy", *["emulated board"] * energy.emulated],
+        "tasks": [f"{getattr(tasks, name)} {name}" for name in ("ok", "expired", "dropped", "failed", "pending")],
+        "routes": [f"{count} {name}" for name, count in tasks.routes.items()],
+    }
+    lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
+    lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]
+    for name, workload in status.workloads.items():
+        times = _known(("{:.3g} s on board", workload.local_s), ("{:.3g} s at the edge", workload.edge_s))
+        lines.append("workload  " + ", ".join([name, f"edge's copy {workload.edge or 'unknown'}", *times]))
+    return "\n".join([*map(printable, lines), *map(finding_text, status.faults)])

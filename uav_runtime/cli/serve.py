@@ -1,0 +1,38 @@
+"""Commands that run until stopped."""
+
+import os
+from pathlib import Path
+
+import click
+
+from uav_runtime.cli.common import config_option, drone_config, log_to_stderr
+
+
+@click.command()
+@config_option
+def run(config_path: Path) -> None:
+    """Run the daemon, on the drone."""
+    import asyncio
+
+    from uav_runtime.daemon.main import run_daemon
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the daemon's own arrays are tiny
+    log_to_stderr()
+    asyncio.run(run_daemon(drone_config(config_path)))
+
+
+@click.command()
+@config_option
+def edge(config_path: Path) -> None:
+    """Run the edge server, on the ground."""
+    import asyncio
+
+    from uav_runtime.config import EdgeConfig, load_config
+    from uav_runtime.edge.server import Edge
+
+    async def serve() -> None:
+        await Edge(load_config(config_path, EdgeConfig)).serve()
+
+    log_to_stderr()
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(serve())

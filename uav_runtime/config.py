@@ -1,0 +1,123 @@
+"""The drone's and the edge's config files. Loading checks every key and makes every path absolute."""
+
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, field
+
+from uav_runtime.address import split_address
+from uav_runtime.errors import UserError
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.routes import LTE, WIFI
+from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
+from uav_runtime.sensors.energy.config import BoardConfig
+from uav_runtime.tomlfile import convert, read_toml
+from uav_runtime.workloads.config import WorkloadConfig, resolve_workloads
+
+CONFIG_FORMAT = 1
+DEFAULT_DEADLINE_S = 10.0
+
+Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class LinkConfig(Table, kw_only=True):
+    edge: str
+    interface: Annotated[str, Meta(pattern=r"^[^\s/\x00]{1,15}$")] | None = None
+    max_queue_ms: Annotated[float, Meta(ge=10, le=10_000)] = 100.0  # the delay that uploads may add for telemetry
+    budget_mb: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # None: unlimited
+    budget_reset: Literal["day", "month", "never"] = "month"
+    budget_reset_day: Annotated[int, Meta(ge=1, le=28)] = 1
+
+    def __post_init__(self) -> None:
+        split_address(self.edge)
+
+
+class LteConfig(LinkConfig, kw_only=True):
+    modem: Text | None = None
+
+
+class Links(Table):
+    wifi: LinkConfig | None = None
+    lte: LteConfig | None = None
+
+    def by_route(self) -> dict[int, LinkConfig]:
+        return {route: link for route, link in ((WIFI, self.wifi), (LTE, self.lte)) if link}
+
+
+class RoutingConfig(Table):
+    policy: Literal["actor", "greedy", "wifi-first", "local"] = "actor"
+    model: Text | None = None  # None: the shipped actor
+    queue_mb: Annotated[float, Meta(ge=64, le=64_000)] = 192.0
+
+
+class CommonConfig(Table, kw_only=True):
+    format: int = CONFIG_FORMAT
+    credentials: Text = "credentials"
+    state_dir: Text = "state"
+    threads: Annotated[int, Meta(ge=1, le=256)] | None = None  # per worker
+    base: Base | None = None
+    workloads: dict[str, WorkloadConfig] = {}
+
+    def resolve(self, folder: Path) -> None:
+        self.credentials = str(folder / self.credentials)
+        self.state_dir = str(folder / self.state_dir)
+        self.workloads = resolve_workloads(self.workloads, folder)
+
+
+class DroneConfig(CommonConfig, kw_only=True):
+    socket: Text = "tasks.sock"
+    socket_group: Text | None = None
+    log_mb: Annotated[float, Meta(ge=1, le=1e6)] = 512.0
+    links: Links = field(default_factory=Links)
+    routing: RoutingConfig = field(default_factory=RoutingConfig)
+    cost: Weights = field(default_factory=Weights)
+    board: BoardConfig = field(default_factory=BoardConfig)
+    mavlink: MavlinkConfig | None = None
+
+    def resolve(self, folder: Path) -> None:
+        super().resolve(folder)
+        self.socket = str(folder / self.socket)
+        self.board = msgspec.structs.replace(self.board, sysfs=str(folder / self.board.sysfs))
+        if self.routing.model:
+            self.routing.model = str(folder / self.routing.model)
+        lte = self.links.lte
+        if lte and lte.modem and lte.modem.lower() != "modemmanager" and "://" not in lte.modem:
+            lte.modem = str(folder / lte.modem)
+
+    def deadlines_s(self) -> dict[str, float]:
+        return {name: workload.deadline_s or DEFAULT_DEADLINE_S for name, workload in self.workloads.items()}
+
+
+class EdgeConfig(CommonConfig, kw_only=True):
+    listen: str
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # None: one per core
+
+    def __post_init__(self) -> None:
+        split_address(self.listen)
+
+
+C = TypeVar("C", DroneConfig, EdgeConfig)
+
+
+def load_config(path: Path, kind: type[C]) -> C:
+    table = read_toml(path)
+    if table.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
+        raise UserError(f"{path} has format {table['format']!r}, and this release reads format {CONFIG_FORMAT}")
+    if kind is DroneConfig and "listen" in table:
+        raise UserError(f"{path} has `listen`, so it is an edge's config; this command needs a drone's")
+    if kind is EdgeConfig and "listen" not in table and ("links" in table or "socket" in table):
+        raise UserError(f"{path} is a drone's config; this command needs the edge's")
+    if isinstance(workloads := table.get("workloads"), dict):  # first, so that an error names the workload
+        for name, workload in workloads.items():
+            convert(workload, WorkloadConfig, path, f"workloads.{name}")
+    config = convert(table, kind, path)
+    try:
+        config.resolve(path.absolute().parent)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    return config

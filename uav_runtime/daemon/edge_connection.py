@@ -1,0 +1,170 @@
+"""One live connection to the edge: sends a link's queue at the pacer's pace, and reports what comes back."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from uav_runtime.routing.routes import LTE, WIFI
+from uav_runtime.routing.task import Task
+from uav_runtime.transport import radio_frames as frames
+from uav_runtime.transport.framing import FrameError, new_body, pack
+from uav_runtime.transport.pacing import Pacer
+from uav_runtime.transport.stream import FrameStream
+from uav_runtime.workloads.config import MAX_OUTPUT_BYTES
+
+if TYPE_CHECKING:
+    from uav_runtime.daemon.engine import Engine
+
+
+@dataclass(slots=True)
+class _Sending:
+    task_id: int
+    sent: int  # bytes, counted from this link's end of the payload
+
+
+class GreetedStream(FrameStream):
+    """A connection to the edge, up to its welcome."""
+
+    DECODER = msgspec.msgpack.Decoder(frames.FromEdge)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.peer = "the edge"
+        loop = asyncio.get_running_loop()
+        self.closed = asyncio.Event()
+        self._welcome: asyncio.Future[frames.Welcome | None] = loop.create_future()
+
+    async def greet(self, hello: frames.Hello) -> tuple[frames.Welcome, float]:
+        """The edge's welcome, and the round trip that it took."""
+        sent_at = time.monotonic()
+        self.send(hello)
+        welcome = await self._welcome
+        if welcome is None:
+            raise ConnectionResetError
+        if welcome.protocol != frames.PROTOCOL:
+            raise OSError(f"the edge speaks protocol {welcome.protocol} and this drone {frames.PROTOCOL}")
+        return welcome, time.monotonic() - sent_at
+
+    def frame_received(self, head: frames.FromEdge, body: memoryview | None) -> None:
+        if isinstance(head, frames.Welcome) and not self._welcome.done():
+            self._welcome.set_result(head)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.closed.set()
+        if not self._welcome.done():
+            self._welcome.set_result(None)
+
+
+class EdgeConnection(GreetedStream):
+    def __init__(self, engine: "Engine", route: int) -> None:
+        super().__init__()
+        self.route = route
+        self._engine = engine
+        self._router = engine.router
+        self._link = engine.router.link(route)
+        self._pacer: Pacer | None = None
+        self._sending: dict[int, _Sending] = {}  # the tasks offered on this connection
+        self._unacked: deque[tuple[_Sending, int]] = deque()  # each chunk's upload, and where the chunk ends
+        self._probed_at = 0.0
+        self._probe_rtt_s: float | None = None
+
+    def begin(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+
+    def upload(self, task: Task, now: float) -> None:
+        if not task.unsent(self.route):
+            self._sending[task.id] = _Sending(task.id, task.acked[self.route])
+            self.send(self._offer(task, now))
+
+    def withdraw(self, task: Task, forget: bool) -> None:
+        if self._sending.pop(task.id, None) or forget:
+            self.send(frames.Cancel(task.id, forget))
+
+    def answered(self, task: Task) -> None:
+        self._sending.pop(task.id, None)
+
+    def probe(self, padding: int, now: float) -> None:
+        self._probed_at, self._probe_rtt_s = now, None
+        self.send(frames.Ping())
+        if padding:
+            self.send(frames.Ping(), bytes(padding))
+
+    def pump(self, now: float) -> None:
+        """Send as much of the queue as the pacer allows."""
+        pacer, route = self._pacer, self.route
+        assert pacer
+        for task in self._link.queue:
+            sending = self._sending.get(task.id)
+            end = task.size - task.acked[WIFI + LTE - route] if task.pooled else task.size
+            while sending is None or sending.sent < end:
+                room = pacer.room(now)
+                if not room:
+                    return
+                offer = b""
+                if sending is None:
+                    sending = self._sending[task.id] = _Sending(task.id, task.acked[route])
+                    offer = pack(self._offer(task, now))
+                size = min(room, end - sending.sent)
+                start = task.size - sending.sent - size if route == LTE else sending.sent
+                self.send(frames.Chunk(task.id, sending.sent), task.context.payload[start : start + size], offer)
+                sending.sent += size
+                self._unacked.append((sending, sending.sent))
+                self._link.allowance -= size
+                pacer.sent(size, now)
+
+    def _offer(self, task: Task, now: float) -> frames.Offer:
+        front, back = (task.acked[route] if task.pooled or route == self.route else 0 for route in (WIFI, LTE))
+        return frames.Offer(task.id, task.workload, task.size, max(task.due_at - now, 0.0), front, back)
+
+    def place_body(self, head: frames.FromEdge, size: int) -> memoryview | None:
+        return new_body(size, MAX_OUTPUT_BYTES) if isinstance(head, frames.Done) else super().place_body(head, size)
+
+    def buffer_updated(self, nbytes: int) -> None:
+        super().buffer_updated(nbytes)
+        if self._pacer and self.transport:
+            if self._link.heard_at < self._engine.flushed_at:  # part of a large result is a sign of life too
+                self._router.heard(self.route, time.monotonic())
+            self._engine.flush()
+
+    def frame_received(self, head: frames.FromEdge, body: memoryview | None) -> None:
+        pacer, router, route, now = self._pacer, self._router, self.route, time.monotonic()
+        if pacer is None:
+            super().frame_received(head, body)
+        elif isinstance(head, frames.Ack):
+            if not self._unacked:
+                raise FrameError("it acknowledged a chunk that was not sent")
+            pacer.acked(now)
+            sending, end = self._unacked.popleft()
+            if self._sending.get(sending.task_id) is sending:
+                router.acked(route, sending.task_id, end, now)
+            else:
+                router.heard(route, now)
+        elif isinstance(head, frames.Done):
+            if task := router.tasks.get(head.task):
+                task.context.output = body
+            router.edge_done(route, head.task, head.run_s, head.wait_s, now, head.error)
+        elif isinstance(head, frames.Pong):
+            self._pong(head, pacer, now)
+        elif isinstance(head, frames.Refused):
+            router.edge_refused(route, head.task, head.why, head.wait_s, now, head.crashed)
+            self._engine.flush()  # before the acknowledgements that follow are credited to it
+        elif isinstance(head, frames.Forgot):
+            router.edge_forgot(route, head.task, now)
+            self._engine.flush()
+
+    def _pong(self, pong: frames.Pong, pacer: Pacer, now: float) -> None:
+        elapsed_s = now - self._probed_at
+        if self._link.probing is None:
+            raise FrameError("it answered a probe that was not sent")
+        if self._probe_rtt_s is None:
+            self._probe_rtt_s = elapsed_s
+            pacer.timed(elapsed_s)
+            if self._link.probing:  # the padded one is still to come
+                self._router.heard(self.route, now, pong.wait_s)
+                return
+        self._router.probed(self.route, self._probe_rtt_s, elapsed_s - self._probe_rtt_s, pong.wait_s, now)

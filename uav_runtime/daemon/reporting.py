@@ -1,0 +1,138 @@
+"""Describes the running daemon, for `status` and for the ground station."""
+
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+from uav_runtime import status
+from uav_runtime.daemon.budget import budget_fault
+from uav_runtime.daemon.uplink import Uplink
+from uav_runtime.health import Finding, compare_workloads
+from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
+from uav_runtime.routing.senses import MBPS
+from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.sensors.lte import LteSignal
+from uav_runtime.sensors.wifi import WifiSignal
+
+if TYPE_CHECKING:
+    from uav_runtime.daemon.main import Daemon
+
+RATE_STALE_S = 60.0
+FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
+
+
+def _rate_mbps(uplink: Uplink | None, now: float) -> float | None:
+    return round(uplink.link.rate.bps(now) / MBPS, 2) if uplink and uplink.link.up else None
+
+
+def _budget(uplink: Uplink | None) -> status.BudgetStatus | None:
+    if uplink is None or uplink.config.budget_mb is None:
+        return None
+    budget, period = uplink.budget, uplink.budget.usage.period
+    since = None if period in ("", "all") else period
+    return status.BudgetStatus(uplink.config.budget_mb, round(budget.used / 1e6, 3), round(budget.left_pct, 1), since)
+
+
+def _link(uplink: Uplink | None, now: float) -> dict[str, Any]:
+    if uplink is None:
+        return {}
+    uplink.count()
+    link = uplink.link
+    return {
+        "configured": True,
+        "up": link.up,
+        "interface": uplink.config.interface,
+        "rate_mbps": _rate_mbps(uplink, now) if now - link.rate.sampled_at < RATE_STALE_S else None,
+        "rtt_ms": round(link.rtt_s * 1000, 2) if link.up else None,
+        "loss_pct": round(link.loss * 100, 2) if link.up and link.loss is not None else None,
+        "bytes_sent": uplink.bytes_sent,
+        "bytes_received": uplink.bytes_received,
+        "queued": len(link.queue),
+        "budget": _budget(uplink),
+    }
+
+
+def _workloads(daemon: "Daemon") -> tuple[dict[str, status.WorkloadStatus], list[Finding]]:
+    engine = daemon.engine
+    greeted = [uplink for uplink in engine.uplinks.values() if uplink.welcome]
+    welcome = max(greeted, key=lambda uplink: uplink.link.heard_at).welcome if greeted else None
+    verdicts, findings = compare_workloads(engine.fingerprints, welcome.workloads) if welcome else ({}, [])
+    described = {}
+    for name, info in engine.workers.infos.items():
+        bands = [times for (workload, _), times in engine.router.run_times.items() if workload == name]
+        times = max(bands, key=lambda each: max(each.local_at, each.edge_at), default=None)
+        local_s, edge_s = (times.local_s, times.edge_s) if times else (None, None)
+        deadline_s = daemon.intake.deadlines_s[name]
+        described[name] = status.WorkloadStatus(info.model_hash, deadline_s, verdicts.get(name), local_s, edge_s)
+    return described, findings
+
+
+def describe(daemon: "Daemon") -> status.Status:
+    now = time.monotonic()
+    engine, sensing, intake, pilot = daemon.engine, daemon.sensing, daemon.intake, daemon.pilot
+    wifi, lte = sensing.wifi.fresh(now) or WifiSignal(), sensing.modem.fresh(now) or LteSignal()
+    workloads, mismatches = _workloads(daemon)
+    links = status.LinksStatus(
+        status.WifiStatus(
+            **_link(engine.uplinks.get(WIFI), now),
+            rssi_dbm=wifi.rssi_dbm,
+            bitrate_mbps=wifi.bitrate_mbps,
+            tx_failed=wifi.tx_failed,
+        ),
+        status.LteStatus(
+            **_link(engine.uplinks.get(LTE), now),
+            rsrq_db=lte.rsrq_db,
+            rsrp_dbm=lte.rsrp_dbm,
+            sinr_db=lte.sinr_db,
+            technology=lte.technology,
+        ),
+    )
+    faults = [
+        pilot.fault,
+        *(budget_fault(uplink.name, uplink.budget) for uplink in engine.uplinks.values()),
+        *(uplink.fault for uplink in engine.uplinks.values() if uplink.budget.left),
+        *mismatches,
+        *sensing.faults(),
+        daemon.recorder.writer.fault,
+        *daemon.memory.faults(),
+    ]
+    return status.Status(
+        drone=daemon.name,
+        pid=os.getpid(),
+        uptime_s=round(now - daemon.recorder.started_at, 1),
+        routing=status.RoutingStatus(pilot.policy, str(pilot.path), pilot.actor.hash if pilot.actor else None),
+        links=links,
+        flight=sensing.flight(now) or Flight(),
+        position=sensing.position_at(now),
+        sensors=sensing.status(now),
+        energy=sensing.meter.status(),
+        tasks=status.TaskCounts(
+            submitted=intake.submitted,
+            pending=len(engine.router.tasks),
+            **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
+            routes={name: intake.routes[name] for name in ROUTE_NAMES},
+        ),
+        workloads=workloads,
+        faults=[fault for fault in faults if fault],
+    )
+
+
+def ground_status(daemon: "Daemon") -> GroundStatus:
+    now, uplinks = time.monotonic(), daemon.engine.uplinks
+    warnings = {
+        fault.code: fault.message for uplink in uplinks.values() if (fault := budget_fault(uplink.name, uplink.budget))
+    }
+    heard_at = max((uplink.link.heard_at for uplink in uplinks.values()), default=now)
+    cut_off = not any(uplink.link.up for uplink in uplinks.values())
+    if cut_off and now - max(heard_at, daemon.recorder.started_at) > FLICKER_S:
+        warnings["edge.lost"] = "No link to the edge: working on board"
+    if daemon.pilot.fault:
+        warnings[daemon.pilot.fault.code] = "Routing model unusable: fixed rule"
+    budget = _budget(uplinks.get(LTE))
+    return GroundStatus(
+        route=daemon.intake.last_route,
+        wifi_mbps=_rate_mbps(uplinks.get(WIFI), now),
+        lte_mbps=_rate_mbps(uplinks.get(LTE), now),
+        lte_left_pct=budget.left_pct if budget else None,
+        warnings=warnings,
+    )

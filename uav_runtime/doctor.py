@@ -1,0 +1,161 @@
+"""The preflight check. Devices that a running daemon holds are asked about through the daemon."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import Literal, cast
+
+import msgspec
+
+from uav_runtime.client import Client, DaemonError
+from uav_runtime.config import DroneConfig, LinkConfig, load_config
+from uav_runtime.daemon.budget import Budget, budget_fault
+from uav_runtime.daemon.edge_connection import GreetedStream
+from uav_runtime.daemon.memory import usage_file
+from uav_runtime.daemon.pilot import Pilot
+from uav_runtime.errors import UserError
+from uav_runtime.health import Finding, compare_workloads
+from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_runtime.sensors.autopilot.link import check_autopilot
+from uav_runtime.sensors.energy.meter import EnergyMeter
+from uav_runtime.sensors.interfaces import check_interface
+from uav_runtime.sensors.lte import LteSignal, check_modem, judge_signal
+from uav_runtime.sensors.wifi import check_wifi
+from uav_runtime.status import Status
+from uav_runtime.transport import tls
+from uav_runtime.transport.dial import Dialer
+from uav_runtime.transport.radio_frames import PROTOCOL, Hello
+from uav_runtime.workloads.pool import Workers
+
+EDGE_S = 6.0
+SPARE_DISK_MB = 50
+
+
+async def examine(config_path: Path) -> list[Finding]:
+    try:
+        config = load_config(config_path, DroneConfig)
+        links = config.links.by_route()
+        name = tls.own_name(config.credentials) if links else "a drone with no links"
+    except UserError as error:
+        return [Finding("config", "fail", str(error), "correct it, and check again")]
+    findings = [Finding("config", "ok", f"{config_path} is that of {name}")]
+    status = _ask_daemon(config, findings)
+    fingerprints = await _load_workloads(config, findings)
+    checks: list[Awaitable[list[Finding]]] = [_link(config, route, link, fingerprints) for route, link in links.items()]
+    wifi, lte = config.links.wifi, config.links.lte
+    if wifi and wifi.interface:
+        checks.append(check_wifi(wifi.interface))
+    if lte and lte.modem and status:
+        signal = status.links.lte
+        reading = LteSignal(signal.rsrq_db, signal.rsrp_dbm, signal.sinr_db, signal.technology)
+        findings += _from_daemon(status, "modem", judge_signal(reading))
+    elif lte and lte.modem:
+        checks.append(check_modem(lte.modem, lte.interface))
+    if config.mavlink and status:
+        findings += _from_daemon(status, "autopilot", Finding("autopilot.link", "ok", "the vehicle has a 3-D fix"))
+    elif config.mavlink:
+        checks.append(check_autopilot(config.mavlink))
+    checks.append(asyncio.to_thread(lambda: EnergyMeter(config.board, Path(config.state_dir)).findings()))
+    for found in await asyncio.gather(*checks):
+        findings += found
+    findings += [_model(config), _disk(config)]
+    if status:  # what only the daemon can know, such as a workload whose files changed after it started
+        findings += [fault for fault in status.faults if fault.code.startswith(("disk", "state", "workload", "model"))]
+    return list(dict.fromkeys(findings))
+
+
+def _ask_daemon(config: DroneConfig, findings: list[Finding]) -> Status | None:
+    try:
+        with Client(config.socket, wait_s=0) as client:
+            status = msgspec.convert(client.status(), Status)
+    except DaemonError as error:
+        if isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
+            findings.append(Finding("daemon", "warn", "the daemon is not running", "start it before take-off"))
+        else:
+            findings.append(
+                Finding("daemon", "fail", str(error), "run doctor as the daemon's user, or restart the daemon")
+            )
+        return None
+    findings.append(Finding("daemon", "ok", f"the daemon has been up for {status.uptime_s:.0f} s"))
+    return status
+
+
+def _from_daemon(status: Status, sensor: str, well: Finding) -> list[Finding]:
+    if faults := [fault for fault in status.faults if fault.code.startswith(sensor)]:
+        return faults
+    if sensor in status.sensors and status.sensors[sensor].fresh:
+        return [well]
+    return [
+        Finding(
+            f"{sensor}.stale",
+            "fail",
+            f"the daemon has no reading from the {sensor}",
+            "check it; restart the daemon if the config has changed",
+        )
+    ]
+
+
+async def _load_workloads(config: DroneConfig, findings: list[Finding]) -> dict[str, str]:
+    workers = Workers(config.workloads, 1, threads=1, on_idle=lambda: None)
+    try:
+        await workers.start()
+    except UserError as error:
+        findings.append(Finding("workload.load", "fail", str(error), "correct that table or its files"))
+    else:
+        findings.append(Finding("workload.load", "ok", f"workloads load: {', '.join(workers.infos)}"))
+        await workers.close()
+    return {name: info.fingerprint for name, info in workers.infos.items()}
+
+
+async def _link(config: DroneConfig, route: int, link: LinkConfig, fingerprints: dict[str, str]) -> list[Finding]:
+    name = cast(Literal["wifi", "lte"], ROUTE_NAMES[route])
+    dialer, stream = (
+        Dialer(link.edge, link.interface, tls.context(config.credentials, server=False), tls.EDGE_ROLE),
+        GreetedStream(),
+    )
+    try:
+        async with asyncio.timeout(EDGE_S):
+            with await dialer.open() as sock:
+                await dialer.connect(sock, stream)
+                welcome, rtt_s = await stream.greet(Hello(PROTOCOL, secrets.randbits(62), name, fingerprints))
+    except OSError as error:
+        reached = [Finding(f"{name}.edge", "fail", *dialer.explain(error))]
+    else:
+        reached = [Finding(f"{name}.edge", "ok", f"the edge at {link.edge} answers in {rtt_s * 1000:.1f} ms")]
+        if fingerprints:
+            same = Finding("workload.match", "ok", "the edge holds the same workloads")
+            reached += compare_workloads(fingerprints, welcome.workloads)[1] or [same]
+    finally:
+        stream.drop()
+    findings = (
+        await check_interface(link.interface, dialer.found[0][4][0] if dialer.found else None) if link.interface else []
+    )
+    if link.budget_mb is not None:
+        budget = Budget(link, usage_file(config.state_dir, route).load())
+        budget.follow_clock(time.time())
+        left = Finding(f"{name}.budget", "ok", f"{budget.left / 1e6:.0f} of {link.budget_mb:g} MB of data are left")
+        reached.append(budget_fault(name, budget) or left)
+    return findings + reached
+
+
+def _model(config: DroneConfig) -> Finding:
+    pilot = Pilot(config.routing)
+    pilot.load()
+    return pilot.fault or Finding("model", "ok", f"{pilot.path} loads, and the {pilot.policy} policy routes")
+
+
+def _disk(config: DroneConfig) -> Finding:
+    folder = Path(config.state_dir)
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return Finding("disk", "fail", f"{folder} cannot be written", "run as the daemon's user, or change state_dir")
+    free_mb = shutil.disk_usage(existing).free / 1e6
+    if free_mb < config.log_mb + SPARE_DISK_MB:
+        level: Literal["fail", "warn"] = "fail" if free_mb < SPARE_DISK_MB else "warn"
+        message = f"{free_mb:.0f} MB are free for {folder}, and the flight log may take {config.log_mb:g}"
+        return Finding("disk", level, message, "free space, or lower log_mb")
+    return Finding("disk", "ok", f"{free_mb:.0f} MB are free for {folder}")

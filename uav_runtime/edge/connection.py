@@ -1,0 +1,98 @@
+"""One drone's connection to the edge, over one of its radios."""
+
+import asyncio
+import logging
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from uav_runtime.edge.jobs import Incoming, Session
+from uav_runtime.transport import radio_frames as frames
+from uav_runtime.transport.framing import FrameError
+from uav_runtime.transport.stream import ServedStream
+from uav_runtime.transport.tls import peer_name
+
+if TYPE_CHECKING:
+    from uav_runtime.edge.server import Edge
+
+log = logging.getLogger(__name__)
+_ACK = frames.Ack()
+
+
+class DroneConnection(ServedStream):
+    DECODER = msgspec.msgpack.Decoder(frames.FromDrone)
+
+    def __init__(self, edge: "Edge") -> None:
+        super().__init__()
+        self.session: Session | None = None
+        self.link = ""
+        self.heard_at = time.monotonic()
+        self._edge = edge
+        self._jobs = edge.jobs
+        self._filling: Incoming | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.peer = peer_name(transport)
+        self._edge.connections.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._edge.connections.discard(self)
+        if self.session:
+            log.info("%s left %s", self.peer, self.link)
+            self.session.connections -= 1
+            self.session.left_at = time.monotonic()
+            for task_id in list(self.session.tasks):
+                self._jobs.cancel(self.session, task_id, False, self)
+
+    def place_body(self, head: frames.FromDrone, size: int) -> memoryview | None:
+        if size > frames.MAX_CHUNK_BYTES:
+            raise FrameError(f"malformed frame: a body of {size} bytes is over the limit of {frames.MAX_CHUNK_BYTES}")
+        if isinstance(head, frames.Ping):
+            return None
+        if not isinstance(head, frames.Chunk) or self.session is None:
+            return super().place_body(head, size)
+        task = self.session.tasks.get(head.task)
+        if task is None or task.whole or self not in task.listeners:  # sent before the drone heard of that
+            return None
+        from_back = self.link == "lte"
+        if head.sent > task.held[from_back] or head.sent + size > task.job.size:
+            raise FrameError(f"malformed frame: a chunk of task {head.task} is out of place")
+        self._filling = task
+        start = task.job.size - head.sent - size if from_back else head.sent
+        return task.payload[start : start + size]
+
+    def frame_received(self, head: frames.FromDrone, body: memoryview | None) -> None:
+        self.heard_at = time.monotonic()
+        session = self.session
+        if session is None:
+            if not isinstance(head, frames.Hello):
+                raise FrameError("it did not begin with a greeting")
+            self._greet(head)
+        elif isinstance(head, frames.Chunk):
+            task, self._filling = self._filling, None
+            if task and body:
+                self._jobs.arrived(task, self.link == "lte", head.sent + len(body))
+            self.send(_ACK)
+        elif isinstance(head, frames.Offer):
+            self._jobs.offer(session, head, self)
+        elif isinstance(head, frames.Ping):
+            self.send(frames.Pong(self._jobs.wait_s(session)))
+        elif isinstance(head, frames.Cancel):
+            self._jobs.cancel(session, head.task, head.forget, self)
+        else:
+            raise FrameError("it greeted twice")
+
+    def _greet(self, hello: frames.Hello) -> None:
+        welcome = self._edge.welcome()
+        self.send(welcome)  # first, so that a drone of another release can say what is wrong
+        if hello.protocol != frames.PROTOCOL:
+            raise FrameError(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")
+        self.link = hello.link
+        self.session = self._edge.join(self, hello.run)
+        log.info("%s joined over %s", self.peer, self.link)
+        for name, fingerprint in hello.workloads.items():
+            if welcome.workloads.get(name) != fingerprint:
+                log.warning("%s holds a workload %r that the edge lacks or holds differently", self.peer, name)

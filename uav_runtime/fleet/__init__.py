@@ -1,0 +1,1 @@
+"""Sets up a fleet on the ground: credentials and config folders."""

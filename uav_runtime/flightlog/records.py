@@ -1,0 +1,78 @@
+"""What a flight log's lines hold. `at_s` is seconds since that run of the daemon started."""
+
+import msgspec
+
+from uav_runtime.health import Finding
+from uav_runtime.result import Position, Result
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.senses import Senses
+
+LOG_FORMAT = 1
+
+
+class Record(msgspec.Struct, tag_field="kind", kw_only=True, omit_defaults=True):
+    pass
+
+
+class Header(Record, tag="header", kw_only=True):
+    format: int
+    drone: str
+    run: str  # the same in every file of one run of the daemon
+    observation_version: int
+    features: list[str]
+    weights: Weights
+    radio_w: dict[str, float]
+    emulated: bool = False
+
+
+class Move(msgspec.Struct, array_like=True):
+    after_s: float
+    plan: str
+    why: str
+
+
+class TaskRecord(Record, tag="task", kw_only=True):
+    id: int  # unique within the run
+    picture: str | None = None  # the file's name, for a watched folder; a later task may try the same one again
+    at_s: float  # when the picture was taken
+    time_s: float  # the same by the drone's wall clock, which may be wrong; `result.position` has GPS time
+    size: int
+    deadline_s: float
+    observation: list[float] = []  # left out of the copy that goes to the edge at once
+    mask: int
+    decision: str | None  # None: dropped before one was made
+    reason: str
+    actor: str | None = None  # the hash of the model that decided or advised
+    advice: str | None = None  # what the actor would have done, while a fixed rule flies
+    moves: list[Move] = []
+    cost: float
+    local_s: float | None = None  # the run times and watts learned so far
+    edge_s: float | None = None
+    local_w: float
+    result: Result
+    output_omitted: bool = False  # it was too large for the log
+    crops: bytes | None = None  # of a local run's detections, as one JPEG; the edge keeps those of its own runs
+
+
+class LinkSample(msgspec.Struct, omit_defaults=True):
+    up: bool
+    bytes_sent: int  # in this run
+    rate_mbps: float | None = None  # only if it was measured since the last sample
+    rtt_ms: float | None = None
+    loss_pct: float | None = None
+    budget_left_mb: float | None = None
+
+
+class Sample(Record, tag="sample", kw_only=True):
+    """Once a second while tasks flow or the aircraft moves, and otherwise every half minute."""
+
+    at_s: float
+    time_s: float
+    links: dict[str, LinkSample]
+    senses: Senses
+    position: Position | None = None
+    battery_pct: float | None = None
+    faults: list[Finding] = []  # as in `status`, workload mismatches included
+
+
+AnyRecord = Header | TaskRecord | Sample

@@ -1,0 +1,25 @@
+"""Gives a log's observations to a policy again."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from uav_runtime.errors import UserError
+from uav_runtime.flightlog.files import read_log
+from uav_runtime.flightlog.records import Header, TaskRecord
+from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.routing.policy import Policy
+from uav_runtime.routing.routes import plan_name
+
+
+def replay(files: Iterable[Path], policy: Policy) -> Iterator[tuple[TaskRecord, str]]:
+    """Each task that a policy decided, with what `policy` decides for it."""
+    for path in files:
+        columns: list[int | None] = []
+        for record in read_log(path):
+            if isinstance(record, Header):
+                if record.observation_version != OBSERVATION_VERSION:
+                    raise UserError(f"{path} has observation v{record.observation_version}, not v{OBSERVATION_VERSION}")
+                columns = [record.features.index(name) if name in record.features else None for name in FEATURES]
+            elif isinstance(record, TaskRecord) and record.decision and record.reason != "pinned":
+                observation = [0.0 if column is None else record.observation[column] for column in columns]
+                yield record, plan_name(policy.choose(observation, record.mask)[0])

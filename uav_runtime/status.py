@@ -1,0 +1,93 @@
+"""What `uav-runtime status --json` prints. `null` is unknown or stale. Fields are only ever added."""
+
+import msgspec
+
+from uav_runtime.health import Finding
+from uav_runtime.result import Position
+from uav_runtime.sensors.autopilot.readings import Flight
+from uav_runtime.sensors.energy.meter import EnergyStatus
+
+STATUS_FORMAT = 1
+
+
+class BudgetStatus(msgspec.Struct):
+    limit_mb: float
+    used_mb: float
+    left_pct: float
+    since: str | None  # the day on which this period began
+
+
+class LinkStatus(msgspec.Struct, kw_only=True):
+    configured: bool = False
+    up: bool = False
+    interface: str | None = None
+    rate_mbps: float | None = None
+    rtt_ms: float | None = None
+    loss_pct: float | None = None
+    bytes_sent: int = 0  # since the daemon started, headers included
+    bytes_received: int = 0
+    queued: int = 0
+    budget: BudgetStatus | None = None
+
+
+class WifiStatus(LinkStatus, kw_only=True):
+    rssi_dbm: float | None = None
+    bitrate_mbps: float | None = None
+    tx_failed: int | None = None
+
+
+class LteStatus(LinkStatus, kw_only=True):
+    rsrq_db: float | None = None
+    rsrp_dbm: float | None = None
+    sinr_db: float | None = None
+    technology: str | None = None
+
+
+class LinksStatus(msgspec.Struct):
+    wifi: WifiStatus
+    lte: LteStatus
+
+
+class SensorStatus(msgspec.Struct):
+    fresh: bool
+    age_s: float | None
+
+
+class TaskCounts(msgspec.Struct):
+    submitted: int
+    pending: int
+    ok: int
+    expired: int
+    dropped: int
+    failed: int
+    routes: dict[str, int]  # of those that were ok
+
+
+class WorkloadStatus(msgspec.Struct):
+    model_hash: str
+    deadline_s: float
+    edge: str | None  # "same", "different" or "missing"; None until the edge has been reached
+    local_s: float | None  # learned, at the size most recently run
+    edge_s: float | None
+
+
+class RoutingStatus(msgspec.Struct):
+    policy: str
+    model: str
+    model_hash: str | None
+
+
+class Status(msgspec.Struct, kw_only=True):
+    format: int = STATUS_FORMAT
+    drone: str
+    pid: int
+    uptime_s: float
+    routing: RoutingStatus
+    links: LinksStatus
+    flight: Flight
+    position: Position | None
+    sensors: dict[str, SensorStatus]
+    energy: EnergyStatus
+    tasks: TaskCounts
+    workloads: dict[str, WorkloadStatus]
+    faults: list[Finding]

@@ -1,0 +1,67 @@
+"""What a client and the daemon say to each other over the task socket."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from uav_runtime.result import Result
+from uav_runtime.transport.framing import Frame
+
+PROTOCOL = 1
+MAX_DEADLINE_S = 3600.0
+
+
+class Submit(Frame, tag=1):
+    """The body is the payload. Times are on the machine's monotonic clock."""
+
+    id: int
+    workload: str
+    deadline_s: float | None
+    route: str | None
+    submitted_at: float
+    captured_at: float
+
+
+class Request(Frame, tag=2):
+    """An operator's command, such as "status"."""
+
+    id: int
+    command: str
+    argument: str = ""
+
+
+class Greeting(Frame, tag=21):
+    protocol: int
+    deadlines_s: dict[str, float]  # each workload's default
+
+
+class Answered(Frame, tag=22):
+    """The body is the result's output, in msgpack."""
+
+    id: int
+    result: Result
+
+
+class Reply(Frame, tag=23):
+    """The body is JSON. With id 0, `error` says why the daemon is closing the connection."""
+
+    id: int
+    error: str | None = None
+
+
+FromClient = Submit | Request
+FromDaemon = Greeting | Answered | Reply
+
+
+@contextlib.contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """A unix socket's address holds only 107 bytes, so a longer path is reached through its folder's descriptor."""
+    if len(os.fsencode(path)) <= 107:
+        yield str(path)
+        return
+    folder = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)

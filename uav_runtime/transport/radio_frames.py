@@ -1,0 +1,92 @@
+"""What a drone and the edge say to each other, over one TLS connection per radio."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.transport.framing import Frame
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
+
+PROTOCOL = 1
+MAX_CHUNK_BYTES = 1_048_576
+
+Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
+Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Hello(Frame, tag=1):
+    protocol: int
+    run: int  # tells this run of the daemon from any other; task ids are unique within it
+    link: Literal["wifi", "lte"]
+    workloads: dict[str, str]  # fingerprints by name
+
+
+class Offer(Frame, tag=2):
+    """Begins or resumes a task on this link, and asks for its result on this link."""
+
+    task: int
+    workload: str
+    size: Size
+    slack_s: Seconds
+    front: Size = 0  # bytes that the edge has acknowledged, from each end of the payload
+    back: Size = 0
+
+
+class Chunk(Frame, tag=3):
+    """The body is the next piece: from the payload's front over Wi-Fi, from its back over LTE."""
+
+    task: int
+    sent: Size  # bytes before this piece, counted from this link's end
+
+
+class Cancel(Frame, tag=4):
+    task: int
+    forget: bool
+
+
+class Ping(Frame, tag=5):
+    """The body, if any, is padding."""
+
+
+class Welcome(Frame, tag=21):
+    protocol: int
+    run: int
+    workloads: dict[str, str]
+    base: Base | None = None
+
+
+class Ack(Frame, tag=22):
+    """One for each `Chunk`, in order."""
+
+
+class Pong(Frame, tag=23):
+    wait_s: Seconds  # the edge's queue, as in every reply
+
+
+class Done(Frame, tag=24):
+    """The body is the output, in msgpack."""
+
+    task: int
+    run_s: Seconds
+    wait_s: Seconds
+    error: str | None = None  # the task's own fault: it would fail on any route
+
+
+class Refused(Frame, tag=25):
+    """The task is handed back."""
+
+    task: int
+    why: str
+    wait_s: Seconds
+    crashed: bool = False
+
+
+class Forgot(Frame, tag=26):
+    """The edge does not hold the bytes that an `Offer` or `Chunk` builds on."""
+
+    task: int
+
+
+FromDrone = Hello | Offer | Chunk | Cancel | Ping
+FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot
