@@ -23,8 +23,9 @@ Script = Callable[[float], tuple[float, float, float] | None]  # seconds -> metr
 SAMPLE_FLIGHT = Path(__file__).parent / "data" / "out-and-back.tlog"
 HOME = Base(-35.363261, 149.165230, 584.0)  # where ArduPilot's simulator starts, and that flight too
 SCRIPT_EPOCH_S = 1_800_000_000  # the GPS time at which a scripted flight starts
+_HOME_ID = mavlink.MAVLINK_MSG_ID_HOME_POSITION
 _STEPS_PER_S = 4
-_LONGEST_LOG_S = 86_400
+_LONGEST_PAUSE_S = 86_400
 
 
 def read_tlog(path: Path) -> list[Packet]:
@@ -34,17 +35,17 @@ def read_tlog(path: Path) -> list[Packet]:
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     packets: list[Packet] = []
-    at, start_s, latest_s = 0, None, 0.0
+    at, before_s, time_s = 0, None, 0.0
     while at + 16 <= len(data):
         unix_s = int.from_bytes(data[at : at + 8]) / 1e6
-        plausible = unix_s < 2**32 if start_s is None else abs(unix_s - start_s) < _LONGEST_LOG_S
+        plausible = unix_s < 2**32 if before_s is None else abs(unix_s - before_s) < _LONGEST_PAUSE_S
         if data[at + 8] not in b"\xfd\xfe" or not plausible:
             at += 1
             continue
-        start_s = unix_s if start_s is None else start_s
-        latest_s = max(latest_s, unix_s - start_s)
+        time_s += 0.0 if before_s is None else max(0.0, unix_s - before_s)  # the recorder's clock can step back
+        before_s = unix_s
         end = at + 8 + frame_size(data, at + 8)
-        packets.append((latest_s, data[at + 8 : end]))
+        packets.append((time_s, data[at + 8 : end]))
         at = end
     if not packets:
         raise UserError(f"{path} holds no MAVLink; a .tlog from a ground station is expected")
@@ -96,9 +97,9 @@ def scripted_flight(script: Script, system_id: int = 1, home: Base = HOME) -> It
 
 
 class EmulatedAutopilot:
-    """Sends `packets` to a daemon whose URL is `udpin:127.0.0.1:<port>`. It answers no requests.
+    """Sends `packets` to a daemon whose URL is `udpin:127.0.0.1:<port>`.
 
-    The flight starts at `start_s`; of what comes before, only the vehicle's heartbeat and home are sent.
+    The flight starts at `start_s`. Of the daemon's requests it answers only that for home, with the latest one passed.
     """
 
     def __init__(self, packets: Iterable[Packet], port: int, speedup: float = 1.0, start_s: float = 0.0) -> None:
@@ -116,24 +117,24 @@ class EmulatedAutopilot:
         """Until the packets run out."""
         # The flight's own clock drives this session, so `distance_m` is right from the first moment at any speed-up.
         truth = Session(MavlinkConfig(f"udpin:127.0.0.1:{self._address[1]}"), lambda: None, 0.0)
-        replies, introductions = Reader(mavlink.mavlink_map), Reader((0, 242))
-        earlier: dict[tuple[int, int, int], bytes] = {}
-        began_at_s = None
+        replies, homes = Reader(mavlink.mavlink_map), Reader({_HOME_ID})
+        home_frame, began_at_s = b"", None
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
             sock.bind(("127.0.0.1", 0))
             sock.setblocking(False)
             for time_s, frame in self._packets:
-                if time_s < self._start_s:
-                    for message in introductions.feed(frame, time_s):
-                        earlier[message.get_msgId(), message.get_srcSystem(), message.get_srcComponent()] = frame
-                else:
+                if homes.feed(frame, time_s):
+                    home_frame = frame
+                if time_s >= self._start_s:
                     began_at_s = began_at_s or time.monotonic()
                     await asyncio.sleep(began_at_s + (time_s - self._start_s) / self._speedup - time.monotonic())
                     self.time_s = time_s
                     with contextlib.suppress(BlockingIOError):
-                        sock.sendto(b"".join(earlier.values()) + frame, self._address)
-                        earlier.clear()
+                        sock.sendto(frame, self._address)
                         while True:
-                            self.received.extend(replies.feed(sock.recv(4096), time.monotonic()))
+                            messages = replies.feed(sock.recv(4096), time.monotonic())
+                            self.received.extend(messages)
+                            if home_frame and any(getattr(m, "param1", None) == _HOME_ID for m in messages):
+                                sock.sendto(home_frame, self._address)
                 if truth.receive(frame, time_s) and (distance_m := truth.flight(None, time_s).distance_m) is not None:
                     self.distance_m = distance_m

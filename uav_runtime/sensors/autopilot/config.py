@@ -48,6 +48,8 @@ class MavlinkConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"url {self.url!r}: the port must be from 1 to 65535")
         elif not endpoint.place and not endpoint.kind.endswith("in"):
             raise ValueError(f"url {self.url!r} names no host")
+        elif endpoint.place and not all(0 < len(label) < 64 for label in endpoint.place.removesuffix(".").split(".")):
+            raise ValueError(f"url {self.url!r}: {endpoint.place!r} is not a host name or address")
 
     @property
     def endpoint(self) -> Endpoint:

@@ -34,6 +34,7 @@ _PORT_FIXES: dict[int | None, str] = {
     errno.EAGAIN: "another program holds the port: share it through a MAVLink router",
 }
 _FINAL = ("autopilot.port", "autopilot.ambiguous", "autopilot.gcs_id")  # listening longer would not change these
+_LEAST_LISTEN_S = 1.5  # for `doctor` to hear a ground station that shares the vehicle's id
 
 
 class Autopilot:
@@ -118,8 +119,11 @@ async def check_autopilot(config: MavlinkConfig, timeout_s: float = 6.0) -> list
     autopilot = Autopilot(config, lambda: None)
     running = asyncio.create_task(autopilot.run())
     try:
-        until_s = time.monotonic() + timeout_s
-        while (fault := autopilot.feed.fault) and fault.code not in _FINAL and time.monotonic() < until_s:
+        start_s = time.monotonic()
+        while (spent_s := time.monotonic() - start_s) < timeout_s:
+            fault = autopilot.feed.fault
+            if fault.code in _FINAL if fault else spent_s >= _LEAST_LISTEN_S:
+                break
             await asyncio.sleep(0.05)
     finally:
         running.cancel()

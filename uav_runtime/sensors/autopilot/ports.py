@@ -29,7 +29,8 @@ async def open_port(endpoint: Endpoint) -> Port:
     kind = socket.SOCK_STREAM if endpoint.kind.startswith("tcp") else socket.SOCK_DGRAM
     loop = asyncio.get_running_loop()
     async with asyncio.timeout(_CONNECT_S):
-        found = await loop.getaddrinfo(endpoint.place or "0.0.0.0", endpoint.number, type=kind)
+        host = (endpoint.place or "0.0.0.0").encode()  # as text it would load the IDNA tables, 0.5 MiB
+        found = await loop.getaddrinfo(host, endpoint.number, type=kind)
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)  # as pymavlink: IPv4 first
         with contextlib.ExitStack() as on_failure:
             sock = on_failure.enter_context(socket.socket(family, kind))

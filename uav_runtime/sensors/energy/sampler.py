@@ -26,6 +26,7 @@ class Sampler:
         return f"the {self._name} does not answer" if time.monotonic() - self._busy_since_s > _STUCK_S else self._error
 
     def start(self) -> None:
+        self._tried.clear()
         # Not an executor's thread: a read that never returns would hold up the daemon's exit.
         self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
         self._thread.start()

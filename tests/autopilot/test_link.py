@@ -1,0 +1,212 @@
+"""The driver on real sockets and a pseudo-terminal, all on this machine."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import time
+import tty
+
+from pytest import approx
+
+from tests.autopilot.bench import assert_harmless, decode, of_type, telemetry
+from uav_runtime.sensors.autopilot.config import MavlinkConfig
+from uav_runtime.sensors.autopilot.link import Autopilot, check_autopilot
+from uav_runtime.sensors.autopilot.readings import GroundStatus
+from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, SCRIPT_EPOCH_S, EmulatedAutopilot, read_tlog, scripted_flight
+
+
+def free_port(kind=socket.SOCK_DGRAM):
+    with socket.socket(type=kind) as sock:
+        sock.bind(("127.0.0.1", 0))
+        return sock.getsockname()[1]
+
+
+async def until(condition, meanwhile=lambda: None):
+    async with asyncio.timeout(30):
+        while not (value := condition()):
+            with contextlib.suppress(BlockingIOError):
+                meanwhile()
+            await asyncio.sleep(0.05)
+    return value
+
+
+@contextlib.asynccontextmanager
+async def running(*runners):
+    tasks = [asyncio.create_task(runner.run()) for runner in runners]
+    try:
+        yield runners[0]
+        assert not any(task.done() for task in tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def driver(url, status=GroundStatus, **config):
+    return Autopilot(MavlinkConfig(url, **config), status)
+
+
+def distance_m(autopilot):
+    flight = autopilot.feed.fresh(time.monotonic())
+    return flight and flight.distance_m
+
+
+def fault_code(autopilot):
+    return autopilot.feed.fault and autopilot.feed.fault.code
+
+
+def now_telemetry(**options):
+    return telemetry(time.monotonic() % 1e6, **options)
+
+
+async def converse(autopilot, write, read, up_m=400):
+    """Telemetry goes in until it shows in the feed and our heartbeat has come back."""
+    heard = []
+
+    def exchange():
+        write(now_telemetry(north_m=0, up_m=up_m))
+        heard.extend(decode(read(4096)))
+
+    await until(lambda: distance_m(autopilot) == approx(up_m) and of_type(heard, "HEARTBEAT"), exchange)
+    assert_harmless(heard, system=1)
+    assert autopilot.findings()[0].level == "ok"
+
+
+async def udp_server_is_called():
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.setblocking(False)
+        async with running(driver(f"udpout:127.0.0.1:{server.getsockname()[1]}")) as autopilot:
+            knock, client = await asyncio.get_running_loop().sock_recvfrom(server, 100)
+            assert knock == b""
+            await converse(autopilot, lambda data: server.sendto(data, client), server.recv)
+
+
+async def tcp_clients_come_and_go():
+    port = free_port(socket.SOCK_STREAM)
+    async with running(driver(f"tcpin:127.0.0.1:{port}")) as autopilot:
+        await until(lambda: fault_code(autopilot) == "autopilot.silent")
+        for up_m in (100, 200):
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                client.setblocking(False)
+                await converse(autopilot, client.send, client.recv, up_m)
+
+
+async def router_restarts():
+    port = free_port(socket.SOCK_STREAM)
+    async with running(driver(f"tcp:127.0.0.1:{port}")) as autopilot:
+        for up_m in (100, 200):
+            await until(lambda: fault_code(autopilot) == "autopilot.port" and distance_m(autopilot) is None)
+            with socket.create_server(("127.0.0.1", port)) as router:
+                router.setblocking(False)
+                with (await asyncio.get_running_loop().sock_accept(router))[0] as client:
+                    await converse(autopilot, client.send, client.recv, up_m)
+
+
+async def router_loses_power():
+    with socket.create_server(("127.0.0.1", 0)) as router:
+        router.setblocking(False)
+        async with running(driver(f"tcp:127.0.0.1:{router.getsockname()[1]}")) as autopilot:
+            accept = asyncio.get_running_loop().sock_accept
+            with (await accept(router))[0], (await accept(router))[0] as second:  # the first stays open and silent
+                await converse(autopilot, second.send, second.recv)
+
+
+async def cable_is_pulled(device):
+    async with running(driver(f"{device},115200")) as autopilot:
+        for up_m in (100, 200):
+            await until(lambda: fault_code(autopilot) == "autopilot.port")
+            ours, theirs = os.openpty()
+            tty.setraw(theirs)
+            os.set_blocking(ours, False)
+            device.symlink_to(os.ttyname(theirs))
+            await converse(autopilot, lambda data, fd=ours: os.write(fd, data), lambda n, fd=ours: os.read(fd, n), up_m)
+            device.unlink()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_every_kind_of_port_works_and_recovers_quietly(tmp_path, capfd, caplog):
+    async def side_by_side():  # each mostly waits
+        async with asyncio.timeout(60):
+            await asyncio.gather(
+                udp_server_is_called(),
+                tcp_clients_come_and_go(),
+                router_restarts(),
+                router_loses_power(),
+                cable_is_pulled(tmp_path / "serial0"),
+            )
+
+    asyncio.run(side_by_side())
+    assert capfd.readouterr() == ("", "")
+    assert caplog.records == []
+
+
+def test_a_scripted_flight_drives_the_driver():
+    async def fly():
+        port = free_port()
+        vehicle = EmulatedAutopilot(scripted_flight(lambda t: (0, 10 * t, 80), system_id=5), port)
+        async with running(driver(f"udpin:127.0.0.1:{port}", lambda: GroundStatus("wifi")), vehicle) as autopilot:
+            await until(lambda: of_type(vehicle.received, "NAMED_VALUE_FLOAT"))
+            assert_harmless(vehicle.received, system=5)
+            found = await until(lambda: autopilot.position_at(time.monotonic()))
+            assert (found.height_m, found.heading_deg, found.alt_msl_m) == (80, 90, HOME.alt_msl_m + 80)
+            assert found.gps_time_s - SCRIPT_EPOCH_S == approx(vehicle.time_s, abs=3)
+            assert distance_m(autopilot) == approx(vehicle.distance_m, abs=20)
+            autopilot.base = HOME
+            await until(lambda: autopilot.feed.fresh(time.monotonic()).origin == "base")
+
+    asyncio.run(fly())
+
+
+def test_a_log_replays_from_the_middle_and_a_broken_status_costs_no_position(caplog):
+    async def fly():
+        port = free_port()
+        vehicle = EmulatedAutopilot(read_tlog(SAMPLE_FLIGHT), port, speedup=2, start_s=140)
+        async with running(driver(f"udp:127.0.0.1:{port}", lambda: 1 / 0), vehicle) as autopilot:
+            await until(lambda: of_type(vehicle.received, "HEARTBEAT") and distance_m(autopilot))
+            assert distance_m(autopilot) == approx(vehicle.distance_m, rel=0.2)
+            assert vehicle.distance_m > 500
+
+    asyncio.run(fly())
+    assert len(caplog.records) == 1
+
+
+def test_a_flood_is_read_a_little_at_a_time():
+    async def flood():
+        with socket.create_server(("127.0.0.1", 0)) as router:
+            router.setblocking(False)
+            async with running(driver(f"tcp:127.0.0.1:{router.getsockname()[1]}", system_id=1)) as autopilot:
+                with (await asyncio.get_running_loop().sock_accept(router))[0] as client:
+                    client.send(b"".join(telemetry(n, 0, n) for n in range(1, 201)))
+                    seen = set()
+                    async with asyncio.timeout(30):
+                        while 200 not in seen:
+                            seen.add(distance_m(autopilot))
+                            await asyncio.sleep(0)
+                    assert len(seen) > 10  # the loop had a turn between the pieces
+
+    asyncio.run(flood())
+
+
+def test_doctor_names_the_cause_or_passes(tmp_path):
+    async def check():
+        port = free_port()
+        config = MavlinkConfig(f"udpin:127.0.0.1:{port}", system_id=1)
+        (unplugged,) = await check_autopilot(MavlinkConfig(str(tmp_path / "ttyACM0")))
+        assert (unplugged.level, "cable" in unplugged.fix) == ("fail", True)
+        with socket.socket(type=socket.SOCK_DGRAM) as other:
+            other.bind(("127.0.0.1", port))
+            assert "another program" in (await check_autopilot(config))[0].fix
+        async with running(EmulatedAutopilot(scripted_flight(lambda t: (0, 0, 0)), port, speedup=5)):
+            assert [finding.level for finding in await check_autopilot(config, timeout_s=30)] == ["ok"]
+
+    asyncio.run(check())
+
+
+def test_importing_the_driver_loads_no_dialect():
+    code = "import sys, uav_runtime.sensors.autopilot.link; sys.exit('pymavlink' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

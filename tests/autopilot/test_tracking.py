@@ -1,0 +1,136 @@
+"""What is known of the vehicle, and when it is not."""
+
+import math
+import random
+
+import pytest
+from pymavlink.dialects.v20 import common as mav
+from pytest import approx
+
+from tests.autopilot.bench import LAT, LON, Desk, battery, frame, gps, heartbeat, home, position, silence, telemetry
+from uav_runtime.result import Position
+from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.sensors.autopilot.readings import Flight
+from uav_runtime.sensors.autopilot.track import METRES_PER_DEG, Track, ground_distance_m
+
+
+def cruise(t, **options):
+    return telemetry(t, north_m=10 * t, up_m=50, north_mps=10, **options)
+
+
+def north_m(desk, at_s):
+    found = desk.session.position_at(at_s)
+    return found and (found.lat_deg - LAT) * METRES_PER_DEG
+
+
+def test_distance_is_three_dimensional_from_base_or_home():
+    desk = Desk()
+    desk.run(2, lambda t: telemetry(t, north_mps=12))
+    assert desk.flight() == Flight(approx(500, abs=0.1), 400, 12, 80, 16, "home")
+    below = LAT + 300 / METRES_PER_DEG
+    assert desk.flight(Base(below, LON)).distance_m == approx(400)
+    assert desk.flight(Base(below, LON, 800)).distance_m == approx(100)
+
+
+def test_without_home_the_takeoff_place_serves_but_never_a_place_in_the_air():
+    desk = Desk()
+    desk.run(3, lambda t: telemetry(t, with_home=False))
+    assert (desk.flight().distance_m, desk.fault()) == (None, "autopilot.home")
+    desk.run(1, lambda t: telemetry(t, -50, 0, armed=False, with_home=False))
+    desk.run(1, lambda t: telemetry(t, 0, 0, armed=False, with_home=False))  # carried to the pad
+    desk.run(1, lambda t: telemetry(t, with_home=False))
+    assert (desk.flight().distance_m, desk.flight().origin) == (approx(500, abs=0.1), "takeoff")
+    desk.run(0.25, lambda t: frame(home(300)))
+    assert (desk.flight().distance_m, desk.flight().origin) == (approx(400), "home")
+
+
+def test_dead_reckoning_is_not_a_position():
+    desk = Desk()
+    desk.run(10, cruise)
+    desk.run(1, lambda t: cruise(t, fix=1))
+    assert desk.flight() == Flight(height_m=50, battery_pct=80, battery_v=16)
+    assert (north_m(desk, 11), desk.fault()) == (None, "autopilot.gps")
+    desk.run(2, cruise)
+    assert [north_m(desk, at_s) for at_s in (9, 10.6, 12)] == [approx(90, abs=0.1), None, approx(120, abs=0.1)]
+
+
+def test_a_second_receiver_keeps_the_fix():
+    second = frame(mav.MAVLink_gps2_raw_message(0, 3, *[0] * 10))
+    desk = Desk()
+    desk.run(3, lambda t: second + telemetry(t, fix=1))
+    assert desk.flight().distance_m == approx(500, abs=0.1)
+
+
+def test_latitude_and_longitude_zero_is_no_place():
+    desk = Desk()
+    nowhere = frame(mav.MAVLink_global_position_int_message(*[0] * 9))
+    desk.run(3, lambda t: frame(heartbeat()) + frame(gps(3)) + frame(home()) + nowhere)
+    assert (desk.flight().distance_m, desk.session.position_at(3)) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"), [((65535, -1), (None, None)), ((0, 100), (None, None)), ((12600, -1), (12.6, None))]
+)
+def test_unknown_battery_values(sent, read):
+    desk = Desk()
+    desk.run(2, lambda t: frame(heartbeat()) + frame(battery(*sent)))
+    assert (desk.flight().battery_v, desk.flight().battery_pct) == read
+
+
+def test_a_lost_link_goes_stale_but_keeps_the_past():
+    desk = Desk()
+    desk.run(10, cruise)
+    desk.run(11, silence)
+    assert (desk.flight(), desk.fault()) == (Flight(), "autopilot.silent")
+    desk.run(2, cruise)
+    found = [north_m(desk, at_s) for at_s in (-1, 5, 15, 22, 99, math.nan)]
+    assert found == [None, approx(50, abs=0.1), None, approx(220, abs=0.1), None, None]
+
+
+def test_a_wrong_baud_rate_is_named():
+    desk, noise = Desk(), random.Random(1)
+    desk.run(5, lambda t: noise.randbytes(500))
+    assert desk.fault() == "autopilot.garbled"
+
+
+def test_pictures_are_placed_by_the_autopilots_clock_whatever_the_jitter():
+    desk, jitter = Desk(), random.Random(1)
+    for step in range(200):
+        desk.step(cruise(step / 4), step / 4 + jitter.uniform(0, 0.125))
+    assert max(abs(north_m(desk, at_s / 10) - at_s) for at_s in range(100, 501)) < 0.5  # the last few are "now"
+    found = desk.session.position_at(30.1)
+    assert (found.alt_msl_m, found.height_m, found.heading_deg) == (550, 50, 90)
+    assert found.gps_time_s == approx(1_800_000_030.1, abs=0.05)
+
+
+def test_a_late_duplicate_does_not_move_the_vehicle_back():
+    desk = Desk()
+    desk.run(10, cruise)
+    desk.step(frame(position(9, 90)), 10.1)
+    assert (north_m(desk, 10.1), desk.flight().origin) == (approx(101, abs=0.1), "home")
+
+
+def test_a_reboot_forgets_home_and_the_clock():
+    desk = Desk()
+    desk.run(100)
+    desk.run(3, lambda t: frame(heartbeat()) + frame(gps(3)) + frame(position(t - 100, 700, heading=65535)))
+    found = desk.session.position_at(103)
+    assert (found.gps_time_s, found.heading_deg, desk.fault()) == (None, None, "autopilot.home")
+    assert north_m(desk, 50) == approx(300, abs=0.1)
+
+
+def test_angles_are_interpolated_the_short_way():
+    track = Track()
+    track.add(0, Position(0, 179.9999, 0, 0, 350), (0, 0, 0))
+    track.add(1, Position(0, -179.9997, 0, 0, 30), (0, 0, 0))
+    assert track.position_at(0.5) == Position(0, approx(-179.9999), 0, 0, approx(10))
+    assert ground_distance_m(0, 179.9999, 0, -179.9999) == approx(22.26, abs=0.01)
+
+
+@pytest.mark.parametrize("rate_hz", [9, 50])
+def test_the_track_is_bounded_and_holds_ten_minutes(rate_hz):
+    track = Track()
+    for step in range(2000 * rate_hz):
+        track.add(step / rate_hz, Position(0, 0, step / rate_hz, 0), (0, 0, -1))
+    assert track.position_at(1400).alt_msl_m == approx(1400)
+    assert track.position_at(10) is None
