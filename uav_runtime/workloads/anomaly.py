@@ -1,7 +1,7 @@
 """The built-in colour-anomaly detector: Reed-Xiaoli (RX).
 
 RX models the background's colours as one Gaussian and scores each pixel by its squared Mahalanobis distance from it.
-Touching pixels that are far enough away become one box.
+Neighbouring pixels that are far enough from it become one box.
 """
 
 import io
@@ -11,13 +11,14 @@ from PIL import Image
 
 from uav_runtime.workloads.base import Stop, Workload, default, identify
 from uav_runtime.workloads.config import WorkloadConfig
-from uav_runtime.workloads.detections import Array, report
+from uav_runtime.workloads.detections import Array, enclose, groups, report
 from uav_runtime.workloads.pictures import decode
 
 HALF_SCORE_D2 = 64.0  # the squared distance that scores 0.5: eight standard deviations
 NOISE_VARIANCE = 4.0  # grey levels²: keeps a flat or grey picture's covariance invertible and JPEG noise ordinary
 SAMPLES = 65_536  # pixels that the background is estimated from
 STRIP_PIXELS = 32_768  # scored at a time: they stay in the CPU's cache, and a cancellation is seen at once
+GAP = 3  # pixels: a jacket and trousers, or a car's two ends, are one object
 MIN_PIXELS = 2  # a lone pixel is noise
 
 
@@ -75,27 +76,20 @@ def _outliers(rgb: Array, least_d2: float, stop: Stop) -> tuple[Array, Array, Ar
 
 
 def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) -> tuple[Array, Array]:
-    """Join runs that touch, diagonals included. Returns each group's box and peak."""
+    """Join runs at most GAP pixels apart. Returns each group's box and peak."""
     if not len(rows):
         return np.empty((0, 4)), peaks
-    pitch = int(ends.max()) + 1
+    pitch = int(ends.max()) + GAP + 1
     start_keys, end_keys = rows * pitch + starts, rows * pitch + ends
-    first_above = np.searchsorted(end_keys, start_keys - pitch)
-    counts = np.searchsorted(start_keys, end_keys - pitch, side="right") - first_above
-    below = np.repeat(np.arange(len(rows)), counts)
-    above = np.arange(len(below)) + np.repeat(first_above - (np.cumsum(counts) - counts), counts)
-
-    root = np.arange(len(rows))
-    while (apart := root[above] != root[below]).any():
+    links = []
+    for up in range(GAP + 2):  # in each row, the runs near a given one are consecutive
         stop.check()
-        a, b = root[above[apart]], root[below[apart]]
-        np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
-        while (root[root] != root).any():
-            root = root[root]
-
-    order = np.argsort(root, kind="stable")
-    firsts = np.flatnonzero(np.diff(root[order], prepend=-1))
-    corners = [(np.minimum, starts), (np.minimum, rows), (np.maximum, ends), (np.maximum, rows + 1)]
-    boxes = np.stack([pick.reduceat(values[order], firsts) for pick, values in corners], axis=1)
+        first = np.searchsorted(end_keys, start_keys - up * pitch - GAP)
+        counts = np.searchsorted(start_keys, end_keys - up * pitch + GAP, side="right") - first
+        run = np.repeat(np.arange(len(rows)), counts)
+        links.append((run, np.arange(len(run)) + np.repeat(first - (np.cumsum(counts) - counts), counts)))
+    below, above = np.hstack(links)
+    order, firsts = groups(len(rows), above, below, stop)
+    boxes = enclose(np.stack([starts, rows, ends, rows + 1], axis=1)[order], firsts)
     large = np.add.reduceat((ends - starts)[order], firsts) >= MIN_PIXELS
     return boxes[large], np.maximum.reduceat(peaks[order], firsts)[large]

@@ -16,6 +16,7 @@ MAX_OUTPUT_BYTES = 4_000_000
 
 Layout = Literal["classifier", "yolo", "yolov5", "yolo-end2end", "detr"]
 Resize = Literal["letterbox", "stretch", "crop", "fit"]
+Activation = Literal["softmax", "sigmoid", "none"]
 Interpolation = Literal["bilinear", "bicubic"]
 
 _Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
@@ -37,9 +38,10 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     deadline_s: _Seconds | None = None
 
     layout: Layout | None = None
+    activation: Activation | None = None  # what turns the outputs into scores
     labels: list[str] | _Text | None = None  # the names, or a file of them
     threshold: Annotated[float, Meta(ge=0, lt=1)] | None = None
-    max_results: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    max_results: Annotated[int, Meta(ge=1, le=5000)] | None = None
     iou: _Fraction | None = None
 
     size: _Side | _Sides | None = None  # width, height; for a model that does not fix them
@@ -57,13 +59,15 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     server: _Text | None = None  # http://HOST:PORT/v2/models/NAME
     server_timeout_s: _Seconds | None = None
 
-    def given(self) -> set[str]:
-        """The keys that the table sets."""
-        return {key for key in self.__struct_fields__ if getattr(self, key) is not None}
+    def stray(self, keys: set[str], kind: str) -> str | None:
+        """A complaint if the table sets any of `keys`, which mean nothing to this kind of workload."""
+        given = [key for key in self.__struct_fields__ if key in keys and getattr(self, key) is not None]
+        return f"`{given[0]}` does not apply to {kind}" if given else None
 
 
-_ANOMALY_KEYS = {"deadline_s", "threshold", "max_results"}
-_CALL_KEYS = {"deadline_s", "call", "path"}
+_KEYS = set(WorkloadConfig.__struct_fields__)
+_NOT_FOR_ANOMALY = _KEYS - {"deadline_s", "threshold", "max_results"}
+_NOT_FOR_CALL = _KEYS - {"deadline_s", "call", "path"}
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
@@ -87,30 +91,26 @@ def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[s
 
 
 def _problem(name: str, table: WorkloadConfig) -> str | None:
-    given = table.given()
-
-    def only(allowed: set[str], kind: str) -> str | None:
-        extra = sorted(given - allowed)
-        return f"`{extra[0]}` does not apply to {kind}" if extra else None
-
     if not _NAME.fullmatch(name):
         return "a workload's name is up to 64 letters, digits, dots, dashes and underscores"
     if name == "anomaly":
-        return only(_ANOMALY_KEYS, "the built-in detector; give a workload of your own another name")
+        if table.threshold is not None and table.threshold < 0.2:
+            return "a `threshold` under 0.2 would mark ordinary ground"
+        return table.stray(_NOT_FOR_ANOMALY, "the built-in detector; give a workload of your own another name")
     if (table.model is None) == (table.call is None):
         return 'give exactly one of model = "FILE.onnx" and call = "module:function"'
     if table.call is not None:
         module, _, function = table.call.partition(":")
         if not all(part.isidentifier() for part in f"{module}.{function}".split(".")):
             return f'call = "{table.call}" must have the form "module:function"'
-        return only(_CALL_KEYS, "a `call` workload")
-    if table.tiles is False and (problem := only(given - {"tile_px", "overlap"}, "a model with tiles = false")):
+        return table.stray(_NOT_FOR_CALL, "a `call` workload")
+    if table.tiles is False and (problem := table.stray({"tile_px", "overlap"}, "a model with tiles = false")):
         return problem
-    if table.server is None:
-        return only(given - {"server_timeout_s"}, "a model without `server`") or only(given - {"path"}, "a model")
-    if not _is_model_url(table.server):
+    if table.server is not None and not _is_model_url(table.server):
         return '`server` must have the form "http://HOST:PORT/v2/models/NAME"'
-    return only(given - {"path"}, "a model")
+    if table.server is None and table.server_timeout_s is not None:
+        return "`server_timeout_s` needs `server`"
+    return table.stray({"path"}, "a model")
 
 
 def _is_model_url(text: str) -> bool:

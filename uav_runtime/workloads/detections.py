@@ -1,4 +1,4 @@
-"""The output that every detector gives."""
+"""Box arithmetic, and the output that every detector gives. A box is x0, y0, x1, y1."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,14 +6,49 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.pictures import Picture
 
 Array = NDArray[Any]
+Tensors = dict[str, Array]
+
+
+def area(boxes: Array) -> Array:
+    sides = np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
+
+
+def intersect(a: Array, b: Array) -> Array:
+    return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1)
+
+
+def iou(a: Array, b: Array) -> Array:
+    common = area(intersect(a, b))
+    return np.asarray(common / np.maximum(area(a) + area(b) - common, 1e-9))
+
+
+def groups(count: int, left: Array, right: Array, stop: Stop) -> tuple[Array, Array]:
+    """Connected components of `count` items, where left[i] is linked to right[i].
+
+    Returns the items in an order that keeps each group together, and where in that order each group starts.
+    """
+    root = np.arange(count)
+    while (apart := root[left] != root[right]).any():
+        stop.check()
+        a, b = root[left[apart]], root[right[apart]]
+        np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
+        while (root[root] != root).any():
+            root = root[root]
+    order = np.argsort(root, kind="stable")
+    return order, np.flatnonzero(np.diff(root[order], prepend=-1))
+
+
+def enclose(boxes: Array, firsts: Array) -> Array:
+    """The box around each group of boxes."""
+    return np.hstack([np.minimum.reduceat(boxes[:, :2], firsts), np.maximum.reduceat(boxes[:, 2:], firsts)])
 
 
 def report(picture: Picture, labels: Iterable[str], scores: Array, boxes: Array) -> dict[str, object]:
-    """`boxes` are rows of x0, y0, x1, y1 in the full picture's pixels."""
-    boxes = np.clip(boxes.astype(float), 0, [picture.width, picture.height] * 2)
-    rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.round(1).tolist(), strict=True)
+    rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.astype(float).round(1).tolist(), strict=True)
     detections = [{"label": label, "score": score, "box": box} for label, score, box in rows]
     return {"width": picture.width, "height": picture.height, "detections": detections}

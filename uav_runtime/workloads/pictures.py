@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from uav_runtime.errors import UserError
 from uav_runtime.workloads.base import Cancelled, Stop
@@ -49,7 +49,9 @@ def decode(payload: bytes, stop: Stop, reduction: Callable[[int], int] = lambda 
     """Decode and apply the EXIF orientation. `reduction` chooses, from the pixel count, to shrink by 1, 2, 4 or 8."""
     if not payload:
         raise UserError("the picture is empty")
-    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is lower than ours
+    # Pillow's limit is lower than ours. Both settings are global, and a user's callable shares this process.
+    theirs = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
     try:
         with warnings.catch_warnings(action="ignore"):  # damaged metadata would be logged for every frame
             return _decode(Image.open(_Source(payload, stop), formats=FORMATS), reduction)
@@ -59,6 +61,8 @@ def decode(payload: bytes, stop: Stop, reduction: Callable[[int], int] = lambda 
         raise UserError(f"the payload is not a picture ({', '.join(FORMATS)}), or its header is damaged") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise UserError(f"the picture is damaged or cut short: {error}") from None
+    finally:
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = theirs
 
 
 def _decode(image: Image.Image, reduction: Callable[[int], int]) -> Picture:

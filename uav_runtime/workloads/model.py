@@ -1,0 +1,174 @@
+"""A user's ONNX classifier or detector as a workload."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from uav_runtime.errors import UserError
+from uav_runtime.workloads import tiles
+from uav_runtime.workloads.base import Stop, Workload, default, identify
+from uav_runtime.workloads.config import Resize, WorkloadConfig
+from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
+from uav_runtime.workloads.inputs import Preparation, Rect, Signature, Size
+from uav_runtime.workloads.labels import load_labels
+from uav_runtime.workloads.layouts import Head
+from uav_runtime.workloads.pictures import Picture, decode
+from uav_runtime.workloads.remote import Server
+from uav_runtime.workloads.session import Session, read_model
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+UNIT = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
+DETR_SIZE = (1333, 800)  # the limits that DETR was trained with
+TILE_BELOW_SCALE = 0.5  # a picture that would shrink more than this is tiled
+MOST_CANDIDATES = 30_000  # per view, before suppression
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything but the model that decides the output, with the defaults filled in."""
+
+    head: Head
+    preparation: Preparation
+    labels: dict[int, str]
+    threshold: float
+    max_results: int
+    iou: float | None  # None for a head that needs no suppression
+    tile: Size | None
+    tile_always: bool
+    overlap: float
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    signature: Signature
+    infer: Callable[[Tensors, Stop], Tensors]
+
+    def run(self, payload: bytes, stop: Stop) -> object:
+        picture = decode(payload, stop)
+        if self.settings.head.layout == "classifier":
+            return self._classify(picture, stop)
+        seen = self._look(picture, (0, 0, *picture.image.size), stop)
+        if (tile := self.settings.tile) and len(views := self._tiles(picture, tile)) > 1:
+            tiled = np.concatenate([self._look(picture, view, stop) for view in views])
+            overlap_px = min(tile) * self.settings.overlap
+            seen = tiles.merge(seen, tiled, picture.image.size, overlap_px, self.settings.max_results, stop)
+        return report(picture, map(self._label, seen["class"].tolist()), seen["score"], seen["box"])
+
+    def _label(self, number: int) -> str:
+        return self.settings.labels.get(number, str(number))
+
+    def _classify(self, picture: Picture, stop: Stop) -> object:
+        settings = self.settings
+        feed, _ = settings.preparation.apply(picture.image, self.signature)
+        scores = settings.head.scores(self.infer(feed, stop)[settings.head.outputs[0]].ravel())
+        best = np.argsort(-scores, kind="stable")[: settings.max_results]
+        classes = [
+            {"label": self._label(number), "score": round(float(scores[number]), 4)}
+            for number in best[scores[best] >= settings.threshold].tolist()
+        ]
+        return {"width": picture.width, "height": picture.height, "classes": classes}
+
+    def _tiles(self, picture: Picture, tile: Size) -> list[Rect]:
+        settings = self.settings
+        if settings.tile_always or settings.preparation.scale(*picture.image.size) < TILE_BELOW_SCALE:
+            return tiles.plan(picture.image.size, tile, settings.overlap)
+        return []
+
+    def _look(self, picture: Picture, view: Rect, stop: Stop) -> Array:
+        """What the detector sees in one view, in the picture's pixels."""
+        settings = self.settings
+        image = picture.image if view == (0, 0, *picture.image.size) else picture.image.crop(view)
+        feed, placed = settings.preparation.apply(image, self.signature)
+        boxes, scores, classes = settings.head.detections(self.infer(feed, stop), placed.input_size, settings.threshold)
+        x0, y0, x1, y1 = placed.rect
+        seen = np.empty(len(boxes), tiles.SIGHTING)
+        seen["box"] = (boxes - (x0, y0) * 2) * ((image.width / (x1 - x0), image.height / (y1 - y0)) * 2) + view[:2] * 2
+        seen["score"], seen["class"], seen["view"] = scores, classes, view
+        seen = tiles.best_first(seen[np.isfinite(boxes).all(axis=1)])[:MOST_CANDIDATES]
+        if settings.iou is not None:
+            seen = tiles.suppress(seen, settings.iou, settings.max_results, stop)
+        seen["box"] = intersect(seen["box"], seen["view"])
+        return seen[area(seen["box"]) > 0][: settings.max_results]
+
+
+def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
+    assert config.model
+    path = Path(config.model)
+    files = read_model(path)
+    session = Session(path, files, threads=threads, gpu=gpu and not config.server)
+    signature = Signature.of(session.inputs)
+    size = _input_size(config, signature, session)
+    probe = signature.probe(size)
+    answer = session.infer(probe, Stop())  # which also warms the model up
+    head = Head.of(config, answer, size, session.metadata)
+    settings = _settings(config, head, signature, size, session.metadata)
+    infer = session.infer
+    if config.server:
+        expected = {name: answer[name] for name in head.outputs}
+        ranked = head.layout in ("detr", "yolo-end2end")
+        infer = Server(config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked).infer
+    return Workload(Model(settings, signature, infer).run, identify(list(files.values()), settings))
+
+
+def _input_size(config: WorkloadConfig, signature: Signature, session: Session) -> Size:
+    if config.size is not None:
+        width, height = [config.size] * 2 if isinstance(config.size, int) else config.size
+        if signature.size not in (None, (width, height)):
+            raise UserError(f"`size` is {(width, height)}, but the model takes only {signature.size}")
+        return width, height
+    if signature.size:
+        return signature.size
+    if "imgsz" in session.metadata:  # as Ultralytics writes it
+        height, width = ast.literal_eval(session.metadata["imgsz"])
+        return width, height
+    if config.layout == "detr" or "pred_boxes" in session.outputs:
+        return DETR_SIZE
+    raise UserError("the model takes pictures of any size, so set `size` to the one that it was trained on")
+
+
+def _settings(config: WorkloadConfig, head: Head, signature: Signature, size: Size, meta: dict[str, str]) -> Settings:
+    classifier, detr = head.layout == "classifier", head.layout == "detr"
+    yolo, suppresses = not (classifier or detr), head.layout in ("yolo", "yolov5")
+    ultralytics = yolo or meta.get("task") == "classify"
+    usual: Resize = "crop" if classifier else "letterbox" if yolo else "stretch" if signature.size else "fit"
+    resize = default(config.resize, usual)
+    if resize == "crop" and not classifier:
+        raise UserError('resize = "crop" would hide the edges of the picture from a detector')
+    if resize == "fit" and signature.size:
+        raise UserError(f'resize = "fit" needs a model that takes any size, but this one takes only {signature.size}')
+    for applies, keys, kind in [
+        (not classifier, {"tiles", "tile_px", "overlap"}, "a classifier"),
+        (suppresses, {"iou"}, f'layout "{head.layout}"'),
+        (not yolo, {"activation"}, f'layout "{head.layout}"'),
+        (resize == "crop", {"crop_fraction"}, f'resize = "{resize}"'),
+        (signature.dtype != "uint8", {"mean", "std"}, "a model that takes 8-bit pixels"),
+    ]:
+        if not applies and (problem := config.stray(keys, kind)):
+            raise UserError(problem)
+
+    mean, std = UNIT if ultralytics else IMAGENET
+    preparation = Preparation(
+        size=size,
+        resize=resize,
+        crop_fraction=default(config.crop_fraction, 1.0 if ultralytics else 0.875),
+        interpolation=default(config.interpolation, "bilinear"),
+        channels=default(config.channels, "rgb"),
+        mean=default(config.mean, mean),
+        std=default(config.std, std),
+    )
+    zoom = default(config.tile_px, max(size)) / max(size)
+    return Settings(
+        head=head,
+        preparation=preparation,
+        labels=load_labels(config.labels, meta, head.classes),
+        threshold=default(config.threshold, 0.0 if classifier else 0.5 if detr else 0.25),
+        max_results=default(config.max_results, 5 if classifier else 300),
+        iou=default(config.iou, 0.45 if head.layout == "yolov5" else 0.7) if suppresses else None,
+        tile=None if classifier or config.tiles is False else (round(size[0] * zoom), round(size[1] * zoom)),
+        tile_always=config.tile_px is not None,
+        overlap=default(config.overlap, 0.2),
+    )

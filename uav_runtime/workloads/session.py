@@ -1,0 +1,61 @@
+"""Reads an ONNX model and runs it in onnxruntime."""
+
+import re
+from pathlib import Path
+
+import onnxruntime as ort
+
+from uav_runtime.errors import UserError
+from uav_runtime.workloads.base import Stop, Unavailable
+from uav_runtime.workloads.detections import Tensors
+
+_GPU_PROVIDERS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml", "CoreML")]
+_FATAL_ONLY = 4  # errors reach us as exceptions, and a cancelled run would log one
+# A tensor kept outside the model has the protobuf entry {key: "location", value: file name}.
+_EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+
+
+def read_model(path: Path) -> dict[str, bytes]:
+    """The model, then any weight files beside it. They are read once, so what is hashed is what runs."""
+    try:
+        model = path.read_bytes()
+        names = {model[m.end() : m.end() + m[1][0]].decode(errors="replace") for m in _EXTERNAL_FILE.finditer(model)}
+        present = [name for name in sorted(names) if (path.parent / name).is_file()]
+        return {path.name: model} | {name: (path.parent / name).read_bytes() for name in present}
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+class Session:
+    def __init__(self, path: Path, files: dict[str, bytes], *, threads: int, gpu: bool) -> None:
+        providers = [name for name in _GPU_PROVIDERS if gpu and name in ort.get_available_providers()]
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        options.enable_mem_pattern = "DmlExecutionProvider" not in providers  # which DirectML does not support
+        options.log_severity_level = _FATAL_ONLY
+        if weights := {name: data for name, data in files.items() if name != path.name}:
+            if not hasattr(options, "add_external_initializers_from_files_in_memory"):
+                raise UserError(f"{path} keeps its weights in another file: export it as one, or update onnxruntime")
+            buffers = list(weights.values())
+            options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
+        try:
+            self._session = ort.InferenceSession(files[path.name], options, [*providers, "CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise UserError(f"{path} is damaged, incomplete or not an ONNX model: {error}") from None
+        self._session.disable_fallback()
+        self._session._model_bytes = None  # a second copy of the weights, kept only for that fallback
+        self.inputs = self._session.get_inputs()
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def infer(self, feed: Tensors, stop: Stop) -> Tensors:
+        options = ort.RunOptions()
+        options.log_severity_level = _FATAL_ONLY
+        with stop.through(lambda: setattr(options, "terminate", True)):
+            try:
+                return dict(zip(self.outputs, self._session.run(None, feed, options), strict=True))
+            except Exception as error:  # it ran at start-up, so suspect the machine: memory, or the GPU
+                raise Unavailable(f"the model failed to run: {error}") from None
