@@ -57,7 +57,7 @@ class Dispatch:
         forget = not plan & ON_RADIOS and (task.status is not None or task.uploaded_at is not None)
         for link in self.links:
             if removed & link.bit:
-                link.leave(task, now)
+                link.withdraw(task, now)
                 self.commands.append(Withdraw(link.route, task, forget))
             elif added & link.bit:
                 self._upload(task, link, now)

@@ -5,9 +5,13 @@ from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.task import Task
 
-MISS_AVERSION = 2.0  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
-UPLOAD_SHARPNESS = 3.0  # upload times scatter widely around their forecast (log-logistic)
+MISS_AVERSION = 1.6  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
+UPLOAD_SHARPNESS = 7.0  # upload times scatter widely around their forecast (log-logistic)
 LOCAL_SHARPNESS = 30.0  # local times hardly do
+FALLBACK_FACTOR = 1.3  # a local run after a failed upload costs this much more than one begun at once
+SPARE_SHARE = 0.05  # of the deadline: a local run with less to spare than this cannot be put off until the next review
+# A silent link is expected back after this long, plus a multiple of its silence so far: outages are heavy-tailed.
+OUTAGE_S, OUTAGE_GROWTH = 0.4, 10.0
 
 # Seconds to the result, joules, and the chance of missing the deadline.
 Outlook = tuple[float, float, float]
@@ -16,7 +20,9 @@ Outlook = tuple[float, float, float]
 def _risk(available_s: float, needed_s: float, sharpness: float) -> float:
     if available_s <= 0:
         return 1.0
-    return 1.0 / (1.0 + min(available_s / (needed_s + 1e-9), 1e3) ** sharpness)  # type: ignore[no-any-return]
+    if available_s > 100 * needed_s:
+        return 0.0
+    return 1.0 / (1.0 + (available_s / needed_s) ** sharpness)  # type: ignore[no-any-return]
 
 
 def on_board(task: Task, local: LocalQueue, now: float) -> Outlook:
@@ -30,7 +36,7 @@ def on_board(task: Task, local: LocalQueue, now: float) -> Outlook:
 
 def _before_sending_s(task: Task, link: Link, bps: float, now: float) -> tuple[float, float]:
     """The wait behind other tasks, and for the link to return: a long silence tends to last longer."""
-    outage_s = 0.0 if link.up else 0.5 + 2 * (now - max(link.heard_at, task.submitted_at))
+    outage_s = 0.0 if link.up else OUTAGE_S + OUTAGE_GROWTH * (now - max(link.heard_at, task.submitted_at))
     return link.bytes_ahead(task) / bps if link.queue else 0.0, outage_s
 
 
@@ -38,7 +44,7 @@ def _after_sending(task: Task, sending_s: float, rtt_s: float, joules: float, wa
     if task.uploaded_at is None:
         edge_s = wait_s + task.times.edge_run_s(task.deadline_s, now) + rtt_s
     else:
-        edge_s = max(task.edge_due_at - now, rtt_s)
+        edge_s = max(task.edge_due_at - now, 0.0)
         sending_s += 2 * max(now - task.edge_due_at, 0.0)  # an overdue result may never come
     risk = _risk(task.due_at - now - 0.8 * edge_s, sending_s + 0.2 * edge_s, UPLOAD_SHARPNESS)
     return sending_s + edge_s, joules, risk
@@ -48,8 +54,9 @@ def on_radio(task: Task, link: Link, edge_wait_s: float, now: float) -> Outlook:
     bps = link.rate.bps(now)
     queue_s, outage_s = _before_sending_s(task, link, bps, now)
     unsent = task.unsent(link.route)
-    air_s = unsent / bps + outage_s
-    joules = link.watts * (air_s + link.rtt_s) if unsent else 0.0
+    flying_s = link.flying_s(task, now)
+    air_s = outage_s + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
+    joules = link.watts * (air_s + link.rtt_s - flying_s) if unsent else 0.0
     return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, now)
 
 
@@ -58,9 +65,11 @@ def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, now: 
     one_bps, other_bps = one.rate.bps(now), other.rate.bps(now)
     one_s = sum(_before_sending_s(task, one, one_bps, now))
     other_s = sum(_before_sending_s(task, other, other_bps, now))
-    done_s = (task.unsent(one.route) + one_s * one_bps + other_s * other_bps) / (one_bps + other_bps)
-    done_s = max(done_s, one_s, other_s)
-    joules = one.watts * (done_s - one_s + one.rtt_s) + other.watts * (done_s - other_s + other.rtt_s)
+    one_flying_s, other_flying_s = one.flying_s(task, now), other.flying_s(task, now)
+    work = task.unsent(one.route) + (one_s - one_flying_s) * one_bps + (other_s - other_flying_s) * other_bps
+    done_s = max(work / (one_bps + other_bps), one_s, other_s)
+    joules = one.watts * (done_s - one_s + one.rtt_s - one_flying_s)
+    joules += other.watts * (done_s - other_s + other.rtt_s - other_flying_s)
     return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, now)
 
 
@@ -70,10 +79,21 @@ def raced(one: Outlook, other: Outlook) -> Outlook:
     return time_s, one[1] * time_s / (one[0] + 1e-9) + other[1] * time_s / (other[0] + 1e-9), one[2] * other[2]
 
 
-def price(task: Task, outlook: Outlook, weights: Weights, now: float) -> float:
+def stakes(task: Task, local: Outlook | None, weights: Weights, now: float) -> tuple[float, float]:
+    """What it costs if a plan runs late: on board, and on the radios alone.
+
+    While there is still time to start a local run later, a late upload costs that run, not a miss.
+    """
+    miss = MISS_AVERSION * (weights.time * task.deadline_s + weights.energy * task.run_s * task.times.local_w)
+    if local and task.due_at - now - local[0] > SPARE_SHARE * task.deadline_s:
+        return miss, min(FALLBACK_FACTOR * weights.of(local[0], local[1]), miss)
+    return miss, miss
+
+
+def price(task: Task, outlook: Outlook, weights: Weights, stake: float, now: float) -> float:
+    """`stake` is what running late would cost."""
     time_s, joules, risk = outlook
     slack_s = task.due_at - now
     if time_s > slack_s > 0:  # everything stops at the deadline
         time_s, joules = slack_s, joules * slack_s / time_s
-    miss = MISS_AVERSION * (weights.time * task.deadline_s + weights.energy * task.run_s * task.times.local_w)
-    return weights.time * time_s + weights.energy * joules + risk * miss + 1e-9
+    return weights.time * time_s + weights.energy * joules + risk * stake + 1e-9

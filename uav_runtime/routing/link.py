@@ -9,7 +9,10 @@ from uav_runtime.routing.task import Task
 
 PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
 REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
-PROBE_AIRTIME_S = 0.02
+PROBE_AIRTIME_S = 0.005
+PROBE_BYTES = (8_000, 48_000)  # fewer would be timed by jitter alone
+PROBE_SHARE = 0.01
+FRESH_S = 0.8  # a rate this young needs no probe
 # Seconds between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
 PROBE_EVERY_S = {False: (1.0, 2.0), True: (2.0, 15.0)}  # by whether the link is metered
 
@@ -34,7 +37,8 @@ class Link:
         self.probed_at = -inf
         self.probing: int | None = None  # the padding of the probe under way
         self.probe_j = 0.0  # spent on padded probes, which belong to no task
-        self._timed_from = 0.0
+        self.probe_budget_j = 0.0
+        self._busy_since = self._timed_from = 0.0
         self._billed_at = 0.0
 
     @property
@@ -66,9 +70,21 @@ class Link:
             self.bill(now)
             self.queue.remove(task)
 
+    def withdraw(self, task: Task, now: float) -> None:
+        """The radio stays on for the bytes that were already in flight."""
+        if len(self.queue) == 1:
+            task.radio_j += self.watts * self.flying_s(task, now)
+        self.leave(task, now)
+
+    def flying_s(self, task: Task, now: float) -> float:
+        """For how long the task's bytes have been leaving that cannot have been acknowledged yet."""
+        if self.queue and self.queue[0] is task and self.up:
+            return min(now - self._busy_since, self.rtt_s)
+        return 0.0
+
     def start_clock(self, now: float) -> None:
         """Bytes start to flow. Their first round trip is delay, not a low rate."""
-        self._timed_from = now + self.base_rtt_s
+        self._busy_since, self._timed_from = now, now + self.base_rtt_s
         if self.connected:
             self.owed_since = min(self.owed_since, now)
 
@@ -97,20 +113,26 @@ class Link:
     def probe_due_at(self, active: bool) -> float:
         if not self.connected or self.probing is not None or self.queue:
             return inf
+        if self.silent:  # so that its return is noticed
+            return -inf
         return self.probed_at + PROBE_EVERY_S[self.metered][not active]
+
+    def passed_over(self, joules: float) -> None:
+        """A task went another way for `joules`. Finding out whether this link would do better is worth a share."""
+        self.probe_budget_j = min(self.probe_budget_j, self.probe_j) + PROBE_SHARE * joules
 
     def probe_padding(self, now: float) -> int:
         """Bytes worth sending to refresh the rate. A metered link gets no speed tests."""
-        if self.metered or now - self.rate.sampled_at < 0.8:
+        if self.metered or self.silent or self.probe_j > self.probe_budget_j or now - self.rate.sampled_at < FRESH_S:
             return 0
-        return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, 4_000), 48_000))
+        return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, PROBE_BYTES[0]), PROBE_BYTES[1]))
 
     def start_probe(self, padding: int, now: float) -> None:
         self.probing = padding
         self.probed_at = now
         self.owed_since = min(self.owed_since, now)
 
-    def end_probe(self, now: float) -> None:
+    def end_probe(self, sending_s: float) -> None:
         if self.probing:
-            self.probe_j += self.watts * min(now - self.probed_at, PATIENCE_S + 2 * self.rtt_s)
+            self.probe_j += self.watts * (sending_s + self.rtt_s)
         self.probing = None

@@ -26,9 +26,9 @@ _SENSORS = (
     ("rsrp_dbm", -90.0, 20.0),
     ("sinr_db", 0.0, 15.0),
 )
-_TASK = ("size", "deadline", "local_run", "edge_run", "edge_wait", "time_share")
+_TASK = ("size", "deadline", "local_run", "edge_run", "edge_wait", "time_share", "pace")
 _PER_ROUTE = ("allowed", "time", "risk", "cost")
-_PER_LINK = ("rate", "usual_rate", "rate_age", "rtt", "loss", "backlog")
+_PER_LINK = ("rate", "peak_rate", "rate_age", "rtt", "loss", "backlog")
 
 FEATURES = (
     *(f"{name.rpartition('_')[0]}{suffix}" for name, _, _ in _SENSORS for suffix in ("", "_known")),
@@ -57,6 +57,7 @@ def observe(
     prices: Sequence[float],
     weights: Weights,
     edge_wait_s: float,
+    gap_s: float | None,
     now: float,
 ) -> list[float]:
     """`links`, `outlooks` and `prices` are by route; a route that cannot be used has no outlook."""
@@ -69,6 +70,7 @@ def observe(
         min(task.times.edge_run_s(deadline_s, now) / deadline_s, 2.0),
         min(edge_wait_s / deadline_s, 2.0),
         weights.time / weights.of(1.0, task.times.local_w + 1e-9),
+        0.0 if gap_s is None else min(deadline_s / (gap_s + 1e-9) / 4, 2.0),
     ]
     cheapest = min(prices)
     for outlook, price in zip(outlooks, prices, strict=True):
@@ -84,7 +86,7 @@ def observe(
         bps = rate.bps(now)
         features += (
             0.0 if link.silent else min(log1p(bps / MBPS) / 4, 1.5),
-            min(log1p(rate.usual_bps(now) / MBPS) / 4, 1.5),
+            min(log1p(rate.peak_bps / MBPS) / 4, 1.5),
             min((now - rate.sampled_at) / 10, 1.0),
             min(link.rtt_s * 4, 1.0),
             min((link.loss or 0.0) * 5, 1.0),

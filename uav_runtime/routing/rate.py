@@ -1,11 +1,12 @@
 """A radio's upload rate, from the bytes that the edge acknowledged."""
 
-from math import exp, inf
+from math import exp, expm1, inf
 
-RECENT_S = 0.4  # the span of "now"
-USUAL_S = 30.0  # the span of "usually"
-MEMORY_S = 5.0  # measured links keep their rate for 4 to 15 s
-PRIOR_WEIGHT_S = 0.3  # a guess from the signal counts as this much real transfer
+RECENT_S = 0.2  # the span of "now"
+USUAL_S = 3.5  # the span of "lately"
+MEMORY_S = 4.0  # for how long "now" says more than "lately"
+PEAK_S = 6.0  # measured links keep their rate for 4 to 15 s
+PRIOR_WEIGHT_S = 0.2  # a guess from the signal counts as this much real transfer
 FLOOR_BPS = 1e3
 
 
@@ -13,33 +14,36 @@ class RateEstimate:
     """In bytes a second.
 
     As the last sample ages, the estimate returns to the link's usual rate and then to the prior.
-    That is what makes a link that was bad worth trying again.
+    That is what makes a link that was bad worth trying again. It forgets within seconds, because an upload on a link
+    that is still bad is soon moved, and keeps what it has sent.
     """
-
-    __slots__ = ("_recent_bytes", "_recent_s", "_usual_s", "_usual_sum", "prior_bps", "recent_bps", "sampled_at")
 
     def __init__(self, prior_bps: float) -> None:
         self.prior_bps = prior_bps
         self.recent_bps = prior_bps
+        self.peak_bps = 0.0  # far above the estimate, it hints that other drones are sharing the air
         self.sampled_at = -inf
         self._recent_bytes = self._recent_s = self._usual_sum = self._usual_s = 0.0
 
-    def sample(self, size: int, took_s: float, now: float) -> None:
+    def sample(self, size: float, took_s: float, now: float) -> None:
+        if took_s > 0:  # the start of a long sample is already old, so one counts as many short ones would
+            share = RECENT_S * -expm1(-took_s / RECENT_S) / took_s
+            size, took_s = size * share, took_s * share
         gap_s = now - self.sampled_at
         kept = exp(-gap_s / RECENT_S)
         self._recent_bytes = self._recent_bytes * kept + size
         self._recent_s = self._recent_s * kept + took_s
-        self.recent_bps = self._recent_bytes / max(self._recent_s, 1e-4)
+        self.recent_bps = recent_bps = self._recent_bytes / max(self._recent_s, 1e-3)
+        self.peak_bps = max(self.peak_bps * exp(-gap_s / PEAK_S), recent_bps)
         kept = exp(-gap_s / USUAL_S)
         weight_s = gap_s if gap_s < 1.0 else 1.0
-        self._usual_sum = self._usual_sum * kept + self.recent_bps * weight_s
+        self._usual_sum = self._usual_sum * kept + recent_bps * weight_s
         self._usual_s = self._usual_s * kept + weight_s
         self.sampled_at = now
 
-    def usual_bps(self, now: float) -> float:
-        kept = exp((self.sampled_at - now) / USUAL_S)
-        return (self._usual_sum * kept + self.prior_bps * PRIOR_WEIGHT_S) / (self._usual_s * kept + PRIOR_WEIGHT_S)
-
     def bps(self, now: float) -> float:
-        usual = self.usual_bps(now)
-        return max(usual + (self.recent_bps - usual) * exp((self.sampled_at - now) / MEMORY_S), FLOOR_BPS)
+        age_s = now - self.sampled_at
+        kept = exp(-age_s / USUAL_S)
+        usual = (self._usual_sum * kept + self.prior_bps * PRIOR_WEIGHT_S) / (self._usual_s * kept + PRIOR_WEIGHT_S)
+        bps = usual + (self.recent_bps - usual) * exp(-age_s / MEMORY_S)
+        return bps if bps > FLOOR_BPS else FLOOR_BPS

@@ -10,7 +10,23 @@ from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
 from uav_runtime.routing.task import Task
 
-MARGIN = 0.8  # a new plan must be this much cheaper, or noise would toss tasks back and forth
+# A new plan must be cheaper by these shares, or noise would toss tasks back and forth.
+RADIO_MARGIN = 0.04  # changing radios loses little, since the edge keeps what it has
+DROP_MARGIN = 0.01
+START_LOCAL_MARGIN = 0.18
+STOP_LOCAL_MARGIN = 0.7  # a stopped run is lost, and a link that has just come back often goes again
+NEARLY_S = 0.06
+
+
+def nearly_done(task: Task, links: Sequence[Link], now: float) -> bool:
+    """On one healthy radio, and so close to its result that no other plan could catch up."""
+    for link in links:
+        if task.plan == link.bit and link.up:
+            if task.uploaded_at is not None:
+                return now <= task.edge_due_at
+            flying_s = link.flying_s(task, now)
+            return flying_s > 0 and task.unsent(link.route) < link.rate.bps(now) * (flying_s + NEARLY_S)
+    return False
 
 
 def best_plan(
@@ -26,26 +42,32 @@ def best_plan(
     }
     if len(outlooks) == 2 and task.pooled and task.uploaded_at is None:
         outlooks[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], edge_wait_s, now)
-    if mask & ON_BOARD:
-        on_board = forecast.on_board(task, local, now)
-        if on_board[2] < 0.9:
-            for plan, outlook in list(outlooks.items()):
-                outlooks[plan | ON_BOARD] = forecast.raced(on_board, outlook)
-        outlooks[ON_BOARD] = on_board
-    outlooks[0] = (task.due_at - now, 0.0, 1.0)
+    on_board = forecast.on_board(task, local, now) if mask & ON_BOARD else None
+    # A run under way is no fallback: stopping it throws its progress away.
+    miss, late = forecast.stakes(task, None if local.running is task else on_board, weights, now)
+    prices = {plan: forecast.price(task, outlook, weights, late, now) for plan, outlook in outlooks.items()}
+    if on_board:
+        if on_board[2] < 0.9 and (late == miss or task.plan & ON_BOARD):
+            for plan, outlook in outlooks.items():
+                prices[plan | ON_BOARD] = forecast.price(task, forecast.raced(on_board, outlook), weights, miss, now)
+        prices[ON_BOARD] = forecast.price(task, on_board, weights, miss, now)
+    prices[0] = forecast.price(task, (task.due_at - now, 0.0, 1.0), weights, miss, now)
 
-    best = task.plan if task.plan in outlooks else task.plan & ON_RADIOS if task.plan & ON_RADIOS in outlooks else 0
-    current = forecast.price(task, outlooks[best], weights, now)
+    held = task.plan if task.plan in prices else task.plan & ON_RADIOS if task.plan & ON_RADIOS in prices else 0
+    best, lowest = held, prices[held]
     # Near a certain miss every price is mostly the miss, so the margin is on the part that can be changed.
-    lowest = current - (1 - MARGIN) * min(current, weights.of(task.run_s, task.run_s * task.times.local_w))
-    if not best:
-        lowest = current
-    for plan, outlook in outlooks.items():
-        price = forecast.price(task, outlook, weights, now)
-        if price < lowest:
-            added = plan & ~task.plan
-            if added and best:
+    scale = min(lowest, weights.of(task.run_s, task.run_s * task.times.local_w))
+    for plan, price in prices.items():
+        if held and price < lowest:
+            price += scale * _margin(held, plan)
+            if added := plan & ~held:
                 price += task.premium[added.bit_length() - 1]
-            if price < lowest:
-                best, lowest = plan, price
+        if price < lowest:
+            best, lowest = plan, price
     return best
+
+
+def _margin(held: int, plan: int) -> float:
+    if (held ^ plan) & ON_BOARD:
+        return START_LOCAL_MARGIN if plan & ON_BOARD else STOP_LOCAL_MARGIN
+    return RADIO_MARGIN if plan & ~held else DROP_MARGIN

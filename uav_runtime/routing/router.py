@@ -13,18 +13,18 @@ from uav_runtime.result import Status
 from uav_runtime.routing import forecast
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.dispatch import Dispatch
-from uav_runtime.routing.link import REDIAL_AFTER_S, Link
+from uav_runtime.routing.link import PATIENCE_S, REDIAL_AFTER_S, Link
 from uav_runtime.routing.observation import observe, sensor_features
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.revise import best_plan
+from uav_runtime.routing.revise import best_plan, nearly_done
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, ROUTE_NAMES, WIFI
-from uav_runtime.routing.runtimes import RunTimes, size_class
+from uav_runtime.routing.runtimes import RunTimes, size_class, smoothed
 from uav_runtime.routing.senses import Senses
 from uav_runtime.routing.task import Probe, Redial, Task, Upload
 
 MAX_TASKS = 256
 ACTIVE_S = 30.0  # links are probed more often for this long after a task
-REVIEW_S = (0.04, 0.5)  # the least and most time between looks at the tasks under way
+REVIEW_S = (0.05, 0.5)  # the least and most time between looks at the tasks under way
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Router:
         radio_watts: Mapping[int, float],  # by route, for the links that the drone has
         local_w: float,
         weights: Weights,
-        mechanisms: Mechanisms = Mechanisms(),  # noqa: B008 (frozen)
+        mechanisms: Mechanisms = Mechanisms(),
         max_bytes: int = 192_000_000,
     ) -> None:
         self.policy = policy
@@ -62,7 +62,8 @@ class Router:
         self.tasks = self._dispatch.tasks
         self.local = self._dispatch.local
         self._last_id = 0
-        self._active_until = -inf
+        self._submitted_at = -inf
+        self._gap_s: float | None = None  # between tasks
         self._review_at = inf
         self.sense(Senses())
 
@@ -75,14 +76,16 @@ class Router:
         times = self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w))
         self._last_id += 1
         task = Task(self._last_id, workload, size, deadline_s, now, now + deadline_s, times, pinned, context)
+        if self._active(now):
+            self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
         links = self.links
         task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge_id == links[1].edge_id)
         self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
         if task.status is None:
             self._decide(task, now)
-        if now >= self._active_until:
+        if not self._active(now):
             self._wake(now)
-        self._active_until = now + ACTIVE_S
+        self._submitted_at = now
         return task
 
     def abandon(self, task: Task, why: str, now: float) -> None:
@@ -100,8 +103,14 @@ class Router:
             if allowed & link.bit:
                 outlooks[link.route] = forecast.on_radio(task, link, self.edge_wait_s, now)
         weights = self.weights
-        prices = [forecast.price(task, outlook, weights, now) if outlook else inf for outlook in outlooks]
-        task.observation = observe(task, self._sensed, self.by_route, outlooks, prices, weights, self.edge_wait_s, now)
+        miss, late = forecast.stakes(task, outlooks[LOCAL], weights, now)
+        prices = [
+            forecast.price(task, outlook, weights, late if route else miss, now) if outlook else inf
+            for route, outlook in enumerate(outlooks)
+        ]
+        task.observation = observe(
+            task, self._sensed, self.by_route, outlooks, prices, weights, self.edge_wait_s, self._gap_s, now
+        )
         task.mask = allowed if self.mechanisms.mask else ON_BOARD + sum(link.bit for link in self.links)
         if task.pinned is None:
             task.choice, task.reason = self.policy.choose(task.observation, task.mask)
@@ -119,11 +128,13 @@ class Router:
             task.measuring = True
             plan |= ON_BOARD
         outlook = outlooks[route]
+        if outlook and route != WIFI and (wifi := self.by_route[WIFI]):
+            wifi.passed_over(outlook[1])
         self._dispatch.move(task, plan, now)
         if outlook and outlook[0] > 0.9 * task.deadline_s and task.status is None:
             for stale in self._dispatch.make_way(task, route, outlook[0] - 0.9 * task.deadline_s, now):
                 self._rehome(stale, route, "a newer task needed its place in the queue", now)
-        period_s = min(task.deadline_s / 20, outlook[0] / 3 if outlook and route else inf)
+        period_s = min(task.deadline_s / 20, outlook[0] / 8 if outlook and route else inf)
         self._review_at = min(self._review_at, now + min(max(period_s, REVIEW_S[0]), REVIEW_S[1]))
         self._wake(min(self._review_at, task.due_at))
 
@@ -196,7 +207,9 @@ class Router:
         self.local.ready = True
         while self.local.queue and self.local.ready:
             task = self.local.queue[0]
-            if task.times.local_s is not None and task.run_s > task.due_at - now and len(self.local.queue) > 1:
+            hopeless = task.times.local_s is not None and 0.97 * task.run_s > task.due_at - now
+            # One that never had time enough is tried if no other waits, in case the board has got faster.
+            if hopeless and (len(self.local.queue) > 1 or task.run_s < task.deadline_s):
                 self._rehome(task, LOCAL, "it waited too long on board to finish by its deadline", now)
             else:
                 self._dispatch.run_next(now)
@@ -234,7 +247,7 @@ class Router:
     def link_down(self, route: int, now: float) -> None:
         link = self.link(route)
         link.bill(now)
-        link.end_probe(now)
+        link.end_probe(PATIENCE_S)
         link.connected, link.owed_since = False, inf
         self._review_soon(now)
 
@@ -253,9 +266,9 @@ class Router:
         link.timed(rtt_s)
         if link.probing:
             link.rate.sample(link.probing, max(padding_s, 5e-4), now)
-        link.end_probe(now)
+        link.end_probe(padding_s)
         self.heard(route, now, edge_wait_s)
-        self._wake(link.probe_due_at(now < self._active_until))
+        self._wake(link.probe_due_at(self._active(now)))
 
     def acked(self, route: int, task_id: int, held: int, now: float) -> None:
         """The edge now holds `held` bytes of the task from this link's end of the payload."""
@@ -276,6 +289,8 @@ class Router:
             if error is None:
                 task.times.ran_at_edge(run_s, now)
             self._dispatch.answer(task, "ok" if error is None else "failed", error, route, now)
+            if task.acked[other := WIFI + LTE - route] > task.acked[route]:
+                task.route = other  # the radio that carried the picture, not the one that brought the result
         self.heard(route, now, edge_wait_s)
 
     def edge_refused(
@@ -310,6 +325,9 @@ class Router:
             self._review(now)
         self._wake(min(self._review_at, self._dispatch.next_due_at()))
 
+    def _active(self, now: float) -> bool:
+        return now < self._submitted_at + ACTIVE_S
+
     def _wake(self, at: float) -> None:
         if at < self.wake_at:
             self.wake_at = at
@@ -329,13 +347,13 @@ class Router:
         if link.silent and now >= link.silent_at + REDIAL_AFTER_S:
             self.commands.append(Redial(link.route))
             return stalled
-        active = now < self._active_until
+        active = self._active(now)
         if now >= link.probe_due_at(active):
             self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
         if link.silent:
             self._wake(link.silent_at + REDIAL_AFTER_S)
         elif not link.queue:  # an upload is watched at its reviews
-            self._wake(link.probe_due_at(active) if link.probing is None else link.silent_at)
+            self._wake(min(link.probe_due_at(active), link.silent_at))
         return stalled
 
     def _probe(self, link: Link, padding: int, now: float) -> None:
@@ -356,7 +374,7 @@ class Router:
                     why = f"{ROUTE_NAMES[link.route]} {'went silent' if link.connected else 'is down'}"
                 elif now > task.edge_due_at and link.probing is None and not link.queue and now > link.heard_at + 0.05:
                     self._probe(link, 0, now)  # a late result: is anyone there?
-                period_s = min(period_s, (now - task.submitted_at) / 2)
-            if self.mechanisms.rescue and task.pinned is None:
+                period_s = min(period_s, (now - task.submitted_at) / 4)
+            if self.mechanisms.rescue and task.pinned is None and not nearly_done(task, self.links, now):
                 self._revise(task, why, now)
         self._review_at = now + max(period_s, REVIEW_S[0])

@@ -1,0 +1,61 @@
+"""A training run's saved state."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from uav_runtime.errors import UserError
+from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.storage import write_atomically
+from uav_training.network import ActorNetwork
+
+FILE_NAME = "checkpoint.pt"
+FORMAT = [1, OBSERVATION_VERSION, *FEATURES]
+
+
+class Checkpoint(msgspec.Struct):
+    command: str
+    seed: int
+    best: dict[str, Any]  # the actor that did best on the held-out flights
+    best_update: int = 0
+    best_ratio: float = 1.0  # its cost there, over the greedy rule's
+    updates: int = 0
+    greedy_cost: float | None = None
+    learner: dict[str, Any] = {}
+    optimiser: dict[str, Any] = {}
+
+    def save(self, folder: Path) -> None:
+        content = io.BytesIO()
+        torch.save({"format": FORMAT, **msgspec.structs.asdict(self)}, content)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / FILE_NAME, content.getvalue())
+
+    def best_actor(self) -> ActorNetwork:
+        network = ActorNetwork()
+        network.load_state_dict(self.best)
+        return network
+
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "command": self.command,
+            "seed": self.seed,
+            "update": self.best_update,
+            "held_out_cost_over_greedy": round(self.best_ratio, 4),
+            "torch": str(torch.__version__),
+        }
+
+
+def load_checkpoint(folder: Path) -> Checkpoint:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise UserError(f"there is no {path}: give the folder that `uav-train train --out` wrote")
+    try:
+        state = torch.load(path, weights_only=True)
+        if state.pop("format") == FORMAT:
+            return Checkpoint(**state)
+    except Exception as error:  # torch's errors share no base class
+        raise UserError(f"{path} is damaged, or was not written by `uav-train train`") from error
+    raise UserError(f"{path} was written by a release with another format or other features: train again")

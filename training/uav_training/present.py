@@ -1,0 +1,88 @@
+"""An evaluation as a table and as plots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_training.evaluate import Run
+
+LABELS = {"cost": "Cost", "latency_mean_s": "Mean latency, s", "energy_j": "Energy, J", "miss_pct": "Missed, %"}
+
+
+def title(report: dict[str, Any]) -> str:
+    links = "; ".join(f"{name}: {source}" for name, source in report["links"].items()) or "no links"
+    return f"{report['scenario']}, simulated: {report['runs']} × {report['duration_s']:g} s ({links})"
+
+
+def table(report: dict[str, Any]) -> Table:
+    rows = Table(
+        title=Text(title(report)),
+        caption="Per task, with 95 % intervals from five runs up; the ratio's is paired.\n"
+        "A miss counts as twice the deadline. Energy is modelled.",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    rows.add_column("Policy", no_wrap=True)
+    for label in (*LABELS.values(), "p95, s", f"Cost ÷ {report['reference']}"):
+        rows.add_column(label, justify="right", overflow="fold")
+    for name, figures in report["policies"].items():
+        cells = [_cell(figures[metric], figures["ci95"][metric], "#.3g") for metric in LABELS]
+        ratio = _cell(figures["ratio"]["cost"], figures["ratio_ci95"]["cost"], "#.4g")
+        rows.add_row(name, *cells, _cell(figures["latency_p95_s"], None, "#.3g"), ratio)
+    return rows
+
+
+def _cell(value: float | None, interval: list[float] | None, style: str) -> Text:
+    def number(value: float) -> str:
+        return format(round(value, 3), style if value >= 0.1 else "g").rstrip(".")
+
+    cell = Text("-" if value is None else number(value))
+    if interval and interval[0] < interval[1]:
+        cell.append(f"\n{number(interval[0])}–{number(interval[1])}", "dim")
+    return cell
+
+
+def write_plots(report: dict[str, Any], runs: Sequence[Run], folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    policies = report["policies"]
+    names = list(policies)
+    colours = [f"C{index}" for index in range(len(names))]
+
+    yardstick = Figure((12, 1.6 + 0.35 * len(names)), layout="constrained")
+    for axes, (metric, label) in zip(yardstick.subplots(1, len(LABELS), sharey=True), LABELS.items(), strict=True):
+        axes.barh(names, [policies[name][metric] for name in names], color=colours)
+        for row, name in enumerate(names):
+            axes.plot(bounds := policies[name]["ci95"][metric] or [], [row] * len(bounds), "k|-")
+        axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
+
+    latency = Figure((8, 4.5), layout="constrained")
+    axes = latency.subplots()
+    shares = np.linspace(0, 100, 501)
+    for name in names:
+        latencies_s = np.concatenate([run[name].latency_s for run in runs])
+        axes.plot(np.percentile(latencies_s, shares, method="lower"), shares, label=name, drawstyle="steps-post")
+    axes.set(xlabel="Seconds, up to the deadline", ylabel="Tasks answered, %", xlim=(0, report["deadline_s"]))
+    latency.legend(loc="outside right center")
+
+    routes = Figure((8, 1.6 + 0.35 * len(names)), layout="constrained")
+    axes = routes.subplots()
+    left = np.zeros(len(names))
+    for route in ROUTE_NAMES:
+        widths = [policies[name]["routes_pct"][route] for name in names]
+        axes.barh(names, widths, left=left, label=route)
+        left += widths
+    axes.barh(names, 100 - left, left=left, label="missed", color="0.3")
+    axes.set(xlabel="Tasks by the route that answered, %", xlim=(0, 100), ylim=(len(names) - 0.5, -0.5))
+    routes.legend(loc="outside right center")
+
+    for name, figure in {"yardstick": yardstick, "latency": latency, "routes": routes}.items():
+        figure.suptitle(title(report).replace("$", r"\$"), fontsize="medium", wrap=True)
+        figure.savefig(folder / f"{name}.png", dpi=120)

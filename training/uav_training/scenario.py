@@ -1,0 +1,73 @@
+"""A fleet and its work: the three built-in scenarios, and a team's own as a TOML file."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from uav_runtime.errors import UserError
+from uav_runtime.routing.cost import Weights
+
+Seconds = Annotated[float, Meta(ge=0.001, le=3600)]
+Watts = Annotated[float, Meta(ge=0, le=1000)]
+
+
+class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    payload_mb: Annotated[float, Meta(ge=0.001, le=64)]
+    gap_s: tuple[Seconds, Seconds]  # between one drone's tasks: uniform from the first to the second
+    deadline_s: Seconds
+    local_s: Seconds
+    edge_s: Seconds
+
+    def __post_init__(self) -> None:
+        if self.gap_s[0] > self.gap_s[1]:
+            raise ValueError("gap_s must be [shortest, longest]")
+
+
+class Board(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    local_w: Watts = 4.6
+    wifi_w: Watts = 1.0
+    lte_w: Watts = 2.5
+
+
+class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    drones: Annotated[int, Meta(ge=1, le=500)]
+    workload: Workload
+    board: Board = Board()
+    cost: Weights = Weights()
+    edge_workers: Annotated[int, Meta(ge=1)] = 1
+    links: frozenset[Literal["wifi", "lte"]] = frozenset(("wifi", "lte"))
+    version: Literal[1] = 1
+
+    @property
+    def local_j(self) -> float:
+        return self.workload.local_s * self.board.local_w
+
+    @property
+    def tasks_per_s(self) -> float:
+        return self.drones * 2 / sum(self.workload.gap_s)
+
+
+_PAPER_CYCLES = 25e9
+SCENARIOS = {
+    "search": Scenario(4, Workload(0.3, (0.25, 0.75), deadline_s=1.0, local_s=0.45, edge_s=0.025)),
+    "survey": Scenario(4, Workload(3.5, (2.0, 6.0), deadline_s=10.0, local_s=6.0, edge_s=0.3)),
+    "paper": Scenario(
+        15,
+        Workload(7.0, (10.0, 30.0), deadline_s=60.0, local_s=_PAPER_CYCLES / 2.3e9, edge_s=_PAPER_CYCLES / 3.4e9),
+        Board(local_w=1.32 / (_PAPER_CYCLES / 2.3e9)),
+        edge_workers=1000,  # no queue
+    ),
+}
+
+
+def load_scenario(name_or_file: str) -> Scenario:
+    if name_or_file.lower() in SCENARIOS:
+        return SCENARIOS[name_or_file.lower()]
+    try:
+        return msgspec.toml.decode(Path(name_or_file).read_text(encoding="utf-8-sig"), type=Scenario)
+    except FileNotFoundError:
+        raise UserError(f"no scenario {name_or_file!r}: give {', '.join(SCENARIOS)} or a TOML file") from None
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise UserError(f"{name_or_file} is not a usable scenario: {error}") from error

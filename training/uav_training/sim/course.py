@@ -1,0 +1,41 @@
+"""A link's true state as time passes. Only the simulated world reads it, never a router."""
+
+from bisect import bisect_right
+from math import inf
+
+import numpy as np
+
+from uav_runtime.routing.routes import LTE, WIFI
+from uav_runtime.routing.senses import MBPS
+from uav_training.traces import Trace
+
+DEFAULT_RTT_MS = {WIFI: 10.0, LTE: 60.0}
+DEAD_MBPS = 0.01  # below this not even a handshake or a probe gets through
+
+
+class Course:
+    def __init__(self, route: int, trace: Trace) -> None:
+        rtt_ms = trace.columns.get("rtt_ms", np.full(len(trace.ends_s), np.nan))
+        alive = trace.rate_mbps >= DEAD_MBPS
+        alive_from = np.where(alive, np.append(0.0, trace.ends_s[:-1]), inf)
+        self._ends: list[float] = [*trace.ends_s[:-1].tolist(), inf]
+        self._steps: list[tuple[float, float, float, float]] = list(
+            zip(
+                self._ends,
+                (trace.rate_mbps * alive * MBPS).tolist(),
+                (np.where(np.isnan(rtt_ms), DEFAULT_RTT_MS[route], rtt_ms) / 1e3).tolist(),
+                np.minimum.accumulate(alive_from[::-1])[::-1].tolist(),
+                strict=True,
+            )
+        )
+        self.until, self.bps, self.rtt_s, self._alive_from = self._steps[0]
+
+    def seek(self, now: float) -> None:
+        """Set `bps` and `rtt_s`, which hold `until`. Time only moves forward."""
+        if now >= self.until:
+            self.until, self.bps, self.rtt_s, self._alive_from = self._steps[bisect_right(self._ends, now)]
+
+    def carries_at(self, now: float) -> float:
+        """When a small message sent now gets on its way."""
+        self.seek(now)
+        return now if self.bps else self._alive_from

@@ -1,0 +1,61 @@
+"""One run of a whole fleet, and its score by the yardstick."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uav_runtime.routing.cost import missed_latency_s
+from uav_runtime.routing.policy import Policy
+from uav_runtime.routing.router import Mechanisms, Router
+from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_training.flight import Flight
+from uav_training.scenario import Scenario
+from uav_training.sim.air import Air
+from uav_training.sim.clock import Clock
+from uav_training.sim.drone import Drone
+from uav_training.sim.edge import Edge
+from uav_training.traces import Array
+
+MISSED = -1  # in `Outcome.route`
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """By task, drone after drone. The energy of a drone's probes is spread evenly over its tasks."""
+
+    cost: Array
+    latency_s: Array
+    energy_j: Array
+    route: Array
+
+
+class Fleet:
+    def __init__(self, scenario: Scenario, flights: Sequence[Flight], policy: Policy, mechanisms: Mechanisms) -> None:
+        self.scenario = scenario
+        self.clock = Clock()
+        self.ends_at = len(flights[0].senses) - 0.5  # after the last deadline
+        air = Air(self.clock, Edge(self.clock, scenario.edge_workers))
+        board = scenario.board
+        self.watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in flights[0].links}
+        self.drones = [
+            Drone(number, Router(policy, self.watts, board.local_w, scenario.cost, mechanisms), scenario, flight, air)
+            for number, flight in enumerate(flights)
+        ]
+
+    def run(self) -> Outcome:
+        self.clock.run_until(self.ends_at)
+        scenario = self.scenario
+        deadline_s, weights = scenario.workload.deadline_s, scenario.cost
+        rows: list[tuple[float, float, float, int]] = []
+        for drone in self.drones:
+            probe_j = sum(link.probe_j for link in drone.router.links) / max(len(drone.tasks), 1)
+            for task in drone.tasks:
+                assert task.status is not None, "every task is answered by its deadline"
+                energy_j = task.local_j + task.radio_j + probe_j
+                if task.status == "ok" and task.route in (LOCAL, WIFI, LTE):
+                    rows.append((weights.of(task.latency_s, energy_j), task.latency_s, energy_j, task.route))
+                else:
+                    cost = weights.of_miss(deadline_s, energy_j, scenario.local_j)
+                    rows.append((cost, missed_latency_s(deadline_s), energy_j, MISSED))
+        return Outcome(*np.array(rows).reshape(-1, 4).T)

@@ -1,0 +1,42 @@
+"""One radio's capacity and signals over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Steps from time 0. Each holds its values until its end."""
+
+    ends_s: Array
+    rate_mbps: Array
+    columns: dict[str, Array] = field(default_factory=dict)  # `rtt_ms`, `loss_pct` and the sensors; NaN is unknown
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.ends_s[-1])
+
+    def steps_at(self, times_s: Array) -> NDArray[np.intp]:
+        return np.minimum(np.searchsorted(self.ends_s, times_s, side="right"), len(self.ends_s) - 1)
+
+    def resampled(self, ends_s: Array, steps: NDArray[np.intp]) -> "Trace":
+        return Trace(ends_s, self.rate_mbps[steps], {name: column[steps] for name, column in self.columns.items()})
+
+    def stretch(self, start_s: float, duration_s: float) -> "Trace":
+        """At least `duration_s` from `start_s` on, looping at the end."""
+        laps, rest_s = divmod(start_s + duration_s, self.duration_s)
+        first, last = self.steps_at(np.array([start_s, rest_s]))
+        lap, steps = np.divmod(np.arange(first, int(laps) * len(self.ends_s) + last + 1), len(self.ends_s))
+        return self.resampled(self.ends_s[steps] + lap * self.duration_s - start_s, steps)
+
+
+def draw_stretch(traces: Sequence[Trace], duration_s: float, rng: np.random.Generator) -> Trace:
+    """Every recorded second is equally likely to be the first."""
+    lengths_s = np.array([trace.duration_s for trace in traces])
+    trace = traces[rng.choice(len(traces), p=lengths_s / lengths_s.sum())]
+    return trace.stretch(rng.uniform(0, trace.duration_s), duration_s)
