@@ -1,0 +1,93 @@
+"""Commands that turn flight logs into something to look at."""
+
+import contextlib
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from uav_runtime.cli.common import config_option, log_to_stderr, printable
+from uav_runtime.errors import UserError
+
+_PATH = click.Path(path_type=Path)
+_OUTPUT = click.Path(path_type=Path, dir_okay=False)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
+@click.option("--config", "config_path", type=_PATH, metavar="FILE", help="A drone's or the edge's config.toml.")
+@click.option("--out", type=_OUTPUT, default="report.html", metavar="FILE", help="The page to write.")
+@click.option("--geojson", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as GeoJSON.")
+@click.option("--csv", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as CSV.")
+def report(
+    paths: tuple[Path, ...], config_path: Path | None, out: Path, geojson: Path | None, csv: Path | None
+) -> None:
+    """Write one HTML page of what was found, and what was not looked at.
+
+    Each PATH is a flight log, a drone's or a whole fleet's folder, or the edge's folder or results.sqlite. A record
+    that is in several of them counts once.
+    """
+    from uav_runtime.report.document import write_page
+    from uav_runtime.report.exports import write_csv, write_geojson
+    from uav_runtime.report.sources import gather
+
+    if config_path:
+        paths += (_state_dir(config_path),)
+    if not paths:
+        raise click.UsageError("give a log file or a folder, or --config")
+    outputs = [(path, write) for path, write in ((out, write_page), (geojson, write_geojson), (csv, write_csv)) if path]
+    _check_outputs([path for path, _ in outputs])
+    log_to_stderr()
+    found = gather(paths)
+    for path, write in outputs:
+        write(found, path)
+    detections = sum(len(find.detections) for chunk in found.chunks for find in chunk.finds)
+    gaps = Counter(gap.kind for chunk in found.chunks for gap in chunk.gaps)
+    count = gaps.total() - gaps["no_position"] + sum(len(drone.holes) for drone in found.drones)
+    emulated = " (emulated)" if any(drone.emulated_runs for drone in found.drones) else ""
+    click.echo(f"{len(found.drones)} drone(s){emulated}, {detections} detection(s), {count} gap(s)")
+    click.echo(printable("Wrote " + ", ".join(str(path) for path, _ in outputs)))
+
+
+@click.command("import")
+@config_option
+@click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
+def import_logs(config_path: Path, paths: tuple[Path, ...]) -> None:
+    """Add a recovered card's flight logs to the edge's results.
+
+    The edge may be running. Each PATH is a log or a folder with logs below it, and is only read.
+    """
+    from uav_runtime.config import EdgeConfig, load_config
+    from uav_runtime.report.sources import import_into
+    from uav_runtime.report.store import Store
+
+    log_to_stderr()
+    unread: list[str] = []
+    with contextlib.closing(Store(Path(load_config(config_path, EdgeConfig).state_dir))) as store:
+        try:
+            counts = import_into(store, paths, unread)
+        except OSError as error:
+            raise UserError(f"cannot use {error.filename}: {error.strerror}") from error
+    for drone, (read, new) in counts.items():
+        click.echo(printable(f"{drone}: {new} new record(s), {read - new} already there"))
+    if unread:
+        raise UserError(f"{len(unread)} file(s) could not be read; the rest was imported")
+
+
+def _state_dir(config_path: Path) -> Path:
+    """Not by `load_config`, which needs the models: a config copied off a card comes without them."""
+    from uav_runtime.config import CommonConfig
+    from uav_runtime.tomlfile import convert, read_toml
+
+    table = {key: value for key, value in read_toml(config_path).items() if key == "state_dir"}
+    return config_path.parent / convert(table, CommonConfig, config_path).state_dir
+
+
+def _check_outputs(paths: list[Path]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UserError("--out, --geojson and --csv must name different files")
+    for path in paths:
+        if path.suffix.lower() in (".jsonl", ".sqlite", ".toml"):
+            raise UserError(f"will not write {path}: that is the name of a log, a store or a config")
+        if not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: there is no folder {path.parent}")

@@ -1,0 +1,47 @@
+"""Writes the report as one HTML file that needs nothing else."""
+
+import base64
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from uav_runtime.errors import UserError
+from uav_runtime.report.assets import page
+from uav_runtime.report.sources import Report
+
+
+@contextlib.contextmanager
+def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A failure leaves what was at `path`."""
+    partial = path.parent / f".{path.name}.partial"
+    try:
+        with partial.open("w", encoding=encoding, newline="") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_page(report: Report, out: Path) -> None:
+    _, before, after = page(live=False)
+    sheets = report.sheets
+    notes = [f"Left out of this report: {why.encode(errors='replace').decode()}" for why in report.unread]
+    if sheets.left_out:
+        notes.append(
+            f"To keep this file small, the crops of the {len(sheets.left_out):,} pictures with the lowest scores are "
+            "left out. Their detections are all listed."
+        )
+    data = {"drones": report.drones, "chunks": report.chunks, "notes": notes, "sheets": list(sheets.kept)}
+    with writing(Path(out)) as file:
+        file.write(before + '<script type="application/json" id="data">')
+        file.write(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+        # A line for each sheet, outside the JSON, so that none is parsed until it is shown.
+        file.write('</script><script type="text/plain" id="sheets">')
+        file.writelines(base64.b64encode(sheet).decode() + "\n" for sheet in sheets.kept.values())
+        file.write("</script>" + after)

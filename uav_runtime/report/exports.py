@@ -1,0 +1,108 @@
+"""Detections and gaps as GeoJSON and CSV, for mapping programs and spreadsheets."""
+
+import csv
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from uav_runtime.report.chunks import Find, Gap, Moment, Point
+from uav_runtime.report.document import writing
+from uav_runtime.report.sources import Report
+
+EXPORT_FORMAT = 1
+NOTE = "Positions are the drone's when the picture was taken, not the target's."
+COLUMNS = (
+    *("kind", "drone", "time", "end_time", "clock", "drone_lat", "drone_lon", "end_drone_lat", "end_drone_lon"),
+    *("height_m", "heading_deg", "label", "score", "box", "picture", "pictures", "length_m", "why"),
+    *("workload", "route", "run", "task", "emulated", "format"),
+)
+Feature = tuple[dict[str, Any], list[Point]]
+
+
+def write_geojson(report: Report, out: Path) -> None:
+    with writing(out) as file:
+        file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
+        for index, (properties, line) in enumerate(features(report)):
+            geometry: dict[str, Any] | None = None
+            if len(set(line)) > 1:
+                geometry = {"type": "LineString", "coordinates": line}
+            elif line:
+                geometry = {"type": "Point", "coordinates": line[0]}
+            title = properties.get("label", properties["kind"].replace("_", " "))  # what mapping programs display
+            properties = {"title": title, **properties, "position_of": "drone"}
+            feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+            file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
+        file.write("\n]}\n")
+
+
+def write_csv(report: Report, out: Path) -> None:
+    with writing(out, "utf-8-sig") as file:  # without the mark, Excel misreads accents
+        writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writeheader()
+        for row, line in features(report):
+            if line:
+                row["drone_lon"], row["drone_lat"] = line[0]
+            if line and row["kind"] != "detection":
+                row["end_drone_lon"], row["end_drone_lat"] = line[-1]
+            writer.writerow({name: _cell(value) for name, value in row.items()} | {"format": EXPORT_FORMAT})
+
+
+def features(report: Report) -> Iterator[Feature]:
+    emulated = {(drone.name, run) for drone in report.drones for run in drone.emulated_runs}
+
+    def origin(drone: str, run: str) -> dict[str, Any]:
+        return {"drone": drone, "run": run, "emulated": (drone, run) in emulated}
+
+    for chunk in report.chunks:
+        for find in chunk.finds:
+            yield from _detections(find, origin(chunk.drone, chunk.run))
+    for chunk in report.chunks:
+        for gap in chunk.gaps:
+            yield _gap(gap, origin(chunk.drone, chunk.run))
+    for drone in report.drones:
+        for run, gap in drone.holes:
+            yield _gap(gap, origin(drone.name, run))
+
+
+def _detections(find: Find, origin: dict[str, Any]) -> Iterator[Feature]:
+    shared = {
+        "time": _iso(find.when),
+        "clock": "gps" if find.when.gps else "drone",
+        **{name: getattr(find, name) for name in ("height_m", "heading_deg", "picture", "workload", "route", "task")},
+    }
+    for each in find.detections:
+        yield (
+            {"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared},
+            [find.point] if find.point else [],
+        )
+
+
+def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
+    properties = {
+        "time": _iso(gap.start),
+        "end_time": _iso(gap.end),
+        "clock": "gps" if gap.start.gps and gap.end.gps else "drone",
+        "length_m": gap.length_m,
+        "pictures": gap.count,
+        "picture": ", ".join(gap.pictures) or None,
+        "why": gap.why or None,
+    }
+    return {"kind": gap.kind, **origin, **properties}, gap.line
+
+
+def _iso(when: Moment) -> str | None:
+    try:
+        time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=when.time_s)
+    except OverflowError:
+        return None
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))):
+        return "'" + value
+    return value

@@ -1,0 +1,143 @@
+"""Serves the live page. Nothing that it answers changes anything."""
+
+import contextlib
+import ipaddress
+import logging
+import socket
+import socketserver
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Self
+from urllib.parse import parse_qsl, urlsplit
+
+from uav_runtime.address import split_address
+from uav_runtime.errors import UserError
+from uav_runtime.report.assets import page
+from uav_runtime.report.feed import Feed
+from uav_runtime.report.overview import Live
+from uav_runtime.report.store import Store
+
+__all__ = ["Live", "PageServer"]
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 64
+_TEXT = "text/plain; charset=utf-8"
+Reply = tuple[HTTPStatus, str, bytes]
+
+
+class PageServer:
+    """Listens from when it is made, and answers inside `with`. `live` and `extra` are called on its threads."""
+
+    def __init__(
+        self,
+        address: str,
+        store: Store,
+        live: Callable[[], dict[str, Live]],
+        extra: Mapping[str, Callable[[], tuple[str, bytes]]] = {},
+    ) -> None:
+        self._store, self._live, self._extra = store, live, extra
+        self._feed = Feed(store)
+        policy, before, after = page(live=True)
+        self.policy = policy + "; frame-ancestors 'none'"
+        self._page = (before + after).encode()
+        try:
+            host, port = split_address(address)
+            self._listener = _Listener(host, port, self)
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot serve the page on {address}: {getattr(error, 'strerror', error)}") from error
+        machine = socket.gethostname().lower()
+        self._names = {"localhost", host.lower().removesuffix("."), machine, machine.split(".")[0] + ".local"}
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.url = f"http://[{shown}]:{port}/" if ":" in shown else f"http://{shown}:{port}/"
+        self._thread = threading.Thread(target=self._listener.serve_forever, args=[0.1], name="page", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown()
+        self._listener.server_close()
+
+    def answer(self, host: str, target: str) -> Reply:
+        if not self._is_ours(host):
+            return HTTPStatus.FORBIDDEN, _TEXT, b"Open this page by the edge's IP address, or as localhost.\n"
+        try:
+            url = urlsplit(target)
+            return self._get(url.path, dict(parse_qsl(url.query, keep_blank_values=True, max_num_fields=8)))
+        except (KeyError, ValueError):
+            return HTTPStatus.BAD_REQUEST, _TEXT, b"The request is malformed.\n"
+        except OSError as error:
+            return HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, f"its results store cannot be read: {error.strerror}".encode()
+
+    def _get(self, path: str, query: dict[str, str]) -> Reply:
+        if path == "/":
+            return HTTPStatus.OK, "text/html; charset=utf-8", self._page
+        if path == "/updates":
+            update = self._feed.update(query.get("epoch", ""), int(query.get("since", 0)), self._live())
+            return HTTPStatus.OK, "application/json", update
+        if path == "/crops":
+            task = query["drone"], query["run"], query["task"]
+            if sheet := self._store.use(lambda database: database.sheet(*task)):
+                return HTTPStatus.OK, "image/jpeg", sheet
+        elif path in self._extra:
+            return HTTPStatus.OK, *self._extra[path]()
+        return HTTPStatus.NOT_FOUND, _TEXT, b"There is nothing here.\n"
+
+    def _is_ours(self, host: str) -> bool:
+        """A web site can point a name of its own at this machine (DNS rebinding), but cannot own an address."""
+        with contextlib.suppress(ValueError):
+            name = (urlsplit(f"//{host}").hostname or "").removesuffix(".")
+            return name in self._names or bool(ipaddress.ip_address(name))
+        return False
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(self, host: str, port: int, pages: PageServer) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.pages = pages
+        self._open: set[object] = set()
+        super().__init__((host, port), _Handler)
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        self._open.add(request)
+        return len(self._open) <= MAX_CONNECTIONS
+
+    def close_request(self, request: Any) -> None:
+        self._open.discard(request)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # which is a browser going away
+            log.exception("the page could not answer a request")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Listener
+    timeout = 10
+
+    def do_GET(self) -> None:
+        status, content_type, body = self.server.pages.answer(self.headers.get("Host", ""), self.path)
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": content_type,
+            "Content-Length": str(len(body)),
+            "Content-Security-Policy": self.server.pages.policy,
+            "Cache-Control": "no-store",
+            "Cross-Origin-Resource-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+        }.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        log.debug(format, *args)

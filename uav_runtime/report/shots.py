@@ -1,0 +1,131 @@
+"""The little of a task's record that the map needs."""
+
+import math
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.result import Position
+
+MAX_TEXT = 200
+METRES_PER_DEG = 111_195.0
+SAME_PLACE_M = 25.0
+OMITTED = "(output too large for the log)"
+
+
+class Detection(msgspec.Struct, array_like=True, gc=False):
+    label: str
+    score: float | None = None
+    box: list[float] | None = None
+
+
+class Shot(msgspec.Struct, gc=False):
+    """One attempt at one picture."""
+
+    run: str
+    id: int
+    at_s: float
+    time_s: float
+    picture: str | None
+    size: int
+    position: Position | None
+    why: str | None  # it was missed; None if it was examined
+    route: str
+    latency_s: float
+    energy_j: float
+    energy_source: str
+    workload: str
+    detections: list[Detection]
+
+
+def shot_of(run: str, task: TaskRecord) -> Shot:
+    result = task.result
+    ok = result.status == "ok"
+    return Shot(
+        run,
+        task.id,
+        finite(task.at_s),
+        task.time_s,
+        task.picture,
+        task.size,
+        usable(result.position),
+        None if ok else f"{result.status}: {result.error or 'no reason recorded'}"[:MAX_TEXT],
+        result.route or "local",
+        finite(result.latency_s),
+        finite(result.energy_j),
+        result.energy_source,
+        result.workload,
+        [] if not ok else [Detection(OMITTED)] if task.output_omitted else detections_in(result.output),
+    )
+
+
+def finite(value: float) -> float:
+    return value if -1e12 < value < 1e12 else 0.0
+
+
+def usable(position: Position | None) -> Position | None:
+    """Receivers without a fix say 0, 0."""
+    if position is None:
+        return None
+    lat, lon = position.lat_deg, position.lon_deg
+    return position if -90 <= lat <= 90 and -180 <= lon <= 180 and (lat or lon) else None
+
+
+def apart_m(lat_a: float, lon_a: float, lat_b: float, lon_b: float) -> float:
+    east = ((lon_b - lon_a + 180) % 360 - 180) * math.cos(math.radians(lat_a))
+    return math.hypot(east, lat_b - lat_a) * METRES_PER_DEG
+
+
+def detections_in(output: Any) -> list[Detection]:
+    """A user's function may return anything: what is not a label, score and box is shown as text."""
+    if not isinstance(output, dict):
+        return []
+    if found := output.get("detections"):
+        if isinstance(found, list):
+            return [_detection(each) for each in found]
+        return [_detection(found if isinstance(found, dict) else {"detections": found})]
+    classes = output.get("classes")
+    if classes and isinstance(classes, list) and isinstance(classes[0], dict) and "label" in classes[0]:
+        return [_detection(classes[0])]  # a classifier's best
+    return []
+
+
+def _detection(value: Any) -> Detection:
+    if not isinstance(value, dict):
+        return Detection(_text(value))
+    score, box = value.get("score"), value.get("box")
+    return Detection(
+        _text(value.get("label", value)),
+        score if _is_number(score) else None,
+        box if isinstance(box, list) and len(box) == 4 and all(map(_is_number, box)) else None,
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and -1e12 < value < 1e12
+
+
+def _text(value: Any) -> str:
+    return (value if isinstance(value, str) else reprlib.repr(value))[:MAX_TEXT]
+
+
+def superseded(miss: Shot, attempts: Iterable[Shot]) -> bool:
+    """Whether another of the drone's attempts at a file of that name examined the picture, or stands for this miss."""
+    for other in attempts:
+        if other.why is None:  # runs cannot be ordered without trusting a clock, so a success in any other run counts
+            wins = other.run != miss.run or other.id > miss.id
+        else:
+            wins = (bool(other.position), other.run, other.id) > (bool(miss.position), miss.run, miss.id)
+        if wins and _same_picture(miss, other):
+            return True
+    return False
+
+
+def _same_picture(a: Shot, b: Shot) -> bool:
+    """Cameras use their file names again, on a new card or when the counter wraps."""
+    if a.position and b.position:
+        return apart_m(a.position.lat_deg, a.position.lon_deg, b.position.lat_deg, b.position.lon_deg) < SAME_PLACE_M
+    return a.size == b.size
