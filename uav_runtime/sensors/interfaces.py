@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from uav_runtime.health import Finding
-from uav_runtime.sensors import rtnetlink
+from uav_runtime.sensors import netlink, rtnetlink
 from uav_runtime.sensors.polling import Readings, Worker, read_once
 from uav_runtime.sensors.rtnetlink import Interface, Interfaces
 
@@ -56,7 +56,7 @@ async def watch_interfaces(names: Collection[str], changed: Callable[[str, bool]
                     table = await worker.call(Interfaces)
                 reporter.update(table)
                 while True:
-                    for message in rtnetlink.parse(await loop.sock_recv(events, rtnetlink.BUFFER_BYTES)):
+                    for message in rtnetlink.parse(await loop.sock_recv(events, netlink.BUFFER_BYTES)):
                         table.apply(message)
                         reporter.update(table)
                     await asyncio.sleep(0)  # sock_recv does not yield while events are waiting

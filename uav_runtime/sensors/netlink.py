@@ -1,11 +1,20 @@
-"""Loads only the parts of pyroute2 that are asked for."""
+"""pyroute2's netlink messages, sent over plain sockets.
 
+Its own socket classes cost several times the memory and CPU. Requests wait on kernel locks that a hung driver may hold,
+so they belong on a thread.
+"""
+
+import errno
 import importlib
 import importlib.util
+import os
+import socket
 import sys
 import threading
 from typing import Any
 
+BUFFER_BYTES = 65536
+_REQUEST, _MULTI, _DUMP, _DONE = 0x1, 0x2, 0x300, 3
 _loading = threading.Lock()
 
 
@@ -31,3 +40,29 @@ def load(module: str) -> Any:
             vars(package)["__getattr__"] = finish_import
             sys.modules["pyroute2"] = package
         return importlib.import_module(f"pyroute2.{module}")
+
+
+def parser(classes: dict[int, Any]) -> Any:
+    """Its `parse(data)` yields messages of these classes, by message type."""
+    marshal = load("netlink.marshal").Marshal()
+    marshal.msg_map = classes
+    return marshal
+
+
+def request(sock: socket.socket, replies: Any, kind: int, message: Any, dump: bool = False) -> list[Any]:
+    """Send a query, and return its answers as the parser `replies` decodes them."""
+    message["header"].update(type=kind, flags=_REQUEST | (_DUMP if dump else 0))
+    message.encode()
+    sock.send(message.data)
+    answers: list[Any] = []
+    while True:
+        for reply in replies.parse(sock.recv(BUFFER_BYTES)):
+            header = reply["header"]
+            if header["error"]:
+                code = getattr(header["error"], "code", errno.EIO)
+                raise OSError(code, os.strerror(code))
+            if header["type"] == _DONE:
+                return answers
+            answers.append(reply)
+            if not header["flags"] & _MULTI:
+                return answers

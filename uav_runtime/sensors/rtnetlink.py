@@ -1,10 +1,5 @@
-"""The kernel's interfaces, addresses and routes, through plain netlink sockets and pyroute2's message classes.
+"""The kernel's interfaces, addresses and routes. Only `subscribe`, `parse` and `apply` never wait."""
 
-pyroute2's own IPRoute would add 3 MiB to the daemon. Requests wait on a kernel lock that a hung driver may hold,
-so they belong on a thread.
-"""
-
-import errno
 import socket
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,10 +7,8 @@ from typing import Any
 
 from uav_runtime.sensors import netlink
 
-BUFFER_BYTES = 65536
 _NEWLINK, _DELLINK, _GETLINK, _NEWADDR, _DELADDR, _GETADDR, _NEWROUTE, _GETROUTE = 16, 17, 18, 20, 21, 22, 24, 26
 _EVENT_GROUPS = 0x1 | 0x10 | 0x100  # links, IPv4 addresses, IPv6 addresses
-_REQUEST, _MULTI, _DUMP, _DONE = 0x1, 0x2, 0x300, 3
 _UP, _POINT_TO_POINT, _RUNNING, _NO_ARP, _LOWER_UP = 0x1, 0x10, 0x40, 0x80, 0x10000
 _TENTATIVE, _OPTIMISTIC, _SCOPE_LINK = 0x40, 0x4, 253
 _FIB_MATCH = 0x2000  # without it, IPv4 takes any address to be on the link when the interface has no route
@@ -46,34 +39,20 @@ class Interface:
 
 
 @cache
-def _marshal() -> Any:
+def _parser() -> Any:
     link, address, route = (getattr(netlink.load(f"netlink.rtnl.{n}"), n) for n in ("ifinfmsg", "ifaddrmsg", "rtmsg"))
-    marshal = netlink.load("netlink.marshal").Marshal()
-    marshal.msg_map = {_NEWLINK: link, _DELLINK: link, _NEWADDR: address, _DELADDR: address, _NEWROUTE: route}
-    return marshal
+    return netlink.parser({_NEWLINK: link, _DELLINK: link, _NEWADDR: address, _DELADDR: address, _NEWROUTE: route})
 
 
 def parse(data: bytes) -> list[Any]:
-    return list(_marshal().parse(data))
+    return list(_parser().parse(data))
 
 
-def _request(kind: int, request_flags: int, **fields: object) -> list[Any]:
-    message = _marshal().msg_map[kind - 2]()  # each GET follows its NEW and DEL
+def _request(kind: int, dump: bool = False, **fields: object) -> list[Any]:
+    message = _parser().msg_map[kind - 2]()  # each GET follows its NEW and DEL
     message.update(fields)
-    message["header"].update(type=kind, flags=request_flags)
-    message.encode()
-    replies = []
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as sock:
-        sock.send(message.data)
-        while True:
-            for reply in parse(sock.recv(BUFFER_BYTES)):
-                header = reply["header"]
-                if header["error"]:
-                    raise OSError(getattr(header["error"], "code", errno.EIO), "netlink request refused")
-                if header["type"] != _DONE:
-                    replies.append(reply)
-                if header["type"] == _DONE or not header["flags"] & _MULTI:
-                    return replies
+        return netlink.request(sock, _parser(), kind, message, dump)
 
 
 def subscribe() -> socket.socket:
@@ -88,7 +67,7 @@ class Interfaces:
 
     def __init__(self) -> None:
         self._by_index: dict[int, Interface] = {}
-        for message in _request(_GETLINK, _REQUEST | _DUMP) + _request(_GETADDR, _REQUEST | _DUMP):
+        for message in _request(_GETLINK, dump=True) + _request(_GETADDR, dump=True):
             self.apply(message)
 
     def named(self, name: str) -> Interface | None:
@@ -123,9 +102,7 @@ def route(family: int, destination: str, source: str, bound_to: int | None = Non
         attributes.append(("RTA_OIF", bound_to))
     bits, flags = 32 if family == socket.AF_INET else 128, _FIB_MATCH if bound_to else 0
     try:
-        (reply,) = _request(
-            _GETROUTE, _REQUEST, family=family, dst_len=bits, src_len=bits, flags=flags, attrs=attributes
-        )
+        (reply,) = _request(_GETROUTE, family=family, dst_len=bits, src_len=bits, flags=flags, attrs=attributes)
     except OSError:
         return None
     index: int | None = reply.get_attr("RTA_OIF") or bound_to  # a multipath route names no one interface

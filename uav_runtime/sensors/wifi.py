@@ -1,9 +1,9 @@
 """The Wi-Fi radio's signal, bit rate and failures, from nl80211."""
 
-import asyncio
 import socket
 from collections.abc import Iterable
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +15,9 @@ from uav_runtime.sensors.feed import Feed
 from uav_runtime.sensors.polling import Readings, Trouble, poll, read_once
 
 SYS_NET = Path("/sys/class/net")
-TIMEOUT_S = 5.0
 SILENT_AFTER_MS = 30_000  # an access point lists a client, with its last signal, for minutes after it has gone
 TRAFFIC_DECAY = 0.9  # per reading: about the last ten seconds decide which station is ours
+_NETLINK_GENERIC = 16
 _MODES = {1: "adhoc", 2: "station", 3: "ap", 7: "mesh", 8: "station", 9: "ap"}  # enum nl80211_iftype
 
 
@@ -43,11 +43,16 @@ class Station(NamedTuple):
 def decode_station(message: Any) -> Station:
     """One message of a station dump. Drivers leave out whatever they like, and give 0 dBm for "no idea"."""
 
-    def info(*names: str) -> Any:
-        return message.get_nested("NL80211_ATTR_STA_INFO", f"NL80211_STA_INFO_{names[0]}", *names[1:])
+    details = message.get_attr("NL80211_ATTR_STA_INFO")
+    slots = {slot.name: slot for slot in details["attrs"]} if details else {}  # each is decoded only when read
+
+    def info(name: str) -> Any:
+        slot = slots.get(f"NL80211_STA_INFO_{name}")
+        return None if slot is None else slot.value
 
     rssi = next((float(dbm) for dbm in map(info, ("SIGNAL", "SIGNAL_AVG")) if dbm and -120 <= dbm < 0), None)
-    rate = info("TX_BITRATE", "NL80211_RATE_INFO_BITRATE32") or info("TX_BITRATE", "NL80211_RATE_INFO_BITRATE")
+    rates = info("TX_BITRATE")
+    rate = rates and (rates.get_attr("NL80211_RATE_INFO_BITRATE32") or rates.get_attr("NL80211_RATE_INFO_BITRATE"))
     return Station(
         mac=message.get_attr("NL80211_ATTR_MAC"),
         rssi_dbm=rssi,
@@ -81,8 +86,7 @@ class _Radio:
 
     def __init__(self, interface: str) -> None:
         self._interface = interface
-        self._runner = asyncio.Runner()
-        self._iw: Any = None
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_GENERIC)
 
     def is_wifi(self) -> bool:
         try:
@@ -92,31 +96,24 @@ class _Radio:
             raise Trouble("wifi.interface", f"There is no interface {self._interface}.", fix) from None
         return (SYS_NET / self._interface / "phy80211").exists()
 
-    def ask(self, command: str, dump: bool = False) -> list[Any]:
-        return self._runner.run(self._ask(command, dump))
+    @cached_property
+    def _family(self) -> int:
+        core = netlink.load("netlink")
+        message = core.ctrlmsg()
+        message.update(cmd=core.CTRL_CMD_GETFAMILY, version=1, attrs=[("CTRL_ATTR_FAMILY_NAME", "nl80211")])
+        replies = netlink.parser({core.GENL_ID_CTRL: core.ctrlmsg})
+        (reply,) = netlink.request(self._socket, replies, core.GENL_ID_CTRL, message)
+        return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
 
-    async def _ask(self, command: str, dump: bool) -> list[Any]:
-        core, nl80211 = netlink.load("netlink"), netlink.load("netlink.nl80211")
+    def ask(self, command: str, dump: bool = False) -> list[Any]:
+        nl80211 = netlink.load("netlink.nl80211")
         message = nl80211.nl80211cmd()
-        message["cmd"] = nl80211.NL80211_NAMES[f"NL80211_CMD_{command}"]
-        message["attrs"] = [("NL80211_ATTR_IFINDEX", self._index)]
-        flags = core.NLM_F_REQUEST | (core.NLM_F_DUMP if dump else core.NLM_F_ACK)
-        try:
-            async with asyncio.timeout(TIMEOUT_S):
-                if self._iw is None:
-                    self._iw = nl80211.AsyncNL80211()
-                    await self._iw.bind()
-                return [reply async for reply in await self._iw.nlm_request(message, self._iw.prid, flags)]
-        except core.NetlinkError as error:
-            raise OSError(error.code, f"nl80211 error {error.code}") from None
+        message.update(cmd=getattr(nl80211, f"NL80211_CMD_{command}"), attrs=[("NL80211_ATTR_IFINDEX", self._index)])
+        replies = netlink.parser({self._family: nl80211.nl80211cmd})
+        return netlink.request(self._socket, replies, self._family, message, dump)
 
     def close(self) -> None:
-        async def close_socket() -> None:
-            self._iw.close()
-
-        with self._runner:
-            if self._iw is not None:
-                self._runner.run(close_socket())
+        self._socket.close()
 
 
 def _readings(interface: str) -> Readings[WifiSignal]:
