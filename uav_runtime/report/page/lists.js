@@ -1,0 +1,135 @@
+// The lists beside the map: detections, gaps, and whatever has no position.
+
+const PAGE_ROWS = 50;
+const CELL_PX = 64;
+const CELLS_IN_ROW = 8;
+const NEW_FOR_MS = 60000;
+const NAMES_SHOWN = 300;
+
+class Lists {
+  tab = "finds";
+  limit = PAGE_ROWS;
+  chosen = null;
+  arrivals = new Map(); // when each detection came, by key; 0 if it was there when the page was opened
+  #shown = null;
+  #rows = new Map(); // kept across updates, so that crops load once
+
+  // `sheetUrl(find)` gives where its crops are, if anywhere; `live` is whether they may yet arrive.
+  constructor(scene, sheetUrl, live, onChoose) {
+    Object.assign(this, { scene, sheetUrl, live, onChoose });
+    this.buttons = {};
+    for (const tab of ["finds", "gaps", "unplaced"]) {
+      const button = (this.buttons[tab] = $("tabs").appendChild(el("button")));
+      button.id = `tab-${tab}`;
+      button.onclick = () => {
+        Object.assign(this, { tab, limit: PAGE_ROWS });
+        $("scroller").scrollTop = 0;
+        this.render();
+      };
+    }
+    $("more").onclick = () => {
+      this.limit += 4 * PAGE_ROWS;
+      this.render();
+    };
+  }
+
+  render(shown = this.#shown) {
+    this.#shown = shown;
+    const unplaced = [...shown.finds, ...shown.gaps].filter((item) => !item.point);
+    const tabs = {
+      finds: ["Detections", shown.finds],
+      gaps: ["Gaps", shown.gaps.filter((gap) => GAPS[gap.kind])],
+      unplaced: ["No position", unplaced],
+    };
+    for (const [tab, [name, items]] of Object.entries(tabs)) {
+      this.buttons[tab].textContent = `${name} (${whole(items.length)})`;
+      this.buttons[tab].setAttribute("aria-pressed", tab === this.tab);
+    }
+    $("filters").hidden = this.tab !== "finds";
+    const items = [...tabs[this.tab][1]].sort(this.#order());
+    this.#place(items.slice(0, this.limit));
+    $("more").hidden = items.length <= this.limit;
+  }
+
+  // A backlog's finds are old but news to the operator, so those that arrived last come first.
+  #order() {
+    if (this.tab === "finds" && $("order").value === "score") return (a, b) => (b.score ?? 0) - (a.score ?? 0);
+    return (a, b) => (b.arrived ?? 0) - (a.arrived ?? 0) || b.when[0] - a.when[0];
+  }
+
+  noteArrivals(finds, at) {
+    for (const find of finds) {
+      if (!this.arrivals.has(find.key)) this.arrivals.set(find.key, at);
+      find.arrived = this.arrivals.get(find.key);
+    }
+  }
+
+  #place(items) {
+    const rows = new Map();
+    for (const item of items) {
+      const version = `${item.key} ${item.label} ${item.when} ${item.why}`;
+      const row = this.#rows.get(version) ?? this.#choice(item);
+      row.classList.toggle("chosen", item.key === this.chosen?.key);
+      row.classList.toggle("new", item.arrived > Date.now() - NEW_FOR_MS);
+      rows.set(version, row);
+    }
+    this.#rows = rows;
+    const list = $("list");
+    const wanted = new Set(rows.size ? rows.values() : [el("p", "", "None.")]);
+    for (const row of [...list.children]) if (!wanted.has(row)) row.remove();
+    [...wanted].forEach((row, index) => list.children[index] === row || list.insertBefore(row, list.children[index]));
+  }
+
+  #choice(item) {
+    const row = Object.assign(this.row(item, false), { tabIndex: 0, role: "button" });
+    row.onclick = () => this.onChoose(item);
+    row.onkeydown = (event) => event.key === "Enter" && row.click();
+    return row;
+  }
+
+  row(item, inFull) {
+    const [picture, title, ...details] = item.kind === "find" ? this.#find(item, inFull) : this.#gap(item, inFull);
+    const badge = this.scene.isEmulated(item) && emulatedBadge();
+    const where = item.point ? `drone at ${place(item.point)}` : "position unknown";
+    const lines = [small(item.drone, moment(item.when)), small(where), ...details];
+    return el("div", "row", picture, el("div", "", el("b", "", title), " ", badge, ...lines));
+  }
+
+  #find(find, inFull) {
+    const { picture, heightM, headingDeg, workload, route } = find.shot;
+    const heading = headingDeg != null && `heading ${whole(headingDeg)}°`;
+    return [
+      this.#crop(find),
+      find.score == null ? find.label : `${find.label} · ${find.score.toFixed(2)}`,
+      small(picture),
+      inFull && small(unit(heightM, "m above home"), heading, workload, ROUTES[route]?.[0]),
+    ];
+  }
+
+  #gap(gap, inFull) {
+    const limit = inFull ? NAMES_SHOWN : 3;
+    const others = gap.pictures.length - limit;
+    const size = [gap.count && counted(gap.count, "picture"), gap.lengthM && distance(gap.lengthM)];
+    return [
+      gapSwatch(gap.kind),
+      GAPS[gap.kind]?.name ?? "Examined, but not on the map",
+      small(...size, gap.end[0] > gap.when[0] + 1 && duration(gap.end[0] - gap.when[0])),
+      small(gap.why),
+      small(gap.pictures.slice(0, limit).join(", ") + (others > 0 ? ` and ${others} more` : "")),
+    ];
+  }
+
+  #crop(find) {
+    const frame = el("div", "crop", "no crop");
+    const url = this.sheetUrl(find);
+    if (!url) return frame;
+    const [left, top] = [(find.cell % CELLS_IN_ROW) * CELL_PX, Math.floor(find.cell / CELLS_IN_ROW) * CELL_PX];
+    const image = Object.assign(new Image(), { alt: "crop", src: url });
+    Object.assign(image.style, { left: `${-left}px`, top: `${-top}px` });
+    image.onload = () => left < image.naturalWidth && top < image.naturalHeight && frame.replaceChildren(image);
+    let waitMs = 500;
+    const retry = () => frame.isConnected && (image.src = url);
+    if (this.live) image.onerror = () => setTimeout(retry, (waitMs = Math.min(waitMs * 2, 60000)));
+    return frame;
+  }
+}

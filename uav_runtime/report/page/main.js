@@ -1,0 +1,137 @@
+// Ties the parts together. A report carries its data; the live page asks the edge for what is new.
+
+const POLL_MS = 1500;
+const GIVE_UP_MS = 6000;
+
+const isLive = !$("data");
+const scene = new Scene();
+const map = new SearchMap($("map"), (item) => choose(item, false));
+const lists = new Lists(scene, isLive ? liveSheetUrl : embeddedSheetUrl, isLive, (item) => choose(item, true));
+const sheets = { lines: null, index: new Map() };
+
+function liveSheetUrl({ drone, run, shot }) {
+  return `crops?${new URLSearchParams({ drone, run, task: shot.task })}`;
+}
+
+function embeddedSheetUrl({ drone, run, shot }) {
+  const index = sheets.index.get(`${shot.task} ${run} ${drone}`);
+  if (index === undefined) return null;
+  sheets.lines ??= $("sheets").textContent.split("\n");
+  return `data:image/jpeg;base64,${sheets.lines[index]}`;
+}
+
+function choose(item, goThere) {
+  map.chosen = lists.chosen = item;
+  $("chosen").hidden = !item;
+  if (item) {
+    const close = Object.assign(el("button", "", "×"), { ariaLabel: "Close", onclick: () => choose(null) });
+    $("chosen").replaceChildren(lists.row(item, true), close);
+  }
+  goThere && item.point ? map.goTo(item.xy) : map.overlay();
+  lists.render();
+}
+
+function renderDrones(lostS = 0) {
+  const drones = [...scene.drones.values()];
+  const names = [...$("drone").options].slice(1).map((option) => option.value);
+  if (!$("drone").length || JSON.stringify(names) !== JSON.stringify([...scene.drones.keys()])) {
+    const option = ({ name }) => new Option(name, name, false, name === $("drone").value);
+    $("drone").replaceChildren(new Option("all", ""), ...drones.map(option));
+  }
+  $("emulated").hidden = !drones.some((drone) => drone.emulated_runs.length);
+  show($("drones"), dronesTable(drones, isLive, lostS));
+}
+
+function render() {
+  const shown = scene.select($("drone").value, +$("period").value);
+  const all = totalsOf(shown.chunks);
+  const found = shown.finds.length;
+  const [label, score] = [$("label").value.trim().toLowerCase(), $("score").valueAsNumber];
+  shown.finds = shown.finds.filter((find) => find.label.toLowerCase().includes(label) && !((find.score ?? score) < score));
+  const hidden = found - shown.finds.length;
+  $("summary").textContent = [
+    counted(shown.drones.length, "drone"),
+    `${counted(total(all.routes), "picture")} examined`,
+    `${whole(total(all.missed) - all.retried)} missed`,
+    counted(found, "detection") + (hidden ? ` (${whole(hidden)} hidden by the filter)` : ""),
+  ].join(" · ");
+  if (map.colouring !== $("colour").value || !$("legend").firstChild) {
+    $("legend").replaceChildren(...legend((map.colouring = $("colour").value)));
+  }
+  lists.render(shown);
+  show($("totals"), totalsTable(shown, all));
+  show($("latency"), ...latencyTables(all));
+  show($("reasons"), ...reasonsTable(all));
+  map.shown = shown;
+  map.paint();
+}
+
+async function ask(epoch, since) {
+  const reply = await fetch(`updates?${new URLSearchParams({ epoch, since })}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  if (!reply.ok) throw Object.assign(new Error(), { said: await reply.text() });
+  return reply.json();
+}
+
+async function follow() {
+  let [epoch, version, names] = ["", 0, ""];
+  let answeredAt = Date.now();
+  let opening = true; // until all that the edge had is here
+  let catchingUp = true;
+  for (;;) {
+    let update = null;
+    try {
+      update = await ask(epoch, version);
+    } catch (error) {
+      const lostS = Math.max((Date.now() - answeredAt) / 1000, 1);
+      const cause = error.said ? `: ${error.said}` : "";
+      show($("alerts"), el("div", "lost", `Lost the edge ${duration(lostS)} ago${cause}. This page is out of date; trying again.`));
+      $("connection").textContent = "Not live";
+      renderDrones(lostS);
+    }
+    document.body.classList.toggle("lost", !update);
+    if (update) {
+      answeredAt = Date.now();
+      catchingUp ||= update.epoch !== epoch;
+      ({ epoch, version } = update);
+      for (const chunk of update.chunks) lists.noteArrivals(scene.add(chunk, epoch).finds, opening ? 0 : answeredAt);
+      if (!update.more) scene.keepOnly(epoch);
+      scene.setDrones(update.drones);
+      renderDrones();
+      const namesBefore = names;
+      names = JSON.stringify([...scene.drones.keys()]);
+      catchingUp || update.chunks.length || names !== namesBefore ? render() : lists.render();
+      opening &&= update.more;
+      catchingUp &&= update.more;
+      const fault = update.fault && el("div", "", [update.fault.message, update.fault.fix].filter(Boolean).join("; "));
+      show($("alerts"), fault, catchingUp && el("div", "", "Loading earlier results: the map is not complete yet."));
+      $("connection").textContent = "● Live";
+    }
+    if (!update?.more) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+function openReport() {
+  const data = JSON.parse($("data").textContent);
+  data.sheets.forEach(([drone, run, task], index) => sheets.index.set(`${task} ${run} ${drone}`, index));
+  for (const chunk of data.chunks) scene.add(chunk, "");
+  scene.setDrones(data.drones);
+  show($("alerts"), ...data.notes.map((note) => el("div", "", note)));
+  const times = data.chunks.flatMap(({ ends }) => [ends.first?.when, ends.when]).filter((when) => when?.[1]);
+  times.sort((a, b) => a[0] - b[0]);
+  if (times.length) $("connection").textContent = `${moment(times[0])} to ${moment(times.at(-1))}`;
+  $("order").value = "score";
+  renderDrones();
+  render();
+}
+
+function fitAll() {
+  map.following = true;
+  render();
+}
+
+document.title = $("title").textContent = isLive ? "Live search map" : "Search report";
+for (const id of ["colour", "label", "score", "order"]) $(id)[$(id).options ? "onchange" : "oninput"] = render;
+$("drone").onchange = $("period").onchange = $("fit").onclick = fitAll;
+$("zoom-in").onclick = () => map.zoom(2);
+$("zoom-out").onclick = () => map.zoom(0.5);
+isLive ? follow() : openReport();

@@ -1,0 +1,200 @@
+// Draws the map and its legend. Examined ground is solid and cool; a gap differs in pattern as well as in colour.
+
+const INK = "#1b1f23";
+const TRACK = "#b4bac3";
+const MISSED = "#d55e00";
+const ROUTES = { local: ["on board", "#332288"], wifi: ["Wi-Fi", "#56b4e9"], lte: ["LTE", "#009e73"] };
+const RAMP = ["#7fcdbb", "#2fa0c4", "#225ea8", "#081d58"];
+const signalColours = (weak, good) => [
+  ["unknown", "#b9a6d1"],
+  ["link down", RAMP[3]],
+  [`under −${weak} dBm`, RAMP[2]],
+  [`to −${good} dBm`, RAMP[1]],
+  ["stronger", RAMP[0]],
+];
+const COLOURINGS = {
+  route: Object.values(ROUTES),
+  latency: ["to 0.25 s", "to 1 s", "to 4 s", "longer"].map((name, index) => [name, RAMP[index]]),
+  wifi: signalColours(80, 67),
+  lte: signalColours(110, 95),
+};
+const GAPS = {
+  no_pictures: { name: "Flown with no pictures", colour: "#6b7280", width: 1.6, dash: [6, 4] },
+  no_record: { name: "Track unknown", colour: MISSED, width: 2, dash: [2, 4] },
+  missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
+};
+const TRAIL_PX = 4;
+
+function stroke(pen, path, colour, width, dash = []) {
+  Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "round", lineCap: dash.length ? "butt" : "round" });
+  pen.setLineDash(dash);
+  pen.stroke(path);
+}
+
+const strokeGap = (pen, path, { colour, width, dash }) => stroke(pen, path, colour, width, dash);
+
+function cross(pen, x, y) {
+  const path = new Path2D(`M${x - 3.5} ${y - 3.5}l7 7m0 -7l-7 7`);
+  stroke(pen, path, "#fff", 4);
+  stroke(pen, path, MISSED, 2);
+}
+
+function marker(pen, path, colour, edge) {
+  pen.fillStyle = colour;
+  pen.fill(path);
+  stroke(pen, path, edge, 1.3);
+}
+
+function circle(x, y, radius) {
+  const path = new Path2D();
+  path.arc(x, y, radius, 0, 2 * Math.PI);
+  return path;
+}
+
+const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), "#f0e442", INK);
+const droneMarker = (pen, x, y) => marker(pen, new Path2D(`M${x} ${y - 8}l8 8l-8 8l-8 -8z`), INK, "#fff");
+
+// Remembers where something has been drawn, so that ten hours of track cost no more than the pixels they cover.
+class Grid {
+  constructor(view, cellPx) {
+    this.cellPx = cellPx;
+    this.columns = Math.ceil(view.width / cellPx);
+    this.rows = Math.ceil(view.height / cellPx);
+    this.taken = new Uint8Array(this.columns * this.rows);
+  }
+
+  // Whether the point is in view and the first in its cell.
+  claim(x, y) {
+    const column = Math.floor(x / this.cellPx);
+    const row = Math.floor(y / this.cellPx);
+    if (column < 0 || row < 0 || column >= this.columns || row >= this.rows) return false;
+    const cell = row * this.columns + column;
+    return !this.taken[cell] && (this.taken[cell] = 1);
+  }
+}
+
+// Leaves out points within a pixel of the last one drawn, but never a line's ends.
+function pathOf(view, xy) {
+  const path = new Path2D();
+  let [lastX, lastY] = [view.x(xy[0]), view.y(xy[1])];
+  path.moveTo(lastX, lastY);
+  for (let i = 0; i < xy.length; i += 2) {
+    const x = view.x(xy[i]);
+    const y = view.y(xy[i + 1]);
+    if (i === xy.length - 2 || Math.abs(x - lastX) + Math.abs(y - lastY) > 1) path.lineTo((lastX = x) + 0.01, (lastY = y));
+  }
+  return path;
+}
+
+// Each examined picture is drawn half way to the neighbours it is joined to.
+function paintTrails(pen, view, chunks, colouring) {
+  const colours = COLOURINGS[colouring].map(([, colour]) => colour);
+  const grid = new Grid(view, 2);
+  for (const { trail } of chunks) {
+    const { xy, joined, route } = trail;
+    const classes = trail[colouring];
+    const paths = [];
+    for (let i = 0; i < route.length; i++) {
+      if (route[i] === "-") continue;
+      const before = joined[i] === "1" && i > 0 ? i - 1 : i;
+      const after = joined[i + 1] === "1" ? i + 1 : i;
+      const x = view.x(xy[2 * i]);
+      const y = view.y(xy[2 * i + 1]);
+      const x0 = (x + view.x(xy[2 * before])) / 2;
+      const y0 = (y + view.y(xy[2 * before + 1])) / 2;
+      const x1 = (x + view.x(xy[2 * after])) / 2;
+      const y1 = (y + view.y(xy[2 * after + 1])) / 2;
+      if (Math.abs(x1 - x0) + Math.abs(y1 - y0) < 3 && !grid.claim(x, y)) continue;
+      const path = (paths[classes[i]] ??= new Path2D());
+      path.moveTo(x0, y0);
+      path.lineTo(x, y);
+      path.lineTo(x1 + 0.01, y1);
+    }
+    paths.forEach((path, index) => stroke(pen, path, colours[index], TRAIL_PX));
+  }
+}
+
+// Gaps are thinned only against gaps of their own kind.
+function layOutGaps(view, gaps) {
+  const [lines, crosses] = [[], []];
+  for (const [kind, style] of Object.entries(GAPS)) {
+    const [dots, marks] = [new Grid(view, 2), new Grid(view, 6)];
+    for (const { xy } of gaps.filter((gap) => gap.kind === kind && gap.point)) {
+      const bounds = boundsOf([xy]);
+      if (!view.shows(bounds)) continue;
+      const spanPx = (bounds[2] - bounds[0] + bounds[3] - bounds[1]) * view.scale;
+      if (spanPx > 2 || dots.claim(view.x(xy[0]), view.y(xy[1]))) lines.push([pathOf(view, xy), style]);
+      let last = null;
+      for (let i = xy.length > 4 ? 2 : 0; kind === "missed" && i < xy.length; i += 2) {
+        const at = [view.x(xy[i]), view.y(xy[i + 1])];
+        if (last && (i === xy.length - 2 || Math.hypot(at[0] - last[0], at[1] - last[1]) < 14)) continue;
+        if (marks.claim(...(last = at))) crosses.push(at);
+      }
+    }
+  }
+  return { lines, crosses };
+}
+
+function paintMap(pen, view, shown, colouring) {
+  pen.fillStyle = "#fff";
+  pen.fillRect(0, 0, view.width, view.height);
+  const chunks = shown.chunks.filter((chunk) => view.shows(chunk.bounds));
+  for (const chunk of chunks) for (const xy of chunk.track) stroke(pen, pathOf(view, xy), TRACK, 1);
+  paintTrails(pen, view, chunks, colouring);
+  // Gaps go on top, and a white edge clears each of the examined track around it.
+  const { lines, crosses } = layOutGaps(view, shown.gaps);
+  for (const [path, style] of lines) stroke(pen, path, "#fff", style.width + 2);
+  const grid = new Grid(view, 8);
+  for (const { point, xy } of shown.finds) {
+    if (point && grid.claim(view.x(xy[0]), view.y(xy[1]))) findMarker(pen, view.x(xy[0]), view.y(xy[1]));
+  }
+  for (const line of lines) strokeGap(pen, ...line);
+  for (const at of crosses) cross(pen, ...at);
+}
+
+function paintOverlay(pen, view, drones, chosen) {
+  pen.font = "600 12px system-ui, sans-serif";
+  for (const { name, xy } of drones.filter((drone) => drone.fix)) {
+    const [x, y] = [view.x(xy[0]), view.y(xy[1])];
+    const width = Math.min(pen.measureText(name).width, 200);
+    const left = x + width + 16 > view.width && x < view.width ? x - width - 12 : x + 12;
+    pen.fillStyle = "#ffffffd9";
+    pen.fillRect(left - 2, y - 8, width + 4, 16);
+    pen.fillStyle = INK;
+    pen.fillText(name, left, y + 4, 200);
+    droneMarker(pen, x, y);
+  }
+  if (!chosen?.point) return;
+  if (chosen.xy.length > 2) return stroke(pen, pathOf(view, chosen.xy), "#e69f0066", 16);
+  const ring = circle(view.x(chosen.xy[0]), view.y(chosen.xy[1]), 14);
+  stroke(pen, ring, "#fff", 6);
+  stroke(pen, ring, INK, 2.5);
+}
+
+function swatch(draw) {
+  const canvas = Object.assign(el("canvas"), { width: 60, height: 32 });
+  const pen = canvas.getContext("2d");
+  pen.scale(2, 2);
+  draw(pen, new Path2D("M3 8h24"));
+  return canvas;
+}
+
+function gapSwatch(kind) {
+  return swatch((pen, line) => {
+    if (GAPS[kind]) strokeGap(pen, line, GAPS[kind]);
+    if (kind === "missed") cross(pen, 15, 8);
+  });
+}
+
+function legend(colouring) {
+  const entry = (picture, name) => el("span", "", picture, name);
+  const line = ([name, colour]) => entry(swatch((pen, path) => stroke(pen, path, colour, TRAIL_PX)), name);
+  const gaps = Object.entries(GAPS).map(([kind, { name }]) => entry(gapSwatch(kind), name.toLowerCase()));
+  const found = entry(swatch((pen) => findMarker(pen, 20, 8)), "detection");
+  const drone = entry(swatch((pen) => droneMarker(pen, 20, 8)), "last position");
+  return [
+    el("div", "", el("b", "", "Examined:"), ...COLOURINGS[colouring].map(line)),
+    el("div", "", el("b", "", "Not examined:"), ...gaps.reverse()),
+    el("div", "", found, drone, entry(swatch((pen, path) => stroke(pen, path, TRACK, 1)), "flown track")),
+  ];
+}

@@ -1,0 +1,177 @@
+"""Time and memory of the report for a large search, and how long Chromium takes to open it.
+
+    python -m benchmarks.report [--drones 10] [--hours 10] [--keep DIR] [--live]
+
+The flights are synthetic: lawnmower patterns with two tasks and a sample a second, full observations, outages, and
+crops of JPEG noise as large as real ones.
+"""
+
+import contextlib
+import io
+import json
+import math
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+import numpy as np
+import psutil
+from PIL import Image
+
+from tests.report.browser import Browser, missing_browser
+from tests.report.flights import GPS_START_S, free_address, header, position, sample, task
+from uav_runtime.flightlog.files import file_name
+from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
+from uav_runtime.flightlog.writer import MAX_FILE_BYTES
+from uav_runtime.report.server import PageServer
+from uav_runtime.report.sources import import_into
+from uav_runtime.report.store import Store
+from uav_runtime.routing.observation import FEATURES
+from uav_runtime.routing.senses import Senses
+
+SPEED_MPS, LANE_M, SPACING_M = 10.0, 1500.0, 40.0
+FINDS_SHARE = 0.02  # of pictures, each with one to three detections
+REASONS = ["the deadline passed: it was still running on board", "the deadline passed: wifi did not reach the edge"]
+
+
+def sheet(cells: int, seed: int) -> bytes:
+    rng = np.random.default_rng(seed)
+    coarse = Image.fromarray(rng.integers(40, 200, (20, 20 * cells, 3), np.uint8))
+    data = io.BytesIO()
+    coarse.resize((64 * cells, 64), Image.Resampling.BICUBIC).save(data, "JPEG", quality=75)
+    return data.getvalue()
+
+
+def flight(drone: int, seconds: int) -> Iterator[TaskRecord | Sample]:
+    rng = random.Random(drone)
+    sheets = {cells: sheet(cells, drone) for cells in (1, 2, 3)}
+    observations = [[rng.random() for _ in FEATURES] for _ in range(50)]
+    for tick in range(2 * seconds):
+        at_s = tick / 2
+        lane, along_m = divmod(at_s * SPEED_MPS, LANE_M + SPACING_M)
+        east_m = min(along_m, LANE_M) if lane % 2 == 0 else max(LANE_M - along_m, 0)
+        north_m = lane * SPACING_M + max(along_m - LANE_M, 0)
+        where = position(drone * (LANE_M + 100) + east_m + rng.gauss(0, 0.3), north_m, GPS_START_S + at_s)
+        rssi_dbm = -55 - east_m / 45
+        if tick % 2 == 0 and not 1000 < at_s % 3000 < 1040:
+            links = {
+                "wifi": LinkSample(rssi_dbm > -84, tick * 150_000, 21.5, 9.4, 0.2),
+                "lte": LinkSample(True, tick * 9_000, 8.25, 61.0, 0.0, 2000 - tick * 0.009),
+            }
+            senses = Senses(east_m, 50.0, SPEED_MPS, rssi_dbm, -11.0, -100 + 14 * math.sin(at_s / 90), 9.0)
+            yield sample(at_s, where, links=links, senses=senses, battery_pct=100 - at_s % 1800 / 25)
+        if 1000 < at_s % 3000 < 1040 or 400 < (at_s + 97 * drone) % 1500 < 430:
+            continue
+        common = {"observation": observations[tick % 50], "reason": "actor", "actor": "0123456789abcdef"}
+        if rng.random() < 0.003 or 200 < (at_s + 61 * drone) % 1200 < 215:
+            yield task(tick, at_s, where, "expired", error=rng.choice(REASONS), **common)
+            continue
+        count = rng.randint(1, 3) if rng.random() < FINDS_SHARE else 0
+        found = [
+            {
+                "label": rng.choice(["person", "car"]),
+                "score": round(rng.random(), 4),
+                "box": [410.5, 220.1, 440.9, 280.3],
+            }
+            for _ in range(count)
+        ]
+        route = "wifi" if rssi_dbm + rng.gauss(0, 1) > -74 else "lte" if east_m + rng.gauss(0, 50) < 1250 else "local"
+        latency_s = {"wifi": 0.12, "lte": 0.35, "local": 0.5}[route] * rng.lognormvariate(0, 0.25)
+        output = {"width": 1920, "height": 1080, "detections": found}
+        yield task(
+            tick, at_s, where, route=route, latency_s=latency_s, output=output, crops=sheets.get(count), **common
+        )
+
+
+def write_fleet(folder: Path, drones: int, seconds: int) -> None:
+    for drone in range(drones):
+        name = f"drone-{drone + 1}"
+        (folder / name).mkdir(parents=True)
+        files = [bytearray()]
+        for record in flight(drone, seconds):
+            if len(files[-1]) > MAX_FILE_BYTES:
+                files.append(bytearray())
+            files[-1] += msgspec.json.encode(record) + b"\n"
+        for number, lines in enumerate(files, 1):
+            first = msgspec.json.encode(header(name, emulated=True))
+            (folder / name / file_name(number)).write_bytes(first + b"\n" + lines)
+
+
+def time_report(folder: Path) -> dict[str, float]:
+    command = [sys.executable, "-c", "from uav_runtime.cli.report import report; report()", "logs"]
+    began, peak, cpu_s = time.perf_counter(), 0, 0.0
+    with psutil.Popen([*command, "--geojson", "report.geojson", "--csv", "report.csv"], cwd=folder) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak, cpu_s = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+            time.sleep(0.05)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return {"report_s": time.perf_counter() - began, "report_cpu_s": cpu_s, "report_peak_mib": peak / 2**20}
+
+
+def time_opening(page: Path) -> dict[str, float]:
+    with Browser() as browser:
+        began = time.perf_counter()
+        browser.open(page.as_uri())
+        browser.wait("document.querySelector('.crop img')")
+        browser.run(
+            "return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+        )  # it is on the screen
+        return {"open_s": time.perf_counter() - began}
+
+
+def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
+    """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
+    with contextlib.closing(Store(folder / "edge")) as store, PageServer(free_address(), store, dict) as server:
+        import_into(store, [folder / "logs"], [])
+
+        def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:
+            while True:
+                update = json.loads(server.answer("localhost", f"/updates?epoch={epoch}&since={version}")[2])
+                epoch, version = update["epoch"], update["version"]
+                if not update["more"]:
+                    return epoch, version
+
+        began = time.process_time()
+        seen = catch_up()
+        loaded = time.process_time()
+        for at_s in range(seconds, seconds + 240):
+            for drone in range(drones):
+                where = position(at_s, drone)
+                records = [sample(at_s, where), task(2 * at_s, at_s, where), task(2 * at_s + 1, at_s + 0.5, where)]
+                store.add(f"drone-{drone + 1}", "run", records, heard=True)
+            if at_s % 3:  # the page asks every 1.5 s
+                seen = catch_up(*seen)
+        return {"live_load_cpu_s": loaded - began, "live_core_pct": (time.process_time() - loaded) / 2.4}
+
+
+@click.command(help=__doc__)
+@click.option("--drones", default=10)
+@click.option("--hours", default=10.0)
+@click.option("--keep", type=click.Path(path_type=Path), help="Work in this folder, using the logs that it has.")
+@click.option("--live", is_flag=True, help="Also time the live page's work at the edge.")
+def main(drones: int, hours: float, keep: Path | None, live: bool) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, seconds = (keep or Path(scratch)).absolute(), int(hours * 3600)
+        if not (folder / "logs").exists():
+            write_fleet(folder / "logs", drones, seconds)
+        figures = {"logs_mb": sum(path.stat().st_size for path in folder.glob("logs/*/*")) / 1e6, **time_report(folder)}
+        figures["page_mb"] = (folder / "report.html").stat().st_size / 1e6
+        if why := missing_browser():
+            click.echo(f"not opened: {why}", err=True)
+        else:
+            figures |= time_opening(folder / "report.html")
+        if live:
+            figures |= time_live(folder, drones, seconds)
+        click.echo(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Headless Chromium, through the few WebDriver commands that the tests need."""
+
+import base64
+import contextlib
+import http.client
+import io
+import json
+import os
+import shutil
+import subprocess
+import time
+
+from PIL import Image
+
+from tests.report.flights import free_address
+
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server"),
+    *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1400,1000"),
+]
+
+
+def missing_browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        return "needs chromium and chromedriver on PATH (Debian: chromium, chromium-driver)"
+    return None
+
+
+def until(condition, what, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.03)
+    return value
+
+
+class Browser:
+    def __enter__(self):
+        self._address, self._session = free_address(), ""
+        with contextlib.ExitStack() as stack:
+            command = ["chromedriver", f"--port={self._address.split(':')[1]}", "--silent"]
+            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+            until(self._ready, "chromedriver")
+            as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+            options = {"binary": shutil.which("chromium"), "args": FLAGS + ["--no-sandbox"] * as_root}
+            wanted = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
+            session = self.call("POST", "/session", {"capabilities": {"alwaysMatch": wanted}})
+            self._session = f"/session/{session['sessionId']}"
+            stack.callback(self.call, "DELETE", "")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _ready(self):
+        with contextlib.suppress(OSError):
+            return self.call("GET", "/status")["ready"]
+
+    def call(self, method, path, body=None):
+        with contextlib.closing(http.client.HTTPConnection(self._address, timeout=100)) as connection:
+            connection.request(method, self._session + path, None if body is None else json.dumps(body))
+            reply = connection.getresponse()
+            value = json.load(reply)["value"]
+        assert reply.status == 200, value["message"]
+        return value
+
+    def open(self, url):
+        self.call("POST", "/url", {"url": url})
+
+    def run(self, script):
+        return self.call("POST", "/execute/sync", {"script": script, "args": []})
+
+    def wait(self, expression):
+        return until(lambda: self.run(f"return {expression}"), expression)
+
+    def text(self, selector):
+        return self.run(f"return document.querySelector({json.dumps(selector)}).innerText")
+
+    def wait_for_text(self, selector, text):
+        until(lambda: text in self.text(selector), f"{text!r} in {selector}")
+
+    def _element(self, selector):
+        return self.call("POST", "/element", {"using": "css selector", "value": selector})
+
+    def click(self, selector):
+        self.call("POST", f"/element/{next(iter(self._element(selector).values()))}/click", {})
+
+    def type(self, selector, text):
+        self.call("POST", f"/element/{next(iter(self._element(selector).values()))}/value", {"text": text})
+
+    def drag(self, selector, start, end):
+        """Both are in pixels from the element's centre."""
+        element = self._element(selector)
+        there, back = (
+            {"type": "pointerMove", "origin": element, "x": x, "y": y, "duration": 0} for x, y in (start, end)
+        )
+        steps = [there, {"type": "pointerDown", "button": 0}, back, {"type": "pointerUp", "button": 0}]
+        self.call("POST", "/actions", {"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]})
+
+    def screenshot(self, selector=None):
+        part = f"/element/{next(iter(self._element(selector).values()))}" if selector else ""
+        return Image.open(io.BytesIO(base64.b64decode(self.call("GET", f"{part}/screenshot")))).convert("RGB")
+
+    def errors(self):
+        """The console's, since the last call."""
+        return [entry["message"] for entry in self.call("POST", "/se/log", {"type": "browser"})]
