@@ -67,8 +67,10 @@ class Budget:
             return
         if period in usage.used:  # the clock had been wrong, so what was used meanwhile belongs here too
             usage.used[period] += usage.used.pop(usage.period, 0)
-        elif not usage.period or period < usage.period or "all" in (period, usage.period):
-            usage.used[period] = usage.used.pop(usage.period, 0)  # only time moving on earns a reset
+        elif not usage.period or "all" in (period, usage.period):
+            usage.used[period] = usage.used.pop(usage.period, 0)
+        elif period < usage.period:  # only time moving on earns a reset; the later period stays known
+            usage.used[period], usage.used[usage.period] = self.used, 0
         else:
             usage.used[period] = 0
         usage.period, self._saved = period, -1

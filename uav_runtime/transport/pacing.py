@@ -1,6 +1,7 @@
 """Keeps uploads from filling the radio's queue, which the aircraft's telemetry shares. Pure."""
 
 from collections import deque
+from typing import NamedTuple
 
 from uav_runtime.transport.radio_frames import MAX_CHUNK_BYTES
 
@@ -10,7 +11,17 @@ FIRST_WINDOW = 16_000
 MAX_WINDOW = 8_000_000
 IDLE_HALF_LIFE_S = 2.0  # the rate may have fallen while nothing was sent
 BASE_LIFE_S = 10.0
-STARVED_S = 1.0
+RETIME_GAP_S = 1.0
+EMPTY_GAIN = 1.25  # per round trip while there is no queue, so that a long path fills in good time
+BURST_SHARE, PACE_GAIN = 0.8, 1.1  # of the delay aimed at, and of the window's own rate
+
+
+class _Chunk(NamedTuple):
+    sent_at: float
+    size: int
+    ahead: int  # bytes in flight, with it
+    window: float
+    times_base: bool
 
 
 class Pacer:
@@ -21,52 +32,66 @@ class Pacer:
     """
 
     def __init__(self, max_queue_s: float, rtt_s: float, now: float) -> None:
-        self.window = float(FIRST_WINDOW)
+        self.window = self._peak = float(FIRST_WINDOW)
         self.in_flight = 0
+        self.resume_at: float | None = None  # set when `room` is 0 and time, not an acknowledgement, will change that
         self._target_s = max_queue_s / 2
         self._base_s = rtt_s
+        self._timed_at = now
         self._retime_at = now + BASE_LIFE_S
-        self._on_target_at = now
-        self._idle_since = now
-        self._chunks: deque[tuple[float, int, int, bool]] = deque()  # sent at, size, in flight with it, times the base
+        self._idle_since = self._paced_to = now
+        self._chunks: deque[_Chunk] = deque()
 
     def room(self, now: float) -> int:
-        """The size of the next chunk; 0 is to wait for an acknowledgement."""
+        """The size of the next chunk; 0 is to wait."""
+        self.resume_at = None
         if not self.in_flight:
             if self.window > FIRST_WINDOW:
                 self.window = max(self.window * 0.5 ** ((now - self._idle_since) / IDLE_HALF_LIFE_S), FIRST_WINDOW)
-            self._idle_since = self._on_target_at = now
+            self._idle_since = self._paced_to = now
+            self._peak = self.window
         if now >= self._retime_at:
             return 0 if self.in_flight else MIN_CHUNK
-        chunk = min(max(int(self.window) // 6, MIN_CHUNK), MAX_CHUNK_BYTES)
-        return chunk if self.in_flight + chunk <= self.window else 0
+        if self.in_flight >= self.window:
+            return 0
+        # A whole window at once would wait in the queue for a whole round trip.
+        if (free_at := self._paced_to - BURST_SHARE * self._target_s) > now:
+            self.resume_at = free_at
+            return 0
+        return min(max(int(self._bps * self._target_s / 4), MIN_CHUNK), MAX_CHUNK_BYTES)
+
+    @property
+    def _bps(self) -> float:
+        return self.window / (self._base_s + self._target_s)
 
     def sent(self, size: int, now: float) -> None:
         times_base = not self.in_flight and now >= self._retime_at
         if times_base:
-            self._retime_at = now + BASE_LIFE_S
+            self._timed_at, self._retime_at = now, now + BASE_LIFE_S
         self.in_flight += size
-        self._chunks.append((now, size, self.in_flight, times_base))
+        self._paced_to = max(self._paced_to, now) + size / (PACE_GAIN * self._bps)
+        self._chunks.append(_Chunk(now, size, self.in_flight, self.window, times_base))
 
     def acked(self, now: float) -> None:
-        sent_at, size, ahead, times_base = self._chunks.popleft()
+        sent_at, size, ahead, window, times_base = self._chunks.popleft()
         self.in_flight -= size
         self._idle_since = now
         rtt_s = max(now - sent_at, 1e-5)
         if times_base:
-            # A sample that sat out an outage says nothing of the path, so the base at most doubles.
-            self._base_s = min(rtt_s, 2 * self._base_s + self._target_s)
+            # A sample that sat out an outage says nothing of the path, so the base rises by steps.
+            self._base_s = min(rtt_s, 3 * self._base_s + 2 * self._target_s)
         self._base_s = min(self._base_s, rtt_s)
         goal_s = self._base_s + self._target_s
-        fitting = ahead * goal_s / rtt_s  # what would have taken just `goal_s`
-        if rtt_s <= goal_s:
-            self.window = min(max(self.window, fitting), MAX_WINDOW)
-        else:  # one late chunk of a small upload is no measure of the link, so it only halves the window
-            self.window = max(min(self.window, max(fitting, self.window / 2)), MIN_WINDOW)
-        if rtt_s <= goal_s + self._target_s / 2:
-            self._on_target_at = now
-        elif now - self._on_target_at > STARVED_S:  # backing off has not helped: the delay may not be ours
-            self._retime_at = self._on_target_at = now
+        scale = goal_s / rtt_s  # that many times the bytes would have taken just `goal_s`
+        if scale >= 1:
+            if rtt_s < self._base_s + self._target_s / 5:
+                scale = max(scale, EMPTY_GAIN)
+            self.window = min(max(self.window, ahead * scale), MAX_WINDOW)
+            self._peak = max(self._peak, self.window)
+            return
+        self.window = max(min(self.window, max(ahead, window) * scale), MIN_WINDOW)
+        if self.window < self._peak / 3:  # backing off may not be helping: is the delay ours?
+            self._retime_at = min(self._retime_at, self._timed_at + RETIME_GAP_S)
 
     def timed(self, rtt_s: float) -> None:
         """A probe's round trip."""

@@ -1,0 +1,24 @@
+"""Workloads that the test fleets run."""
+
+import os
+import time
+import zlib
+
+
+def checksum(payload):
+    return {"size": len(payload), "crc": zlib.crc32(payload)}
+
+
+def slow(payload):
+    time.sleep(0.1)
+    return checksum(payload)
+
+
+def moody(payload):
+    if payload == b"raise":
+        raise ValueError("no such target")
+    if payload == b"hang":
+        time.sleep(600)
+    if payload == b"die":
+        os._exit(3)
+    return "fine"
