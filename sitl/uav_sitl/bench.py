@@ -22,6 +22,8 @@ class Drone(Service):
         self.name = folder.name
         self.socket = folder / "tasks.sock"
         self.relays: dict[str, Relay] = {}
+        # A thread's new sockets and children are in the drone's network while it is inside this.
+        self.network: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
     def client(self) -> Client:
         return Client(self.socket)
@@ -40,7 +42,8 @@ class Drone(Service):
 class Bench:
     """Entering writes the fleet, as `uav-runtime init` would; `start` runs it.
 
-    Without `radios` the daemons talk straight to the edge. `common` and `drone` are merged into the configs.
+    Without `radios` the daemons talk straight to the edge.
+    `common`, `drone` and `edge` are merged into the configs.
     """
 
     def __init__(
@@ -51,12 +54,13 @@ class Bench:
         radios: bool = True,
         common: Mapping[str, Any] | None = None,
         drone: Mapping[str, Any] | None = None,
+        edge: Mapping[str, Any] | None = None,
     ) -> None:
         self.folder = folder
         self.edge_port = free_port()
         self.edge = Service("edge", folder / "edge")
         self.drones = [Drone(folder / f"drone-{number}") for number in range(1, drones + 1)]
-        self._radios, self._common, self._drone = radios, common or {}, drone or {}
+        self._radios, self._common, self._drone, self._edge = radios, common or {}, drone or {}, edge or {}
         self._cleanup = contextlib.ExitStack()
         self._loop = asyncio.new_event_loop()
 
@@ -68,6 +72,7 @@ class Bench:
             address = f"127.0.0.1:{self.edge_port}"
             create_fleet(self.folder, len(self.drones), address, address)
             amend_config(self.edge.config, self._common)
+            amend_config(self.edge.config, self._edge)
             if self._radios:
                 self.run(self._add_radios())
             for drone in self.drones:
@@ -81,9 +86,20 @@ class Bench:
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The radios'."""
+        return self._loop
+
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         for service in (self.edge, *self.drones):
             service.launch()
+
+    def wait_until_ready(self) -> None:
         for service in (self.edge, *self.drones):
             service.wait_until_ready()
         for drone in self.drones:

@@ -88,6 +88,10 @@ def stop(process: "subprocess.Popen[bytes]") -> int:
         return process.wait()
 
 
+def last_words(log: Path) -> str:
+    return " ".join(log.read_text("utf-8", "replace").strip().splitlines()[-1:]).removeprefix("Error: ")
+
+
 class Service:
     """`uav-runtime run` or `uav-runtime edge`. `prefix` goes before the command, as in `ip netns exec NAME`."""
 
@@ -96,7 +100,8 @@ class Service:
         self.config = folder / "config.toml"
         self.log = folder / "output.log"
         self.process: subprocess.Popen[bytes] | None = None
-        self._command = [*prefix, sys.executable, "-m", "uav_runtime", command, "--config", str(self.config)]
+        self.prefix = prefix
+        self._command = [sys.executable, "-m", "uav_runtime", command, "--config", str(self.config)]
         self._notices: socket.socket | None = None
 
     @property
@@ -109,7 +114,9 @@ class Service:
         self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._notices.bind(str(path))
         self.process = spawn(
-            self._command, self.log, env={**os.environ, "NOTIFY_SOCKET": str(path), **(environment or {})}
+            [*self.prefix, *self._command],
+            self.log,
+            env={**os.environ, "NOTIFY_SOCKET": str(path), **(environment or {})},
         )
 
     def wait_until_ready(self, timeout_s: float = 120.0) -> None:
@@ -126,8 +133,11 @@ class Service:
                     continue
         finally:
             self._stop_listening()
-        said = self.log.read_text("utf-8", "replace").strip().splitlines()[-1:]
-        raise UserError(f"{self.folder.name} did not start: {' '.join(said).removeprefix('Error: ')}")
+        raise UserError(f"{self.folder.name} did not start: {last_words(self.log)}")
+
+    def check_alive(self) -> None:
+        if self.process and self.process.poll() is not None:
+            raise UserError(f"{self.folder.name} ended with status {self.process.returncode}: see {self.log}")
 
     def start(self, environment: Mapping[str, str] | None = None) -> None:
         self.launch(environment)

@@ -1,0 +1,32 @@
+"""The demo's flight: out of Wi-Fi range, through an LTE outage and home, under three policies at once."""
+
+from pathlib import Path
+
+from uav_sitl.autopilot import SAMPLE_FLIGHT, read_tlog
+from uav_sitl.coverage import Coverage
+from uav_sitl.sortie import Aircraft, Fleet
+from uav_sitl.vehicle import Replay
+
+DRONES = 2
+POLICIES = ("actor", "wifi-first", "local")
+LTE_RANGE_M = 1250.0
+AIRBORNE_S = (60.0, 400.0)  # of the sample flight: from the climb until it is back overhead
+ABOUT = (
+    f"{DRONES} drones replay a flight to 1.5 km, sped up: out of Wi-Fi range, into an LTE outage past "
+    f"{LTE_RANGE_M:.0f} m, and home. The comparisons are further real daemons with the same flight, radio conditions "
+    "and pictures, on their own air and edge."
+)
+
+
+def fleets(folder: Path, duration_s: float, seed: int) -> list[Fleet]:
+    packets, (start_s, end_s) = read_tlog(SAMPLE_FLIGHT), AIRBORNE_S
+
+    def aircraft(number: int, policy: str) -> Aircraft:
+        replay = Replay(packets, (end_s - start_s) / duration_s, start_s)
+        coverage = Coverage((seed, number), {}, lte_range_m=LTE_RANGE_M)
+        return Aircraft(replay, coverage, "local" if policy == "local" else None)  # unpinned, a late run is rescued
+
+    return [
+        Fleet(folder / "compared" / policy if order else folder, [aircraft(n, policy) for n in range(DRONES)], policy)
+        for order, policy in enumerate(POLICIES)
+    ]
