@@ -10,7 +10,7 @@ import torch
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from uav_runtime.errors import UserError
-from uav_runtime.routing.actor import CARD_KEY, MODEL_FORMAT, Actor, ModelCard
+from uav_runtime.routing.actor import CARD_KEY, MODEL_FORMAT, Actor, ModelCard, seal
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.storage import write_atomically
 from uav_training.network import ActorNetwork
@@ -58,4 +58,4 @@ def _serialise(network: ActorNetwork, provenance: dict[str, Any]) -> bytes:
     card = ModelCard(MODEL_FORMAT, OBSERVATION_VERSION, list(FEATURES), provenance)
     helper.set_model_props(model, {CARD_KEY: msgspec.json.encode(card).decode()})
     checker.check_model(model)
-    return bytes(model.SerializeToString())
+    return seal(model.SerializeToString())

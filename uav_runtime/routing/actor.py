@@ -15,6 +15,7 @@ from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
 MAX_MODEL_BYTES = 16_000_000
+UNSEALED = "?" * 64
 
 
 class ModelCard(msgspec.Struct):
@@ -22,6 +23,12 @@ class ModelCard(msgspec.Struct):
     observation_version: int
     features: list[str]  # the columns of the `observation` input
     provenance: dict[str, Any] = {}
+    checksum: str = UNSEALED  # see `seal`
+
+
+def seal(content: bytes) -> bytes:
+    """Put the file's own SHA-256 in its card. ONNX has no checksum, so damaged weights would load without a word."""
+    return content.replace(UNSEALED.encode(), hashlib.sha256(content).hexdigest().encode())
 
 
 class Actor:
@@ -40,6 +47,8 @@ class Actor:
             content = path.read_bytes()
             self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
+            if seal(content.replace(self.card.checksum.encode(), UNSEALED.encode())) != content:
+                raise ValueError("its checksum is wrong, so it was damaged or edited after export")
             self._columns = np.array([FEATURES.index(name) for name in self.card.features])
             scores = self.scores([0.0] * len(FEATURES))
             if len(scores) != 3 or not np.isfinite(scores).all():
