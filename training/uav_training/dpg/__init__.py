@@ -1,0 +1,1 @@
+"""Cheng, Zhang and Liu's scheduler: "Dynamic Computation Offloading Based on Deep Reinforcement Learning"."""

@@ -1,0 +1,55 @@
+"""Random job sets: the paper's, and the wider range that the shipped scheduler is trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uav_runtime.scheduling.state import BACKLOG, JOB_SLOTS, Floats
+
+JobSet = Floats  # (4, jobs): arrival, upload, edge and local time in slots. Earlier columns get a job slot first.
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the paper's figures; the defaults are its table 1."""
+
+    users: int = 30
+    cpu_ratio: int = 3
+    bandwidth_mhz: int = 20
+    window: int = 50  # slots over which the jobs arrive; the paper gives no figure
+
+    def __str__(self) -> str:
+        pace = f", over {self.window} slots" if self.window != Cell.window else ""
+        return f"{self.users} users, ratio {self.cpu_ratio}, {self.bandwidth_mhz} MHz{pace}"
+
+    def draw(self, rng: np.random.Generator) -> JobSet:
+        """One job per user. The paper's durations are taken to hold at table 1's bandwidth and server speed."""
+        short = rng.random(self.users) < 0.2
+        upload, edge = rng.integers(np.where(short, 1, 4), np.where(short, 4, 9), (2, self.users))
+        local = edge * Cell.cpu_ratio
+        arrival = np.sort(rng.integers(self.window, size=self.users))
+        upload = np.ceil(upload * Cell.bandwidth_mhz / self.bandwidth_mhz)
+        return np.array([arrival, upload, np.ceil(local / self.cpu_ratio), local], np.float32)
+
+
+def draw_from(cells: Sequence[Cell], rng: np.random.Generator) -> JobSet:
+    return cells[int(rng.integers(len(cells)))].draw(rng)
+
+
+def draw_fleet(rng: np.random.Generator) -> JobSet:
+    """A stretch of one fleet's work, with every time relative to a local run of 12 slots."""
+
+    def spread(low: float, high: float) -> float:
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    run = 12
+    per_slot = spread(2, 50) / (run * spread(0.5, 3))  # drones, over the gap between one drone's tasks
+    count = int(np.clip(per_slot * 5 * run, 4, JOB_SLOTS + BACKLOG))
+    arrival = np.floor(rng.uniform(0, count / per_slot, count))
+    upload = run * spread(0.02, 1) * rng.lognormal(0, rng.uniform(0.1, 1), count)  # each drone has its own rate
+    size = rng.lognormal(0, rng.choice([0, 0.5]), count)  # one workload, or a mix
+    edge = run * size / spread(1.5, 120)
+    local = run * size * (1 + rng.choice([0, 2]) * rng.random(count) ** 2)  # half the fleets have queues on board
+    jobs = np.array([arrival, upload, edge, local], np.float32)
+    return jobs[:, np.argsort(upload + edge)]  # the live scheduler fills its job slots shortest first
