@@ -5,7 +5,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from uav_runtime import Client
 from uav_runtime.fleet.setup import create_fleet
@@ -16,14 +16,25 @@ T = TypeVar("T")
 LINKS = {"wifi": (40.0, 10.0), "lte": (15.0, 60.0)}  # Mbit/s and round trip in ms, until they are set
 
 
+class Carrier(Protocol):
+    radio: Radio
+
+    def close(self) -> None: ...
+
+
 class Drone(Service):
     def __init__(self, folder: Path) -> None:
         super().__init__("run", folder)
         self.name = folder.name
         self.socket = folder / "tasks.sock"
         self.relays: dict[str, Relay] = {}
+        self.tunnels: dict[str, Carrier] = {}  # in place of relays, in network namespaces
         # A thread's new sockets and children are in the drone's network while it is inside this.
         self.network: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+
+    @property
+    def carriers(self) -> dict[str, Carrier]:
+        return {**self.relays, **self.tunnels}
 
     def client(self) -> Client:
         return Client(self.socket)
@@ -74,7 +85,7 @@ class Bench:
             amend_config(self.edge.config, self._common)
             amend_config(self.edge.config, self._edge)
             if self._radios:
-                self.run(self._add_radios())
+                self._wire(cleanup)
             for drone in self.drones:
                 amend_config(drone.config, self._common)
                 amend_config(drone.config, self._drone)
@@ -114,7 +125,10 @@ class Bench:
         self._loop.call_soon_threadsafe(function, *arguments)
 
     def set_link(self, drone: Drone, link: str, rate_mbps: float, rtt_ms: float | None = None) -> None:
-        self.call(drone.relays[link].radio.set, rate_mbps, rtt_ms)
+        self.call(drone.carriers[link].radio.set, rate_mbps, rtt_ms)
+
+    def _wire(self, cleanup: contextlib.ExitStack) -> None:
+        self.run(self._add_radios())
 
     async def _add_radios(self) -> None:
         for link, (rate_mbps, rtt_ms) in LINKS.items():
@@ -126,8 +140,8 @@ class Bench:
 
     def _end_loop(self, thread: threading.Thread) -> None:
         for drone in self.drones:
-            for relay in drone.relays.values():
-                self.call(relay.close)
+            for carrier in drone.carriers.values():
+                self.call(carrier.close)
         self.run(asyncio.sleep(0.01))  # lets the transports close
         self.call(self._loop.stop)
         thread.join()

@@ -21,6 +21,11 @@ class _Number(click.FloatRange):
 
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_EXCLUSIVE = {
+    "tlog": ("attach", "ardupilot", "mission", "params"),
+    "attach": ("ardupilot", "params", "speedup"),
+    "wifi_traces": ("wifi_range",),
+}
 _SHARED = [
     click.option(
         "--images",
@@ -82,3 +87,57 @@ def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: 
     flown = fleets(outing.run_folder(out, "demo"), duration, seed)
     job = _job(sum(len(fleet.aircraft) for fleet in flown), seed, **camera)
     outing.run(flown, job, [ABOUT], as_json, duration)
+
+
+@main.command()
+@click.option("--mission", metavar="NAME|FILE", help="survey, out-and-back, .waypoints or .plan.  [default: survey]")
+@click.option("--vehicles", type=click.IntRange(1, 32), help="How many.  [default: 1, or one per --attach or --tlog]")
+@click.option("--ardupilot", metavar="PROGRAM", help="arducopter or sim_vehicle.py.  [default: from PATH]")
+@click.option("--params", type=_FILE, help="ArduPilot parameters for the simulators that are started.")
+@click.option("--attach", multiple=True, metavar="URL", help="A running SITL, as tcp:127.0.0.1:5760. Repeatable.")
+@click.option("--tlog", multiple=True, metavar="FILE", help="Replay this, or `sample`, with no ArduPilot. Repeatable.")
+@click.option("--speedup", type=_Number(0.1, 100), metavar="X", help="Of the flight, not of radios or camera.")
+@click.option("--duration", type=_Number(1), default=math.inf, show_default=False, metavar="S", help="Stop after this.")
+@click.option("--radios", type=click.Choice(["auto", "namespaces", "relays"], case_sensitive=False), default="auto")
+@click.option("--wifi-range", type=_Number(10, 1e5), metavar="M", help="Where Wi-Fi is mostly out.  [default: 800]")
+@click.option("--wifi-traces", type=click.Path(exists=True, path_type=Path), help="Replay this file or folder.")
+@click.option("--lte-traces", type=click.Path(exists=True, path_type=Path), help="Likewise.")
+@click.option("--policy", type=click.Choice(["actor", "greedy", "wifi-first", "local"]), default="actor")
+@click.option("--actor", type=_FILE, help="Your retrained actor.  [default: the shipped one]")
+@_shared_options
+def fly(**options: Any) -> None:
+    """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
+    from uav_runtime.routing.actor import Actor
+    from uav_sitl import fly as choices
+    from uav_sitl import outing
+    from uav_sitl.coverage import WIFI_RANGE_M, Coverage
+    from uav_sitl.sortie import Aircraft, Fleet
+    from uav_training.trace_files import load_traces
+
+    for name, others in _EXCLUSIVE.items():
+        for other in others:
+            if options[name] and options[other]:
+                raise click.UsageError(f"--{other} does not go with --{name}".replace("_", "-"))
+    take = options.pop
+    tlogs, urls, mission, speedup = take("tlog"), take("attach"), take("mission") or "survey", take("speedup") or 1.0
+    program, parameters, named = take("ardupilot"), take("params"), len(tlogs or urls)
+    count, seed, actor = take("vehicles") or named or 1, take("seed"), take("actor")
+    if count < named or (urls and count > named):
+        raise click.UsageError(f"--vehicles is {count}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
+    if tlogs:
+        vehicles, flight = choices.replayed(tlogs, count, speedup)
+    elif urls:
+        vehicles, flight = choices.attached(urls, mission)
+    else:
+        vehicles, flight = choices.launched(program, mission, count, speedup, parameters)
+    if actor:
+        Actor(actor)  # a daemon would fall back to the greedy rule
+    traces = {link: load_traces(path) for link in ("wifi", "lte") if (path := take(f"{link}_traces"))}
+    range_m = take("wifi_range") or WIFI_RANGE_M
+    aircraft = [Aircraft(vehicle, Coverage((seed, n), traces, range_m)) for n, vehicle in enumerate(vehicles)]
+    fleet = Fleet(outing.run_folder(take("out"), "fly"), aircraft, take("policy"), actor)
+    radios, duration_s, as_json = take("radios"), take("duration"), take("as_json")
+    job = _job(count, seed, **options)
+    kind, wiring = choices.bench_kind(radios)
+    wifi, lte = ("replays traces" if link in traces else "follows distance" for link in ("wifi", "lte"))
+    outing.run([fleet], job, [flight, f"{wiring} Wi-Fi {wifi}, and LTE {lte}."], as_json, duration_s, kind)

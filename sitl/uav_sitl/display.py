@@ -94,6 +94,7 @@ def show_summary(console: Console, summary: Mapping[str, Any]) -> None:
         lines[0] += " {found} of {planted} planted people were found.".format_map(summary["targets"])
     lines += [f"{count} failed: {error}" for error, count in summary["errors"].items()]
     for name, drone in summary["drones"].items():
+        lines += [f"{name}: {note}" for note in drone["notes"]]
         if learning := drone["learning"]:
             lines.append(f"{name} learned in flight: updates {learning['updates']}, peers {learning['peers']}.")
     lines.append("Cost is half seconds plus half joules; a miss counts as twice the deadline. Joules are modelled.")

@@ -18,6 +18,7 @@ from uav_runtime.errors import UserError
 from uav_sitl import display, sortie
 from uav_sitl.bench import Bench
 from uav_sitl.camera import Job
+from uav_sitl.plot import plot
 from uav_sitl.summary import summarise
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -57,8 +58,10 @@ def run(
             raise SystemExit(128 + caught[0]) if caught else UserError("the flight ended before a picture was taken")
         summary = summarise(fleets, job) | {"about": about, "interrupted": bool(caught)}
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
+        (folder / "routes.svg").write_text(plot(fleets[0].aircraft), "utf-8")
     display.show_summary(console, summary)
-    console.print(Text(printable(f"Flight logs: {folder}/drone-*/state/log")), soft_wrap=True)
+    for line in (f"Plot: {folder}/routes.svg", f"Flight logs: {folder}/drone-*/state/log"):
+        console.print(Text(printable(line)), soft_wrap=True)
     if as_json:
         echo_json(summary)
     if caught:

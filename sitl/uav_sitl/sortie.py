@@ -53,6 +53,7 @@ class Fleet:
     folder: Path
     aircraft: Sequence[Aircraft]
     policy: str = "actor"
+    actor: Path | None = None  # None: the shipped one
 
 
 class _Rig:
@@ -75,7 +76,7 @@ class _Rig:
         if time_s < self._radios_at_s + RADIO_S:
             return
         self._radios_at_s, aircraft, place = time_s, self.aircraft, self.aircraft.vehicle.place
-        where = (place.distance_m, place.position.height_m) if place else (0.0, 0.0)
+        where = (place.distance_m, place.position.height_m or 0.0) if place else (0.0, 0.0)
         aircraft.links = aircraft.coverage.at(time_s, *where)
         for name, link in aircraft.links.items():
             self._bench.set_link(self.drone, name, link.rate_mbps, link.rtt_ms)
@@ -110,6 +111,7 @@ def fly(
     """Until every flight is over, the cameras have run for `duration_s`, or `stop` is set."""
     with ExitStack() as cleanup:
         benches, rigs = [], []
+        modems = cleanup.enter_context(ExitStack())  # unplugged only once the daemons have stopped
         for order, fleet in enumerate(fleets):
             benches.append(bench := cleanup.enter_context(_bench(kind, fleet, job)))
             board = asyncio.run_coroutine_threadsafe(EmulatedBoard(fleet.folder / "board").run(), bench.loop)
@@ -117,7 +119,7 @@ def fly(
             for number, (aircraft, drone) in enumerate(zip(fleet.aircraft, bench.drones, strict=True)):
                 # All share this machine's processor, so they take turns at it.
                 delay_s = job.gap_s * (number + order / len(fleets)) / len(bench.drones)
-                rigs.append(_Rig(aircraft, bench, drone, cleanup.enter_context(EmulatedModem()), delay_s))
+                rigs.append(_Rig(aircraft, bench, drone, modems.enter_context(EmulatedModem()), delay_s))
         for bench in benches:
             bench.launch()
         for bench in benches:
@@ -147,5 +149,5 @@ def fly(
 def _bench(kind: type[Bench], fleet: Fleet, job: Job) -> Bench:
     common = {"threads": 1, "workloads": {job.workload: msgspec.to_builtins(job.table)}}
     board = {"sysfs": "../board", "slowdown": round(job.slowdown, 2)}
-    drone = {"board": board, "routing": {"policy": fleet.policy}}
+    drone = {"board": board, "routing": {"policy": fleet.policy, "model": fleet.actor and fleet.actor.absolute()}}
     return kind(fleet.folder, len(fleet.aircraft), common=common, drone=drone, edge={"workers": 1})

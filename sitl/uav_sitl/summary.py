@@ -48,7 +48,8 @@ def summarise(fleets: Sequence[Fleet], job: Job) -> dict[str, Any]:
 
     flown = fleets[0]
     drones = {
-        each.name: tally([each]) | {"learning": each.status.get("learning"), "status": each.status}
+        each.name: tally([each])
+        | {"learning": each.status.get("learning"), "notes": each.vehicle.notes, "status": each.status}
         for each in flown.aircraft
         if each.shots
     }

@@ -21,6 +21,7 @@ class Place(NamedTuple):
 class Vehicle(ABC):
     def __init__(self) -> None:
         self.doing = "starting"
+        self.notes: list[str] = []  # for the summary
         self.under_way = False  # the camera runs from then on
         self.place: Place | None = None  # it holds through GPS loss
         self._tracker = Session(MavlinkConfig("udpin:127.0.0.1:1"), lambda: None, 0.0)  # it opens no socket

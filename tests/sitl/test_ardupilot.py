@@ -1,0 +1,68 @@
+"""Real ArduCopter SITL. Set UAV_ARDUCOPTER to the binary; each test takes about a minute."""
+
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.sitl.commands import summary_of
+from uav_sitl import fly, sortie
+from uav_sitl.camera import choose_workload, find_pictures, plan_job
+from uav_sitl.coverage import Coverage
+from uav_sitl.display import outcome
+
+PROGRAM = os.environ.get("UAV_ARDUCOPTER")
+AUTO, RTL = 3, 6
+pytestmark = [pytest.mark.skipif(not PROGRAM, reason="set UAV_ARDUCOPTER to an arducopter"), pytest.mark.timeout(900)]
+
+
+def fly_out_and_back(folder: Path, watch, stop, speedup, parameters=None):
+    (vehicle,), _ = fly.launched(PROGRAM, "out-and-back", 1, speedup, parameters)
+    aircraft = sortie.Aircraft(vehicle, Coverage((0, 0), {}))
+    job = plan_job(*choose_workload(None, None, None), find_pictures(None, 0), 1)
+    fleets = [sortie.Fleet(folder / "fleet", [aircraft])]
+    sortie.fly(fleets, job, lambda time_s: watch(vehicle, time_s), stop, kind=fly.bench_kind("auto")[0])
+    return aircraft
+
+
+def test_routes_move_with_distance(tmp_path):
+    aircraft = fly_out_and_back(tmp_path, lambda *_: None, threading.Event(), 6)
+    shots = [(shot.place.distance_m, outcome(shot)) for shot in aircraft.shots if shot.place]
+    assert aircraft.vehicle.doing == "landed" and shots[-1][0] < 20
+    assert max(shots)[0] == pytest.approx(1500, abs=30)
+    near, far = [r for d, r in shots if d < 150], [r for d, r in shots if d > 1200]
+    assert near.count("wifi") > len(near) / 3
+    assert far.count("lte") + far.count("local") > 0.8 * len(far)
+    assert aircraft.status["flight"]["distance_m"] < 20 and aircraft.status["tasks"]["pending"] == 0
+
+
+def test_three_vehicles_learn_together(tmp_path):
+    summary = summary_of(tmp_path, "fly", "--ardupilot", PROGRAM, "--vehicles", 3, "--speedup", 5)
+    assert summary["answered"] == summary["submitted"]
+    for drone in summary["drones"].values():
+        assert drone["farthest_m"] > 950
+        assert drone["learning"]["updates"] > 0 and drone["learning"]["peers"] == 2
+    assert len(summary["drones"]) == 3
+
+
+def test_the_daemon_does_not_mask_the_ground_station_failsafe(tmp_path):
+    # At most 4 s between the daemon's heartbeats on the vehicle's clock: were they counted, this would never fire.
+    (parameters := tmp_path / "failsafe.parm").write_text("FS_GCS_ENABLE 1\nFS_GCS_TIMEOUT 20\n")
+    stop, seen = threading.Event(), {}
+
+    def watch(vehicle, time_s):
+        if not vehicle.under_way or stop.is_set():
+            return
+        mode = vehicle.ground.latest["HEARTBEAT"].custom_mode
+        if not vehicle.ground_silent and vehicle.place and vehicle.place.distance_m > 300:
+            seen.update(before=(mode, list(vehicle.ground.said)), frames=vehicle.daemon_datagrams)
+            vehicle.ground_silent = True
+        elif vehicle.ground_silent and mode != AUTO and any("GCS Failsafe" in text for text in vehicle.ground.said):
+            seen.update(after=mode, distance_m=vehicle.place.distance_m)
+            stop.set()
+
+    vehicle = fly_out_and_back(tmp_path, watch, stop, 4, parameters).vehicle
+    assert seen["before"][0] == AUTO and not any("Failsafe" in text for text in seen["before"][1])
+    assert seen.get("after") == RTL and seen["distance_m"] < 700
+    assert vehicle.daemon_datagrams >= seen["frames"] + 3, "the daemon was not talking meanwhile"

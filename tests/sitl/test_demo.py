@@ -1,0 +1,27 @@
+import xml.etree.ElementTree as ET
+
+from tests.sitl.commands import said, summary_of
+
+
+def test_the_demo_answers_every_task_by_all_three_routes_through_the_real_drivers(tmp_path):
+    # A lenient deadline and a quicker board, so that a loaded machine misses nothing.
+    (tmp_path / "mine.toml").write_text("[workloads.anomaly]\ndeadline_s = 2.0\n")
+    summary = summary_of(tmp_path, "demo", "--duration", 14, "--config", "mine.toml", "--local-time", 0.3)
+
+    assert summary["submitted"] == summary["answered"] > 10
+    assert all(summary["routes"][route] for route in ("local", "wifi", "lte")), said(tmp_path)
+    assert summary["targets"]["found"] > summary["targets"]["planted"] / 2
+    assert summary["farthest_m"] > 1250
+    assert list(summary["policies"]) == ["actor", "wifi-first", "local"]
+    assert {policy["submitted"] for policy in summary["policies"].values()} == {summary["submitted"]}
+    local = summary["policies"]["local"]
+    assert local["routes"]["local"] == local["ok"] > 0
+
+    status = summary["drones"]["drone-1"]["status"]
+    assert status["sensors"]["modem"]["age_s"] is not None and status["flight"]["origin"] == "home"
+    assert (status["energy"]["source"], status["energy"]["emulated"]) == ("dvfs", True)
+
+    folder = tmp_path / summary["folder"]
+    assert folder.parent == tmp_path / "runs" and any((folder / "drone-2/state/log").iterdir())
+    assert len(ET.parse(folder / "routes.svg").findall(".//{*}circle")) > summary["ok"]
+    assert "all-local" in said(tmp_path) and "Emulated" in said(tmp_path)
