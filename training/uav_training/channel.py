@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from uav_training.traces import Array, Trace
 
-WIFI_MBPS_BY_RSSI = ((-92, -82, -75, -70, -65, -55, -45), (0.1, 0.7, 3.5, 9.0, 23.0, 42.0, 52.0))
+WIFI_MBPS_BY_RSSI = ((-92, -82, -75, -70, -65, -55, -45), (0.1, 0.7, 3.5, 8.0, 23.0, 42.0, 52.0))
 # Wi-Fi is out while a unit Gaussian lies below this: 1 % of the time close by, 28 % at 130 m, always far out.
 WIFI_OUTAGE_BY_DISTANCE = ((12, 37, 62, 87, 130, 200, 400), (-2.3, -2.0, -1.6, -1.0, -0.58, 0.5, 4.0))
 LEAVES_WIFI_RANGE = 0.1  # the share of flights that do
@@ -28,7 +28,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 def fly(duration_s: float, rng: Generator) -> tuple[Trace, Trace]:
     """Wi-Fi and LTE on lanes that lead away from home and back."""
     seconds = np.arange(1.0, ceil(duration_s) + 1)
-    far_m = rng.uniform(200, 600) if rng.random() < LEAVES_WIFI_RANGE else rng.uniform(50, 150)
+    far_m = rng.uniform(200, 600) if rng.random() < LEAVES_WIFI_RANGE else rng.uniform(35, 130)
     speed_mps = rng.uniform(2, 6)
     outward = np.abs((rng.uniform(0, 2) + seconds * speed_mps / far_m) % 2 - 1)
     ground_m = 5 + far_m * outward
@@ -46,13 +46,14 @@ def fly(duration_s: float, rng: Generator) -> tuple[Trace, Trace]:
 def wifi(ground_m: Array, rng: Generator) -> Trace:
     steps = len(ground_m)
     shadow = _wander(rng, steps, 12)
-    rssi_dbm = -34 - 20 * np.log10(ground_m) + 4.2 * shadow
+    rssi_dbm = -31 - 22 * np.log10(ground_m) + 3.3 * shadow
     fading = np.exp(rng.uniform(0.15, 0.45) * _wander(rng, steps, 2.5))
-    rate_mbps = np.minimum(np.interp(rssi_dbm, *WIFI_MBPS_BY_RSSI) * fading, 58) * rng.uniform(0.8, 1.4)
+    usable_dbm = rssi_dbm + 4.5 * _wander(rng, steps, 10)  # interference, which RSSI does not show
+    rate_mbps = np.minimum(np.interp(usable_dbm, *WIFI_MBPS_BY_RSSI) * fading, 58) * rng.uniform(0.8, 1.4)
     blockage = 0.6 * shadow + 0.7 * _wander(rng, steps, 15) + 0.39 * _wander(rng, steps, 2)
     out = blockage < np.interp(ground_m, *WIFI_OUTAGE_BY_DISTANCE)
     columns = {
-        "rssi_dbm": np.where(out, np.nan, np.round(rssi_dbm + rng.normal(0, 3) + rng.normal(0, 2.5, steps))),
+        "rssi_dbm": np.where(out, np.nan, np.round(rssi_dbm + rng.normal(0, 3) + rng.normal(0, 3, steps))),
         "rtt_ms": log_uniform(rng, 3, 20) * rng.lognormal(0, 0.2, steps),
         "loss_pct": _loss_pct(rate_mbps, rng),
     }
@@ -73,7 +74,7 @@ def lte(outward: Array, height_m: Array, rng: Generator) -> Trace:
     # Higher up, more cells are in sight and interfere: RSRQ and SINR fall though the uplink need not.
     climb = np.log(height_m / 20)
     columns = {
-        "rsrp_dbm": -79 - 4 * climb + 3.5 * quality + rng.normal(-3, 7) + rng.normal(0, 3, steps),
+        "rsrp_dbm": -79.5 - 4 * climb + 2.6 * quality + rng.normal(0, 7) + rng.normal(0, 3.5, steps),
         "rsrq_db": -12 - 2.4 * climb + 0.8 * quality + rng.normal(0, 2) + rng.normal(0, 2, steps),
         "sinr_db": 1 - 3.9 * climb + 1.5 * quality + rng.normal(0, 5) + rng.normal(0, 3, steps),
         "rtt_ms": rng.uniform(35, 85) * rng.lognormal(0, 0.15, steps),

@@ -51,8 +51,9 @@ def _draw(world: World, duration_s: float, rng: np.random.Generator) -> Flight:
     local_s, edge_s = rng.lognormal(0, RUN_TIME_NOISE, (2, len(arrivals_s))) * [[work.local_s], [work.edge_s]]
 
     span_s = ceil(WARM_UP_S + duration_s + work.deadline_s + 1)
+    recorded = {route: draw_stretch(traces, span_s, rng) for route, traces in sorted(world.traces.items())}
     links = {
-        route: draw_stretch(world.traces[route], span_s, rng) if route in world.traces else modelled
+        route: recorded.get(route, modelled)
         for route, modelled in zip((WIFI, LTE), channel.fly(span_s, rng), strict=True)
         if ROUTE_NAMES[route] in world.scenario.links
     }

@@ -18,8 +18,8 @@ from uav_training.traces import Trace
 
 TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
 CRITIC_ONLY_SHARE = 0.04  # of the updates: advantages mean little until the critic has learned
-HELD_OUT_BATCHES = 4
-CHECKS = 5
+HELD_OUT_BATCHES = 3
+CHECKS = 4
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
 from uav_runtime.routing.task import Task
 
 # A new plan must be cheaper by these shares, or noise would toss tasks back and forth.
-RADIO_MARGIN = 0.04  # changing radios loses little, since the edge keeps what it has
-DROP_MARGIN = 0.01
-START_LOCAL_MARGIN = 0.18
-STOP_LOCAL_MARGIN = 0.7  # a stopped run is lost, and a link that has just come back often goes again
+MARGIN = 0.04  # changing radios loses little, since the edge keeps what it has
+DROP_MARGIN = 0.01  # for a plan that only stops something
+# Starting or stopping a local run by mistake wastes its energy, so these are shares of that.
+START_LOCAL_MARGIN = 0.16
+STOP_LOCAL_MARGIN = 0.75  # a stopped run is lost, and a link that has just come back often goes again
 NEARLY_S = 0.06
 
 
@@ -56,18 +57,14 @@ def best_plan(
     held = task.plan if task.plan in prices else task.plan & ON_RADIOS if task.plan & ON_RADIOS in prices else 0
     best, lowest = held, prices[held]
     # Near a certain miss every price is mostly the miss, so the margin is on the part that can be changed.
-    scale = min(lowest, weights.of(task.run_s, task.run_s * task.times.local_w))
+    burn = weights.energy * task.run_s * task.times.local_w
+    scale, burn = min(lowest, weights.time * task.run_s + burn), min(lowest, burn)
     for plan, price in prices.items():
         if held and price < lowest:
-            price += scale * _margin(held, plan)
-            if added := plan & ~held:
-                price += task.premium[added.bit_length() - 1]
+            added = plan & ~held
+            price += scale * MARGIN + task.premium[added.bit_length() - 1] if added else scale * DROP_MARGIN
+            if (held ^ plan) & ON_BOARD:
+                price += burn * (START_LOCAL_MARGIN if added & ON_BOARD else STOP_LOCAL_MARGIN)
         if price < lowest:
             best, lowest = plan, price
     return best
-
-
-def _margin(held: int, plan: int) -> float:
-    if (held ^ plan) & ON_BOARD:
-        return START_LOCAL_MARGIN if plan & ON_BOARD else STOP_LOCAL_MARGIN
-    return RADIO_MARGIN if plan & ~held else DROP_MARGIN

@@ -1,0 +1,133 @@
+"""The simulator against cases that can be worked out by hand, and the core against faults in the simulator."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.shipped import shipped_model
+from uav_training.flight import WARM_UP_S, World, draw_flights
+from uav_training.policies import POLICIES
+from uav_training.randomise import random_scenario
+from uav_training.scenario import SCENARIOS, Scenario, Workload
+from uav_training.sim.fleet import MISSED, Fleet
+from uav_training.traces import Trace
+
+LONE = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=4.0, local_s=3.0, edge_s=0.1))
+SEARCH = Scenario(1, SCENARIOS["search"].workload)
+
+
+def steps(*pairs):
+    """(until, Mbit/s) pairs."""
+    ends_s, rates = np.array(pairs, float).T
+    return Trace(ends_s, rates)
+
+
+def steady(mbps):
+    return steps((1e4, mbps))
+
+
+def fly(scenario, policy, wifi, lte, arrivals_s=None, duration_s=60):
+    flights = [
+        replace(
+            flight,
+            links={WIFI: wifi, LTE: lte},
+            arrivals_s=arrivals_s[number] if arrivals_s else flight.arrivals_s,
+            edge_s=[scenario.workload.edge_s] * len(flight.edge_s),
+        )
+        for number, flight in enumerate(draw_flights(World(scenario), duration_s, [1]))
+    ]
+    entrant = POLICIES[policy]
+    fleet = Fleet(scenario, flights, entrant.make(shipped_model("actor.onnx"), 0), entrant.mechanisms)
+    return fleet, fleet.run()
+
+
+@pytest.mark.parametrize(("policy", "watts", "rtt_s"), [("wifi", 1.0, 0.01), ("lte", 2.5, 0.06)])
+def test_a_lone_upload_takes_its_airtime_a_round_trip_and_the_edges_run(policy, watts, rtt_s):
+    _, outcome = fly(LONE, policy, steady(8), steady(8))
+    assert outcome.latency_s == pytest.approx([1.0 + rtt_s + 0.1] * 12)
+    assert outcome.energy_j == pytest.approx([watts * (1.0 + rtt_s)] * 12)
+    assert outcome.cost == pytest.approx(0.5 * outcome.latency_s + 0.5 * outcome.energy_j)
+
+
+def test_drones_share_airtime_equally_and_queue_at_the_edge():
+    pair = Scenario(2, LONE.workload)
+    _, staggered = fly(pair, "wifi", steady(8), steady(8), [[3.0], [3.5]])
+    assert staggered.latency_s == pytest.approx([1.61, 1.61])
+    _, together = fly(pair, "wifi", steady(8), steady(8), [[3.0], [3.0]])
+    assert sorted(together.latency_s) == pytest.approx([2.11, 2.21])
+
+
+def test_an_upload_follows_the_trace_through_an_outage():
+    _, outcome = fly(LONE, "wifi", steps((3.5, 8), (4.5, 0), (1e4, 16)), steady(8), [[3.0]])
+    assert outcome.latency_s == pytest.approx([0.5 + 1.0 + 0.25 + 0.11])
+
+
+def test_a_miss_is_scored_by_the_yardstick():
+    _, outcome = fly(LONE, "wifi", steady(1), steady(8), [[3.0]])
+    assert (outcome.route[0], outcome.latency_s[0]) == (MISSED, 8.0)
+    assert outcome.cost[0] == pytest.approx(0.5 * 8.0 + 0.5 * (4.0 + 3.0 * 4.6), abs=0.01)
+
+
+def test_two_slow_radios_together_meet_a_deadline_that_nothing_meets_alone():
+    scenario = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=3.0, local_s=30.0, edge_s=0.1))
+    _, outcome = fly(scenario, "greedy", steady(2), steady(2))
+    assert (outcome.latency_s > 2.1).all() and (outcome.latency_s < 3.0).all()
+
+
+@pytest.mark.parametrize("policy", ["greedy", "actor"])
+@pytest.mark.parametrize("bad_mbps", [0.0, 0.5])
+def test_traffic_leaves_a_bad_link_without_a_miss_and_returns_to_it(policy, bad_mbps):
+    fleet, outcome = fly(SEARCH, policy, steps((15, 30), (40, bad_mbps), (1e4, 30)), steady(15))
+    at_s = np.array(fleet.drones[0].flight.arrivals_s)
+    assert MISSED not in outcome.route
+    assert (outcome.route[(at_s > 15) & (at_s < 39)] == LTE).all()
+    assert (outcome.route[at_s > 48] == WIFI).all()
+
+
+def test_with_both_links_dead_the_drone_works_on_board():
+    _, outcome = fly(LONE, "actor", steady(0), steady(0))
+    assert (outcome.route == LOCAL).all()
+
+
+def test_probe_padding_is_paid_for():
+    fleet, outcome = fly(SEARCH, "greedy", steady(1), steady(20))
+    (drone,) = fleet.drones
+    probe_j = drone.router.link(WIFI).probe_j
+    assert probe_j > 0
+    assert outcome.energy_j.sum() == pytest.approx(sum(t.radio_j + t.local_j for t in drone.tasks) + probe_j)
+
+
+def test_a_policy_cannot_see_a_change_before_it_happens():
+    def observed(later_mbps):
+        fleet, _ = fly(SEARCH, "actor", steps((20, 10), (1e4, later_mbps)), steady(10))
+        return [task.observation for task in fleet.drones[0].tasks if task.submitted_at < 20.01]
+
+    assert observed(0) == observed(50)
+
+
+def test_signals_arrive_late():
+    ramp = np.arange(1.0, 1001.0)
+    (flight,) = draw_flights(World(LONE, {WIFI: [Trace(ramp, ramp, {"rssi_dbm": ramp})]}), 50, [3])
+    link = flight.links[WIFI]
+    assert flight.senses[10].rssi_dbm == link.rate_mbps[link.steps_at(10.0)] - 1
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from([name for name in POLICIES if name != "actor"]))
+def test_any_fleet_answers_every_task_in_time_and_repeats_under_its_seed(seed, name):
+    scenario = random_scenario(np.random.default_rng(seed))
+    work, entrant = scenario.workload, POLICIES[name]
+    fleets = [
+        Fleet(scenario, draw_flights(World(scenario), 60 / scenario.tasks_per_s, [seed]), policy, entrant.mechanisms)
+        for policy in (entrant.make(None, seed), entrant.make(None, seed))
+    ]
+    first, second = (fleet.run() for fleet in fleets)
+    assert np.array_equal(first.cost, second.cost)
+    for task in (task for drone in fleets[0].drones for task in drone.tasks):
+        assert task.submitted_at >= WARM_UP_S and task.latency_s <= work.deadline_s + 1e-9
+        if task.status == "ok" and task.route != LOCAL:
+            assert task.latency_s > 0.8 * work.edge_s and task.radio_j > 0
