@@ -117,20 +117,26 @@ def time_report(folder: Path) -> dict[str, float]:
 
 
 def time_opening(page: Path) -> dict[str, float]:
+    def cpu_s() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children(recursive=True))
+
     with Browser() as browser:
-        began = time.perf_counter()
+        time.sleep(3)  # Chromium's own start is not the page's
+        began, cpu_began = time.perf_counter(), cpu_s()
         browser.open(page.as_uri())
         browser.wait("document.querySelector('.crop img')")
         browser.run(
             "return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
         )  # it is on the screen
-        return {"open_s": time.perf_counter() - began}
+        return {"open_s": time.perf_counter() - began, "open_cpu_s": cpu_s() - cpu_began}
 
 
 def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
     """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
     with contextlib.closing(Store(folder / "edge")) as store, PageServer(free_address(), store, dict) as server:
+        importing = time.process_time()
         import_into(store, [folder / "logs"], [])
+        figures = {"import_cpu_s": time.process_time() - importing, "store_mb": store.path.stat().st_size / 1e6}
 
         def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:
             while True:
@@ -149,7 +155,7 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
                 store.add(f"drone-{drone + 1}", "run", records, heard=True)
             if at_s % 3:  # the page asks every 1.5 s
                 seen = catch_up(*seen)
-        return {"live_load_cpu_s": loaded - began, "live_core_pct": (time.process_time() - loaded) / 2.4}
+        return figures | {"live_load_cpu_s": loaded - began, "live_core_pct": (time.process_time() - loaded) / 2.4}
 
 
 @click.command(help=__doc__)

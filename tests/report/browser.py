@@ -76,7 +76,7 @@ class Browser:
         return until(lambda: self.run(f"return {expression}"), expression)
 
     def text(self, selector):
-        return self.run(f"return document.querySelector({json.dumps(selector)}).innerText")
+        return self.run(f"return document.querySelector({json.dumps(selector)})?.innerText ?? ''")
 
     def wait_for_text(self, selector, text):
         until(lambda: text in self.text(selector), f"{text!r} in {selector}")

@@ -29,7 +29,7 @@ def report(
     """
     from uav_runtime.report.document import write_page
     from uav_runtime.report.exports import write_csv, write_geojson
-    from uav_runtime.report.sources import gather
+    from uav_runtime.report.gather import gather
 
     if config_path:
         paths += (_state_dir(config_path),)

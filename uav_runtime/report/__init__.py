@@ -11,6 +11,6 @@ from pathlib import Path
 def write_report(paths: Iterable[Path], out: Path) -> None:
     """One HTML page from any mix of log files, drones' or fleets' folders, and edges' folders or stores."""
     from uav_runtime.report.document import write_page
-    from uav_runtime.report.sources import gather
+    from uav_runtime.report.gather import gather
 
     write_page(gather(paths), out)

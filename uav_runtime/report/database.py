@@ -16,21 +16,25 @@ STORE_FILE = "results.sqlite"
 STORE_FORMAT = 1
 
 # `body` is the record as msgpack, less its observation and crops. Task ids are text because they may pass 2^63.
+# `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match stills to the run that flew there.
 # A chunk's `change` rises whenever a record that bears on it is stored.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, drone TEXT NOT NULL, name TEXT NOT NULL,
     emulated INTEGER NOT NULL DEFAULT 0, heard_s REAL, started_s REAL, UNIQUE (drone, name));
 CREATE TABLE IF NOT EXISTS records (run INTEGER NOT NULL, key TEXT NOT NULL, at_s REAL NOT NULL, picture TEXT,
-    omitted INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (run, key));
+    taken_s REAL, fix_s REAL, omitted INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (run, key));
 CREATE INDEX IF NOT EXISTS by_time ON records (run, at_s);
 CREATE INDEX IF NOT EXISTS by_picture ON records (picture) WHERE picture IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_taken ON records (taken_s) WHERE taken_s IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_fix ON records (fix_s) WHERE fix_s IS NOT NULL;
 CREATE TABLE IF NOT EXISTS crops (run INTEGER NOT NULL, task TEXT NOT NULL, sheet BLOB NOT NULL, UNIQUE (run, task));
 CREATE TABLE IF NOT EXISTS chunks (change INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL,
     number INTEGER NOT NULL, UNIQUE (run, number));
 PRAGMA user_version = {STORE_FORMAT};
 COMMIT;
 """
+OF_DRONE = "FROM records CROSS JOIN runs ON run = id WHERE drone = ?"  # CROSS: search by the records' indexes
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
 
@@ -73,9 +77,15 @@ class Database:
         rows = self.sql.execute("SELECT body FROM records WHERE run = ? AND at_s >= ? AND at_s < ?", [run, *window])
         return (_decode(body) for (body,) in rows)
 
-    def attempts(self, drone: str, picture: str) -> list[Shot]:
-        query = "SELECT name, body FROM records CROSS JOIN runs ON run = id WHERE picture = ? AND drone = ?"
-        return [shot_of(run, _decode_task(body)) for run, body in self.sql.execute(query, [picture, drone])]
+    def named(self, drone: str, picture: str) -> list[Shot]:
+        return self._shots("picture = ?", drone, picture)
+
+    def taken(self, drone: str, start_s: float, stop_s: float) -> list[Shot]:
+        return self._shots("taken_s >= ? AND taken_s < ?", drone, start_s, stop_s)
+
+    def _shots(self, condition: str, *values: object) -> list[Shot]:
+        rows = self.sql.execute(f"SELECT name, body {OF_DRONE} AND {condition}", values)
+        return [shot_of(run, _decode_task(body)) for run, body in rows]
 
     def sheet(self, drone: str, run: str, task: str) -> bytes | None:
         query = "SELECT sheet FROM crops JOIN runs ON run = id WHERE drone = ? AND name = ? AND task = ?"

@@ -7,17 +7,17 @@ lost can make searched ground look unsearched, but never the reverse.
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import CHUNK_S, MARGIN_S, Chunk, Ends, Find, Fix, Gap, Moment, Point, Run, Totals, Trail
-from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, finite, superseded, usable
+from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, finite, gps_s, superseded, taken_s, usable
 from uav_runtime.result import Position
 
 Array = NDArray[Any]
@@ -33,17 +33,26 @@ LATENCY_STEPS_S = (0.25, 1.0, 4.0)
 SIGNAL_STEPS_DBM = {"wifi": ("rssi_dbm", (-80.0, -67.0)), "lte": ("rsrp_dbm", (-110.0, -95.0))}
 
 
-def digest(
-    run: Run, number: int, shots: Sequence[Shot], samples: Sequence[Sample], attempts: Callable[[str], Iterable[Shot]]
-) -> Chunk | None:
-    """`shots` and `samples` are the chunk's window, in any order; `attempts` finds the drone's by file name."""
+class Stills(Protocol):
+    """All of one drone's attempts at watched files, in whatever run."""
+
+    def named(self, picture: str) -> Iterable[Shot]: ...
+
+    def taken(self, start_s: float, stop_s: float) -> Sequence[Shot]:
+        """By `taken_s`."""
+
+
+def digest(run: Run, number: int, shots: Sequence[Shot], samples: Sequence[Sample], stills: Stills) -> Chunk | None:
+    """`shots` and `samples` are those in the chunk's window, in any order."""
     samples = sorted(samples, key=attrgetter("at_s"))
     own_samples = [each for each in samples if finite(each.at_s) // CHUNK_S == number]
     shots = sorted(shots, key=attrgetter("at_s", "id"))
     own = [each for each in shots if each.at_s // CHUNK_S == number]
     if not own and not own_samples:
         return None
-    standing = [each for each in shots if not (each.why and each.picture and superseded(each, attempts(each.picture)))]
+    standing = [
+        each for each in shots if not (each.why and each.picture and superseded(each, stills.named(each.picture)))
+    ]
     clock = _Clock(samples)
     pictures = _Pictures(standing, number)
     track = _Track(samples, number, clock)
@@ -55,7 +64,7 @@ def digest(
         number,
         track.lines(),
         pictures.trail(samples),
-        [*pictures.gaps(clock), *track.gaps(pictures)],
+        [*pictures.gaps(clock), *track.gaps(pictures, stills)],
         [_find(each, clock) for each in own if each.detections],
         _totals(own, own_samples, retried),
         Ends(*track.ends(), own_samples[-1] if own_samples else None, clock.of(latest), finite(latest.at_s)),
@@ -74,12 +83,12 @@ class _Clock:
     """GPS time where the record has it or a sample near it does, and otherwise the drone's."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
-        offsets = (gps_s - each.at_s for each in samples if (gps_s := _gps_s(each.position)))
+        offsets = (time_s - each.at_s for each in samples if (time_s := gps_s(each.position)))
         self._offset_s = next(offsets, None)
 
     def of(self, record: Shot | Sample) -> Moment:
-        gps_s = _gps_s(record.position) or (self._offset_s and self._offset_s + record.at_s)
-        return Moment(round(finite(gps_s or record.time_s), 2), bool(gps_s))
+        time_s = gps_s(record.position) or (self._offset_s and self._offset_s + record.at_s)
+        return Moment(round(finite(time_s or record.time_s), 2), bool(time_s))
 
 
 class _Places:
@@ -209,8 +218,9 @@ class _Track(_Places):
         own = np.flatnonzero(self.own)
         return (self._fix(own[0]), self._fix(own[-1])) if len(own) else (None, None)
 
-    def gaps(self, pictures: _Pictures) -> Iterator[Gap]:
+    def gaps(self, pictures: _Pictures, stills: Stills) -> Iterator[Gap]:
         covered = pictures.cover(self)
+        self._cover_by_stills(covered, stills)
         for start, stop in _spans(self._legs & ~(covered & np.roll(covered, 1))):
             if self.apart_m(np.s_[start:stop], self, np.s_[start - 1 : start]).max() >= MOVED_M:
                 line = [self.point(index) for index in range(start - 1, stop)]
@@ -219,6 +229,17 @@ class _Track(_Places):
         for index in np.flatnonzero(~self._heard)[1:].tolist():
             if self.own[index - 1] and self.own[index] and (gap := hole(self._fix(index - 1), self._fix(index))):
                 yield gap
+
+    def _cover_by_stills(self, covered: Array, stills: Stills) -> None:
+        """A backlog of stills may be examined in a later run than the one that flew there."""
+        bare = np.flatnonzero(~covered).tolist()
+        times_s = {index: time_s for index in bare if (time_s := gps_s(self._samples[index].position))}
+        if times_s and (shots := stills.taken(min(times_s.values()) - MARGIN_S, max(times_s.values()) + MARGIN_S)):
+            pictures = _Pictures(shots, 0)
+            taken = np.array([taken_s(each, each.position) for each in shots])
+            for index, time_s in times_s.items():
+                near = pictures.apart_m(np.s_[:], self, np.s_[index : index + 1]) <= pictures.reach_m / 2
+                covered[index] = (near & (abs(taken - time_s) < MARGIN_S)).any()
 
     def _fix(self, index: int) -> Fix:
         sample = self._samples[index]
@@ -247,10 +268,6 @@ def _signal(sample: Sample, link: str) -> int:
 
 def _digits(values: Array) -> str:
     return (values.astype(np.uint8) + ord("0")).tobytes().decode()
-
-
-def _gps_s(position: Position | None) -> float | None:
-    return finite(position.gps_time_s or 0.0) if position else None
 
 
 def _tenths(value: float | None) -> float | None:

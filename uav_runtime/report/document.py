@@ -10,7 +10,7 @@ import msgspec
 
 from uav_runtime.errors import UserError
 from uav_runtime.report.assets import page
-from uav_runtime.report.sources import Report
+from uav_runtime.report.gather import Report
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import msgspec
 
 from uav_runtime.report.chunks import Find, Gap, Moment, Point
 from uav_runtime.report.document import writing
-from uav_runtime.report.sources import Report
+from uav_runtime.report.gather import Report
 
 EXPORT_FORMAT = 1
 NOTE = "Positions are the drone's when the picture was taken, not the target's."

@@ -5,16 +5,15 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache, partial
+from dataclasses import dataclass
 
 import msgspec
 
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.chunks import Chunk, Ends, Run
-from uav_runtime.report.database import Database
 from uav_runtime.report.digest import digest
 from uav_runtime.report.overview import Live, RunEnds, overview
-from uav_runtime.report.shots import shot_of
+from uav_runtime.report.shots import Shot, shot_of
 from uav_runtime.report.store import Store
 
 WORK_S = 0.4  # for one request; the browser comes back for the rest
@@ -89,5 +88,16 @@ class Feed:
         records = self._store.use(lambda database: list(database.records(key, number)))
         shots = [shot_of(run.name, each) for each in records if isinstance(each, TaskRecord)]
         samples = [each for each in records if isinstance(each, Sample)]
-        attempts = cache(lambda name: self._store.use(partial(Database.attempts, drone=run.drone, picture=name)))
-        return digest(run, number, shots, samples, attempts)
+        return digest(run, number, shots, samples, _StoredStills(self._store, run.drone))
+
+
+@dataclass
+class _StoredStills:
+    store: Store
+    drone: str
+
+    def named(self, picture: str) -> list[Shot]:
+        return self.store.use(lambda database: database.named(self.drone, picture))
+
+    def taken(self, start_s: float, stop_s: float) -> list[Shot]:
+        return self.store.use(lambda database: database.taken(self.drone, start_s, stop_s))

@@ -74,6 +74,15 @@ def usable(position: Position | None) -> Position | None:
     return position if -90 <= lat <= 90 and -180 <= lon <= 180 and (lat or lon) else None
 
 
+def gps_s(position: Position | None) -> float | None:
+    return (finite(position.gps_time_s or 0.0) or None) if position else None
+
+
+def taken_s(task: Shot | TaskRecord, position: Position | None) -> float | None:
+    """When a watched file with a position was taken, which may be long before the run that examined it."""
+    return (gps_s(position) or finite(task.time_s)) if task.picture and position else None
+
+
 def apart_m(lat_a: float, lon_a: float, lat_b: float, lon_b: float) -> float:
     east = ((lon_b - lon_a + 180) % 360 - 180) * math.cos(math.radians(lat_a))
     return math.hypot(east, lat_b - lat_a) * METRES_PER_DEG

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.health import Finding
-from uav_runtime.report.chunks import chunks_near
-from uav_runtime.report.database import STORE_FILE, Database
-from uav_runtime.report.shots import finite
+from uav_runtime.report.chunks import MARGIN_S, chunks_near
+from uav_runtime.report.database import OF_DRONE, STORE_FILE, Database
+from uav_runtime.report.shots import finite, gps_s, taken_s, usable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -158,17 +158,24 @@ def _insert(
 ) -> bool:
     """Whether it was new. The chunks that must be digested again are added to `changed`."""
     at_s = finite(record.at_s)
-    key, picture, omitted = f"@{at_s:.3f}", None, False
     if isinstance(record, TaskRecord):
         if record.crops:
             _insert_sheet(sql, run, record.id, record.crops)
         key, picture, omitted = str(record.id), record.picture, record.output_omitted
+        still_s, fix_s = taken_s(record, usable(record.result.position)), None
         record = replace(record, observation=[], crops=None)
+    else:
+        key, picture, omitted = f"@{at_s:.3f}", None, False
+        still_s, fix_s = None, gps_s(record.position)
     stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()
     if stored is None or (stored[0] and not omitted):  # a copy with the output is better than one without
-        row = [run, key, at_s, picture, omitted, msgspec.msgpack.encode(record)]
-        sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
-        attempts = "SELECT run, at_s FROM records CROSS JOIN runs ON run = id WHERE picture = ? AND drone = ?"
-        for its_run, its_at_s in sql.execute(attempts, [picture, drone]) if picture else [(run, at_s)]:
-            changed.update((its_run, number) for number in chunks_near(its_at_s))
+        row = [run, key, at_s, picture, still_s, fix_s, omitted, msgspec.msgpack.encode(record)]
+        sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        touched = [(run, at_s)]
+        if picture:  # other attempts at it
+            touched += sql.execute(f"SELECT run, at_s {OF_DRONE} AND picture = ?", [drone, picture])
+        if still_s:  # the track where it was taken
+            around = [drone, still_s - MARGIN_S, still_s + MARGIN_S]
+            touched += sql.execute(f"SELECT run, at_s {OF_DRONE} AND fix_s BETWEEN ? AND ?", around)
+        changed.update((its_run, number) for its_run, its_at_s in touched for number in chunks_near(its_at_s))
     return stored is None

@@ -38,7 +38,8 @@ class SearchMap {
 
   constructor(canvas, onPick) {
     this.canvas = canvas;
-    new ResizeObserver(() => this.paint()).observe(canvas);
+    const resized = () => canvas.clientWidth !== this.view.width || canvas.clientHeight !== this.view.height;
+    new ResizeObserver(() => (!this.#baseView || resized()) && this.paint()).observe(canvas);
     canvas.onpointerdown = (event) => {
       canvas.setPointerCapture(event.pointerId);
       this.#pointers.set(event.pointerId, [event.offsetX, event.offsetY]);

@@ -19,11 +19,13 @@ const COLOURINGS = {
   lte: signalColours(110, 95),
 };
 const GAPS = {
-  no_pictures: { name: "Flown with no pictures", colour: "#6b7280", width: 1.6, dash: [6, 4] },
-  no_record: { name: "Track unknown", colour: MISSED, width: 2, dash: [2, 4] },
+  no_pictures: { name: "Flown with no pictures", colour: "#6b7280", width: 1.8, dash: [7, 4] },
+  no_record: { name: "Track unknown", colour: MISSED, width: 3, dash: [3, 4] },
   missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
 };
 const TRAIL_PX = 4;
+const FOUND = "#f0e442";
+const CROWDED_PX2 = 600; // with less of the map than this for each marker, they shrink to dots
 
 function stroke(pen, path, colour, width, dash = []) {
   Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "round", lineCap: dash.length ? "butt" : "round" });
@@ -34,9 +36,15 @@ function stroke(pen, path, colour, width, dash = []) {
 const strokeGap = (pen, path, { colour, width, dash }) => stroke(pen, path, colour, width, dash);
 
 function cross(pen, x, y) {
-  const path = new Path2D(`M${x - 3.5} ${y - 3.5}l7 7m0 -7l-7 7`);
-  stroke(pen, path, "#fff", 4);
-  stroke(pen, path, MISSED, 2);
+  const path = new Path2D(`M${x - 4} ${y - 4}l8 8m0 -8l-8 8`);
+  stroke(pen, path, "#fff", 4.5);
+  stroke(pen, path, MISSED, 2.6);
+}
+
+// Many times quicker to draw than any path.
+function squares(pen, points, colour, size) {
+  pen.fillStyle = colour;
+  for (const [x, y] of points) pen.fillRect(Math.round(x - size / 2), Math.round(y - size / 2), size, size);
 }
 
 function marker(pen, path, colour, edge) {
@@ -51,7 +59,7 @@ function circle(x, y, radius) {
   return path;
 }
 
-const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), "#f0e442", INK);
+const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
 const droneMarker = (pen, x, y) => marker(pen, new Path2D(`M${x} ${y - 8}l8 8l-8 8l-8 -8z`), INK, "#fff");
 
 // Remembers where something has been drawn, so that ten hours of track cost no more than the pixels they cover.
@@ -67,21 +75,24 @@ class Grid {
   claim(x, y) {
     const column = Math.floor(x / this.cellPx);
     const row = Math.floor(y / this.cellPx);
-    if (column < 0 || row < 0 || column >= this.columns || row >= this.rows) return false;
+    if (!(column >= 0 && row >= 0 && column < this.columns && row < this.rows)) return false;
     const cell = row * this.columns + column;
     return !this.taken[cell] && (this.taken[cell] = 1);
   }
 }
 
-// Leaves out points within a pixel of the last one drawn, but never a line's ends.
-function pathOf(view, xy) {
+// Leaves out points close to the last one drawn, but never a line's ends.
+function pathOf(view, xy, closePx = 1) {
   const path = new Path2D();
   let [lastX, lastY] = [view.x(xy[0]), view.y(xy[1])];
   path.moveTo(lastX, lastY);
   for (let i = 0; i < xy.length; i += 2) {
     const x = view.x(xy[i]);
     const y = view.y(xy[i + 1]);
-    if (i === xy.length - 2 || Math.abs(x - lastX) + Math.abs(y - lastY) > 1) path.lineTo((lastX = x) + 0.01, (lastY = y));
+    if (i === xy.length - 2 || Math.abs(x - lastX) + Math.abs(y - lastY) > closePx) {
+      [lastX, lastY] = [x, y];
+      path.lineTo(x + 0.01, y);
+    }
   }
   return path;
 }
@@ -90,6 +101,7 @@ function pathOf(view, xy) {
 function paintTrails(pen, view, chunks, colouring) {
   const colours = COLOURINGS[colouring].map(([, colour]) => colour);
   const grid = new Grid(view, 2);
+  const dots = [];
   for (const { trail } of chunks) {
     const { xy, joined, route } = trail;
     const classes = trail[colouring];
@@ -104,7 +116,10 @@ function paintTrails(pen, view, chunks, colouring) {
       const y0 = (y + view.y(xy[2 * before + 1])) / 2;
       const x1 = (x + view.x(xy[2 * after])) / 2;
       const y1 = (y + view.y(xy[2 * after + 1])) / 2;
-      if (Math.abs(x1 - x0) + Math.abs(y1 - y0) < 3 && !grid.claim(x, y)) continue;
+      if (Math.abs(x1 - x0) + Math.abs(y1 - y0) < 2) {
+        if (grid.claim(x, y)) (dots[classes[i]] ??= []).push([x, y]);
+        continue;
+      }
       const path = (paths[classes[i]] ??= new Path2D());
       path.moveTo(x0, y0);
       path.lineTo(x, y);
@@ -112,13 +127,14 @@ function paintTrails(pen, view, chunks, colouring) {
     }
     paths.forEach((path, index) => stroke(pen, path, colours[index], TRAIL_PX));
   }
+  dots.forEach((points, index) => squares(pen, points, colours[index], TRAIL_PX));
 }
 
 // Gaps are thinned only against gaps of their own kind.
 function layOutGaps(view, gaps) {
   const [lines, crosses] = [[], []];
   for (const [kind, style] of Object.entries(GAPS)) {
-    const [dots, marks] = [new Grid(view, 2), new Grid(view, 6)];
+    const [dots, marks] = [new Grid(view, 2), new Grid(view, 2)];
     for (const { xy } of gaps.filter((gap) => gap.kind === kind && gap.point)) {
       const bounds = boundsOf([xy]);
       if (!view.shows(bounds)) continue;
@@ -139,17 +155,21 @@ function paintMap(pen, view, shown, colouring) {
   pen.fillStyle = "#fff";
   pen.fillRect(0, 0, view.width, view.height);
   const chunks = shown.chunks.filter((chunk) => view.shows(chunk.bounds));
-  for (const chunk of chunks) for (const xy of chunk.track) stroke(pen, pathOf(view, xy), TRACK, 1);
+  for (const chunk of chunks) for (const xy of chunk.track) stroke(pen, pathOf(view, xy, 3), TRACK, 1);
   paintTrails(pen, view, chunks, colouring);
-  // Gaps go on top, and a white edge clears each of the examined track around it.
+  const grid = new Grid(view, 3);
+  const finds = shown.finds.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
   const { lines, crosses } = layOutGaps(view, shown.gaps);
-  for (const [path, style] of lines) stroke(pen, path, "#fff", style.width + 2);
-  const grid = new Grid(view, 8);
-  for (const { point, xy } of shown.finds) {
-    if (point && grid.claim(view.x(xy[0]), view.y(xy[1]))) findMarker(pen, view.x(xy[0]), view.y(xy[1]));
-  }
+  const crowded = (markers) => markers.length * CROWDED_PX2 > view.width * view.height;
+  // Gaps go on top, and a white edge clears each of the examined track around it.
+  for (const [path, style] of lines) stroke(pen, path, "#fff", style.width + 2, style.dash);
+  if (crowded(finds)) {
+    squares(pen, finds, INK, 4);
+    squares(pen, finds, FOUND, 2);
+  } else for (const at of finds) findMarker(pen, ...at);
   for (const line of lines) strokeGap(pen, ...line);
-  for (const at of crosses) cross(pen, ...at);
+  if (crowded(crosses)) squares(pen, crosses, MISSED, 3);
+  else for (const at of crosses) cross(pen, ...at);
 }
 
 function paintOverlay(pen, view, drones, chosen) {

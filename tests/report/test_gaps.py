@@ -1,0 +1,175 @@
+"""What counts as examined, and what as a gap."""
+
+import contextlib
+import json
+import math
+import tempfile
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.report.flights import GPS_START_S, east_of, flying, leg, position, sample, task, write_log
+from uav_runtime.report.exports import features
+from uav_runtime.report.feed import Feed
+from uav_runtime.report.gather import gather
+from uav_runtime.report.shots import Detection, detections_in
+from uav_runtime.report.store import Store
+from uav_runtime.result import Position
+
+
+def report_of(folder, **runs):
+    for run, records in runs.items():
+        write_log(folder, records, run=run)
+    return gather([folder])
+
+
+def gaps(report):
+    """Each as its kind and the metres east where it starts and ends."""
+    rows = [(row["kind"], *map(east_of, line[:1] + line[-1:])) for row, line in features(report)]
+    return sorted(row for row in rows if row[0] != "detection")
+
+
+def drawn_as_examined(report):
+    """Stretches, in metres east, as the page draws them."""
+    for trail in (chunk.trail for chunk in report.chunks):
+        east = [east_of([sum(trail.steps[: i + 1 : 2]) / 1e6]) for i in range(0, len(trail.steps), 2)]
+        for i, route in enumerate(trail.route):
+            before, after = i - (i > 0 and trail.joined[i] == "1"), i + (trail.joined[i + 1 : i + 2] == "1")
+            if route != "-":
+                yield (east[before] + east[i]) / 2, (east[i] + east[after]) / 2
+
+
+def test_an_unbroken_flight_has_no_gap_even_between_chunks(tmp_path):
+    report = report_of(tmp_path, a=leg(0, 500))
+    assert len(report.chunks) == 3 and gaps(report) == []
+    assert sum(end - start for start, end in drawn_as_examined(report)) == 4990
+
+
+def test_each_kind_of_gap_is_found_and_is_not_drawn_as_examined(tmp_path):
+    first = leg(0, 100, missed=[10, 11], idle=range(40, 60)) + leg(130, 200) + leg(800, 810)
+    restarted = [msgspec.structs.replace(each, at_s=each.at_s - 815) for each in leg(815, 830)]
+    report = report_of(tmp_path, z=first, a=restarted)
+    expected = [("missed", 95, 115), ("no_pictures", 410, 580)]
+    expected += [("no_record", 990, 1300), ("no_record", 1990, 8000), ("no_record", 8090, 8150)]
+    assert gaps(report) == expected
+    for start, end in drawn_as_examined(report):
+        assert all(end <= gap_start or start >= gap_end for _, gap_start, gap_end in expected)
+
+
+@pytest.mark.parametrize("status", ["expired", "dropped", "failed"])
+def test_a_lone_miss_is_a_gap(tmp_path, status):
+    assert gaps(report_of(tmp_path, a=[task(1, 0, flying(3), status)])) == [("missed", 30, 30)]
+
+
+def test_stills_further_apart_than_the_height_are_not_joined(tmp_path):
+    report = report_of(tmp_path, a=[task(n, 6 * n, flying(6 * n)) for n in range(3)])
+    assert list(drawn_as_examined(report)) == [(0, 0), (60, 60), (120, 120)]
+
+
+def test_a_parked_drone_and_a_flight_next_day_make_no_gap(tmp_path):
+    parked = [sample(at_s, position(at_s % 3, gps_time_s=GPS_START_S + at_s)) for at_s in [*range(20), 50, 80]]
+    next_day = [sample(0, position(9000, gps_time_s=GPS_START_S + 86400))]
+    assert gaps(report_of(tmp_path, a=parked, b=next_day)) == []
+
+
+def test_what_has_no_position_is_listed(tmp_path):
+    nowhere = [None, Position(0, 0, 0, 0), Position(91, 8, 0, 0)]
+    records = [task(n, n, where, picture=f"{n}.jpg") for n, where in enumerate(nowhere)] + [task(9, 9, None, "dropped")]
+    rows = [
+        (row["kind"], row["pictures"], row["picture"], line) for row, line in features(report_of(tmp_path, a=records))
+    ]
+    assert rows == [("no_position", 3, "0.jpg, 1.jpg, 2.jpg", []), ("missed", 1, None, [])]
+
+
+def attempt(number, status, east_m=0, **fields):
+    return task(number, 300 * number, None if east_m is None else position(east_m), status, picture="a.jpg", **fields)
+
+
+@pytest.mark.parametrize(
+    ("runs", "missed"),
+    [
+        ({"a": [attempt(1, "expired"), attempt(2, "ok")]}, []),
+        ({"z": [attempt(5, "expired")], "a": [attempt(1, "ok")]}, []),
+        ({"a": [attempt(1, "expired", None)], "b": [attempt(1, "ok")]}, []),
+        ({"a": [attempt(1, "expired"), attempt(2, "expired"), attempt(3, "failed", None)]}, [("missed", 0, 0)]),
+        ({"a": [attempt(1, "ok"), attempt(2, "expired")]}, [("missed", 0, 0)]),
+        ({"a": [attempt(1, "expired")], "b": [attempt(1, "ok", 500)]}, [("missed", 0, 0)]),  # the name was used again
+        ({"a": [attempt(1, "expired", None)], "b": [attempt(1, "ok", size=7)]}, [("missed",)]),
+    ],
+)
+def test_a_miss_stands_until_the_same_picture_is_examined(tmp_path, runs, missed):
+    assert gaps(report_of(tmp_path, **runs)) == missed
+
+
+def test_another_drones_picture_clears_nothing(tmp_path):
+    write_log(tmp_path, [attempt(2, "ok")], drone="other")
+    assert gaps(report_of(tmp_path, a=[attempt(1, "expired")])) == [("missed", 0, 0)]
+
+
+BACKLOG = [task(n, n, flying(3 * n), picture=f"{n}.jpg") for n in range(11)]
+
+
+def test_stills_examined_after_a_reboot_cover_the_track_that_took_them(tmp_path):
+    assert gaps(report_of(tmp_path, a=leg(0, 60, idle=range(60)), b=BACKLOG)) == [("no_pictures", 320, 590)]
+
+
+def test_times_are_by_gps_where_any_is_known(tmp_path):
+    report = report_of(tmp_path, a=[sample(0, flying(0)), task(1, 2, None, "failed")], b=[task(1, 2, None, "failed")])
+    times = [(row["time"], row["clock"]) for row, _ in features(report)]
+    assert times == [("2026-09-21T14:13:22.000Z", "gps"), ("1970-01-01T00:00:02.000Z", "drone")]
+
+
+FLIGHT = [("a", each) for each in leg(225, 255, missed=[239, 240], idle=range(243, 252)) + leg(0, 9, idle=range(9))]
+FLIGHT += [("a", attempt(3, "expired")), ("b", attempt(20, "ok")), *(("b", each) for each in BACKLOG[:3])]
+
+
+@settings(max_examples=5)
+@given(st.permutations(FLIGHT))
+def test_the_live_page_ends_up_like_the_report_in_any_order_of_arrival(arrivals):
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Store(Path(folder) / "edge")) as store:
+        store.use(lambda database: database.sql.execute("PRAGMA synchronous = OFF"))
+        feed, seen, update = Feed(store), {}, {"epoch": "", "version": 0}
+        for run, record in arrivals:
+            store.add("drone-1", run, [record])
+            update["more"] = True
+            while update["more"]:
+                update = json.loads(feed.update(update["epoch"], update["version"], {}))
+                seen |= {(chunk["run"], chunk["number"]): chunk for chunk in update["chunks"]}
+        report = report_of(Path(folder) / "logs", **{run: [each for its, each in FLIGHT if its == run] for run in "ab"})
+    assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in report.chunks}
+
+
+def test_numbers_that_make_no_sense_stop_nothing(store):
+    wild = Position(47, 8, math.nan, math.inf, math.nan, math.inf)
+    records = [sample(math.nan, wild), task(2**64 - 1, math.inf, wild, latency_s=math.nan, output={"detections": [1]})]
+    assert store.add("drone-1", "run", records) == 2
+    (chunk,) = json.loads(Feed(store).update("", 0, {}))["chunks"]
+    assert len(chunk["finds"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ({"classes": [{"label": "fire", "score": 0.8}, {"label": "fog", "score": 0.1}]}, [Detection("fire", 0.8)]),
+        ({"detections": ["dog", {"label": 3, "score": "high", "box": [1]}]}, [Detection("dog"), Detection("3")]),
+        ({"detections": 2}, [Detection("{'detections': 2}")]),
+        ({"detections": 0}, []),
+        ([1, 2], []),
+    ],
+)
+def test_outputs_of_other_shapes(output, expected):
+    assert detections_in(output) == expected
+
+
+KEYS = st.sampled_from(["label", "score", "box", "detections"])
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+
+
+@given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8))
+def test_any_detections_become_labels_and_keep_their_cells(value):
+    detections = detections_in({"detections": value})
+    assert len(detections) == (len(value) if isinstance(value, list) else bool(value))
+    assert msgspec.json.decode(msgspec.json.encode(detections), type=list[Detection]) == detections

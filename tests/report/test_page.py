@@ -1,0 +1,136 @@
+"""The report and the live page, in Chromium."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from tests.report.browser import Browser, missing_browser
+from tests.report.flights import flying, found, free_address, leg, position, sample, sheet_of, task, write_log
+from uav_runtime.flightlog.records import LinkSample
+from uav_runtime.report import write_report
+from uav_runtime.report.server import Live, PageServer
+from uav_runtime.report.store import Store
+
+WIFI, MISSED, FOUND = (0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00), (0xF0, 0xE4, 0x42)
+NASTY = "=Zoë's \"</script><!--<img src=x onerror=alert(1)>&amp;{script}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if why := missing_browser():
+        pytest.skip(why)
+    with Browser() as opened:
+        yield opened
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    def show(records, **names):
+        write_report([write_log(tmp_path / "logs", records, **names)], tmp_path / "report.html")
+        browser.open("about:blank")
+        browser.errors()
+        browser.open((tmp_path / "report.html").as_uri())
+        browser.wait_for_text("#summary", "examined")
+
+    yield show
+    assert browser.errors() == []
+
+
+def columns(image, colour):
+    """Those that have a pixel of about that colour."""
+    return np.flatnonzero((abs(np.asarray(image, int) - colour).max(axis=2) < 40).any(axis=0))
+
+
+def test_unexamined_ground_is_not_painted_as_examined(browser, open_report):
+    open_report(leg(0, 70, missed=range(10, 20), idle=range(40, 60)) + leg(85, 101))
+    image = browser.screenshot("#map")
+    examined, missed = columns(image, WIFI), columns(image, MISSED)
+
+    def painted(found, start_s, stop_s):
+        at_s = (found - examined[0]) / (examined[-1] - examined[0]) * 100
+        return bool(((at_s > start_s) & (at_s < stop_s)).any())
+
+    stretches = [(1, 9), (11, 19), (21, 38), (40, 59), (61, 68), (70, 84), (86, 99)]
+    assert [painted(examined, *each) for each in stretches] == [True, False, True, False, True, False, True]
+    assert [painted(missed, *each) for each in stretches] == [False, True, False, False, False, True, False]
+    assert "not the target's" in browser.text(".caveat")
+    assert "expired: the deadline passed\t10" in browser.text("#reasons")
+    assert "66\t0 (0 %)\t56 (84.8 %)\t0 (0 %)\t10 (15.2 %)\t210 ms / 210 ms\t26.4 J" in browser.text("#totals")
+
+
+def test_one_miss_shows_at_any_zoom(browser, open_report):
+    open_report(leg(0, 3000, missed=[1500]))
+    for _ in range(2):
+        assert len(columns(browser.screenshot("#map"), MISSED)) > 3
+        browser.run("map.zoom(1 / 16); map.paint()")
+
+
+def test_a_detection_leads_to_its_place_and_back(browser, open_report):
+    labels = [f"thing {n}" for n in range(10)] + ["uncropped"] * 7
+    sheet = sheet_of(*["black"] * 9, "red")
+    open_report([*leg(0, 200), task(999, 20.5, flying(20.5), output=found(*labels), crops=sheet)])
+    browser.wait("document.querySelector('.row:nth-child(10) img')")
+    browser.run("document.querySelector('.row:nth-child(10)').scrollIntoView({block: 'nearest'})")
+    assert browser.screenshot(".row:nth-child(10) .crop").getpixel((32, 32)) == pytest.approx((255, 0, 0), abs=9)
+    assert browser.text(".row:nth-child(17) .crop") == "no crop"
+    scale = browser.text("#scale")
+    browser.click(".row")
+    assert f"drone at 47.000000, {flying(20.5).lon_deg:.6f}" in browser.text("#chosen")
+    assert browser.text("#scale") != scale
+    browser.click("#chosen button")
+    browser.drag("#map", (0, 50), (100, 50))
+    image = browser.screenshot("#map")
+    assert columns(image, FOUND).mean() == pytest.approx(image.width / 2 + 100, abs=3)
+    browser.drag("#map", (100, 0), (100, 0))
+    assert "thing 0" in browser.text("#chosen")
+    browser.type("#label", "uncr")
+    assert "17 detections (10 hidden by the filter)" in browser.text("#summary")
+
+
+def test_the_scale_bar_is_true_and_every_colouring_draws(browser, open_report):
+    open_report(leg(0, 101))
+    examined = columns(browser.screenshot("#map"), WIFI)
+    bar_px = browser.run("return document.querySelector('#scale').offsetWidth")
+    metres = int(browser.text("#scale").removesuffix(" m"))
+    assert (examined[-1] - examined[0]) / bar_px * metres == pytest.approx(1000, rel=0.02)
+    for colouring, colour in {"latency": (0x7F, 0xCD, 0xBB), "lte": (0xB9, 0xA6, 0xD1)}.items():
+        browser.click(f"#colour [value={colouring}]")
+        assert len(columns(browser.screenshot("#map"), colour)) >= len(examined) - 4
+
+
+def test_names_stay_text_and_what_has_no_position_is_listed(browser, open_report):
+    records = [task(1, 0, None, output=found(NASTY), picture=NASTY), task(2, 1, None, "failed", error=NASTY)]
+    open_report(records, drone=NASTY, run=NASTY, emulated=True)
+    browser.click("#tab-unplaced")
+    assert browser.text("#tab-unplaced") == "No position (3)"
+    assert browser.text("#list").count(NASTY) == 7
+    assert all(NASTY in browser.text(part) for part in ("#drones", "#totals", "#reasons", "#drone"))
+    assert "emulated" in browser.text("header") and "No position has been recorded" in browser.text("#frame")
+    assert browser.run("return document.images.length") == 0
+
+
+def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
+    address, links = free_address(), {"lte": LinkSample(True, 10, 8.0, 61.0, 0.0, 123.0)}
+    store.add(
+        NASTY, "run", [*leg(0, 20), *leg(40, 50), sample(50, position(500), links=links, battery_pct=77)], heard=True
+    )
+    store.add(NASTY, "run", [task(100, 10.5, flying(10.5), output=found("first"))])
+    with PageServer(address, store, lambda: {NASTY: Live(["lte"], 0.2, [NASTY])}) as server:
+        browser.open(server.url)
+        browser.wait_for_text("#list", "first")
+        drones = browser.text("#drones")
+        assert all(each in drones for each in ("77 %", "123.0 MB left", "61 ms", " old", f"mismatch: {NASTY}"))
+        assert browser.text("#tab-gaps") == "Gaps (1)"
+        store.add_crops(NASTY, "run", 100, sheet_of("red"))
+        browser.wait("document.querySelector('.crop img')")
+    store.close()
+    browser.wait_for_text("#alerts", "Lost the edge")
+    assert "connected" not in browser.text("#drones")
+    with contextlib.closing(Store(store.path.parent)) as store, PageServer(address, store, dict):
+        store.add(NASTY, "run", [*leg(20, 40), task(101, 5.5, flying(5.5), output=found("late"))], heard=True)
+        browser.wait_for_text(".row.new:first-child", "late")
+        assert (browser.text("#tab-finds"), browser.text("#tab-gaps")) == ("Detections (2)", "Gaps (0)")
+        assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")
+        browser.open("about:blank")
+    assert [each for each in browser.errors() if "Failed to load resource" not in each] == []

@@ -1,0 +1,66 @@
+import contextlib
+import http.client
+import json
+
+import pytest
+
+from tests.report.flights import free_address, leg
+from uav_runtime.errors import UserError
+from uav_runtime.report.server import Live, PageServer
+
+
+@pytest.fixture
+def address(store):
+    address = free_address()
+    with PageServer(
+        address, store, lambda: {"new": Live(["lte"], 0.5, [])}, {"/metrics": lambda: ("text/plain", b"up 1")}
+    ):
+        yield address
+
+
+def ask(address, path, method="GET", **headers):
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+        connection.request(method, path, headers=headers)
+        reply = connection.getresponse()
+        return reply.status, reply.read(), reply.headers
+
+
+def test_only_changed_chunks_are_sent_again(store, address):
+    def changes(last):
+        numbers, last = [], {**last, "more": True}
+        while last["more"]:
+            last = json.loads(ask(address, f"/updates?epoch={last['epoch']}&since={last['version']}")[1])
+            numbers += [chunk["number"] for chunk in last["chunks"]]
+        return sorted(numbers), last
+
+    store.add("a", "run", leg(0, 100) + leg(110, 600))
+    numbers, update = changes({"epoch": "", "version": 0})
+    assert numbers == [0, 1, 2]
+    assert {drone["name"]: bool(drone["live"]) for drone in update["drones"]} == {"a": False, "new": True}
+    store.add("a", "run", leg(0, 100))
+    assert changes(update)[0] == []
+    store.add("a", "run", leg(100, 110))
+    assert changes(update)[0] == [0]
+    assert changes({**update, "epoch": "earlier"})[0] == [0, 1, 2]
+
+
+def test_a_foreign_host_header_is_refused(address):
+    for host in ("localhost:80", "127.0.0.1", "[::1]:8080"):
+        assert ask(address, "/metrics", Host=host)[:2] == (200, b"up 1")
+    for host in ("example.invalid", "localhost.example.invalid", "127.0.0.1.example.invalid:80", "", "["):
+        assert ask(address, "/updates", Host=host)[0] == 403
+
+
+def test_it_is_read_only_and_strict(store, address):
+    policy = ask(address, "/")[2]["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+    assert ask(address, "/", "POST")[0] == 501
+    assert [ask(address, path)[0] for path in ("/results.sqlite", "/crops", "/updates?since=x")] == [404, 400, 400]
+    store.close()
+    assert ask(address, "/updates")[0] == 503
+
+
+def test_an_unusable_address_is_explained(store, address):
+    for unusable in (address, "8080"):
+        with pytest.raises(UserError, match=f"cannot serve the page on {unusable}"):
+            PageServer(unusable, store, dict)

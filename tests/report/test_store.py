@@ -1,0 +1,92 @@
+import contextlib
+import json
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.report.flights import GPS_START_S, flying, found, leg, position, sample, task
+from uav_runtime.errors import UserError
+from uav_runtime.report.feed import Feed
+from uav_runtime.report.gather import gather
+from uav_runtime.report.store import Store
+
+
+def test_each_record_is_stored_once_whatever_the_thread(store):
+    records = leg(0, 50)
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda n: store.add("a", "run", records[n:][::-1]), range(8))) == 100
+    assert store.add("a", "other run", records) == store.add("b", "run", records) == 100
+
+
+def test_what_was_added_survives_a_sudden_death(tmp_path):
+    code = "import os, pathlib, sys; from tests.report.flights import leg; from uav_runtime.report.store import Store;"
+    code += "store = Store(pathlib.Path(sys.argv[1])); store.add('a', 'run', leg(0, 5)); os._exit(0)"
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    with contextlib.closing(Store(tmp_path)) as store:
+        assert store.add("a", "run", leg(0, 6)) == 2
+
+
+def test_a_later_copy_supplies_the_output_and_crops(store):
+    store.add("a", "run", [task(1, 0, flying(0), output_omitted=True)])
+    assert "too large" in gather([store.path]).chunks[0].finds[0].detections[0].label
+    assert store.add("a", "run", [task(1, 0, flying(0), output=found("person"), crops=b"sheet")]) == 0
+    report = gather([store.path])
+    assert report.chunks[0].finds[0].detections[0].label == "person"
+    assert report.sheets.kept == {("a", "run", 1): b"sheet"}
+
+
+@pytest.mark.parametrize("start", [0, 4096])
+def test_a_damaged_file_is_set_aside(store, start):
+    store.add("a", "run", leg(0, 50))
+    store.close()
+    damaged = store.path.read_bytes()[:start].ljust(store.path.stat().st_size, b"\xaa")
+    store.path.write_bytes(damaged)
+    with contextlib.closing(Store(store.path.parent)) as again:
+        assert again.add("a", "run", leg(0, 50)) == 100
+        assert json.loads(Feed(again).update("", 0, {}))["fault"]["code"] == "state.damaged"
+    assert store.path.with_name("results.sqlite.damaged-1").read_bytes() == damaged
+
+
+def test_a_newer_format_is_refused_and_left_alone(store):
+    store.close()
+    with contextlib.closing(sqlite3.connect(store.path)) as sql:
+        sql.execute("PRAGMA user_version = 99")
+    with pytest.raises(UserError, match="store format 99"):
+        Store(store.path.parent)
+    assert [path.name for path in store.path.parent.iterdir()] == ["results.sqlite"]
+
+
+def test_a_full_disk_raises_and_keeps_none_of_the_batch(store):
+    store.use(lambda database: database.sql.execute("PRAGMA max_page_count = 20").fetchall())
+    with pytest.raises(OSError, match="full"):
+        store.add("a", "run", leg(0, 300))
+    assert store.fault.code == "disk.write"
+    store.use(lambda database: database.sql.execute("PRAGMA max_page_count = 9999").fetchall())
+    assert store.add("a", "run", leg(0, 300)) == 600
+    assert store.fault is None
+
+
+def test_a_folder_that_cannot_be_made_is_tried_again(tmp_path):
+    (tmp_path / "state").touch()
+    with contextlib.closing(Store(tmp_path / "state")) as store:
+        with pytest.raises(OSError):
+            store.add("a", "run", leg(0, 1))
+        (tmp_path / "state").unlink()
+        assert store.add("a", "run", leg(0, 1)) == 2
+
+
+def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch):
+    def hear(now_s, run, record):
+        monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)
+        store.add("a", run, [record], heard=True)
+        (drone,) = json.loads(Feed(store).update("", 0, {}))["drones"]
+        return drone["fix"]["at_s"], drone["fix_age_s"], drone["fix_age_at_least"]
+
+    assert hear(1000, "run", sample(0, position(0))) == (0, 0, True)
+    assert hear(1004, "run", sample(4, position(40))) == (4, 0, False)
+    assert hear(1130, "run", sample(10, position(100))) == (10, 120, False)
+    assert hear(1131, "run", sample(7, position(70))) == (10, 121, False)
+    assert hear(1132, "earlier run", sample(500, flying(500))) == (10, 122, False)
