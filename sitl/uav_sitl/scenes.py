@@ -32,7 +32,7 @@ def scene(seed: int, size: tuple[int, int] = (1920, 1080)) -> Scene:
         (lane * i + rng.uniform(0.6 * PERSON_PX, lane - 0.6 * PERSON_PX), rng.uniform(PERSON_PX, size[1] - PERSON_PX))
         for i in range(count)
     ]
-    targets = [_plant(rng, ImageDraw.Draw(image), x, y) for x, y in places]
+    targets = [plant(rng, ImageDraw.Draw(image), x, y) for x, y in places]
     image = ImageChops.add(image, _noise(rng, size, 3, spread=11).convert("RGB"), offset=-128)  # tufts and stones
     image.save(jpeg := io.BytesIO(), "JPEG", quality=75)
     return Scene(jpeg.getvalue(), targets)
@@ -75,7 +75,8 @@ def _terrain(rng: np.random.Generator, size: tuple[int, int]) -> Image.Image:
     return image.resize(size, Image.Resampling.BILINEAR)
 
 
-def _plant(rng: np.random.Generator, draw: ImageDraw.ImageDraw, x: float, y: float) -> Box:
+def plant(rng: np.random.Generator, draw: ImageDraw.ImageDraw, x: float, y: float) -> Box:
+    """Draw a person in a bright jacket, lying at any angle."""
     angle = rng.uniform(0, 2 * np.pi)
     along = PERSON_PX * np.array([np.cos(angle), np.sin(angle)])
     jacket = _JACKETS[rng.integers(len(_JACKETS))]

@@ -106,7 +106,12 @@ class Preparation:
             region = self._centre(*image.size)
         elif self.resize != "stretch":
             scale = self.scale(*image.size)
-            size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+            # To the same whole pixels as the makers: Ultralytics rounds, transformers truncates the longer side.
+            width, height = (
+                int(side * scale + (1e-6 if self.resize == "fit" and side == max(image.size) else 0.5))
+                for side in image.size
+            )
+            size = max(width, 1), max(height, 1)
         image = image.resize(size, Image.Resampling[self.interpolation.upper()], region, _REDUCING_GAP)
         if self.resize != "letterbox" or size == self.size:
             return image, (0, 0, *size)

@@ -54,8 +54,8 @@ class Model:
         seen = self._look(picture, (0, 0, *picture.image.size), stop)
         if (tile := self.settings.tile) and len(views := self._tiles(picture, tile)) > 1:
             tiled = np.concatenate([self._look(picture, view, stop) for view in views])
-            overlap_px = min(tile) * self.settings.overlap
-            seen = tiles.merge(seen, tiled, picture.image.size, overlap_px, self.settings.max_results, stop)
+            overlap_px, scale = min(tile) * self.settings.overlap, self.settings.preparation.scale(*picture.image.size)
+            seen = tiles.merge(seen, tiled, picture.image.size, overlap_px, scale, self.settings.max_results, stop)
         return report(picture, map(self._label, seen["class"].tolist()), seen["score"], seen["box"])
 
     def _label(self, number: int) -> str:

@@ -189,7 +189,8 @@ class Workers:
         """Return once every worker has loaded every workload."""
         loads: list[asyncio.Task[dict[str, WorkloadInfo]]] = []
         try:
-            loads += [asyncio.create_task(self._spawn().load(self._setup)) for _ in range(self._count)]
+            workers = [self._spawn() for _ in range(self._count)]
+            loads = [asyncio.create_task(worker.load(self._setup)) for worker in workers]
             first, *others = await asyncio.gather(*loads)
             if changed := [name for name in first if any(other[name] != first[name] for other in others)]:
                 raise UserError(f"[workloads.{changed[0]}]: its files changed while they were being loaded")
@@ -198,7 +199,7 @@ class Workers:
             await self.close()
             raise
         self.infos.update(first)
-        for worker in list(self._alive):
+        for worker in workers:
             self._keepers.append(asyncio.create_task(self._keep(worker)))
             self._offer(worker)
 

@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 
 from uav_runtime.workloads.base import Stop, Unavailable
-from uav_runtime.workloads.detections import Tensors
+from uav_runtime.workloads.detections import Array, Tensors
 
 Body = list[bytes | memoryview]
 
 RECHECK_S = 30.0  # how long the server is trusted to hold the model that it last proved to hold
-SAME_MODEL_ERROR = 0.02  # relative; leaves room for a GPU's half precision
+SAME_MODEL_ERROR = 0.05  # relative; leaves room for a GPU's half precision
 MAX_REPLY_BYTES = 256_000_000
 
 _HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -69,9 +69,7 @@ class Server:
         for name, expected in self._expected.items():
             pair = [tensor.astype(float) for tensor in (expected, answer[name])]
             ours, theirs = (np.sort(tensor, axis=1) for tensor in pair) if self._ranked else pair
-            if ours.shape != theirs.shape or not np.linalg.norm(ours - theirs) <= SAME_MODEL_ERROR * np.linalg.norm(
-                ours
-            ):
+            if ours.shape != theirs.shape or not _relative_error(ours, theirs) <= SAME_MODEL_ERROR:
                 raise ValueError("it holds a different model from this workload's `model` file")
         self._checked_at_s = time.monotonic()
 
@@ -136,7 +134,7 @@ class _Connection:
             raise ValueError(f"HTTP {response.status}: {response.read(300).decode(errors='replace')!r}")
         if response.length is not None and response.length > MAX_REPLY_BYTES:
             raise ValueError(f"its reply of {response.length} bytes is too long")
-        reply = response.read(response.length or MAX_REPLY_BYTES)
+        reply = response.read(MAX_REPLY_BYTES if response.length is None else None)
         return reply, int(response.getheader(_HEADER_LENGTH) or len(reply))
 
     def abandon(self) -> None:
@@ -145,6 +143,12 @@ class _Connection:
         if sock := self.http.sock:
             with contextlib.suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
+
+
+def _relative_error(ours: Array, theirs: Array) -> float:
+    """Taken for each column and then averaged, or a detector's coordinates would drown out its small scores."""
+    along = int(np.argmax(ours.shape))
+    return float(np.mean(np.abs(ours - theirs).mean(along) / (np.abs(ours).mean(along) + 1e-6)))
 
 
 def _parse(reply: bytes, offset: int) -> Tensors:

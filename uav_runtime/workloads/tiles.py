@@ -15,6 +15,8 @@ SIGHTING = np.dtype([("box", float, 4), ("score", float), ("class", int), ("view
 
 SEAM_MARGIN = 0.01  # of a tile's side: a box this near a seam is taken to be cut by it
 SAME_IOU = 0.5  # two views' boxes of one object overlap at least this much, where both views see it
+ROUGH_IOU = 0.2  # the same, when one of them is the overview's
+OVERVIEW_ERROR_PX = 2  # how far a box's side may be off, in the overview's own pixels
 INSIDE = 0.7  # a piece with this much of its area in a whole object's box is a piece of that object
 
 
@@ -48,32 +50,40 @@ def suppress(seen: Array, most_iou: float, limit: int, stop: Stop, *, across_vie
     return seen[kept]
 
 
-def merge(overview: Array, tiled: Array, picture: Size, overlap_px: float, limit: int, stop: Stop) -> Array:
-    """One sighting per object, from those in the whole picture and those in its tiles."""
+def merge(
+    overview: Array, tiled: Array, picture: Size, overlap_px: float, scale: float, limit: int, stop: Stop
+) -> Array:
+    """One sighting per object, from those in the whole picture, shrunk by `scale`, and those in its tiles."""
     views = tiled["view"]
     margins = SEAM_MARGIN * np.tile(views[:, 2:] - views[:, :2], 2)
     cut = ((np.abs(tiled["box"] - views) <= margins) & (views != (0, 0, *picture))).any(axis=1)
     whole = suppress(tiled[~cut], SAME_IOU, limit, stop, across_views=True)
-    whole = np.concatenate([whole, overview[[not _seen_closer(each, whole, overlap_px) for each in overview]]])
+    large = overview[[not _seen_closer(each, whole, overlap_px) for each in overview]]
+    whole = np.concatenate([whole, large])
+    slack = np.where(np.arange(len(whole)) < len(whole) - len(large), 0, OVERVIEW_ERROR_PX / scale)
+    reach = whole["box"] + slack[:, None] * (-1, -1, 1, 1)
     pieces = best_first(tiled[cut])[: 4 * limit]  # an object on a corner is in four
-    pieces = pieces[[not _part_of(each, whole, stop) for each in pieces]]
+    pieces = pieces[[not _part_of(each, whole, reach, stop) for each in pieces]]
     return best_first(np.concatenate([whole, _join(pieces, stop)]))[:limit]
 
 
 def _seen_closer(distant: Array, whole: Array, overlap_px: float) -> bool:
     """Whether a tile has a better box for this sighting from the overview."""
-    box, boxes = distant["box"], whole["box"][whole["class"] == distant["class"]]
-    if max(box[2:] - box[:2]) < overlap_px:  # some tile saw all of it, and the overview's box is only rough
-        return bool((area(intersect(box, boxes)) > 0.3 * np.minimum(area(box), area(boxes))).any())
-    return bool((iou(box, boxes) > SAME_IOU).any())
+    box, alike = distant["box"], whole[whole["class"] == distant["class"]]
+    boxes = alike["box"]
+    if max(box[2:] - box[:2]) < overlap_px:  # a few pixels across in the overview, so its box is only rough
+        return bool((area(intersect(box, boxes)) > ROUGH_IOU * np.minimum(area(box), area(boxes))).any())
+    in_sight = area(intersect(box, alike["view"])) > 0.9 * area(box)  # a second object there has its own box
+    return bool((iou(box, boxes) > np.where(in_sight, ROUGH_IOU, SAME_IOU)).any())
 
 
-def _part_of(piece: Array, whole: Array, stop: Stop) -> bool:
+def _part_of(piece: Array, whole: Array, reach: Array, stop: Stop) -> bool:
+    """Whether a box cut by a seam belongs to an object seen whole, which lies within its `reach`."""
     stop.check()
     box, visible = piece["box"], intersect(whole["box"], piece["view"])
     agreement = iou(box, visible)
     alike = (whole["class"] == piece["class"]) & (
-        (agreement > SAME_IOU) | (area(intersect(box, visible)) > INSIDE * area(box))
+        (agreement > SAME_IOU) | (area(intersect(box, reach)) > INSIDE * area(box))
     )
     mistaken = (agreement > INSIDE) & (area(visible) < INSIDE * area(whole["box"]))  # half a car can pass for a boat
     return bool(((alike | mistaken) & (whole["view"] != piece["view"]).any(axis=1)).any())
