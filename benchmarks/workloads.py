@@ -1,0 +1,101 @@
+"""Times the worker pool and its workloads, and counts the planted people that `anomaly` finds in real photos."""
+
+import asyncio
+import io
+import statistics
+import time
+from pathlib import Path
+
+import click
+import msgspec
+import numpy as np
+import psutil
+from PIL import Image, ImageDraw
+
+from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.workloads.pool import Outcome, Workers
+from uav_sitl.scenes import PERSON_PX, found, plant, scene
+
+
+async def started(config: WorkloadConfig) -> Workers:
+    workers = Workers({"w": config}, 1, threads=1, on_idle=lambda: None)
+    await workers.start()
+    return workers
+
+
+async def ask(workers: Workers, payload: bytes, cancel_after_s: float | None = None) -> tuple[Outcome, float]:
+    """The outcome, and the milliseconds to it from the request or from its cancellation."""
+    done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    since_s = time.perf_counter()
+    job = workers.run("w", payload, done.set_result)
+    if cancel_after_s is not None:
+        await asyncio.sleep(cancel_after_s)
+        since_s = time.perf_counter()
+        job.cancel()
+    return await done, (time.perf_counter() - since_s) * 1e3
+
+
+def jpeg(image: Image.Image) -> bytes:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+def peak_mib(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+
+
+async def dispatch() -> None:
+    workers = await started(WorkloadConfig(call="builtins:len"))
+    for size, repeats in [(100, 3000), (100_000, 3000), (7_000_000, 200)]:
+        payload = bytes(size)
+        median_ms = statistics.median([(await ask(workers, payload))[1] for _ in range(repeats)])
+        print(f"round trip of {size} bytes: {median_ms:.3f} ms")
+    await workers.close()
+
+
+async def speed(name: str, config: WorkloadConfig, pictures: dict[str, bytes]) -> None:
+    since_s = time.perf_counter()
+    workers = await started(config)
+    print(f"{name}: ready in {time.perf_counter() - since_s:.2f} s")
+    for size, payload in pictures.items():
+        cpu_s = statistics.median([(await ask(workers, payload))[0].cpu_s for _ in range(3)])
+        stop_ms = statistics.median([(await ask(workers, payload, cpu_s * part))[1] for part in (0.2, 0.4, 0.6)])
+        print(f"  {size}: {cpu_s * 1e3:.0f} ms CPU, peak {peak_mib(*workers.pids)} MiB, cancels in {stop_ms:.1f} ms")
+    worker = psutil.Process(*workers.pids)
+    busy_s = sum(worker.cpu_times()[:2])
+    await asyncio.sleep(1)
+    print(f"  idle: {100 * (sum(worker.cpu_times()[:2]) - busy_s):.0f} % of a core")
+    await workers.close()
+
+
+async def recall(folder: Path) -> None:
+    workers, rng = await started(WorkloadConfig()), np.random.default_rng(0)
+    hits, clutter = [], []
+    for path in sorted(folder.glob("*.jpg")) * 5:  # with new places each time
+        outcome, _ = await ask(workers, path.read_bytes())
+        clutter.append(len(msgspec.msgpack.decode(outcome.output or b"")["detections"]))
+        image = Image.open(path).convert("RGB")
+        places = rng.uniform(PERSON_PX, np.subtract(image.size, PERSON_PX), (4, 2))
+        targets = [plant(rng, ImageDraw.Draw(image), x, y) for x, y in places]
+        outcome, _ = await ask(workers, jpeg(image))
+        hits.append(found(targets, msgspec.msgpack.decode(outcome.output or b"")))
+    print(f"{folder.name}: found {sum(hits)} of {4 * len(hits)}; {np.mean(clutter):.1f} boxes per untouched photo")
+    await workers.close()
+
+
+@click.command(help=__doc__)
+@click.option("--model", "models", multiple=True, help="Also time this ONNX model, with default settings.")
+@click.argument("photo_folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
+def main(models: tuple[str, ...], photo_folders: tuple[Path, ...]) -> None:
+    asyncio.run(dispatch())
+    pictures = {"2 MP": scene(0).jpeg, "12 MP": scene(0, (4000, 3000)).jpeg}
+    huge = jpeg(Image.open(io.BytesIO(pictures["12 MP"])).resize((16_000, 12_500), Image.Resampling.NEAREST))
+    asyncio.run(speed("anomaly", WorkloadConfig(), pictures | {"200 MP": huge}))
+    for model in models:
+        asyncio.run(speed(Path(model).name, WorkloadConfig(model=model), pictures))
+    for folder in photo_folders:
+        asyncio.run(recall(folder))
+
+
+if __name__ == "__main__":
+    main()

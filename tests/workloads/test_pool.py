@@ -1,0 +1,232 @@
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import msgspec
+import psutil
+import pytest
+
+from tests.workloads import graphs
+from uav_runtime.errors import UserError
+from uav_runtime.workloads import pool
+from uav_runtime.workloads.config import WorkloadConfig
+
+ACT = WorkloadConfig(call="callables:act", path=str(Path(__file__).parent))
+posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
+
+
+def synchronous(test):
+    return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+class Pool(pool.Workers):
+    def __init__(self, workloads, count=1, **options):
+        self.events = []
+        super().__init__(workloads, count, threads=1, on_idle=lambda: self.events.append("idle"), **options)
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *error):
+        await self.close()
+
+    async def begin(self, payload, name="act"):
+        await until(lambda: self.idle)
+        outcome = asyncio.get_running_loop().create_future()
+        job = self.run(name, payload, lambda result: (self.events.append(result.kind), outcome.set_result(result)))
+        return job, outcome
+
+    async def ask(self, payload, name="act"):
+        return await (await self.begin(payload, name))[1]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@synchronous
+async def test_payloads_of_any_size_and_type_arrive_as_bytes(shared, monkeypatch):
+    if not shared:  # as on macOS and Windows
+        monkeypatch.setattr(pool, "INLINE_BYTES", 10**9)
+    async with Pool({"act": ACT}) as workers:
+        for size, kind in [
+            (0, bytes),
+            (9, memoryview),
+            (17_000_000, bytearray),
+            (100_000, memoryview),
+            (20_000, bytes),
+        ]:
+            payload = os.urandom(size)
+            outcome = await workers.ask(kind(payload))
+            assert msgspec.msgpack.decode(outcome.output) == ["bytes", zlib.crc32(payload)]
+        assert msgspec.msgpack.decode((await workers.ask(b"big")).output) == "x" * 3_000_000
+        assert workers.events == ["idle"] + ["ok", "idle"] * 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux uses the shared mapping")
+@synchronous
+async def test_the_shared_mapping_is_given_back(monkeypatch):
+    def held():
+        return sum(each.rss for each in psutil.Process().memory_maps() if "uav-payload" in each.path)
+
+    async with Pool({"act": ACT}) as workers:
+        monkeypatch.setattr(pool, "KEEP_SHARED_S", 0.1)
+        _, outcome = await workers.begin(bytes(5_000_000))
+        assert held() >= 5_000_000
+        await outcome
+        await until(lambda: held() == 0)
+        monkeypatch.setattr(pool, "KEEP_SHARED_S", 1000)
+        await workers.ask(bytes(64_000_000))
+        assert held() == 0
+
+
+@posix
+@synchronous
+async def test_errors_prints_and_ctrl_c_leave_the_worker_running(capfd):
+    async with Pool({"act": ACT}) as workers:
+        (pid,) = workers.pids
+        os.kill(pid, signal.SIGINT)
+        outcomes = [await workers.ask(payload) for payload in (b"raise", b"exit", b"print")]
+        assert [each.error for each in outcomes] == ["ValueError: no good", "SystemExit: 3", None]
+        assert [each.kind for each in outcomes] == ["failed", "failed", "ok"]
+        assert workers.pids == [pid]
+    assert capfd.readouterr() == ("", "chatter \n")
+
+
+@synchronous
+async def test_a_death_or_hang_costs_one_job(tmp_path):
+    async with Pool({"act": ACT}, count=2) as workers:
+        job, hung = await workers.begin(f"hang {tmp_path / 'began'}".encode())
+        died = await workers.ask(b"die")
+        assert (died.kind, died.error) == ("crashed", "the worker died (exit code 7)")
+        assert (await workers.ask(b"")).kind == "ok"
+        await until((tmp_path / "began").exists)
+        job.cancel()
+        job.cancel()
+        assert not hung.done()
+        assert "hung" in (await hung).error
+        await until(lambda: workers.idle == 2)
+        psutil.Process(victim := workers.pids[0]).kill()
+        await until(lambda: workers.idle == 2 and victim not in workers.pids)
+        pids = workers.pids
+        await workers.begin(b"sleep 1000")
+    assert [kind for kind in workers.events if kind != "idle"] == ["crashed", "ok", "crashed", "cancelled"]
+    assert not any(map(psutil.pid_exists, pids))
+
+
+@synchronous
+async def test_a_cancelled_model_stops_and_stays_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "GRACE_S", 60)
+    async with Pool({"m": WorkloadConfig(model=graphs.endless(tmp_path / "m.onnx"))}) as workers:
+        (pid,) = workers.pids
+        for after_cpu_s in (0, 0.1):  # the cancellation may overtake the job
+            began_cpu_s = psutil.Process(pid).cpu_times().user
+            job, outcome = await workers.begin(graphs.picture((8, 8), ground="white"), "m")
+            await until(lambda goal_s=began_cpu_s + after_cpu_s: psutil.Process(pid).cpu_times().user >= goal_s)
+            job.cancel()
+            assert (await outcome).kind == "cancelled"
+            _, following = await workers.begin(graphs.picture((8, 8)), "m")
+            job.cancel()  # too late, and not meant for the next job
+            assert (await following).kind == "ok"
+        assert workers.pids == [pid]
+
+
+@synchronous
+async def test_slowdown_stretches_a_run_and_can_be_cancelled(monkeypatch):
+    monkeypatch.setattr(pool, "CALL_GRACE_S", 60)
+    async with Pool({"act": ACT}, slowdown=4) as workers:
+        assert (await workers.ask(b"sleep 0.02")).run_s >= 0.08
+    async with Pool({"act": ACT}, slowdown=1e6) as workers:
+        job, outcome = await workers.begin(b"sleep 0.01")
+        asyncio.get_running_loop().call_later(0.1, job.cancel)
+        assert (await outcome).kind == "cancelled"
+
+
+@synchronous
+async def test_a_changed_model_never_answers_under_the_old_hash(tmp_path):
+    path, payload = graphs.classifier(tmp_path / "m.onnx"), graphs.picture((8, 8), ground="red")
+    async with Pool({"m": WorkloadConfig(model=path), "act": ACT}) as workers:
+        before = await workers.ask(payload, "m")
+        graphs.classifier(path, gain=-1.0)
+        assert (await workers.ask(payload, "m")).output == before.output is not None
+        await workers.ask(b"die")
+        after = await workers.ask(payload, "m")
+        assert (after.kind, after.output) == ("crashed", None)
+        assert "changed on disk" in after.error
+        assert (await workers.ask(b"")).kind == "ok"
+
+
+@synchronous
+async def test_a_callable_is_known_by_its_source(tmp_path):
+    infos = []
+    for folder, source in enumerate([b"def f(p):\n  return 1\n", b"def f(p):\r\n  return 1\r\n", b"f = len\n"]):
+        (tmp_path / str(folder)).mkdir()
+        (tmp_path / str(folder) / "mine.py").write_bytes(source)
+        async with Pool({"f": WorkloadConfig(call="mine:f", path=str(tmp_path / str(folder)))}) as workers:
+            infos.append(workers.infos["f"])
+    assert infos[0] == infos[1] != infos[2]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "complaint"),
+    [
+        ("call", "absent:f", "No module named 'absent'"),
+        ("call", "json:absent", "has no `absent`"),
+        ("call", "fatal:f", r"killed the worker \(exit code 5\)"),
+        ("model", "fatal.py", "not an ONNX model"),
+    ],
+)
+@synchronous
+async def test_a_workload_that_cannot_load_is_named(tmp_path, monkeypatch, key, value, complaint):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fatal.py").write_text("import os; os._exit(5)")
+    workers = Pool({"act": ACT, "bad": WorkloadConfig(path=str(tmp_path), **{key: value})}, count=2)
+    with pytest.raises(UserError, match=rf"^\[workloads.bad\]: .*{complaint}"):
+        await workers.start()
+    assert workers.pids == []
+
+
+PARENT = """
+import asyncio, sys
+from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.workloads.pool import Workers
+
+async def main():
+    act = WorkloadConfig(call="callables:act", path=sys.argv[1])
+    workers = Workers({"anomaly": WorkloadConfig(), "act": act}, 2, threads=1, on_idle=lambda: None)
+    await workers.start()
+    workers.run("act", b"hang " + sys.argv[2].encode(), print)
+    print(sorted({"numpy", "PIL", "onnxruntime"} & set(sys.modules)), flush=True)
+    await asyncio.sleep(100)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a child that hangs holding the GIL")
+@synchronous
+async def test_the_parent_stays_light_and_its_workers_die_with_it(tmp_path):
+    def running(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    command = [sys.executable, "-c", PARENT, ACT.path, tmp_path / "began"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+        try:
+            assert parent.stdout.readline() == "[]\n"
+            await until((tmp_path / "began").exists)
+            children = psutil.Process(parent.pid).children()
+        finally:
+            parent.kill()
+    assert len(children) == 2
+    await until(lambda: not any(map(running, children)))
