@@ -55,6 +55,22 @@ class RoutingConfig(Table):
     queue_mb: Annotated[float, Meta(ge=64, le=64_000)] = 192.0
 
 
+class LearningConfig(Table):
+    enabled: bool = True
+    interval_s: Annotated[float, Meta(ge=0.05, le=3600)] = 3.0
+    listen: str | None = None  # for peers. None: port 7448 on Wi-Fi, or any loopback port if the edge is on loopback
+    peers: Annotated[list[str], Meta(max_length=1000)] = []  # besides those that the edge names
+
+    def __post_init__(self) -> None:
+        for address in filter(None, [self.listen, *self.peers]):
+            split_address(address)
+
+
+class WatchConfig(Table):
+    folder: Text
+    workload: str = "anomaly"
+
+
 class CommonConfig(Table, kw_only=True):
     format: int = CONFIG_FORMAT
     credentials: Text = "credentials"
@@ -73,11 +89,14 @@ class DroneConfig(CommonConfig, kw_only=True):
     socket: Text = "tasks.sock"
     socket_group: Text | None = None
     log_mb: Annotated[float, Meta(ge=1, le=1e6)] = 512.0
+    outbox_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 256.0
     links: Links = field(default_factory=Links)
     routing: RoutingConfig = field(default_factory=RoutingConfig)
     cost: Weights = field(default_factory=Weights)
     board: BoardConfig = field(default_factory=BoardConfig)
     mavlink: MavlinkConfig | None = None
+    learning: LearningConfig = field(default_factory=LearningConfig)
+    watch: WatchConfig | None = None
 
     def resolve(self, folder: Path) -> None:
         super().resolve(folder)
@@ -85,6 +104,10 @@ class DroneConfig(CommonConfig, kw_only=True):
         self.board = msgspec.structs.replace(self.board, sysfs=str(folder / self.board.sysfs))
         if self.routing.model:
             self.routing.model = str(folder / self.routing.model)
+        if watch := self.watch:
+            watch.folder = str(folder / watch.folder)
+            if watch.workload not in self.workloads:
+                raise UserError(f"watch.workload: {watch.workload!r} is not one of {', '.join(self.workloads)}")
         lte = self.links.lte
         if lte and lte.modem and lte.modem.lower() != "modemmanager" and "://" not in lte.modem:
             lte.modem = str(folder / lte.modem)
@@ -96,9 +119,12 @@ class DroneConfig(CommonConfig, kw_only=True):
 class EdgeConfig(CommonConfig, kw_only=True):
     listen: str
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # None: one per core
+    page: str | None = None  # the live page and /metrics. None: port 7480 on loopback, or another if that is taken
 
     def __post_init__(self) -> None:
         split_address(self.listen)
+        if self.page:
+            split_address(self.page)
 
 
 C = TypeVar("C", DroneConfig, EdgeConfig)

@@ -100,7 +100,7 @@ def _from_daemon(status: Status, sensor: str, well: Finding) -> list[Finding]:
 
 
 async def _load_workloads(config: DroneConfig, findings: list[Finding]) -> dict[str, str]:
-    workers = Workers(config.workloads, 1, threads=1, on_idle=lambda: None)
+    workers = Workers(config.workloads, 1, threads=1)
     try:
         await workers.start()
     except UserError as error:
@@ -143,7 +143,7 @@ async def _link(config: DroneConfig, route: int, link: LinkConfig, fingerprints:
 
 
 def _model(config: DroneConfig) -> Finding:
-    pilot = Pilot(config.routing)
+    pilot = Pilot(config)
     pilot.load()
     return pilot.fault or Finding("model", "ok", f"{pilot.path} loads, and the {pilot.policy} policy routes")
 

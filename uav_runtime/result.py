@@ -13,8 +13,8 @@ class Position(msgspec.Struct, frozen=True):
 
     lat_deg: float
     lon_deg: float
-    alt_msl_m: float
-    height_m: float  # above home
+    alt_msl_m: float | None  # a camera's EXIF may lack these
+    height_m: float | None  # above home
     heading_deg: float | None = None
     gps_time_s: float | None = None  # Unix seconds by the autopilot's GPS clock
 

@@ -2,11 +2,18 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import socket
-from collections.abc import Coroutine, Iterable
-from typing import Any
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Generic, TypeVar
+
+from uav_runtime.errors import UserError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 def notify(message: str) -> None:
@@ -16,15 +23,10 @@ def notify(message: str) -> None:
             sock.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
-def stop_event() -> asyncio.Event:
-    """Set by Ctrl-C or SIGTERM."""
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        try:
-            loop.add_signal_handler(number, stop.set)
-        except NotImplementedError:  # Windows
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    return stop
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def run_until(stop: asyncio.Event, jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -34,3 +36,58 @@ async def run_until(stop: asyncio.Event, jobs: Iterable[Coroutine[Any, Any, None
         await stop.wait()
         for task in tasks:
             task.cancel()
+
+
+class Reloading(Generic[T]):
+    """Serves until Ctrl-C or SIGTERM. On SIGHUP a new set-up is prepared meanwhile, and takes over only if it loads."""
+
+    def __init__(self, prepare: Callable[[], Awaitable[T]], release: Callable[[T], Awaitable[None]]) -> None:
+        self.stopping = False
+        self.error: str | None = None  # why the last reload was refused
+        self._prepare, self._release = prepare, release
+        self._next: T | None = None
+        self._hangup, self._switch = asyncio.Event(), asyncio.Event()
+
+    async def run(self, serve: Callable[[T, asyncio.Event], Awaitable[None]]) -> None:
+        """`serve` returns when its event is set."""
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop))
+        if sys.platform != "win32":
+            loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
+        self._next = await self._prepare()
+        reloads = asyncio.create_task(self._reload())
+        try:
+            while self._next and not self.stopping:
+                setup, self._next = self._next, None
+                self._switch.clear()
+                try:
+                    await serve(setup, self._switch)
+                finally:
+                    await self._release(setup)
+        finally:
+            reloads.cancel()
+            await asyncio.wait([reloads])
+            if self._next:
+                await self._release(self._next)
+
+    def _stop(self) -> None:
+        self.stopping = True
+        notify("STOPPING=1")
+        self._switch.set()
+
+    async def _reload(self) -> None:
+        while True:
+            await self._hangup.wait()
+            self._hangup.clear()
+            try:
+                setup = await self._prepare()
+            except UserError as error:
+                self.error = f"the reload was refused, and the old config goes on: {error}"
+                log.error("%s", self.error)
+                continue
+            superseded, self._next, self.error = self._next, setup, None
+            log.info("reloading")
+            self._switch.set()
+            if superseded:
+                await self._release(superseded)

@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
+FOLDERS = ("models", "systemd")
+
+
+def shipped_folder(name: str) -> Path:
+    """A wheel carries these folders inside the package; a checkout has them beside the package."""
+    package = Path(__file__).parent
+    return (package if (package / name).is_dir() else package.parent) / name
+
 
 def shipped_model(name: str) -> Path:
-    """A wheel carries `models/` inside the package; a checkout has it beside the package."""
-    package = Path(__file__).parent
-    return (package if (package / "models").is_dir() else package.parent) / "models" / name
+    return shipped_folder("models") / name

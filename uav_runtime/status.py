@@ -3,6 +3,7 @@
 import msgspec
 
 from uav_runtime.health import Finding
+from uav_runtime.learning.status import LearningStatus
 from uav_runtime.result import Position
 from uav_runtime.sensors.autopilot.readings import Flight
 from uav_runtime.sensors.energy.meter import EnergyStatus
@@ -77,6 +78,21 @@ class RoutingStatus(msgspec.Struct):
     model_hash: str | None
 
 
+class WatchStatus(msgspec.Struct):
+    done: int = 0  # pictures, across restarts
+    pending: int = 0
+    failed: int = 0  # of those done: undecodable, or the workload raised
+
+
+class DeliveryStatus(msgspec.Struct):
+    all_delivered: bool  # the edge has every result
+    pending: int  # records
+    pending_finds: int
+    discarded: int  # unsent, when the outbox was full
+    discarded_finds: int
+    log_pending_bytes: int | None
+
+
 class Status(msgspec.Struct, kw_only=True):
     format: int = STATUS_FORMAT
     drone: str
@@ -90,4 +106,7 @@ class Status(msgspec.Struct, kw_only=True):
     energy: EnergyStatus
     tasks: TaskCounts
     workloads: dict[str, WorkloadStatus]
+    learning: LearningStatus
+    watch: WatchStatus
+    delivery: DeliveryStatus
     faults: list[Finding]

@@ -6,10 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+from uav_runtime.errors import UserError
+from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.report.sources import find_sources
 from uav_sitl.bench import Bench
+from uav_sitl.processes import wait_for
 
 HERE = str(Path(__file__).parent)
-WORKLOADS = {name: {"call": f"sample_workloads:{name}", "path": HERE} for name in ("checksum", "slow", "moody")}
+WORKLOADS = {
+    name: {"call": f"sample_workloads:{name}", "path": HERE} for name in ("checksum", "slow", "moody", "finder")
+}
 
 
 @contextlib.contextmanager
@@ -30,3 +36,19 @@ def payload(size, seed=0):
 def command(*arguments, prefix=()):
     line = [*prefix, sys.executable, "-m", "uav_runtime", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=90, check=False)
+
+
+def records_at(path, kind=TaskRecord):
+    """From a store, or from flight logs."""
+    return [record for source in find_sources([path], []) for record in source.records() if isinstance(record, kind)]
+
+
+def stored(bench, kind=TaskRecord):
+    try:
+        return records_at(bench.edge.folder / "state" / "results.sqlite", kind)
+    except UserError:  # nothing has come yet
+        return []
+
+
+def wait_until_delivered(drone):
+    wait_for(lambda: drone.status()["delivery"]["all_delivered"], f"{drone.name} to deliver its results")

@@ -22,3 +22,9 @@ def moody(payload):
     if payload == b"die":
         os._exit(3)
     return "fine"
+
+
+def finder(payload):
+    """Finds something in a payload that says so."""
+    found = [{"label": payload[:20].decode(), "score": 1.0, "box": [0, 0, 9, 9]}] if payload.startswith(b"find") else []
+    return {"detections": found}

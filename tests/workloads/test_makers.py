@@ -33,14 +33,16 @@ def assert_same_detections(ours, theirs, least_score, score_error, box_error):
 
 def test_resnet_agrees_with_timm():
     labels = str(FOLDER / "imagenet.txt")
-    workload = load(FOLDER / "resnet18.onnx", labels=labels, interpolation="bicubic", crop_fraction=0.95)
-    for ours, theirs in compare("resnet", workload, "classes"):
+    settings = {"labels": labels, "interpolation": "bicubic", "crop_fraction": 0.95}
+    for ours, theirs in compare("resnet", load(FOLDER / "resnet18.onnx", **settings), "classes"):
+        assert ours[0]["score"] == pytest.approx(theirs[0]["score"], abs=0.05)  # decoded at a fraction of its size
+    for ours, theirs in compare("resnet", load(FOLDER / "resnet18.onnx", **settings, scaled_decode=False), "classes"):
         assert [each["label"] for each in ours] == [each["label"] for each in theirs]
         assert [each["score"] for each in ours] == pytest.approx([each["score"] for each in theirs], abs=0.001)
 
 
 def test_detr_agrees_with_transformers():
-    workload = load(FOLDER / "detr.onnx", labels=str(FOLDER / "detr.json"), tiles=False)
+    workload = load(FOLDER / "detr.onnx", labels=str(FOLDER / "detr.json"), tiles=False, scaled_decode=False)
     for ours, theirs in compare("detr", workload, "detections"):
         assert_same_detections(ours, theirs, least_score=0.52, score_error=0.02, box_error=1)
 

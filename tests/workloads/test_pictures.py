@@ -53,7 +53,7 @@ def test_pictures_are_turned_upright(kind, orientation):
     payload = encoded(NOISE, kind, exif=exif)
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(payload)))
     assert decode(payload, Stop()).image.tobytes() == upright.tobytes()
-    half = decode(payload, Stop(), lambda pixels: 2)
+    half = decode(payload, Stop(), lambda *size: 2)
     assert (half.width, half.height) == upright.size == (half.image.width * 2, half.image.height * 2)
 
 
@@ -71,4 +71,4 @@ def test_a_thermal_frame_is_stretched_not_clipped():
 def test_decoding_can_be_cancelled():
     stop = Stop()
     with pytest.raises(Cancelled):
-        decode(picture((64, 64), format="JPEG"), stop, lambda pixels: stop.request() or 1)
+        decode(picture((64, 64), format="JPEG"), stop, lambda *size: stop.request() or 1)

@@ -2,7 +2,7 @@
 
 import click
 
-from uav_runtime.cli import fleet, operate, serve, submit
+from uav_runtime.cli import fleet, install, operate, report, serve, submit
 from uav_runtime.cli.common import SETTINGS, Commands
 
 
@@ -11,6 +11,8 @@ from uav_runtime.cli.common import SETTINGS, Commands
     context_settings=SETTINGS,
     commands=[
         fleet.init,
+        fleet.add,
+        fleet.revoke,
         serve.edge,
         serve.run,
         submit.submit,
@@ -18,8 +20,13 @@ from uav_runtime.cli.common import SETTINGS, Commands
         operate.doctor,
         operate.calibrate,
         operate.replay,
+        report.report,
+        report.import_logs,
     ],
 )
 @click.version_option(package_name="uav-runtime")
 def main() -> None:
     """Route a drone's camera tasks between its own computer, Wi-Fi and LTE."""
+
+
+install.mount(main)

@@ -64,7 +64,7 @@ def doctor(config_path: Path, as_json: bool) -> None:
 
 @click.command()
 @config_option
-@click.option("--seconds", type=click.FloatRange(1, 3600), default=60.0, help="How long to measure.")
+@click.option("--seconds", type=click.FloatRange(1, 3600), default=30.0, help="How long to measure.")
 @json_option
 def calibrate(config_path: Path, seconds: float, as_json: bool) -> None:
     """Fit the energy model to the board's power sensor. Loads the CPU: do it on the ground."""

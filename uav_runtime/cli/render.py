@@ -38,7 +38,7 @@ def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
 def status_text(state: dict[str, Any]) -> str:
     status = msgspec.convert(state, Status)
     wifi, lte, flight, tasks, energy = status.links.wifi, status.links.lte, status.flight, status.tasks, status.energy
-    routing = status.routing
+    routing, watch, delivery = status.routing, status.watch, status.delivery
     rows = {
         "routing": [routing.policy, f"model {routing.model_hash or 'unusable'}"],
         "wifi": _link(wifi, ("RSSI {:.0f} dBm", wifi.rssi_dbm)),
@@ -60,6 +60,12 @@ def status_text(state: dict[str, Any]) -> str:
         "energy": [energy.source, f"{energy.busy_w:.1f} W when busy", *["emulated board"] * energy.emulated],
         "tasks": [f"{getattr(tasks, name)} {name}" for name in ("ok", "expired", "dropped", "failed", "pending")],
         "routes": [f"{count} {name}" for name, count in tasks.routes.items()],
+        "learning": status.learning.summary(),
+        "watch": [f"{watch.done} done", f"{watch.failed} of them failed", f"{watch.pending} pending"]
+        * bool(watch.done + watch.pending),
+        "results": ["all delivered"]
+        if delivery.all_delivered
+        else [f"{delivery.pending} to send", f"{delivery.pending_finds} of them finds"] * bool(delivery.pending),
     }
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
     lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]

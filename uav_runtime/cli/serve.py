@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import config_option, drone_config, log_to_stderr
+from uav_runtime.cli.common import config_option, log_to_stderr
 
 
 @click.command()
@@ -18,7 +18,7 @@ def run(config_path: Path) -> None:
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the daemon's own arrays are tiny
     log_to_stderr()
-    asyncio.run(run_daemon(drone_config(config_path)))
+    asyncio.run(run_daemon(config_path))
 
 
 @click.command()
@@ -27,12 +27,8 @@ def edge(config_path: Path) -> None:
     """Run the edge server, on the ground."""
     import asyncio
 
-    from uav_runtime.config import EdgeConfig, load_config
-    from uav_runtime.edge.server import Edge
-
-    async def serve() -> None:
-        await Edge(load_config(config_path, EdgeConfig)).serve()
+    from uav_runtime.edge.server import run_edge
 
     log_to_stderr()
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        runner.run(serve())
+        runner.run(run_edge(config_path))

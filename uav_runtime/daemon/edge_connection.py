@@ -49,6 +49,9 @@ class GreetedStream(FrameStream):
             raise OSError(f"the edge speaks protocol {welcome.protocol} and this drone {frames.PROTOCOL}")
         return welcome, time.monotonic() - sent_at
 
+    def place_body(self, head: frames.FromEdge, size: int) -> memoryview | None:
+        return new_body(size, MAX_OUTPUT_BYTES)
+
     def frame_received(self, head: frames.FromEdge, body: memoryview | None) -> None:
         if isinstance(head, frames.Welcome) and not self._welcome.done():
             self._welcome.set_result(head)
@@ -69,7 +72,9 @@ class EdgeConnection(GreetedStream):
         self._link = engine.router.link(route)
         self._pacer: Pacer | None = None
         self._sending: dict[int, _Sending] = {}  # the tasks offered on this connection
-        self._unacked: deque[tuple[_Sending, int]] = deque()  # each chunk's upload, and where the chunk ends
+        self._unacked: deque[tuple[_Sending | None, int]] = deque()  # each chunk's upload, and where it ends
+        self._notes: dict[frames.Topic, memoryview] = {}  # what is left to send of each
+        self._resume: asyncio.TimerHandle | None = None
         self._probed_at = 0.0
         self._probe_rtt_s: float | None = None
 
@@ -94,10 +99,45 @@ class EdgeConnection(GreetedStream):
         if padding:
             self.send(frames.Ping(), bytes(padding))
 
+    def post(self, topic: frames.Topic, body: bytes) -> bool:
+        """Send a note, unless the last one on this topic is still going out."""
+        if topic in self._notes:
+            return False
+        self._notes[topic] = memoryview(body)
+        self.pump(time.monotonic())
+        return True
+
     def pump(self, now: float) -> None:
-        """Send as much of the queue as the pacer allows."""
-        pacer, route = self._pacer, self.route
-        assert pacer
+        """Send as much as the pacer allows: results first, then uploads, then the other notes."""
+        pacer = self._pacer
+        if pacer is None or not (self._link.queue or self._notes):
+            return
+        if "results" in self._notes:
+            self._pump_note("results", pacer, now)
+        self._pump_uploads(pacer, now)
+        for topic in list(self._notes):
+            self._pump_note(topic, pacer, now)
+        if pacer.resume_at and not self._resume:
+            self._resume = asyncio.get_running_loop().call_later(pacer.resume_at - now, self._resumed)
+
+    def _resumed(self) -> None:
+        self._resume = None
+        if self.transport:
+            self.pump(time.monotonic())
+
+    def _pump_note(self, topic: frames.Topic, pacer: Pacer, now: float) -> None:
+        while topic in self._notes and (room := pacer.room(now)):
+            piece, rest = self._notes[topic][:room], self._notes[topic][room:]
+            self.send(frames.Note(topic, bool(rest)), piece)
+            self._unacked.append((None, 0))
+            pacer.sent(len(piece), now)
+            if rest:
+                self._notes[topic] = rest
+            else:
+                del self._notes[topic]
+
+    def _pump_uploads(self, pacer: Pacer, now: float) -> None:
+        route = self.route
         for task in self._link.queue:
             sending = self._sending.get(task.id)
             end = task.size - task.acked[WIFI + LTE - route] if task.pooled else task.size
@@ -121,9 +161,6 @@ class EdgeConnection(GreetedStream):
         front, back = (task.acked[route] if task.pooled or route == self.route else 0 for route in (WIFI, LTE))
         return frames.Offer(task.id, task.workload, task.size, max(task.due_at - now, 0.0), front, back)
 
-    def place_body(self, head: frames.FromEdge, size: int) -> memoryview | None:
-        return new_body(size, MAX_OUTPUT_BYTES) if isinstance(head, frames.Done) else super().place_body(head, size)
-
     def buffer_updated(self, nbytes: int) -> None:
         super().buffer_updated(nbytes)
         if self._pacer and self.transport:
@@ -133,14 +170,17 @@ class EdgeConnection(GreetedStream):
 
     def frame_received(self, head: frames.FromEdge, body: memoryview | None) -> None:
         pacer, router, route, now = self._pacer, self._router, self.route, time.monotonic()
-        if pacer is None:
+        if isinstance(head, frames.Note):
+            if body and (read := self._engine.readers.get(head.topic)):
+                read(body)
+        elif pacer is None:
             super().frame_received(head, body)
         elif isinstance(head, frames.Ack):
             if not self._unacked:
                 raise FrameError("it acknowledged a chunk that was not sent")
             pacer.acked(now)
             sending, end = self._unacked.popleft()
-            if self._sending.get(sending.task_id) is sending:
+            if sending and self._sending.get(sending.task_id) is sending:
                 router.acked(route, sending.task_id, end, now)
             else:
                 router.heard(route, now)
@@ -151,6 +191,8 @@ class EdgeConnection(GreetedStream):
         elif isinstance(head, frames.Pong):
             self._pong(head, pacer, now)
         elif isinstance(head, frames.Refused):
+            if task := router.tasks.get(head.task):
+                task.context.crashed = head.crashed
             router.edge_refused(route, head.task, head.why, head.wait_s, now, head.crashed)
             self._engine.flush()  # before the acknowledgements that follow are credited to it
         elif isinstance(head, frames.Forgot):

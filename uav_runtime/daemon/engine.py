@@ -1,7 +1,6 @@
 """Drives the routing core with the real clock, the local worker and the uplinks."""
 
 import asyncio
-import os
 import secrets
 import time
 from collections.abc import Callable
@@ -9,13 +8,15 @@ from dataclasses import dataclass
 from math import inf
 
 from uav_runtime.config import DroneConfig
+from uav_runtime.daemon.shrinking import Shrinking
 from uav_runtime.daemon.uplink import Uplink
 from uav_runtime.result import EnergySource
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.router import ACTIVE_S, Router
-from uav_runtime.routing.routes import WIFI
+from uav_runtime.routing.router import ACTIVE_S, Mechanisms, Router
+from uav_runtime.routing.routes import LOCAL, WIFI
 from uav_runtime.routing.task import Answer, Command, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
 from uav_runtime.sensors.energy.meter import EnergyMeter
+from uav_runtime.transport.radio_frames import Topic
 from uav_runtime.workloads.pool import Job, Outcome, Workers
 
 STUCK_S = 5.0
@@ -28,20 +29,28 @@ class Work:
     payload: memoryview
     answered: Callable[[Task], None]
     output: bytes | memoryview | None = None  # msgpack
+    crops: bytes | None = None
     energy_source: EnergySource = "modelled"
+    shrink_j: float = 0.0
+    crashed: bool = False  # a worker died on it, which may not happen again
 
 
 class Engine:
-    def __init__(self, config: DroneConfig, policy: Policy, meter: EnergyMeter) -> None:
+    def __init__(self, config: DroneConfig, policy: Policy, meter: EnergyMeter, workers: Workers) -> None:
         board = config.board
         watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in config.links.by_route()}
-        self.router = Router(policy, watts, meter.busy_w, config.cost, max_bytes=int(config.routing.queue_mb * 1e6))
-        threads = config.threads or len(os.sched_getaffinity(0))
-        self.workers = Workers(config.workloads, 1, threads=threads, slowdown=board.slowdown, on_idle=self._worker_idle)
+        revises = config.routing.policy in ("actor", "greedy")  # the other rules are meant to be predictable
+        mechanisms = Mechanisms(rescue=revises, pool=revises)
+        self.router = Router(policy, watts, meter.busy_w, config.cost, mechanisms, int(config.routing.queue_mb * 1e6))
+        self.workers = workers
+        workers.on_idle = self._worker_idle
         self.uplinks: dict[int, Uplink] = {}
+        self.readers: dict[Topic, Callable[[memoryview], None]] = {}  # of the edge's notes
+        self.peer_port: int | None = None
         self.run_id = secrets.randbits(62)
         self.flushed_at = 0.0
         self._meter = meter
+        self._shrinking = Shrinking(config, self, meter)
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
@@ -54,6 +63,10 @@ class Engine:
     def fingerprints(self) -> dict[str, str]:
         return {name: info.fingerprint for name, info in self.workers.infos.items()}
 
+    def best_uplink(self) -> Uplink | None:
+        """For notes: Wi-Fi if it is up, else LTE."""
+        return next((uplink for uplink in self.uplinks.values() if uplink.link.up and uplink.connection), None)
+
     def busy(self) -> bool:
         return time.monotonic() - self._submitted_at < ACTIVE_S
 
@@ -62,10 +75,13 @@ class Engine:
             for uplink in self.uplinks.values():
                 uplink.hurry()
         self._submitted_at = now
+        if pinned != LOCAL and self._shrinking.begin(workload, work, deadline_s, pinned, now):
+            return
         self.router.submit(workload, len(work.payload), deadline_s, now, pinned, work)
         self.flush()
 
     def abandon_all(self, why: str) -> None:
+        self._shrinking.give_up()
         for task in list(self.router.tasks.values()):
             self.router.abandon(task, why, time.monotonic())
         self.flush()
@@ -87,7 +103,7 @@ class Engine:
             self._flushing = False
         self.flushed_at = now = time.monotonic()
         for uplink in self.uplinks.values():
-            if uplink.link.queue and uplink.connection:
+            if uplink.connection:
                 uplink.connection.pump(now)
         if router.wake_at < self._timer_at:
             if self._timer:
@@ -131,6 +147,7 @@ class Engine:
             energy_j, source = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
             if task.status is None and not self.router.local.stopping:
                 task.context.output, task.context.energy_source = outcome.output, source
+                task.context.crops, task.context.crashed = outcome.crops, outcome.kind == "crashed"
             error = None if outcome.kind == "ok" else outcome.error or outcome.kind
             self.router.local_done(outcome.run_s, energy_j, time.monotonic(), error, outcome.kind == "crashed")
             self.flush()

@@ -1,12 +1,13 @@
-"""Takes a task in, checks it, and turns the core's answer into a `Result` and a line of the flight log."""
+"""Takes a task in, checks it, and turns the core's answer into a `Result` and a record."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from uav_runtime.client import too_large
 from uav_runtime.daemon.engine import Engine, Work
-from uav_runtime.daemon.recorder import Recorder
+from uav_runtime.daemon.recorder import Picture, Recorder
 from uav_runtime.daemon.sensing import Sensing
 from uav_runtime.result import Result
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
@@ -19,6 +20,12 @@ TIMER_SLACK_S = 0.01  # tasks expire this early, so that the answer is out by th
 Respond = Callable[[Result, bytes | memoryview | None], None]  # the result, and its output in msgpack
 
 
+class Submission(NamedTuple):
+    request: Submit
+    payload: memoryview
+    respond: Respond  # called exactly once
+
+
 class Intake:
     def __init__(self, engine: Engine, deadlines_s: dict[str, float], sensing: Sensing, recorder: Recorder) -> None:
         self.deadlines_s = deadlines_s
@@ -26,9 +33,11 @@ class Intake:
         self.statuses: Counter[str] = Counter()
         self.routes: Counter[str] = Counter()  # of the tasks that were done
         self.last_route: str | None = None
+        self.finished: Callable[[Task], None] = lambda task: None  # for learning
         self._engine = engine
         self._sensing = sensing
         self._recorder = recorder
+        self._unfinished: list[Submission] | None = None
 
     def refusal(self, request: Submit, size: int) -> str | None:
         if request.workload not in self.deadlines_s:
@@ -41,44 +50,103 @@ class Intake:
             return too_large(size)
         return None if size else "the payload is empty"
 
-    def refuse(self, request: Submit, why: str, respond: Respond) -> None:
-        self.submitted += 1
-        self.statuses["failed"] += 1
-        respond(Result(status="failed", error=why, workload=request.workload), None)
+    def refuse(self, request: Submit, size: int, why: str, respond: Respond) -> None:
+        self._refuse(request.workload, size, why, self._picture(request, time.monotonic()), respond)
 
-    def accept(self, request: Submit, payload: memoryview, respond: Respond) -> None:
-        """`respond` is called exactly once."""
+    def accept(self, submission: Submission) -> None:
+        request, payload, respond = submission
+        if why := self.refusal(request, len(payload)):
+            self.refuse(request, len(payload), why, respond)
+            return
         now = time.monotonic()
-        self.submitted += 1
-        workload = request.workload
-        deadline_s = request.deadline_s or self.deadlines_s[workload]
+        deadline_s = request.deadline_s or self.deadlines_s[request.workload]
         # A client in a container may count time from another zero.
         submitted_at = request.submitted_at if 0 <= now - request.submitted_at < deadline_s + 60 else now
-        captured_at = submitted_at + min(request.captured_at - request.submitted_at, 0.0)
-        left_s = deadline_s - (now - submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
 
         def answered(task: Task) -> None:
-            assert task.status
-            work: Work = task.context
-            output = work.output if task.status == "ok" else None
-            route = None if task.route is None else ROUTE_NAMES[task.route]
-            result = Result(
-                status=task.status,
-                error=task.error,
-                route=route,
-                latency_s=time.monotonic() - submitted_at,
-                energy_j=task.radio_j + task.local_j,
-                energy_source=work.energy_source if task.route == LOCAL and not task.radio_j else "modelled",
-                position=self._sensing.position_at(captured_at),
-                workload=workload,
-                model_hash=self._engine.workers.infos[workload].model_hash,
-            )
-            respond(result, output)
-            self.statuses[task.status] += 1
-            if task.status == "ok" and route:
-                self.routes[route] += 1
-                self.last_route = route
-            self._recorder.task(task, result, output, deadline_s, captured_at)
+            if self._unfinished is not None and task.status == "dropped":
+                self._unfinished.append(submission)
+            else:
+                self._conclude(task, deadline_s, submitted_at, self._picture(request, submitted_at), respond)
 
         pinned = None if request.route is None else ROUTE_NAMES.index(request.route)
-        self._engine.submit(workload, Work(payload, answered), max(left_s, 1e-4), pinned, now)
+        self._submit(request.workload, Work(payload, answered), deadline_s, submitted_at, pinned, now)
+
+    def accept_picture(
+        self,
+        workload: str,
+        payload: memoryview,
+        deadline_s: float,
+        picture: Picture,
+        unusable: str | None,
+        finished: Callable[[Result, bool], None],
+    ) -> None:
+        """A file from the watched folder. `finished` also learns whether a worker died on it."""
+        if unusable or not payload:
+            self._refuse(
+                workload,
+                len(payload),
+                unusable or "the file is empty",
+                picture,
+                lambda result, _: finished(result, False),
+            )
+            return
+        now = time.monotonic()
+
+        def answered(task: Task) -> None:
+            if self._unfinished is None or task.status != "dropped":  # else the folder still has it
+                crashed = task.context.crashed
+                self._conclude(task, deadline_s, now, picture, lambda result, _: finished(result, crashed))
+
+        self._submit(workload, Work(payload, answered), deadline_s, now, None, now)
+
+    def wind_up(self, dismissal: str | None) -> list[Submission]:
+        """Stop all work. Without a `dismissal` to answer them with, tasks are returned for a reloaded daemon."""
+        self._unfinished = None if dismissal else []
+        self._engine.abandon_all(dismissal or "reloading")
+        return self._unfinished or []
+
+    def _submit(
+        self, workload: str, work: Work, deadline_s: float, submitted_at: float, pinned: int | None, now: float
+    ) -> None:
+        self.submitted += 1
+        left_s = deadline_s - (now - submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
+        self._engine.submit(workload, work, max(left_s, 1e-4), pinned, now)
+
+    def _picture(self, request: Submit, submitted_at: float) -> Picture:
+        earlier_s = request.submitted_at - request.captured_at
+        at = submitted_at - earlier_s if 0 < earlier_s < 1e10 else submitted_at
+        position = self._sensing.position_at(at) if -1 < earlier_s < 1e10 else None  # not for a time yet to come
+        return Picture(None, time.time() - (time.monotonic() - at), position)
+
+    def _refuse(self, workload: str, size: int, why: str, picture: Picture, respond: Respond) -> None:
+        self.submitted += 1
+        self.statuses["failed"] += 1
+        result = Result(status="failed", error=why, workload=workload, position=picture.position)
+        respond(result, None)
+        self._recorder.refusal(size, result, picture)
+
+    def _conclude(self, task: Task, deadline_s: float, submitted_at: float, picture: Picture, respond: Respond) -> None:
+        assert task.status
+        work: Work = task.context
+        if task.status != "ok":
+            work.output = work.crops = None
+        route = None if task.route is None else ROUTE_NAMES[task.route]
+        result = Result(
+            status=task.status,
+            error=task.error,
+            route=route,
+            latency_s=time.monotonic() - submitted_at,
+            energy_j=task.radio_j + task.local_j + work.shrink_j,
+            energy_source=work.energy_source if task.route == LOCAL and not task.radio_j else "modelled",
+            position=picture.position,
+            workload=task.workload,
+            model_hash=self._engine.workers.infos[task.workload].model_hash,
+        )
+        respond(result, work.output)
+        self.statuses[task.status] += 1
+        if task.status == "ok" and route:
+            self.routes[route] += 1
+            self.last_route = route
+        self._recorder.task(task, result, deadline_s, picture)
+        self.finished(task)

@@ -1,68 +1,103 @@
 """Puts the daemon together and runs it."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from uav_runtime import service
-from uav_runtime.config import DroneConfig
+from uav_runtime.config import DroneConfig, load_config
 from uav_runtime.daemon import reporting
 from uav_runtime.daemon.engine import Engine
 from uav_runtime.daemon.intake import Intake
+from uav_runtime.daemon.learner import Learner
 from uav_runtime.daemon.memory import Memory
 from uav_runtime.daemon.pilot import Pilot
 from uav_runtime.daemon.recorder import Recorder
 from uav_runtime.daemon.sensing import Sensing
-from uav_runtime.daemon.task_socket import Commands, task_socket
+from uav_runtime.daemon.task_socket import Commands, Desk, task_socket
 from uav_runtime.daemon.uplink import Uplink
+from uav_runtime.delivery.courier import Courier
+from uav_runtime.delivery.log_shipping import LogShipping
+from uav_runtime.delivery.outbox import Outbox
+from uav_runtime.errors import UserError
+from uav_runtime.peers.mesh import Mesh
+from uav_runtime.sensors.autopilot.readings import GroundStatus
 from uav_runtime.storage import sole_use
 from uav_runtime.transport import tls
+from uav_runtime.watch.watcher import Watcher
+from uav_runtime.workloads.pool import Workers
 
 log = logging.getLogger(__name__)
 
 ROUND_S = 0.5
 MOVING_MPS = 0.5
+SAMPLE_EVERY_S = {True: 0.9, False: 30.0}  # by whether tasks flow or the aircraft moves
+NEEDS_RESTART = ("socket", "socket_group", "state_dir")
+
+
+class Setup:
+    """All that can be checked and loaded while another daemon is still serving."""
+
+    def __init__(self, config: DroneConfig) -> None:
+        self.config = config
+        has_credentials = config.links.by_route() or Path(config.credentials).exists()
+        self.name = tls.own_name(config.credentials) if has_credentials else "drone"
+        self.pilot = Pilot(config)
+        threads = config.threads or len(os.sched_getaffinity(0))
+        self.workers = Workers(config.workloads, 1, threads=threads, slowdown=config.board.slowdown)
+
+    async def load(self) -> None:
+        await asyncio.gather(self.workers.start(), asyncio.to_thread(self.pilot.load))
 
 
 class Daemon:
-    def __init__(self, config: DroneConfig) -> None:
-        self.config = config
-        links = config.links.by_route()
-        has_credentials = links or Path(config.credentials).exists()
-        self.name = tls.own_name(config.credentials) if has_credentials else "drone"
-        self.pilot = Pilot(config.routing)
+    def __init__(
+        self,
+        setup: Setup,
+        reloading: service.Reloading[Setup],
+        ground_status: Callable[[], GroundStatus],
+        before: "Daemon | None",
+    ) -> None:
+        self.config = config = setup.config
+        self.name, self.pilot, self.reloading = setup.name, setup.pilot, reloading
         self.memory = Memory(config)
-        self.sensing = Sensing(config, lambda: reporting.ground_status(self))
-        self.engine = engine = Engine(config, self.pilot, self.sensing.meter)
-        for route, link in links.items():
+        self.sensing: Sensing = Sensing(config, ground_status, before.sensing if before else None)
+        self.engine = engine = Engine(config, self.pilot, self.sensing.meter, setup.workers)
+        for route, link in config.links.by_route().items():
             context = tls.context(config.credentials, server=False)
             engine.uplinks[route] = Uplink(engine, route, link, context, self.memory.budget(route, link))
-        self.recorder = Recorder(config, self.name, engine, self.pilot, self.sensing)
+        self.memory.recall_times(engine)
+        self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6))
+        self.recorder = Recorder(config, self.name, engine, self.pilot, self.sensing, self.outbox)
         self.intake = Intake(engine, config.deadlines_s(), self.sensing, self.recorder)
+        self.courier = Courier(engine, self.outbox)
+        self.shipping = LogShipping(engine, self.recorder.writer)
+        self.watcher = Watcher(config.watch, self.intake, self.sensing, self.outbox) if config.watch else None
+        self.mesh = Mesh(config, self.name, engine)
+        self.learner = Learner(config, self.pilot, self.mesh)
+        self.intake.finished = self.learner.finished
 
     def commands(self) -> Commands:
-        return {"status": lambda _: reporting.describe(self)}
+        return {"status": lambda _: reporting.describe(self), **self.learner.commands()}
 
-    async def serve(self) -> None:
-        stop = service.stop_event()
-        engine, config = self.engine, self.config
-        try:
-            loading = asyncio.create_task(asyncio.to_thread(self.pilot.load))  # while the worker starts
-            await engine.workers.start()
-            await loading
-            self.memory.recall_times(engine)
-            async with task_socket(Path(config.socket), config.socket_group, self.intake, self.commands()):
-                log.info("%s takes tasks at %s, routed by %s", self.name, config.socket, self.pilot.policy)
-                service.notify("READY=1")
-                jobs = [uplink.run() for uplink in engine.uplinks.values()]
-                jobs += [self._rounds(), self.memory.keep(engine), *self.sensing.jobs(self._interface_changed)]
-                await service.run_until(stop, jobs)
-            engine.abandon_all("the daemon is stopping")
-            await self.memory.save_all(engine)
-        finally:
-            await engine.workers.close()
-            self.recorder.writer.close()
+    async def serve(self, stop: asyncio.Event) -> None:
+        engine = self.engine
+        jobs = [self.mesh.run(), *self.sensing.jobs(self._interface_changed)]
+        jobs += [uplink.run() for uplink in engine.uplinks.values()]
+        jobs += [self._rounds(), self.memory.keep(engine), self.outbox.run(), self.learner.run()]
+        if engine.uplinks:
+            jobs += [self.courier.run(), self.shipping.run()]
+        if self.watcher:
+            jobs.append(self.watcher.run())
+        await service.run_until(stop, jobs)
+
+    async def close(self) -> None:
+        await asyncio.gather(self.memory.save_all(self.engine), self.outbox.close(), self.learner.close())
+        await asyncio.to_thread(self.recorder.writer.close)
 
     def _interface_changed(self, name: str, usable: bool) -> None:
         for uplink in self.engine.uplinks.values():
@@ -72,7 +107,6 @@ class Daemon:
     async def _rounds(self) -> None:
         """Passes the sensors to the core, and keeps the counts."""
         engine, sensing = self.engine, self.sensing
-        sample = True
         while True:
             now = time.monotonic()
             for uplink in engine.uplinks.values():
@@ -81,14 +115,51 @@ class Daemon:
                     sensing.edge_is_at(uplink.welcome.base)
             senses = sensing.senses(now)
             engine.router.sense(senses)
-            sample = not sample
-            if sample and (engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS):
-                self.recorder.sample(now)
+            active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
+            if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
+                self.recorder.sample(reporting.faults(self), now)
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
             await asyncio.sleep(ROUND_S)
 
 
-async def run_daemon(config: DroneConfig) -> None:
-    with sole_use(Path(config.state_dir)):
-        await Daemon(config).serve()
+async def run_daemon(path: Path) -> None:
+    first = load_config(path, DroneConfig)
+    daemon: Daemon | None = None
+    desk: Desk | None = None
+
+    async def prepare() -> Setup:
+        config = load_config(path, DroneConfig) if daemon else first
+        if changed := [key for key in NEEDS_RESTART if getattr(config, key) != getattr(first, key)]:
+            raise UserError(f"a new `{changed[0]}` needs a restart")
+        setup = Setup(config)
+        await setup.load()
+        return setup
+
+    def ground_status() -> GroundStatus:
+        assert daemon
+        return reporting.ground_status(daemon)
+
+    async def serve(setup: Setup, stop: asyncio.Event) -> None:
+        nonlocal daemon, desk
+        daemon = Daemon(setup, reloading, ground_status, daemon)
+        try:
+            if daemon.watcher:
+                await daemon.watcher.recall()
+            if desk:
+                desk.resume(daemon.intake, daemon.commands())
+            else:
+                desk = Desk(daemon.intake, daemon.commands())
+                await cleanup.enter_async_context(task_socket(Path(first.socket), first.socket_group, desk))
+            log.info("%s takes tasks at %s, routed by %s", daemon.name, first.socket, daemon.pilot.policy)
+            service.notify("READY=1")
+            await daemon.serve(stop)
+        finally:
+            if desk:
+                desk.hold(dismissal="the daemon is stopping" if reloading.stopping else None)
+            await daemon.close()
+
+    reloading = service.Reloading(prepare, lambda setup: setup.workers.close())
+    async with contextlib.AsyncExitStack() as cleanup:
+        cleanup.enter_context(sole_use(Path(first.state_dir)))
+        await reloading.run(serve)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from uav_runtime.config import RoutingConfig
+from uav_runtime.config import DroneConfig
 from uav_runtime.errors import UserError
 from uav_runtime.health import Finding
 from uav_runtime.routing.actor import Actor
@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 
 
 class Pilot:
-    def __init__(self, config: RoutingConfig) -> None:
-        self.path = Path(config.model) if config.model else shipped_model("actor.onnx")
+    def __init__(self, config: DroneConfig) -> None:
+        self.path = Path(config.routing.model) if config.routing.model else shipped_model("actor.onnx")
         self.actor: Actor | None = None
         self.fault: Finding | None = None
-        self._wanted = config.policy
+        self._wanted = config.routing.policy
 
     def load(self) -> None:
         try:

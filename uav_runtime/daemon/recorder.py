@@ -1,32 +1,45 @@
-"""Puts tasks and link samples in the flight log."""
+"""Puts tasks and link samples in the flight log, and in the outbox for the edge."""
 
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
 from uav_runtime.config import DroneConfig
-from uav_runtime.daemon.engine import Engine
+from uav_runtime.daemon.engine import Engine, Work
 from uav_runtime.daemon.pilot import Pilot
 from uav_runtime.daemon.sensing import Sensing
+from uav_runtime.delivery.outbox import Outbox
+from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
 from uav_runtime.flightlog.files import LOG_FOLDER
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
-from uav_runtime.result import Result
+from uav_runtime.health import Finding
+from uav_runtime.result import Position, Result
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
-from uav_runtime.routing.routes import plan_name
+from uav_runtime.routing.routes import LOCAL, plan_name
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
+from uav_runtime.transport import notes
 
-MAX_LOGGED_OUTPUT_BYTES = 65_536
+MAX_LOGGED_OUTPUT_BYTES = 1_000_000
+
+
+class Picture(NamedTuple):
+    name: str | None  # of its file, if it came from the watched folder
+    time_s: float  # when it was taken, by the drone's wall clock
+    position: Position | None
 
 
 class Recorder:
-    def __init__(self, config: DroneConfig, drone: str, engine: Engine, pilot: Pilot, sensing: Sensing) -> None:
-        header = Header(
+    def __init__(
+        self, config: DroneConfig, drone: str, engine: Engine, pilot: Pilot, sensing: Sensing, outbox: Outbox
+    ) -> None:
+        self._header = header = Header(
             format=LOG_FORMAT,
             drone=drone,
-            run=f"{engine.run_id:016x}",
+            run=notes.run_name(engine.run_id),
             observation_version=OBSERVATION_VERSION,
             features=list(FEATURES),
             weights=config.cost,
@@ -36,46 +49,64 @@ class Recorder:
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
         self._uplinks = engine.uplinks
         self._sensing = sensing
+        self._outbox = outbox
+        self._refusals = 0
         self.started_at = time.monotonic()
         self._pilot = pilot
-        self._sampled_at = self.started_at
+        self.sampled_at = self.started_at
 
-    def task(
-        self, task: Task, result: Result, output: bytes | memoryview | None, deadline_s: float, captured_at: float
-    ) -> None:
-        omitted = len(output or b"") > MAX_LOGGED_OUTPUT_BYTES
-        if output and not omitted:
-            result.output = msgspec.msgpack.decode(output)
+    def task(self, task: Task, result: Result, deadline_s: float, picture: Picture) -> None:
+        work: Work = task.context
+        omitted = len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES
+        if work.output and not omitted:
+            result.output = msgspec.msgpack.decode(work.output)
         actor = self._pilot.actor
-        self.writer.write(
-            TaskRecord(
-                id=task.id,
-                at_s=captured_at - self.started_at,
-                time_s=time.time() - (time.monotonic() - captured_at),
-                size=task.size,
-                deadline_s=deadline_s,
-                observation=task.observation,
-                mask=task.mask,
-                decision=plan_name(task.choice) if task.choice else None,
-                reason=task.reason,
-                actor=actor.hash if actor else None,
-                advice=self._pilot.advice(task.observation, task.mask),
-                moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
-                cost=task.cost,
-                local_s=task.times.local_s,
-                edge_s=task.times.edge_s,
-                local_w=task.times.local_w,
-                result=result,
-                output_omitted=omitted,
-            )
+        self._keep_task(
+            task.id,
+            task.size,
+            result,
+            picture,
+            deadline_s=deadline_s,
+            observation=task.observation,
+            mask=task.mask,
+            decision=plan_name(task.choice) if task.choice else None,
+            reason=task.reason,
+            actor=actor.hash if actor else None,
+            advice=self._pilot.advice(task.observation, task.mask),
+            moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
+            cost=task.cost,
+            local_s=task.times.local_s,
+            edge_s=task.times.edge_s,
+            local_w=task.times.local_w,
+            output_omitted=omitted,
+            crops=work.crops if task.route == LOCAL else None,
         )
 
-    def sample(self, now: float) -> None:
+    def refusal(self, size: int, result: Result, picture: Picture) -> None:
+        """A picture that never became a task is unexamined ground all the same."""
+        self._refusals += 1
+        self._keep_task(-self._refusals, size, result, picture, reason="refused")
+
+    def _keep_task(self, task_id: int, size: int, result: Result, picture: Picture, **details: Any) -> None:
+        at_s = time.monotonic() - self.started_at - (time.time() - picture.time_s)
+        record = TaskRecord(
+            id=task_id, picture=picture.name, at_s=at_s, time_s=picture.time_s, size=size, result=result, **details
+        )
+        self.writer.write(record)
+        record.observation = []
+        found = isinstance(result.output, dict) and result.output.get("detections")
+        self._post(record, FIND if found else ROUTINE if result.status == "ok" else TRACK)
+
+    def _post(self, record: TaskRecord | Sample, rank: int) -> None:
+        if self._uplinks:
+            self._outbox.add(Row(rank, self._header.run, self._header.emulated, notes.encode(record)))
+
+    def sample(self, faults: list[Finding], now: float) -> None:
         sensing = self._sensing
         links: dict[str, LinkSample] = {}
         for uplink in self._uplinks.values():
             link, budget = uplink.link, uplink.budget
-            measured = link.up and link.rate.sampled_at > self._sampled_at
+            measured = link.up and link.rate.sampled_at > self.sampled_at
             links[uplink.name] = LinkSample(
                 up=link.up,
                 bytes_sent=uplink.bytes_sent,
@@ -84,15 +115,16 @@ class Recorder:
                 loss_pct=round(link.loss * 100, 2) if link.up and link.loss is not None else None,
                 budget_left_mb=None if uplink.config.budget_mb is None else round(budget.left / 1e6, 2),
             )
-        self._sampled_at = now
+        self.sampled_at = now
         flight = sensing.flight(now)
-        self.writer.write(
-            Sample(
-                at_s=round(now - self.started_at, 3),
-                time_s=round(time.time(), 3),
-                links=links,
-                senses=sensing.senses(now),
-                position=sensing.position_at(now),
-                battery_pct=flight.battery_pct if flight else None,
-            )
+        record = Sample(
+            at_s=round(now - self.started_at, 3),
+            time_s=round(time.time(), 3),
+            links=links,
+            senses=sensing.senses(now),
+            position=sensing.position_at(now),
+            battery_pct=flight.battery_pct if flight else None,
+            faults=[Finding(fault.code, fault.level, fault.message) for fault in faults],
         )
+        self.writer.write(record)
+        self._post(record, TRACK)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from uav_runtime import status
 from uav_runtime.daemon.budget import budget_fault
 from uav_runtime.daemon.uplink import Uplink
+from uav_runtime.delivery.shelf import FIND
 from uav_runtime.health import Finding, compare_workloads
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import MBPS
@@ -52,11 +53,35 @@ def _link(uplink: Uplink | None, now: float) -> dict[str, Any]:
     }
 
 
-def _workloads(daemon: "Daemon") -> tuple[dict[str, status.WorkloadStatus], list[Finding]]:
-    engine = daemon.engine
-    greeted = [uplink for uplink in engine.uplinks.values() if uplink.welcome]
+def _compared(daemon: "Daemon") -> tuple[dict[str, str], list[Finding]]:
+    greeted = [uplink for uplink in daemon.engine.uplinks.values() if uplink.welcome]
     welcome = max(greeted, key=lambda uplink: uplink.link.heard_at).welcome if greeted else None
-    verdicts, findings = compare_workloads(engine.fingerprints, welcome.workloads) if welcome else ({}, [])
+    return compare_workloads(daemon.engine.fingerprints, welcome.workloads) if welcome else ({}, [])
+
+
+def faults(daemon: "Daemon") -> list[Finding]:
+    uplinks, reload_error = daemon.engine.uplinks.values(), daemon.reloading.error
+    found = [
+        Finding("config.reload", "warn", reload_error, "correct it, and reload again") if reload_error else None,
+        daemon.pilot.fault,
+        *(budget_fault(uplink.name, uplink.budget) for uplink in uplinks),
+        *(uplink.fault for uplink in uplinks if uplink.budget.left),
+        *_compared(daemon)[1],
+        *daemon.sensing.faults(),
+        daemon.watcher.fault if daemon.watcher else None,
+        daemon.recorder.writer.fault,
+        *daemon.memory.faults(),
+        *daemon.outbox.faults(),
+        daemon.courier.errand.fault,
+        daemon.shipping.errand.fault,
+        daemon.mesh.fault,
+        *daemon.learner.faults(),
+    ]
+    return [fault for fault in found if fault]
+
+
+def _workloads(daemon: "Daemon") -> dict[str, status.WorkloadStatus]:
+    engine, verdicts = daemon.engine, _compared(daemon)[0]
     described = {}
     for name, info in engine.workers.infos.items():
         bands = [times for (workload, _), times in engine.router.run_times.items() if workload == name]
@@ -64,14 +89,13 @@ def _workloads(daemon: "Daemon") -> tuple[dict[str, status.WorkloadStatus], list
         local_s, edge_s = (times.local_s, times.edge_s) if times else (None, None)
         deadline_s = daemon.intake.deadlines_s[name]
         described[name] = status.WorkloadStatus(info.model_hash, deadline_s, verdicts.get(name), local_s, edge_s)
-    return described, findings
+    return described
 
 
 def describe(daemon: "Daemon") -> status.Status:
     now = time.monotonic()
     engine, sensing, intake, pilot = daemon.engine, daemon.sensing, daemon.intake, daemon.pilot
     wifi, lte = sensing.wifi.fresh(now) or WifiSignal(), sensing.modem.fresh(now) or LteSignal()
-    workloads, mismatches = _workloads(daemon)
     links = status.LinksStatus(
         status.WifiStatus(
             **_link(engine.uplinks.get(WIFI), now),
@@ -87,15 +111,7 @@ def describe(daemon: "Daemon") -> status.Status:
             technology=lte.technology,
         ),
     )
-    faults = [
-        pilot.fault,
-        *(budget_fault(uplink.name, uplink.budget) for uplink in engine.uplinks.values()),
-        *(uplink.fault for uplink in engine.uplinks.values() if uplink.budget.left),
-        *mismatches,
-        *sensing.faults(),
-        daemon.recorder.writer.fault,
-        *daemon.memory.faults(),
-    ]
+    watcher, outbox = daemon.watcher, daemon.outbox
     return status.Status(
         drone=daemon.name,
         pid=os.getpid(),
@@ -112,8 +128,20 @@ def describe(daemon: "Daemon") -> status.Status:
             **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
             routes={name: intake.routes[name] for name in ROUTE_NAMES},
         ),
-        workloads=workloads,
-        faults=[fault for fault in faults if fault],
+        workloads=_workloads(daemon),
+        learning=daemon.learner.status(),
+        watch=status.WatchStatus(watcher.counts.done, watcher.pending, watcher.counts.failed)
+        if watcher
+        else status.WatchStatus(),
+        delivery=status.DeliveryStatus(
+            all_delivered=bool(engine.uplinks) and not outbox.pending,
+            pending=outbox.pending,
+            pending_finds=outbox.pending_finds,
+            discarded=sum(outbox.discarded),
+            discarded_finds=outbox.discarded[FIND],
+            log_pending_bytes=daemon.shipping.pending_bytes,
+        ),
+        faults=faults(daemon),
     )
 
 
@@ -128,6 +156,8 @@ def ground_status(daemon: "Daemon") -> GroundStatus:
         warnings["edge.lost"] = "No link to the edge: working on board"
     if daemon.pilot.fault:
         warnings[daemon.pilot.fault.code] = "Routing model unusable: fixed rule"
+    if daemon.outbox.discarded[FIND]:
+        warnings["results.discarded"] = "Outbox full: unsent finds are going"
     budget = _budget(uplinks.get(LTE))
     return GroundStatus(
         route=daemon.intake.last_route,

@@ -22,12 +22,17 @@ STALE_S = 5.0  # five missed readings
 
 
 class Sensing:
-    def __init__(self, config: DroneConfig, ground_status: Callable[[], GroundStatus]) -> None:
+    def __init__(
+        self, config: DroneConfig, ground_status: Callable[[], GroundStatus], before: "Sensing | None"
+    ) -> None:
+        """`before` is the set that a reload replaces: its autopilot goes on, with its track, if it is the same."""
         self.wifi = Feed[WifiSignal](STALE_S)
         self.modem = Feed[LteSignal](STALE_S)
         self.meter = EnergyMeter(config.board, Path(config.state_dir))
-        self.autopilot = Autopilot(config.mavlink, ground_status) if config.mavlink else None
-        self._config = config
+        self.autopilot: Autopilot | None = Autopilot(config.mavlink, ground_status) if config.mavlink else None
+        if before and before._config.mavlink == config.mavlink:
+            self.autopilot = before.autopilot
+        self._config: DroneConfig = config
         self._feeds: dict[str, Feed[Any]] = {}
         if self.autopilot:
             self.autopilot.base = config.base

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from uav_runtime.daemon.intake import Intake
+from uav_runtime.daemon.intake import Intake, Submission
 from uav_runtime.errors import UserError
 from uav_runtime.result import Result
 from uav_runtime.transport import client_frames as frames
@@ -23,26 +23,49 @@ from uav_runtime.transport.stream import ServedStream
 Commands = Mapping[str, Callable[[str], Any]]  # each takes the request's argument, and may be a coroutine function
 
 
+class Desk:
+    """Stands between the clients and the daemon, so that their connections and tasks outlast a reload."""
+
+    def __init__(self, intake: Intake, commands: Commands) -> None:
+        self.intake, self.commands = intake, commands
+        self._held: list[Submission] | None = None
+
+    def accept(self, submission: Submission) -> None:
+        if self._held is None:
+            self.intake.accept(submission)
+        else:
+            self._held.append(submission)
+
+    def hold(self, dismissal: str | None) -> None:
+        """Tasks wait for `resume`. With a `dismissal` there will be none, and those under way are answered with it."""
+        self._held = self.intake.wind_up(dismissal)
+
+    def resume(self, intake: Intake, commands: Commands) -> None:
+        self.intake, self.commands = intake, commands
+        held, self._held = self._held or [], None
+        for submission in held:
+            intake.accept(submission)
+
+
 class ClientConnection(ServedStream):
     DECODER = msgspec.msgpack.Decoder(frames.FromClient)
 
-    def __init__(self, intake: Intake, commands: Commands) -> None:
+    def __init__(self, desk: Desk) -> None:
         super().__init__()
         self.peer = "a client"
-        self._intake = intake
-        self._commands = commands
+        self._desk = desk
         self._refused: frames.Submit | None = None
         self._requests: set[asyncio.Task[None]] = set()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self.send(frames.Greeting(frames.PROTOCOL, self._intake.deadlines_s))
+        self.send(frames.Greeting(frames.PROTOCOL, self._desk.intake.deadlines_s))
 
     def place_body(self, head: frames.FromClient, size: int) -> memoryview | None:
         if not isinstance(head, frames.Submit):
             return super().place_body(head, size)
-        if why := self._intake.refusal(head, size):  # before the payload has come
-            self._intake.refuse(head, why, partial(self._respond, head.id))
+        if why := self._desk.intake.refusal(head, size):  # before the payload has come
+            self._desk.intake.refuse(head, size, why, partial(self._respond, head.id))
             self._refused = head
             return None
         return memoryview(bytearray(size))
@@ -52,10 +75,8 @@ class ClientConnection(ServedStream):
             task = asyncio.create_task(self._serve(head))
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
-        elif body:
-            self._intake.accept(head, body, partial(self._respond, head.id))
         elif head is not self._refused:
-            self._intake.refuse(head, self._intake.refusal(head, 0) or "", partial(self._respond, head.id))
+            self._desk.accept(Submission(head, body or memoryview(b""), partial(self._respond, head.id)))
 
     def protocol_broken(self, error: FrameError) -> None:
         if self.transport and not self.transport.get_write_buffer_size():
@@ -67,9 +88,9 @@ class ClientConnection(ServedStream):
 
     async def _serve(self, request: frames.Request) -> None:
         try:
-            if request.command not in self._commands:
+            if request.command not in self._desk.commands:
                 raise UserError(f"the daemon has no command {request.command[:40]!r}")
-            answer = self._commands[request.command](request.argument)
+            answer = self._desk.commands[request.command](request.argument)
             body = msgspec.json.encode(await answer if inspect.isawaitable(answer) else answer)
         except UserError as error:
             self.send(frames.Reply(request.id, str(error)))
@@ -100,14 +121,14 @@ def _bind(sock: socket.socket, path: Path, group: str | None) -> None:
 
 
 @contextlib.asynccontextmanager
-async def task_socket(path: Path, group: str | None, intake: Intake, commands: Commands) -> AsyncIterator[None]:
+async def task_socket(path: Path, group: str | None, desk: Desk) -> AsyncIterator[None]:
     with socket.socket(socket.AF_UNIX) as sock:
         try:
             _bind(sock, path, group)
         except OSError as error:
             raise UserError(f"cannot create the task socket {path}: {error.strerror}") from error
         loop = asyncio.get_running_loop()
-        server = await loop.create_unix_server(lambda: ClientConnection(intake, commands), sock=sock, backlog=512)
+        server = await loop.create_unix_server(lambda: ClientConnection(desk), sock=sock, backlog=512)
         try:
             yield
         finally:

@@ -13,6 +13,7 @@ from uav_runtime.daemon.budget import Budget
 from uav_runtime.daemon.edge_connection import EdgeConnection
 from uav_runtime.health import Finding
 from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_runtime.service import wait_at_most
 from uav_runtime.transport.dial import Dialer
 from uav_runtime.transport.pacing import Pacer
 from uav_runtime.transport.radio_frames import PROTOCOL, Hello, Welcome
@@ -66,8 +67,7 @@ class Uplink:
                 pause_s = FIRST_PAUSE_S
             frugal = self.link.metered and not self._engine.busy()
             pause_s = min(2 * pause_s, IDLE_METERED_PAUSE_S if frugal else BUSY_PAUSE_S)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), pause_s)
+            await wait_at_most(self._hurry, pause_s)
 
     def hurry(self) -> None:
         """Cut short the pause before the next dial."""
@@ -108,7 +108,9 @@ class Uplink:
             self._socket, self._counted = await self.dialer.open(), TcpCounts()
             await self.dialer.connect(self._socket, connection)
             async with asyncio.timeout(HANDSHAKE_S):
-                welcome, rtt_s = await connection.greet(Hello(PROTOCOL, engine.run_id, self.name, engine.fingerprints))
+                welcome, rtt_s = await connection.greet(
+                    Hello(PROTOCOL, engine.run_id, self.name, engine.fingerprints, engine.peer_port)
+                )
             now = time.monotonic()
             connection.begin(Pacer(self.config.max_queue_ms / 1000, rtt_s, now))
             self.connection, self.welcome, self.fault = connection, welcome, None

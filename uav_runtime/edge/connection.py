@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from uav_runtime.address import join_address
 from uav_runtime.edge.jobs import Incoming, Session
 from uav_runtime.transport import radio_frames as frames
 from uav_runtime.transport.framing import FrameError
@@ -27,15 +28,20 @@ class DroneConnection(ServedStream):
         super().__init__()
         self.session: Session | None = None
         self.link = ""
+        self.peer_address: str | None = None  # where other drones may dial this one
+        self.mismatches: list[str] = []
         self.heard_at = time.monotonic()
         self._edge = edge
         self._jobs = edge.jobs
         self._filling: Incoming | None = None
+        self._notes: dict[frames.Topic, bytearray] = {}  # the pieces so far
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.peer = peer_name(transport)
         self._edge.connections.add(self)
+        if self._edge.members.refuses(self.peer):
+            self.drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -52,6 +58,8 @@ class DroneConnection(ServedStream):
             raise FrameError(f"malformed frame: a body of {size} bytes is over the limit of {frames.MAX_CHUNK_BYTES}")
         if isinstance(head, frames.Ping):
             return None
+        if isinstance(head, frames.Note) and self.session:
+            return memoryview(bytearray(size))
         if not isinstance(head, frames.Chunk) or self.session is None:
             return super().place_body(head, size)
         task = self.session.tasks.get(head.task)
@@ -82,8 +90,22 @@ class DroneConnection(ServedStream):
             self.send(frames.Pong(self._jobs.wait_s(session)))
         elif isinstance(head, frames.Cancel):
             self._jobs.cancel(session, head.task, head.forget, self)
+        elif isinstance(head, frames.Note):
+            self._note(head, body, session)
         else:
             raise FrameError("it greeted twice")
+
+    def _note(self, head: frames.Note, body: memoryview | None, session: Session) -> None:
+        note = self._notes.setdefault(head.topic, bytearray())
+        note += body or b""
+        if len(note) > frames.MAX_NOTE_BYTES:
+            raise FrameError(f"malformed frame: a note is over the limit of {frames.MAX_NOTE_BYTES} bytes")
+        self.send(_ACK)
+        if not head.more and (read := self._edge.readers.get(head.topic)):
+            read(self, bytes(self._notes.pop(head.topic)))
+
+    def post(self, topic: frames.Topic, body: bytes) -> None:
+        self.send(frames.Note(topic), body)
 
     def _greet(self, hello: frames.Hello) -> None:
         welcome = self._edge.welcome()
@@ -91,8 +113,11 @@ class DroneConnection(ServedStream):
         if hello.protocol != frames.PROTOCOL:
             raise FrameError(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")
         self.link = hello.link
+        if hello.peer_port and hello.link == "wifi" and self.transport:
+            host = self.transport.get_extra_info("peername")[0].removeprefix("::ffff:")
+            self.peer_address = join_address(host, hello.peer_port)
         self.session = self._edge.join(self, hello.run)
         log.info("%s joined over %s", self.peer, self.link)
-        for name, fingerprint in hello.workloads.items():
-            if welcome.workloads.get(name) != fingerprint:
-                log.warning("%s holds a workload %r that the edge lacks or holds differently", self.peer, name)
+        self.mismatches = [name for name, mark in hello.workloads.items() if welcome.workloads.get(name) != mark]
+        for name in self.mismatches:
+            log.warning("%s holds a workload %r that the edge lacks or holds differently", self.peer, name)

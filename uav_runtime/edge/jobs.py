@@ -2,10 +2,12 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
+from uav_runtime.edge.metrics import Metrics
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
 from uav_runtime.transport.framing import Frame, FrameError
 from uav_runtime.transport.radio_frames import Done, Forgot, Offer, Refused
@@ -27,6 +29,7 @@ class Session:
     """One run of one drone's daemon, over however many connections."""
 
     name: str
+    run: int
     connections: int = 0
     left_at: float = 0.0
     held_bytes: int = 0
@@ -47,8 +50,13 @@ class Incoming:
 
 
 class Jobs:
-    def __init__(self, workers: Workers, count: int) -> None:
+    def __init__(
+        self, workers: Workers, count: int, metrics: Metrics, cropped: Callable[[Session, int, bytes], None]
+    ) -> None:
         self.workers = workers
+        workers.on_idle = self.start_waiting
+        self._metrics = metrics
+        self._cropped = cropped
         self.queue = EdgeQueue(count)
         self.held_bytes = 0
 
@@ -87,6 +95,7 @@ class Jobs:
             why = self.queue.refusal(job, now)
         if why:
             listener.send(Refused(offer.task, why, self.wait_s(session)))
+            self._metrics.handed_back.inc()
             return
         job.context = Incoming(offer.task, session, job, memoryview(bytearray(offer.size)), [listener])
         session.tasks[offer.task] = job.context
@@ -139,11 +148,15 @@ class Jobs:
             listener.send(done, outcome.output)
         if len(outcome.output or b"") <= KEPT_RESULT_BYTES:
             session.results.append((done, outcome.output))
+        if outcome.crops:
+            self._cropped(session, task.id, outcome.crops)
+        self._metrics.ran(task.job.workload, outcome.kind, task.job.size, outcome.run_s)
         self._release(task)
 
     def _refuse(self, task: Incoming, why: str, crashed: bool = False) -> None:
         for listener in task.listeners:
             listener.send(Refused(task.id, why, self.wait_s(task.session), crashed))
+        self._metrics.handed_back.inc()
         self._release(task)
 
     def _release(self, task: Incoming) -> None:

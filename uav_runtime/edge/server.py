@@ -1,20 +1,29 @@
 """The edge server: accepts the fleet's drones and runs their tasks."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import secrets
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 import psutil
 
 from uav_runtime import service
-from uav_runtime.config import EdgeConfig
+from uav_runtime.address import split_address
+from uav_runtime.config import EdgeConfig, load_config
+from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.jobs import Jobs, Session
+from uav_runtime.edge.members import Members
+from uav_runtime.edge.metrics import Metrics
+from uav_runtime.errors import UserError
+from uav_runtime.report.server import Live, PageServer
 from uav_runtime.transport import tls
 from uav_runtime.transport.listen import accept, listen
-from uav_runtime.transport.radio_frames import PROTOCOL, Welcome
+from uav_runtime.transport.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.workloads.pool import Workers
 
 log = logging.getLogger(__name__)
@@ -22,27 +31,50 @@ log = logging.getLogger(__name__)
 SILENT_S = 60.0  # four missed probes of an idle LTE link
 SWEEP_S = 0.5
 WORKER_MEMORY = 1 << 30  # each worker holds every model
+PAGE_PORTS = range(7480, 7580)
+
+
+class EdgeSetup:
+    """All that can be checked and loaded while another edge is still serving."""
+
+    def __init__(self, path: Path) -> None:
+        self.config = config = load_config(path, EdgeConfig)
+        self.tls = tls.context(config.credentials, server=True)
+        self.members = Members(config.credentials)
+        cores = os.cpu_count() or 1
+        self.count = config.workers or max(1, min(cores, psutil.virtual_memory().total // WORKER_MEMORY))
+        self.workers = Workers(config.workloads, self.count, threads=config.threads or min(cores, 4), gpu=True)
 
 
 class Edge:
-    def __init__(self, config: EdgeConfig) -> None:
-        self.config = config
-        cores = os.cpu_count() or 1
-        count = config.workers or max(1, min(cores, psutil.virtual_memory().total // WORKER_MEMORY))
-        self.workers = Workers(
-            config.workloads, count, threads=config.threads or min(cores, 4), gpu=True, on_idle=self._worker_idle
-        )
-        self.jobs = Jobs(self.workers, count)
+    def __init__(self, setup: EdgeSetup, archive: Archive) -> None:
+        self.config = setup.config
+        self.members = setup.members
+        self.metrics = Metrics()
+        self.jobs = Jobs(setup.workers, setup.count, self.metrics, archive.crops)
         self.connections: set[DroneConnection] = set()
         self.sessions: dict[tuple[str, int], Session] = {}
+        self.readers: dict[Topic, Callable[[DroneConnection, bytes], None]] = {
+            "results": archive.results,
+            "log": archive.log_piece,
+            "critics": self.members.trade_critics,
+        }
+        self._archive = archive
+        self._tls = setup.tls
         self._run = secrets.randbits(62)
+        gauge, queue = self.metrics.gauge, self.jobs.queue
+        gauge("drones", "Drones connected", lambda: len(self._live()))
+        gauge("workers", "Worker processes", lambda: queue.workers)
+        gauge("running_tasks", "Tasks in a worker", lambda: len(queue.running))
+        gauge("waiting_tasks", "Tasks waiting for a worker", lambda: queue.waiting)
+        gauge("held_bytes", "Payloads in memory", lambda: self.jobs.held_bytes)
 
     def welcome(self) -> Welcome:
-        fingerprints = {name: info.fingerprint for name, info in self.workers.infos.items()}
+        fingerprints = {name: info.fingerprint for name, info in self.jobs.workers.infos.items()}
         return Welcome(PROTOCOL, self._run, fingerprints, self.config.base)
 
     def join(self, connection: DroneConnection, run: int) -> Session:
-        session = self.sessions.setdefault((connection.peer, run), Session(connection.peer))
+        session = self.sessions.setdefault((connection.peer, run), Session(connection.peer, run))
         if session.connections:
             for other in self.connections:
                 if other.session is session and other.link == connection.link:
@@ -50,22 +82,48 @@ class Edge:
         session.connections += 1
         return session
 
-    async def serve(self) -> None:
-        stop = service.stop_event()
-        context = tls.context(self.config.credentials, server=True)
-        with listen(self.config.listen) as sock:
-            await self.workers.start()
+    async def serve(self, stop: asyncio.Event) -> None:
+        with listen(*split_address(self.config.listen)) as sock, contextlib.ExitStack() as cleanup:
+            page = self._open_page(cleanup)
+            workers = self.jobs.queue.workers
+            log.info(
+                "edge listening on %s with %d workers; the live page is at http://%s/",
+                self.config.listen,
+                workers,
+                page,
+            )
+            service.notify("READY=1")
             try:
-                log.info("edge listening on %s with %d workers", self.config.listen, self.jobs.queue.workers)
-                service.notify("READY=1")
-                await service.run_until(stop, [accept(sock, context, lambda: DroneConnection(self)), self._sweep()])
+                await service.run_until(stop, [accept(sock, self._tls, lambda: DroneConnection(self)), self._sweep()])
             finally:
                 for connection in list(self.connections):
                     connection.drop()
-                await self.workers.close()
 
-    def _worker_idle(self) -> None:
-        self.jobs.start_waiting()
+    def _open_page(self, cleanup: contextlib.ExitStack) -> str:
+        *spares, last = [self.config.page] if self.config.page else [f"127.0.0.1:{port}" for port in PAGE_PORTS]
+
+        def open_at(address: str) -> str:
+            cleanup.enter_context(PageServer(address, self._archive.store, self._live, {"/metrics": self.metrics.page}))
+            return address
+
+        for address in spares:
+            with contextlib.suppress(UserError):
+                return open_at(address)
+        return open_at(last)
+
+    def _live(self) -> dict[str, Live]:
+        """Called from the page's thread."""
+        now = time.monotonic()
+        by_drone: dict[str, list[DroneConnection]] = {}
+        for connection in self.connections.copy():
+            if connection.session:
+                by_drone.setdefault(connection.peer, []).append(connection)
+        return {
+            name: Live(
+                sorted({each.link for each in found}), now - max(each.heard_at for each in found), found[0].mismatches
+            )
+            for name, found in by_drone.items()
+        }
 
     async def _sweep(self) -> None:
         while True:
@@ -75,7 +133,21 @@ class Edge:
             for connection in list(self.connections):
                 if now - connection.heard_at > SILENT_S:
                     connection.drop()
+            self.members.keep_up(list(self.connections), now)
             for key, session in list(self.sessions.items()):
                 self.jobs.expire(session, now)
                 if not session.connections and not session.tasks and now - session.left_at > SILENT_S:
                     del self.sessions[key]
+
+
+async def run_edge(path: Path) -> None:
+    async def prepare() -> EdgeSetup:
+        setup = EdgeSetup(path)
+        await setup.workers.start()
+        return setup
+
+    async def serve(setup: EdgeSetup, stop: asyncio.Event) -> None:
+        with contextlib.closing(Archive(Path(setup.config.state_dir))) as archive:
+            await Edge(setup, archive).serve(stop)
+
+    await service.Reloading(prepare, lambda setup: setup.workers.close()).run(serve)

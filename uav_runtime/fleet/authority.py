@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from uav_runtime.errors import UserError
 from uav_runtime.storage import write_atomically
 from uav_runtime.transport import tls
 
@@ -56,6 +57,19 @@ class Authority:
         folder.mkdir(0o700, parents=True)
         _write_key(folder / AUTHORITY_KEY_FILE, key)
         write_atomically(folder / tls.AUTHORITY_FILE, certificate.public_bytes(PEM))
+        return cls(key, certificate)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            key = serialization.load_pem_private_key((folder / AUTHORITY_KEY_FILE).read_bytes(), None)
+            certificate = x509.load_pem_x509_certificate((folder / tls.AUTHORITY_FILE).read_bytes())
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "its files are damaged"
+            raise UserError(
+                f"cannot use the fleet's authority in {folder}: {cause}. Give the folder that init wrote"
+            ) from error
+        assert isinstance(key, ec.EllipticCurvePrivateKey)
         return cls(key, certificate)
 
     def issue(self, name: str, role: str, folder: Path) -> None:

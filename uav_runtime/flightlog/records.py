@@ -32,23 +32,23 @@ class Move(msgspec.Struct, array_like=True):
 
 
 class TaskRecord(Record, tag="task", kw_only=True):
-    id: int  # unique within the run
+    id: int  # unique within the run; negative if it was refused at the door
     picture: str | None = None  # the file's name, for a watched folder; a later task may try the same one again
     at_s: float  # when the picture was taken
     time_s: float  # the same by the drone's wall clock, which may be wrong; `result.position` has GPS time
     size: int
-    deadline_s: float
+    deadline_s: float = 0.0
     observation: list[float] = []  # left out of the copy that goes to the edge at once
-    mask: int
-    decision: str | None  # None: dropped before one was made
+    mask: int = 0
+    decision: str | None = None  # None: dropped before one was made
     reason: str
     actor: str | None = None  # the hash of the model that decided or advised
     advice: str | None = None  # what the actor would have done, while a fixed rule flies
     moves: list[Move] = []
-    cost: float
+    cost: float = 0.0
     local_s: float | None = None  # the run times and watts learned so far
     edge_s: float | None = None
-    local_w: float
+    local_w: float = 0.0
     result: Result
     output_omitted: bool = False  # it was too large for the log
     crops: bytes | None = None  # of a local run's detections, as one JPEG; the edge keeps those of its own runs

@@ -33,18 +33,18 @@ class LogWriter:
         self._file_bytes = min(MAX_FILE_BYTES, max_bytes // 8)
         self._file: BinaryIO | None = None
         self._waiting: deque[bytes] = deque()
-        self._queued = self._written = 0  # bytes; each is changed by one thread only
+        self.queued_bytes = self.written_bytes = 0  # bytes; each is changed by one thread only
         self._work = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="flight log", daemon=True)
         self._thread.start()
 
     def write(self, record: Record) -> None:
-        if self._queued - self._written > MAX_WAITING_BYTES:
+        if self.queued_bytes - self.written_bytes > MAX_WAITING_BYTES:
             self.lost += 1
             return
         line = _encode(record) + b"\n"
-        self._queued += len(line)
+        self.queued_bytes += len(line)
         self._waiting.append(line)
         if not self._work.is_set():
             self._work.set()
@@ -93,7 +93,7 @@ class LogWriter:
                 raise
             for _ in lines:
                 self._waiting.popleft()
-            self._written += len(data)
+            self.written_bytes += len(data)
 
     def _append(self, data: bytes) -> None:
         assert self._file

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import os
 import socket
 import ssl
 import time
 from collections.abc import Callable
 
-from uav_runtime.address import split_address
+from uav_runtime.address import join_address
 from uav_runtime.errors import UserError
 from uav_runtime.transport.stream import FrameStream
 from uav_runtime.transport.tls import HANDSHAKE_S
@@ -18,15 +19,20 @@ MAX_HANDSHAKES = 256  # past this the oldest goes, so that strangers who connect
 LOG_EVERY_S = 5.0
 
 
-def listen(address: str) -> socket.socket:
-    host, port = split_address(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def listen(host: str, port: int, interface: str | None = None) -> socket.socket:
+    sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
-        sock = socket.create_server((host, port), family=family, backlog=512, dualstack_ipv6=host == "::")
+        if os.name == "posix":
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if host == "::":
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        if interface:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        sock.bind((host, port))
+        sock.listen(512)
     except OSError as error:
-        raise UserError(
-            f"cannot listen on {address}: {error.strerror.partition(' (')[0] if error.strerror else error}"
-        ) from error
+        sock.close()
+        raise UserError(f"cannot listen on {join_address(host, port)}: {error.strerror}") from error
     sock.setblocking(False)
     return sock
 

@@ -10,8 +10,10 @@ from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
 PROTOCOL = 1
 MAX_CHUNK_BYTES = 1_048_576
+MAX_NOTE_BYTES = 2_000_000
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
+Topic = Literal["results", "log", "roster", "critics"]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 
 
@@ -20,6 +22,7 @@ class Hello(Frame, tag=1):
     run: int  # tells this run of the daemon from any other; task ids are unique within it
     link: Literal["wifi", "lte"]
     workloads: dict[str, str]  # fingerprints by name
+    peer_port: Annotated[int, Meta(ge=1, le=65535)] | None = None  # where other drones may dial this one
 
 
 class Offer(Frame, tag=2):
@@ -49,6 +52,16 @@ class Ping(Frame, tag=5):
     """The body, if any, is padding."""
 
 
+class Note(Frame, tag=6):
+    """A message that is not about a task, in either direction; `notes` has the bodies.
+
+    A drone sends one in paced pieces, each acknowledged like a `Chunk`.
+    """
+
+    topic: Topic
+    more: bool = False
+
+
 class Welcome(Frame, tag=21):
     protocol: int
     run: int
@@ -57,7 +70,7 @@ class Welcome(Frame, tag=21):
 
 
 class Ack(Frame, tag=22):
-    """One for each `Chunk`, in order."""
+    """One for each `Chunk` and `Note`, in order."""
 
 
 class Pong(Frame, tag=23):
@@ -88,5 +101,5 @@ class Forgot(Frame, tag=26):
     task: int
 
 
-FromDrone = Hello | Offer | Chunk | Cancel | Ping
-FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot
+FromDrone = Hello | Offer | Chunk | Cancel | Ping | Note
+FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot | Note

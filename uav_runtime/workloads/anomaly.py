@@ -39,8 +39,9 @@ def load(config: WorkloadConfig) -> Workload:
     return Workload(run, identify([b"reed-xiaoli"], [threshold, max_results]))
 
 
-def _reduction(pixels: int) -> int:
+def _reduction(width: int, height: int) -> int:
     """JPEG keeps colour at half resolution anyway; at a quarter, a person 30 by 10 pixels still fills several."""
+    pixels = width * height
     return 1 if pixels <= 500_000 else 2 if pixels <= 6_000_000 else 4
 
 

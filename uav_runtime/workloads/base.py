@@ -62,6 +62,7 @@ class Stop:
 class Workload:
     run: Callable[[bytes, Stop], object]
     info: WorkloadInfo
+    shrink: Callable[[bytes, Stop], bytes] | None = None  # gives a smaller payload to the same effect, or an empty one
 
 
 def identify(model: list[bytes], settings: object) -> WorkloadInfo:

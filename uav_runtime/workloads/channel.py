@@ -12,7 +12,7 @@ import msgspec
 from uav_runtime.workloads.config import WorkloadConfig
 
 LENGTH = struct.Struct("<I")
-REQUEST = struct.Struct("<QII?")  # job number, workload index, payload bytes, payload is in the shared mapping
+REQUEST = struct.Struct("<QII??")  # job number, workload index, payload bytes, in the shared mapping, only shrink it
 CANCEL = struct.Struct("<Q")
 
 Kind = Literal["ok", "failed", "crashed", "cancelled"]
@@ -28,11 +28,12 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
 class Outcome(msgspec.Struct):
     """How a job ended. "failed" would fail on any route; "crashed" may succeed on another."""
 
-    output: bytes | None  # msgpack of JSON-like data
+    output: bytes | None  # msgpack of JSON-like data; of a shrinking job, the new payload
     error: str | None
     kind: Kind
     run_s: float
     cpu_s: float  # of the whole worker process; 0 if it died
+    crops: bytes | None = None  # of the output's detections
 
 
 class Setup(msgspec.Struct):

@@ -48,6 +48,7 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     resize: Resize | None = None
     crop_fraction: Annotated[float, Meta(ge=0.25, le=1)] | None = None
     interpolation: Interpolation | None = None
+    scaled_decode: bool | None = None
     channels: Literal["rgb", "bgr"] | None = None
     mean: tuple[_Mean, _Mean, _Mean] | None = None  # of pixels scaled to 0..1, in the model's channel order
     std: tuple[_Std, _Std, _Std] | None = None
@@ -55,6 +56,9 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     tiles: bool | None = None
     tile_px: Annotated[int, Meta(ge=32, le=16_384)] | None = None  # a tile's longer side, in the picture's pixels
     overlap: Annotated[float, Meta(ge=0.05, le=0.5)] | None = None
+
+    shrink: bool | None = None  # resize on board before an upload, where that pays; True by default
+    shrink_quality: Annotated[int, Meta(ge=10, le=100)] | None = None  # send it as a JPEG, which changes pixels
 
     server: _Text | None = None  # http://HOST:PORT/v2/models/NAME
     server_timeout_s: _Seconds | None = None

@@ -48,7 +48,15 @@ def enclose(boxes: Array, firsts: Array) -> Array:
     return np.hstack([np.minimum.reduceat(boxes[:, :2], firsts), np.maximum.reduceat(boxes[:, 2:], firsts)])
 
 
+class Report(dict[str, object]):
+    """A detector's output, with the picture that it is about, so that crops need no second decoding."""
+
+    picture: Picture
+
+
 def report(picture: Picture, labels: Iterable[str], scores: Array, boxes: Array) -> dict[str, object]:
     rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.astype(float).round(1).tolist(), strict=True)
     detections = [{"label": label, "score": score, "box": box} for label, score, box in rows]
-    return {"width": picture.width, "height": picture.height, "detections": detections}
+    output = Report(width=picture.width, height=picture.height, detections=detections)
+    output.picture = picture
+    return output

@@ -17,6 +17,7 @@ Rect = tuple[int, int, int, int]
 _DTYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(uint8)": "uint8"}
 _MASK_DTYPES = {"tensor(int64)": "int64", "tensor(bool)": "bool", **_DTYPES}
 _LETTERBOX_GREY = (114, 114, 114)  # what YOLO models are trained with
+_OVERSAMPLING = 1.5
 _REDUCING_GAP = 8.0  # shrinking 16-fold or more starts with a quick box filter
 
 
@@ -79,6 +80,7 @@ class Preparation:
     resize: Resize
     crop_fraction: float
     interpolation: Interpolation
+    scaled_decode: bool
     channels: Literal["rgb", "bgr"]
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
@@ -89,8 +91,9 @@ class Preparation:
             return min(max(self.size) / max(width, height), min(self.size) / min(width, height))
         return min(self.size[0] / width, self.size[1] / height)
 
-    def apply(self, image: Image.Image, signature: Signature) -> tuple[Tensors, Placement]:
-        image, rect = self._resized(image)
+    def apply(self, image: Image.Image, signature: Signature, fitted: bool = False) -> tuple[Tensors, Placement]:
+        """`fitted`: the image has been through `fit` already."""
+        image, rect = self._framed(image if fitted else self.fit(image))
         pixels = np.atleast_3d(np.asarray(image if signature.channels == 3 else image.convert("L")))
         planes = pixels.transpose(2, 0, 1)[:: 1 if self.channels == "rgb" else -1]
         if signature.dtype != "uint8":
@@ -100,7 +103,15 @@ class Preparation:
             planes /= std
         return signature.feed(planes), Placement(image.size, rect)
 
-    def _resized(self, image: Image.Image) -> tuple[Image.Image, Rect]:
+    def reduction(self, width: int, height: int) -> int:
+        """By how much a picture may be shrunk as it is decoded, whichever way up, and still be larger than needed."""
+        if not self.scaled_decode:
+            return 1
+        side = min(width, height) if self.resize in ("crop", "stretch") else max(width, height)
+        needed = max(self.size) / (self.crop_fraction if self.resize == "crop" else 1)
+        return next((factor for factor in (8, 4, 2) if side / factor >= _OVERSAMPLING * needed), 1)
+
+    def fit(self, image: Image.Image) -> Image.Image:
         size, region = self.size, None
         if self.resize == "crop":
             region = self._centre(*image.size)
@@ -112,7 +123,10 @@ class Preparation:
                 for side in image.size
             )
             size = max(width, 1), max(height, 1)
-        image = image.resize(size, Image.Resampling[self.interpolation.upper()], region, _REDUCING_GAP)
+        return image.resize(size, Image.Resampling[self.interpolation.upper()], region, _REDUCING_GAP)
+
+    def _framed(self, image: Image.Image) -> tuple[Image.Image, Rect]:
+        size = image.size
         if self.resize != "letterbox" or size == self.size:
             return image, (0, 0, *size)
         left, top = (self.size[0] - size[0]) // 2, (self.size[1] - size[1]) // 2

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from uav_runtime.errors import UserError
 from uav_runtime.workloads import tiles
-from uav_runtime.workloads.base import Stop, Workload, default, identify
+from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, identify
 from uav_runtime.workloads.config import Resize, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
 from uav_runtime.workloads.inputs import Preparation, Rect, Signature, Size
 from uav_runtime.workloads.labels import load_labels
 from uav_runtime.workloads.layouts import Head
-from uav_runtime.workloads.pictures import Picture, decode
+from uav_runtime.workloads.pictures import Picture, decode, encode
 from uav_runtime.workloads.remote import Server
 from uav_runtime.workloads.session import Session, read_model
 
@@ -41,29 +42,60 @@ class Settings:
     overlap: float
 
 
+class _AsItIs(Cancelled):
+    """Every pixel is needed, so there is no point in decoding."""
+
+
 @dataclass(frozen=True)
 class Model:
     settings: Settings
     signature: Signature
     infer: Callable[[Tensors, Stop], Tensors]
+    shrink_quality: int | None
 
     def run(self, payload: bytes, stop: Stop) -> object:
-        picture = decode(payload, stop)
+        picture = decode(payload, stop, self._reduction)
         if self.settings.head.layout == "classifier":
             return self._classify(picture, stop)
-        seen = self._look(picture, (0, 0, *picture.image.size), stop)
-        if (tile := self.settings.tile) and len(views := self._tiles(picture, tile)) > 1:
+        seen = self._look(picture, (0, 0, picture.width, picture.height), stop)
+        if (
+            (tile := self.settings.tile)
+            and not picture.fitted
+            and (views := self._tiles(picture.width, picture.height))
+        ):
             tiled = np.concatenate([self._look(picture, view, stop) for view in views])
             overlap_px, scale = min(tile) * self.settings.overlap, self.settings.preparation.scale(*picture.image.size)
             seen = tiles.merge(seen, tiled, picture.image.size, overlap_px, scale, self.settings.max_results, stop)
         return report(picture, map(self._label, seen["class"].tolist()), seen["score"], seen["box"])
+
+    def shrink(self, payload: bytes, stop: Stop) -> bytes:
+        """A payload that gives the model the same input in fewer bytes, or with `shrink_quality` nearly the same."""
+
+        def reduction(width: int, height: int) -> int:
+            if self.shrink_quality is None and self._tiles(width, height):
+                raise _AsItIs
+            return self._reduction(width, height)
+
+        try:
+            picture = decode(payload, stop, reduction)
+        except _AsItIs:
+            return b""
+        if not picture.fitted and not self._tiles(picture.width, picture.height):
+            picture = Picture(self.settings.preparation.fit(picture.image), picture.width, picture.height, fitted=True)
+        elif self.shrink_quality is None:
+            return b""
+        return encode(picture, self.shrink_quality)
+
+    def _reduction(self, width: int, height: int) -> int:
+        tiled = self._tiles(width, height) or self._tiles(height, width)
+        return 1 if tiled else self.settings.preparation.reduction(width, height)
 
     def _label(self, number: int) -> str:
         return self.settings.labels.get(number, str(number))
 
     def _classify(self, picture: Picture, stop: Stop) -> object:
         settings = self.settings
-        feed, _ = settings.preparation.apply(picture.image, self.signature)
+        feed, _ = settings.preparation.apply(picture.image, self.signature, picture.fitted)
         scores = settings.head.scores(self.infer(feed, stop)[settings.head.outputs[0]].ravel())
         best = np.argsort(-scores, kind="stable")[: settings.max_results]
         classes = [
@@ -72,21 +104,24 @@ class Model:
         ]
         return {"width": picture.width, "height": picture.height, "classes": classes}
 
-    def _tiles(self, picture: Picture, tile: Size) -> list[Rect]:
+    def _tiles(self, width: int, height: int) -> list[Rect]:
+        """Empty if one view is enough."""
         settings = self.settings
-        if settings.tile_always or settings.preparation.scale(*picture.image.size) < TILE_BELOW_SCALE:
-            return tiles.plan(picture.image.size, tile, settings.overlap)
+        if settings.tile and (settings.tile_always or settings.preparation.scale(width, height) < TILE_BELOW_SCALE):
+            views = tiles.plan((width, height), settings.tile, settings.overlap)
+            return views if len(views) > 1 else []
         return []
 
     def _look(self, picture: Picture, view: Rect, stop: Stop) -> Array:
         """What the detector sees in one view, in the picture's pixels."""
         settings = self.settings
-        image = picture.image if view == (0, 0, *picture.image.size) else picture.image.crop(view)
-        feed, placed = settings.preparation.apply(image, self.signature)
+        image = picture.image if view == (0, 0, picture.width, picture.height) else picture.image.crop(view)
+        feed, placed = settings.preparation.apply(image, self.signature, picture.fitted)
         boxes, scores, classes = settings.head.detections(self.infer(feed, stop), placed.input_size, settings.threshold)
         x0, y0, x1, y1 = placed.rect
+        scale = (view[2] - view[0]) / (x1 - x0), (view[3] - view[1]) / (y1 - y0)
         seen = np.empty(len(boxes), tiles.SIGHTING)
-        seen["box"] = (boxes - (x0, y0) * 2) * ((image.width / (x1 - x0), image.height / (y1 - y0)) * 2) + view[:2] * 2
+        seen["box"] = (boxes - (x0, y0) * 2) * (scale * 2) + view[:2] * 2
         seen["score"], seen["class"], seen["view"] = scores, classes, view
         seen = tiles.best_first(seen[np.isfinite(boxes).all(axis=1)])[:MOST_CANDIDATES]
         if settings.iou is not None:
@@ -111,7 +146,9 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
         expected = {name: answer[name] for name in head.outputs}
         ranked = head.layout in ("detr", "yolo-end2end")
         infer = Server(config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked).infer
-    return Workload(Model(settings, signature, infer).run, identify(list(files.values()), settings))
+    decode(encode(Picture(Image.new("RGB", (8, 8)), 8, 8), None), Stop())  # loading codecs is no part of a run's time
+    model = Model(settings, signature, infer, config.shrink_quality)
+    return Workload(model.run, identify(list(files.values()), settings), model.shrink)
 
 
 def _input_size(config: WorkloadConfig, signature: Signature, session: Session) -> Size:
@@ -156,6 +193,7 @@ def _settings(config: WorkloadConfig, head: Head, signature: Signature, size: Si
         resize=resize,
         crop_fraction=default(config.crop_fraction, 1.0 if ultralytics else 0.875),
         interpolation=default(config.interpolation, "bilinear"),
+        scaled_decode=default(config.scaled_decode, True),
         channels=default(config.channels, "rgb"),
         mean=default(config.mean, mean),
         std=default(config.std, std),

@@ -1,6 +1,7 @@
 """Decodes a payload into an upright RGB picture, or says what is wrong with it."""
 
 import io
+import struct
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from uav_runtime.workloads.config import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 MAX_SIDE_PX = 65_535  # JPEG's own limit; a far longer, thinner picture costs memory and tiles beyond its pixels
+# A picture that was resized on board for its model: this, its original width and height, and then an image file.
+_SHRUNK_MARK, _SHRUNK = b"\0uav-shrunk-1", struct.Struct("!13sHH")
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -43,10 +46,28 @@ class Picture:
     image: Image.Image  # RGB; smaller than `width` by `height` if it was decoded reduced
     width: int
     height: int
+    fitted: bool = False  # `image` has already been resized for the model
 
 
-def decode(payload: bytes, stop: Stop, reduction: Callable[[int], int] = lambda pixels: 1) -> Picture:
-    """Decode and apply the EXIF orientation. `reduction` chooses, from the pixel count, to shrink by 1, 2, 4 or 8."""
+def encode(picture: Picture, quality: int | None) -> bytes:
+    """A payload that `decode` turns back into `picture`: exactly, unless a JPEG `quality` is given."""
+    file = io.BytesIO()
+    if quality is None:
+        picture.image.save(file, "WEBP", lossless=True, method=0, quality=0)  # two thirds of a PNG, in half the time
+    else:
+        picture.image.save(file, "JPEG", quality=quality)
+    return (_SHRUNK.pack(_SHRUNK_MARK, picture.width, picture.height) if picture.fitted else b"") + file.getvalue()
+
+
+def decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int] = lambda width, height: 1) -> Picture:
+    """Decode and apply the EXIF orientation. `reduction` chooses, from the stored size, to shrink by 1, 2, 4 or 8."""
+    if (
+        payload.startswith(_SHRUNK_MARK)
+        and not payload.startswith(_SHRUNK_MARK, _SHRUNK.size)
+        and payload[_SHRUNK.size :]
+    ):
+        _, width, height = _SHRUNK.unpack_from(payload)
+        return Picture(decode(payload[_SHRUNK.size :], stop).image, max(width, 1), max(height, 1), fitted=True)
     if not payload:
         raise UserError("the picture is empty")
     # Pillow's limit is lower than ours. Both settings are global, and a user's callable shares this process.
@@ -65,14 +86,14 @@ def decode(payload: bytes, stop: Stop, reduction: Callable[[int], int] = lambda 
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = theirs
 
 
-def _decode(image: Image.Image, reduction: Callable[[int], int]) -> Picture:
+def _decode(image: Image.Image, reduction: Callable[[int, int], int]) -> Picture:
     width, height = image.size
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
         raise UserError(
             f"the picture is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels "
             f"or {MAX_SIDE_PX} pixels a side"
         )
-    factor = reduction(width * height)
+    factor = reduction(width, height)
     if factor > 1:
         image.draft("RGB", (max(width // factor, 1), max(height // factor, 1)))  # JPEG skips most of its work
     drafted = image.size != (width, height)

@@ -85,16 +85,16 @@ class _Worker(asyncio.BufferedProtocol):
                 raise UserError(f"[workloads.{name}]: {loaded.error}")
         return infos
 
-    def send(self, job: Job, index: int, payload: Payload) -> None:
+    def send(self, job: Job, index: int, payload: Payload, shrink: bool) -> None:
         assert self._transport
         self.job = job
         self._number += 1
         shared = self.process.shared
         if shared is None or job.size <= INLINE_BYTES:
-            self._transport.write(REQUEST.pack(self._number, index, job.size, False) + payload)
+            self._transport.write(REQUEST.pack(self._number, index, job.size, False, shrink) + payload)
             return
         shared[: job.size] = payload
-        self._transport.write(REQUEST.pack(self._number, index, job.size, True))
+        self._transport.write(REQUEST.pack(self._number, index, job.size, True, shrink))
         self._shared_at_s = job.started_at_s
         if self._release_timer is None:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
@@ -166,13 +166,13 @@ class Workers:
         threads: int,
         slowdown: float = 1.0,
         gpu: bool = False,
-        on_idle: Callable[[], None],
+        on_idle: Callable[[], None] = lambda: None,
     ) -> None:
         self.infos: dict[str, WorkloadInfo] = {}
         self._setup = Setup(workloads, threads, slowdown, gpu, expected=self.infos)
         self._kinds = {name: (i, CALL_GRACE_S if w.call else GRACE_S) for i, (name, w) in enumerate(workloads.items())}
         self._count = count
-        self._on_idle = on_idle
+        self.on_idle = on_idle
         self._alive: list[_Worker] = []
         self._idle: list[_Worker] = []  # a stack: the worker used last has the warmest caches
         self._keepers: list[asyncio.Task[None]] = []
@@ -203,14 +203,14 @@ class Workers:
             self._keepers.append(asyncio.create_task(self._keep(worker)))
             self._offer(worker)
 
-    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None]) -> Job:
+    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None], shrink: bool = False) -> Job:
         """Start a job on an idle worker. `done` is called once, later. `payload` may be reused on return."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
         index, grace_s = self._kinds[workload]
         worker = self._idle.pop()
         job = Job(worker, done, len(payload), grace_s)
-        worker.send(job, index, payload)
+        worker.send(job, index, payload, shrink)
         return job
 
     async def close(self) -> None:
@@ -228,7 +228,7 @@ class Workers:
     def _offer(self, worker: _Worker) -> None:
         if not worker.lost.is_set():
             self._idle.append(worker)
-            _shielded(self._on_idle)
+            _shielded(self.on_idle)
 
     def _finished(self, worker: _Worker, job: Job, outcome: Outcome) -> None:
         _shielded(job.done, outcome)

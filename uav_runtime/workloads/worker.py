@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 import msgspec
@@ -75,15 +76,37 @@ def _try_load(name: str, setup: Setup) -> Workload | str:
     return workload
 
 
-def _run(workload: Workload | str, payload: bytes, stop: Stop, slowdown: float) -> Outcome:
+def _crops(output: object, payload: bytes, stop: Stop) -> bytes | None:
+    detections = output.get("detections") if isinstance(output, dict) else None
+    if not isinstance(detections, list) or not detections:
+        return None
+    from uav_runtime.workloads import crops
+
+    return crops.sheet(payload, detections, getattr(output, "picture", None), stop)
+
+
+def _queued_s() -> float:
+    """How long this thread has waited for a core, in all."""
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0.0
+
+
+def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slowdown: float) -> Outcome:
+    queued_s = _queued_s() if slowdown > 1 else 0.0
     started_s, started_cpu_s = time.perf_counter(), time.process_time()
-    output = error = None
+    output = error = crops = None
     kind: Kind = "ok"
     try:
         stop.check()
         if isinstance(workload, str):
             raise Unavailable(f"the workload could not be loaded again: {workload}")
-        output = encode_output(workload.run(payload, stop))
+        if shrink:
+            output = workload.shrink(payload, stop) if workload.shrink else b""
+        else:
+            value = workload.run(payload, stop)
+            output, crops = encode_output(value), _crops(value, payload, stop)
     except Cancelled:
         kind, error = "cancelled", "cancelled"
     except (Unavailable, MemoryError) as cause:
@@ -92,13 +115,14 @@ def _run(workload: Workload | str, payload: bytes, stop: Stop, slowdown: float) 
         kind, error = "failed", _describe(cause)
     run_s, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
     if slowdown > 1 and kind == "ok":
+        work_s = max(run_s - (_queued_s() - queued_s), min(run_s, cpu_s), 1e-6)  # a busy host must not slow the board
         try:
-            stop.sleep(run_s * (slowdown - 1))
+            stop.sleep(max(work_s * slowdown - run_s, 0.0))
         except Cancelled:
             output, kind, error = None, "cancelled", "cancelled"
         stretched_s = time.perf_counter() - started_s
-        run_s, cpu_s = stretched_s, cpu_s * stretched_s / run_s
-    return Outcome(output, error, kind, run_s, cpu_s)
+        run_s, cpu_s = stretched_s, cpu_s * stretched_s / work_s
+    return Outcome(output, error, kind, run_s, cpu_s, crops)
 
 
 def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) -> None:
@@ -115,9 +139,9 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) 
         workloads.append(workload := _try_load(name, setup))
         channel.sendall(frame(Loaded(None, workload) if isinstance(workload, str) else Loaded(workload.info)))
     while True:
-        number, index, size, is_shared = REQUEST.unpack(receive(REQUEST.size))
+        number, index, size, is_shared, shrink = REQUEST.unpack(receive(REQUEST.size))
         payload = shared[:size] if is_shared and shared is not None else receive(size)
-        channel.sendall(frame(_run(workloads[index], payload, cancels.begin(number), setup.slowdown)))
+        channel.sendall(frame(_run(workloads[index], payload, shrink, cancels.begin(number), setup.slowdown)))
         del payload
 
 

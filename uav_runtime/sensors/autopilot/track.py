@@ -47,6 +47,7 @@ class Track:
             del times_s[:100], rows[: 100 * _WIDTH]
         heading_deg = math.nan if position.heading_deg is None else position.heading_deg
         gps_time_s = math.nan if position.gps_time_s is None else position.gps_time_s
+        assert position.alt_msl_m is not None and position.height_m is not None  # an autopilot always gives both
         times_s.append(at_s)
         rows.extend((position.lat_deg, position.lon_deg, position.alt_msl_m, position.height_m))
         rows.extend((heading_deg, gps_time_s, continues))

@@ -60,9 +60,10 @@ class Vehicle:
         position = self._position if motion else None
         place: tuple[float, float, Origin] | None = (base.lat_deg, base.lon_deg, "base") if base else self._home
         distance_m = origin = None
-        if position and place:
+        if motion and position and place:
             lat_deg, lon_deg, origin = place
-            up_m = position.alt_msl_m - base.alt_msl_m if base and base.alt_msl_m is not None else position.height_m
+            base_m = base.alt_msl_m if base else None
+            up_m = motion.relative_alt / 1e3 if base_m is None else motion.alt / 1e3 - base_m
             distance_m = math.hypot(ground_distance_m(lat_deg, lon_deg, position.lat_deg, position.lon_deg), up_m)
         # Without a battery monitor ArduPilot sends 0 V, and older releases 0 or 100 % with it.
         if power and power.voltage_battery == 0:
@@ -108,7 +109,7 @@ class Vehicle:
             gps_time_s=None if self._boot_unix_s is None else self._boot_unix_s + uptime_s,
         )
         self.track.add(self._boot_at_s + uptime_s, position, (message.vx / 100, message.vy / 100, message.vz / 100))
-        if self._home is None and self._armed is False and abs(position.height_m) < _GROUND_M:
+        if self._home is None and self._armed is False and abs(message.relative_alt / 1e3) < _GROUND_M:
             self._home = (position.lat_deg, position.lon_deg, "takeoff")
         return True
 

@@ -1,0 +1,137 @@
+"""Results and logs reach the edge."""
+
+import asyncio
+
+import pytest
+
+from tests.daemon.fleets import fleet, payload, records_at, stored, wait_until_delivered
+from uav_runtime.delivery.outbox import Outbox
+from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
+from uav_runtime.flightlog.files import log_files
+from uav_runtime.report.sources import find_sources
+from uav_sitl.processes import wait_for
+from uav_sitl.scenes import scene
+
+
+def labels(bench):
+    return sorted(found["label"] for record in stored(bench) for found in record.result.output["detections"])
+
+
+def test_finds_outlast_an_outage_a_power_cut_and_an_edge_restart(tmp_path):
+    with fleet(tmp_path) as bench:
+        drone = bench.drones[0]
+        with drone.client() as client:
+            client.run("finder", b"find 0", route="wifi")
+            for link in drone.relays:
+                bench.set_link(drone, link, 0)
+            for index in range(1, 5):
+                assert client.run("finder", b"find %d" % index, route="local").status == "ok"
+            assert client.status()["delivery"]["pending_finds"] >= 4
+            assert not client.status()["delivery"]["all_delivered"]
+            wal = drone.folder / "state" / "outbox.sqlite-wal"
+            wait_for(
+                lambda: b"find 4" in wal.read_bytes() and len(records_at(drone.folder)) == 5, "the finds to be written"
+            )
+            drone.kill()
+            bench.edge.kill()
+            drone.start()
+            bench.edge.start()
+            client.run("finder", b"find 5", route="local")
+        bench.set_link(drone, "lte", 5)
+        wait_until_delivered(drone)
+        assert labels(bench) == [f"find {index}" for index in range(6)]
+        assert not log_files(bench.edge.folder)[1:]  # this run's log has not gone over LTE
+
+        bench.set_link(drone, "wifi", 40)
+
+        def contents(folder):
+            return [file.read_bytes() for file in log_files(folder)]
+
+        wait_for(lambda: contents(bench.edge.folder) == contents(drone.folder), "the logs to follow")
+
+
+def test_crops_reach_the_edge_from_every_route(tmp_path):
+    with fleet(tmp_path, radios=False) as bench:
+        with bench.drones[0].client() as client:
+            for route in ("local", "wifi"):
+                client.run("anomaly", scene(3).jpeg, route=route)
+        wait_until_delivered(bench.drones[0])
+        [source] = find_sources([bench.edge.folder / "state" / "results.sqlite"], [])
+        sheets = dict(source.sheets())
+    assert sheets.keys() == {1, 2}
+    assert sheets[1] == sheets[2]
+    assert sheets[1].startswith(b"\xff\xd8")
+
+
+def test_the_last_of_the_lte_budget_is_kept_for_finds(tmp_path):
+    links = {"wifi": None, "lte": {"budget_mb": 1.0}}
+    with fleet(tmp_path, drone={"links": links}, radios=False) as bench, bench.drones[0].client() as client:
+        for size in (300_000, 30_000, 3_000, 300):
+            while client.run("finder", payload(size), route="lte").status == "ok":
+                pass
+        wait_for(lambda: "lte.budget_spent" in [fault["code"] for fault in client.status()["faults"]], "the fault")
+        client.run("finder", b"find me")
+        wait_for(
+            lambda: any(record.result.output and record.result.output["detections"] for record in stored(bench)),
+            "the find",
+        )
+
+
+async def drain(outbox):
+    rows = []
+    while batch := await outbox.take(ROUTINE):
+        rows += batch.rows
+        await outbox.delivered(batch)
+    return rows
+
+
+def with_outbox(folder, use, max_bytes=10**6):
+    async def main():
+        outbox = Outbox(folder, max_bytes)
+        running = asyncio.create_task(outbox.run())
+        try:
+            return await use(outbox)
+        finally:
+            running.cancel()
+            await outbox.close()
+
+    return asyncio.run(main())
+
+
+async def stock(outbox, rows):
+    for row in rows:
+        outbox.add(row)
+    outbox.stocked.clear()
+    await outbox.stocked.wait()
+
+
+def test_a_full_outbox_lets_finds_go_last_and_says_so(tmp_path):
+    rows = [Row(rank, "run", False, bytes([index]) * 100) for index in range(20) for rank in (ROUTINE, TRACK, FIND)]
+
+    async def use(outbox):
+        await stock(outbox, rows)
+        first = outbox.discarded, outbox.faults()[1].level
+        await stock(outbox, [Row(FIND, "run", False, bytes(1000))])
+        return first, outbox.discarded, outbox.faults()[1].level, await drain(outbox), outbox.pending
+
+    first, discarded, level, left, pending = with_outbox(tmp_path, use, 2500)
+    assert (first, discarded, level, pending) == (([20, 15, 0], "warn"), [20, 20, 5], "fail", 0)
+    assert [row.record[0] for row in left] == [*range(5, 20), 0]
+    assert with_outbox(tmp_path, drain) == []
+
+
+@pytest.mark.parametrize("damage", [b"", b"not a database" * 100, bytes(8192), None])
+def test_an_unusable_outbox_file_stops_no_delivery(tmp_path, damage):
+    if damage is None:
+        (tmp_path / "outbox.sqlite").mkdir()
+    else:
+        (tmp_path / "outbox.sqlite").write_bytes(damage)
+    row = Row(FIND, "run", False, b"find")
+
+    async def use(outbox):
+        await stock(outbox, [row])
+        return await drain(outbox), outbox.faults()[0]
+
+    rows, fault = with_outbox(tmp_path, use)
+    assert rows == [row]
+    assert (fault and fault.code) == {b"": None, None: "disk.write"}.get(damage, "state.damaged")

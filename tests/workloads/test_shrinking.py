@@ -1,0 +1,84 @@
+"""Shrinking before an upload, and crops."""
+
+import io
+
+import pytest
+from PIL import Image
+
+from tests.daemon.fleets import fleet
+from tests.workloads.graphs import classifier, detector, load, picture
+from uav_runtime.workloads import crops
+from uav_runtime.workloads.base import Stop
+from uav_sitl.processes import amend_config
+from uav_sitl.scenes import scene
+
+BOXES = {"red": (300, 200, 700, 500), "blue": (900, 600, 1400, 1000)}
+PHOTO = picture((1600, 1200), BOXES, format="JPEG", quality=95)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: load(classifier(path)),
+        lambda path: load(classifier(path), resize="letterbox", scaled_decode=False),
+        lambda path: load(detector(path, "yolo"), tiles=False),
+        lambda path: load(detector(path, "detr"), tiles=False),
+    ],
+)
+def test_a_shrunk_payload_gives_exactly_the_same_output(tmp_path, make):
+    workload = make(tmp_path / "model.onnx")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for photo in (PHOTO, picture((1600, 1200), BOXES, format="JPEG", exif=turned), scene(1).jpeg):
+        shrunk = workload.shrink(photo, Stop())
+        assert 0 < len(shrunk) < len(photo) / 3
+        assert workload.run(shrunk, Stop()) == workload.run(photo, Stop())
+
+
+def test_a_tiled_picture_is_sent_as_it_is_unless_the_user_allows_loss(tmp_path):
+    path = detector(tmp_path / "model.onnx", "yolo", side=640)
+    assert load(path).shrink(PHOTO, Stop()) == b""
+    lossy = load(path, shrink_quality=50)
+    shrunk = lossy.shrink(PHOTO, Stop())
+    assert Image.open(io.BytesIO(shrunk)).size == (1600, 1200)
+    assert len(shrunk) < len(PHOTO)
+    assert lossy.info == load(path).info
+
+
+def test_the_daemon_shrinks_for_a_slow_link_and_not_for_a_fast_one(tmp_path):
+    table = {"workloads": {"sort": {"model": classifier(tmp_path / "model.onnx")}}}
+    photo = scene(1).jpeg
+    with fleet(tmp_path / "fleet", drone={"board": {"slowdown": 40.0}}, start=False) as bench:
+        drone = bench.drones[0]
+        for service in (drone, bench.edge):
+            amend_config(service.config, table)
+        bench.start()
+        with drone.client() as client:
+            expected = client.run("sort", photo, 60, "local").output
+
+            def bytes_up(link, rate_mbps):
+                bench.set_link(drone, link, rate_mbps)
+                for size in (len(photo),) * 3:
+                    client.run("checksum", bytes(size), 60, link)
+                before = drone.relays[link].radio.bytes_up
+                assert client.run("sort", photo, 60, link).output == expected
+                return drone.relays[link].radio.bytes_up - before
+
+            assert bytes_up("lte", 3) < len(photo) / 10
+            assert bytes_up("lte", 3) < len(photo) / 10
+            assert bytes_up("wifi", 400) > len(photo)
+            assert "not a picture" in client.run("sort", bytes(len(photo)), 60, "lte").error
+
+
+def test_each_cell_of_the_sheet_shows_its_detection():
+    detections = [{"box": box} for box in BOXES.values()] * 5
+    sheet = Image.open(io.BytesIO(crops.sheet(PHOTO, detections, None, Stop())))
+    assert sheet.size == (512, 128)
+    assert sheet.getpixel((32, 96)) == pytest.approx((255, 0, 0), abs=12)
+    assert sheet.getpixel((96, 96)) == pytest.approx((0, 0, 255), abs=12)
+
+
+@pytest.mark.parametrize("detections", [["a"], [{}], [{"box": [1, 2]}], [{"box": [0, 0, float("nan"), 1]}], [3]])
+def test_a_callables_own_kind_of_detections_gets_no_crops(detections):
+    assert crops.sheet(PHOTO, detections, None, Stop()) is None
+    assert crops.sheet(b"not a picture", [{"box": [0, 0, 1, 1]}], None, Stop()) is None

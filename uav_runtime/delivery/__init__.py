@@ -1,0 +1,1 @@
+"""Carries results and flight logs from the drone to the edge, through outages and reboots."""

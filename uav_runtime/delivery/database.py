@@ -1,0 +1,84 @@
+"""The drone's SQLite file: the outbox, and the ledger of watched pictures. Blocking; use it from one thread."""
+
+import contextlib
+import logging
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from uav_runtime.health import Finding
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, rank INT, run TEXT, emulated INT, record BLOB);
+CREATE INDEX outbox_order ON outbox (rank, id);
+CREATE TABLE pictures (name BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Unusable(Exception):
+    """The file cannot be used now; `Database.fault` says why."""
+
+
+class Database:
+    """Without a path it is in memory. A damaged file is set aside; a full or read-only disk is tried again."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.fault: Finding | None = None
+        self.generation = 0  # rises when the contents are lost
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._connection = self._connection or self._open()
+            changes = connection.total_changes
+            with connection:
+                yield connection
+            if connection.total_changes > changes and self.fault and self.fault.code == "disk.write":
+                self.fault = None
+        except sqlite3.DatabaseError as error:
+            self.close()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+                self._set_aside(error)
+            else:
+                self.fault = Finding(
+                    "disk.write", "fail", f"cannot write {self._path}: {error}", "free space, or make it writable"
+                )
+            raise Unusable from error
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path or ":memory:")
+        try:
+            connection.executescript("PRAGMA cache_size = -256; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            if not version:
+                connection.executescript(_SCHEMA)
+            elif version != FORMAT:
+                raise sqlite3.DatabaseError(f"it has format {version}, and this release reads {FORMAT}")
+        except sqlite3.DatabaseError:
+            connection.close()
+            raise
+        return connection
+
+    def _set_aside(self, error: sqlite3.DatabaseError) -> None:
+        assert self._path
+        message = f"{self._path} was damaged ({error}), so it starts afresh"
+        self.fault = Finding("state.damaged", "warn", message, "`uav-runtime import` this drone's logs at the edge")
+        log.error("%s", message)
+        self.generation += 1
+        for suffix in ("", "-wal", "-shm"):
+            with contextlib.suppress(OSError):
+                Path(f"{self._path}{suffix}").replace(f"{self._path}.unreadable{suffix}")

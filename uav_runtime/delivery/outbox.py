@@ -1,0 +1,129 @@
+"""Keeps records until the edge has them. The disk is used on one thread, off the event loop."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from uav_runtime.delivery.database import Database, Unusable
+from uav_runtime.delivery.shelf import FIND, RANKS, Batch, Row, Shelf
+from uav_runtime.health import Finding
+from uav_runtime.service import wait_at_most
+
+T = TypeVar("T")
+
+GATHER_S = 1.0  # a find is written at once; the rest wait this long, to spare the card
+SPARE_BYTES = 8_000_000  # in memory, while the disk cannot be written or cannot keep up
+
+
+class Outbox:
+    def __init__(self, state_dir: Path, max_bytes: int) -> None:
+        self.stocked = asyncio.Event()
+        self._disk = Shelf(Database(state_dir / "outbox.sqlite"), max_bytes)
+        self._spare = Shelf(Database(None), SPARE_BYTES)
+        self._thread = ThreadPoolExecutor(1, "outbox")
+        self._rows: list[Row] = []
+        self._row_bytes = 0
+        self._writing = 0  # rows on their way to a shelf
+        self._overflowed = [0, 0, 0]
+        self._pictures: dict[bytes, bytes | None] = {}
+        self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
+        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+
+    def add(self, row: Row) -> None:
+        if self._row_bytes > (2 if row.rank == FIND else 1) * SPARE_BYTES:
+            self._overflowed[row.rank] += 1
+            return
+        self._rows.append(row)
+        self._row_bytes += len(row.record)
+        self._changed.set()
+        if row.rank == FIND:
+            self._urgent.set()
+
+    def note_picture(self, name: bytes, entry: bytes | None) -> None:
+        """Saved together with the rows that were added in the same turn of the loop. None forgets the picture."""
+        self._pictures[name] = entry
+        self._changed.set()
+        self._urgent.set()
+
+    @property
+    def pending(self) -> int:
+        return len(self._rows) + self._writing + sum(self._disk.counts) + sum(self._spare.counts)
+
+    @property
+    def pending_finds(self) -> int:
+        return sum(row.rank == FIND for row in self._rows) + self._disk.counts[FIND] + self._spare.counts[FIND]
+
+    @property
+    def discarded(self) -> list[int]:
+        return [self._overflowed[rank] + self._disk.discarded[rank] + self._spare.discarded[rank] for rank in RANKS]
+
+    def faults(self) -> list[Finding | None]:
+        discarded, full = self.discarded, None
+        if any(discarded):
+            message = f"the outbox was full: {sum(discarded)} unsent records went, {discarded[FIND]} of them finds"
+            fix = "`uav-runtime import` this drone's logs at the edge, and raise outbox_mb"
+            full = Finding("results.discarded", "fail" if discarded[FIND] else "warn", message, fix)
+        return [self._disk.database.fault, full]
+
+    async def run(self) -> None:
+        while True:
+            await self._save()
+            await self._changed.wait()
+            await wait_at_most(self._urgent, GATHER_S)
+
+    async def close(self) -> None:
+        await self._save()
+        for shelf in (self._disk, self._spare):
+            await self._on_thread(shelf.database.close)
+        self._thread.shutdown()
+
+    async def take(self, lowest_rank: int) -> Batch | None:
+        def take() -> Batch | None:
+            batches = [self._spare.take(lowest_rank) if any(self._spare.counts) else None]
+            with contextlib.suppress(Unusable):
+                batches.append(self._disk.take(lowest_rank))
+            return max(filter(None, batches), key=lambda batch: batch.rows[0].rank, default=None)
+
+        return await self._on_thread(take)
+
+    async def delivered(self, batch: Batch) -> None:
+        """The rows leave the disk with the next write. Sending one twice is harmless."""
+        await self._on_thread(lambda: batch.shelf.delivered(batch))
+        self._changed.set()
+
+    async def pictures(self) -> dict[bytes, bytes]:
+        def read() -> dict[bytes, bytes]:
+            with contextlib.suppress(Unusable), self._disk.database.transaction() as sql:
+                return dict(sql.execute("SELECT name, entry FROM pictures"))
+            return {}
+
+        return await self._on_thread(read)
+
+    async def _save(self) -> None:
+        rows, pictures = self._rows, self._pictures
+        self._rows, self._row_bytes, self._pictures = [], 0, {}
+        self._changed.clear()
+        self._urgent.clear()
+
+        def write() -> None:
+            self._unsaved_pictures |= pictures
+            try:
+                self._disk.put(rows, self._unsaved_pictures)
+            except Unusable:
+                self._spare.put(rows, {})
+                self._spare.trim()
+                return
+            self._unsaved_pictures = {}
+            with contextlib.suppress(Unusable):
+                self._disk.trim()
+
+        self._writing = len(rows)
+        await asyncio.shield(self._on_thread(write))
+        self._writing = 0
+        self.stocked.set()
+
+    def _on_thread(self, call: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._thread, call)

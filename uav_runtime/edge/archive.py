@@ -1,0 +1,105 @@
+"""Takes in the drones' results and flight logs. The disk is used on one thread, off the event loop."""
+
+import asyncio
+import logging
+import os
+import shutil
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from uav_runtime.edge.connection import DroneConnection
+from uav_runtime.edge.jobs import Session
+from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.report.store import Store
+from uav_runtime.transport import notes
+from uav_runtime.transport.framing import FrameError
+from uav_runtime.transport.radio_frames import MAX_NOTE_BYTES, Topic
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_BYTES = 64_000_000
+SPARE_DISK_BYTES = 500_000_000  # logs stop here, which leaves the rest for results
+
+
+class Archive:
+    def __init__(self, state_dir: Path) -> None:
+        self.store = Store(state_dir)
+        self._logs = state_dir / "logs"
+        self._thread = ThreadPoolExecutor(1, "archive")
+        self._waiting_bytes = 0
+        self._last_error: str | None = None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.store.close()
+
+    def crops(self, session: Session, task_id: int, sheet: bytes) -> None:
+        self._later(len(sheet), lambda: self.store.add_crops(session.name, notes.run_name(session.run), task_id, sheet))
+
+    def results(self, connection: DroneConnection, body: bytes) -> None:
+        batch = notes.decode(body, notes.Results)
+        try:
+            packed = zlib.decompressobj().decompress(batch.records, MAX_NOTE_BYTES)
+        except zlib.error as error:
+            raise FrameError(f"malformed note: {error}") from error
+        records = notes.decode(packed, list[TaskRecord | Sample])
+
+        def store() -> notes.Stored:
+            self.store.add(connection.peer, batch.run, records, batch.emulated, heard=True)
+            return notes.Stored(batch.number)
+
+        self._answer(connection, "results", len(packed), store, lambda error: notes.Stored(batch.number, error))
+
+    def log_piece(self, connection: DroneConnection, body: bytes) -> None:
+        piece = notes.decode(body, notes.LogPiece)
+        folder = self._logs / quote(connection.peer, safe="").replace(".", "%2E")
+
+        def append() -> notes.LogHeld:
+            folder.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(folder).free < SPARE_DISK_BYTES:
+                raise OSError("its disk is nearly full")
+            with (folder / f"flight-{piece.file:08d}-{piece.run}.jsonl").open("ab") as file:
+                if file.tell() == piece.offset and piece.data:
+                    file.write(piece.data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                return notes.LogHeld(piece.number, file.tell())
+
+        self._answer(connection, "log", len(body), append, lambda error: notes.LogHeld(piece.number, 0, error))
+
+    def _answer(
+        self,
+        connection: DroneConnection,
+        topic: Topic,
+        size: int,
+        write: Callable[[], msgspec.Struct],
+        refusal: Callable[[str], msgspec.Struct],
+    ) -> None:
+        self._later(size, write, lambda reply, error: connection.post(topic, notes.encode(reply or refusal(error))))
+
+    def _later(
+        self,
+        size: int,
+        write: Callable[[], msgspec.Struct | None],
+        then: Callable[[msgspec.Struct | None, str], None] | None = None,
+    ) -> None:
+        def finished(future: "asyncio.Future[msgspec.Struct | None]") -> None:
+            self._waiting_bytes -= size
+            cause = future.exception()
+            error = cause and (getattr(cause, "strerror", None) or str(cause))
+            if error and error != self._last_error:
+                self._last_error = error
+                log.error("cannot store what a drone sent: %s", error)
+            if then:
+                then(None if cause else future.result(), error or "")
+
+        if self._waiting_bytes + size <= MAX_WAITING_BYTES:
+            self._waiting_bytes += size
+            asyncio.get_running_loop().run_in_executor(self._thread, write).add_done_callback(finished)
+        elif then:
+            then(None, "its disk cannot keep up")

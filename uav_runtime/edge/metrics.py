@@ -1,0 +1,31 @@
+"""The edge's Prometheus metrics."""
+
+from collections.abc import Callable
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import generate_latest as render
+
+RUN_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.handed_back = Counter("uav_edge_handed_back", "Tasks given back to their drone", registry=registry)
+        self._tasks = Counter("uav_edge_tasks", "Tasks run", ["workload", "outcome"], registry=registry)
+        self._bytes = Counter("uav_edge_payload_bytes", "Size of the tasks run", registry=registry)
+        self._run_s = Histogram(
+            "uav_edge_run_seconds", "Time in a worker", ["workload"], buckets=RUN_BUCKETS_S, registry=registry
+        )
+
+    def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
+        Gauge(f"uav_edge_{name}", meaning, registry=self._registry).set_function(read)
+
+    def ran(self, workload: str, outcome: str, size: int, run_s: float) -> None:
+        self._tasks.labels(workload, outcome).inc()
+        self._bytes.inc(size)
+        self._run_s.labels(workload).observe(run_s)
+
+    def page(self) -> tuple[str, bytes]:
+        return CONTENT_TYPE_LATEST, render(self._registry)

@@ -1,0 +1,1 @@
+"""The consensus actor-critic. Pure: the daemon and the simulator both drive it."""

@@ -1,0 +1,1 @@
+"""Connections between drones, for averaging critics."""

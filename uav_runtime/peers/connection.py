@@ -1,0 +1,66 @@
+"""One connection between two drones."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from uav_runtime.transport.framing import Frame, new_body
+from uav_runtime.transport.stream import FrameStream
+from uav_runtime.transport.tls import peer_name
+
+if TYPE_CHECKING:
+    from uav_runtime.peers.mesh import Mesh
+
+MAX_MESSAGE_BYTES = 1_000_000
+
+
+class Critics(Frame, tag=1):
+    """The body is a learning message. Without one, this only shows that the sender is there."""
+
+
+class Received(Frame, tag=2):
+    """Answers `Critics`. Nothing more is sent until it comes, so a weak link never queues stale messages."""
+
+
+class PeerConnection(FrameStream):
+    DECODER = msgspec.msgpack.Decoder(Critics | Received)
+
+    def __init__(self, mesh: "Mesh", dialled: bool) -> None:
+        super().__init__()
+        self.dialled = dialled
+        self.heard_at = time.monotonic()
+        self.proven = False  # the other end has kept the connection and spoken
+        self.closed = asyncio.Event()
+        self._mesh = mesh
+        self._awaiting = False
+
+    def offer(self, message: bytes) -> None:
+        if not self._awaiting:
+            self._awaiting = True
+            self.send(Critics(), message)
+            self._mesh.spent(len(message))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.peer = peer_name(transport)
+        self._mesh.joined(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._mesh.left(self)
+        self.closed.set()
+
+    def place_body(self, head: Critics | Received, size: int) -> memoryview | None:
+        return new_body(size, MAX_MESSAGE_BYTES)
+
+    def frame_received(self, head: Critics | Received, body: memoryview | None) -> None:
+        self.heard_at, self.proven = time.monotonic(), True
+        if isinstance(head, Received):
+            self._awaiting = False
+            return
+        self.send(Received())
+        if body:
+            self._mesh.spent(len(body))
+            self._mesh.received(self.peer, bytes(body), 0.0)

@@ -1,0 +1,1 @@
+"""Survey cameras: a watched folder as the queue of pictures."""
