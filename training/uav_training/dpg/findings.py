@@ -57,7 +57,7 @@ def judge(measured: Measurements) -> list[Claim]:
 
 
 def gains_table(measured: Measurements) -> Table:
-    table = Table("DPG's latency, % under", *RIVALS)
+    table = Table("DPG's latency, % under", *(rival.replace("-", " ") for rival in RIVALS))
     for cell in (*HEADLINES.values(), *(cell for cell in SWEEPS["window"] if cell.window != Cell.window)):
         table.add_row(str(cell), *(str(gain(measured, cell, "DPG", rival)) for rival in RIVALS))
     return table
