@@ -93,6 +93,15 @@ def test_with_both_links_dead_the_drone_works_on_board():
     assert (outcome.route == LOCAL).all()
 
 
+def test_at_three_times_what_all_routes_carry_results_stay_fresh_and_every_route_works():
+    capacity = 1 / 0.45 + 2 * 6 / 2.4  # tasks a second: on board, and on two radios of 6 Mbit/s
+    flood = Scenario(1, Workload(0.3, (1 / (3 * capacity),) * 2, deadline_s=1.0, local_s=0.45, edge_s=0.025))
+    _, outcome = fly(flood, "actor", steady(6), steady(6), duration_s=20)
+    for half in np.array_split(outcome.route, 2):
+        assert np.sum(half != MISSED) > 0.7 * capacity * 10
+        assert set(half) == {MISSED, LOCAL, WIFI, LTE}
+
+
 def test_probe_padding_is_paid_for():
     fleet, outcome = fly(SEARCH, "greedy", steady(1), steady(20))
     (drone,) = fleet.drones

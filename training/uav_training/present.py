@@ -33,19 +33,19 @@ def table(report: dict[str, Any]) -> Table:
     for label in (*LABELS.values(), "p95, s", f"Cost ÷ {report['reference']}"):
         rows.add_column(label, justify="right", overflow="fold")
     for name, figures in report["policies"].items():
-        cells = [_cell(figures[metric], figures["ci95"][metric], "#.3g") for metric in LABELS]
-        ratio = _cell(figures["ratio"]["cost"], figures["ratio_ci95"]["cost"], "#.4g")
-        rows.add_row(name, *cells, _cell(figures["latency_p95_s"], None, "#.3g"), ratio)
+        cells = [_cell(figures[metric], figures["ci95"][metric]) for metric in LABELS]
+        ratio = _cell(figures["ratio"]["cost"], figures["ratio_ci95"]["cost"])
+        rows.add_row(name, *cells, _cell(figures["latency_p95_s"], None), ratio)
     return rows
 
 
-def _cell(value: float | None, interval: list[float] | None, style: str) -> Text:
-    def number(value: float) -> str:
-        return format(round(value, 3), style if value >= 0.1 else "g").rstrip(".")
-
-    cell = Text("-" if value is None else number(value))
-    if interval and interval[0] < interval[1]:
-        cell.append(f"\n{number(interval[0])}–{number(interval[1])}", "dim")
+def _cell(value: float | None, interval: list[float] | None) -> Text:
+    if value is None:
+        return Text("-")
+    decimals = 3 if value < 10 else 1
+    cell = Text(f"{value:.{decimals}f}")
+    if interval and (reach := max(interval[1] - value, value - interval[0])):
+        cell.append(f"\n±{reach:.{decimals}f}", "dim")
     return cell
 
 
@@ -68,7 +68,8 @@ def write_plots(report: dict[str, Any], runs: Sequence[Run], folder: Path) -> No
     shares = np.linspace(0, 100, 501)
     for name in names:
         latencies_s = np.concatenate([run[name].latency_s for run in runs])
-        axes.plot(np.percentile(latencies_s, shares, method="lower"), shares, label=name, drawstyle="steps-post")
+        width = 4 if name == report["reference"] else 1.5  # so that it shows from under a close rival
+        axes.step(np.percentile(latencies_s, shares, method="lower"), shares, where="post", label=name, lw=width)
     axes.set(xlabel="Seconds, up to the deadline", ylabel="Tasks answered, %", xlim=(0, report["deadline_s"]))
     latency.legend(loc="outside right center")
 
