@@ -177,11 +177,10 @@ function paintOverlay(pen, view, drones, chosen) {
   for (const { name, xy } of drones.filter((drone) => drone.fix)) {
     const [x, y] = [view.x(xy[0]), view.y(xy[1])];
     const width = Math.min(pen.measureText(name).width, 200);
-    const left = x + width + 16 > view.width && x < view.width ? x - width - 12 : x + 12;
-    pen.fillStyle = "#ffffffd9";
-    pen.fillRect(left - 2, y - 8, width + 4, 16);
-    pen.fillStyle = INK;
-    pen.fillText(name, left, y + 4, 200);
+    const left = x + width + 16 > view.width && x < view.width ? x - width - 4 : x + 4;
+    Object.assign(pen, { fillStyle: INK, strokeStyle: "#ffffffb3", lineWidth: 3, lineJoin: "round" });
+    pen.strokeText(name, left, y - 11, 200); // above the track, and with no box that could cover a gap
+    pen.fillText(name, left, y - 11, 200);
     droneMarker(pen, x, y);
   }
   if (!chosen?.point) return;
