@@ -1,5 +1,6 @@
 """Tasks through a real daemon and edge, good and bad."""
 
+import io
 import json
 import socket
 import ssl
@@ -8,10 +9,13 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.daemon.fleets import command, fleet, payload
 from tests.daemon.sample_workloads import checksum
+from uav_runtime import Frame
 from uav_runtime.fleet.setup import create_fleet
 from uav_runtime.transport import client_frames, tls
 from uav_runtime.transport.framing import pack
@@ -182,3 +186,19 @@ def test_a_second_daemon_on_the_same_folder_is_refused(bench, client):
 def test_the_client_imports_nothing_heavy():
     check = "import sys; from uav_runtime import Client; print({'numpy', 'onnxruntime', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_raw_frame_gives_what_its_picture_gives(client, route):
+    image = Image.open(io.BytesIO(scene(4, (640, 480)).jpeg))
+    image.save(lossless := io.BytesIO(), "PNG")
+    expected = client.run("anomaly", lossless.getvalue(), route=route).output
+    assert expected["detections"]
+    frames = [Frame(640, 480) for _ in range(10)]  # more than the daemon keeps mapped
+    for frame in frames * 2:
+        np.asarray(frame.pixels)[:] = 0
+        assert client.run("anomaly", frame, route=route).output["detections"] == []
+        np.asarray(frame.pixels)[:] = image
+        assert client.run("anomaly", frame, route=route).output == expected
+    assert client.submit("anomaly", frames[0], route=route).result().output == expected
+    assert client.run("anomaly", np.asarray(image)[:, :, ::-1].copy()[:, :, ::-1], route=route).output == expected

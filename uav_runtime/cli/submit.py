@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from uav_runtime.cli.common import config_option, drone_config
-from uav_runtime.client import Client, too_large
+from uav_runtime.client import Client
 from uav_runtime.result import Result
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 
 def _read(image: Path) -> bytes:

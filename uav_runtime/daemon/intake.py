@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from uav_runtime.client import too_large
 from uav_runtime.daemon.engine import Engine, Work
 from uav_runtime.daemon.recorder import Picture, Recorder
 from uav_runtime.daemon.sensing import Sensing
@@ -13,7 +12,7 @@ from uav_runtime.result import Result
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S, Submit
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 TIMER_SLACK_S = 0.01  # tasks expire this early, so that the answer is out by the deadline
 

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from uav_runtime.daemon.intake import Intake, Submission
+from uav_runtime.daemon.shared_memory import receive_memory
 from uav_runtime.errors import UserError
 from uav_runtime.result import Result
 from uav_runtime.transport import client_frames as frames
@@ -55,6 +56,7 @@ class ClientConnection(ServedStream):
         self.peer = "a client"
         self._desk = desk
         self._refused: frames.Submit | None = None
+        self._shared: dict[int, memoryview] = {}  # by slot
         self._requests: set[asyncio.Task[None]] = set()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -71,12 +73,16 @@ class ClientConnection(ServedStream):
         return memoryview(bytearray(size))
 
     def frame_received(self, head: frames.FromClient, body: memoryview | None) -> None:
-        if isinstance(head, frames.Request):
-            task = asyncio.create_task(self._serve(head))
+        if not isinstance(head, frames.Submit):
+            task = asyncio.create_task(self._serve(head) if isinstance(head, frames.Request) else self._map(head))
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
         elif head is not self._refused:
-            self._desk.accept(Submission(head, body or memoryview(b""), partial(self._respond, head.id)))
+            self._desk.accept(
+                Submission(
+                    head, body or self._shared.get(head.shared, memoryview(b"")), partial(self._respond, head.id)
+                )
+            )
 
     def protocol_broken(self, error: FrameError) -> None:
         if self.transport and not self.transport.get_write_buffer_size():
@@ -85,6 +91,20 @@ class ClientConnection(ServedStream):
 
     def _respond(self, task_id: int, result: Result, output: bytes | memoryview | None) -> None:
         self.send(frames.Answered(task_id, result), output)
+
+    async def _map(self, share: frames.Share) -> None:
+        """An ordinary read would discard the descriptor, so the transport stands aside for one byte."""
+        if not (transport := self.transport):
+            return
+        transport.pause_reading()
+        self.send(frames.Reply(0))
+        try:
+            with transport.get_extra_info("socket").dup() as sock:
+                self._shared[share.slot] = await receive_memory(sock)
+        except (OSError, ValueError) as error:
+            self.protocol_broken(FrameError(f"cannot use the shared frame: {error}"))
+        else:
+            transport.resume_reading()
 
     async def _serve(self, request: frames.Request) -> None:
         try:

@@ -10,15 +10,18 @@ import msgspec
 from uav_runtime.address import join_address
 from uav_runtime.edge.jobs import Incoming, Session
 from uav_runtime.transport import radio_frames as frames
-from uav_runtime.transport.framing import FrameError
-from uav_runtime.transport.stream import ServedStream
+from uav_runtime.transport.framing import Frame, FrameError, pack
+from uav_runtime.transport.stream import Body, ServedStream
 from uav_runtime.transport.tls import peer_name
 
 if TYPE_CHECKING:
     from uav_runtime.edge.server import Edge
 
 log = logging.getLogger(__name__)
+
+QUICK_S = 0.001
 _ACK = frames.Ack()
+_PACKED_ACK = pack(_ACK)
 
 
 class DroneConnection(ServedStream):
@@ -34,6 +37,8 @@ class DroneConnection(ServedStream):
         self._edge = edge
         self._jobs = edge.jobs
         self._filling: Incoming | None = None
+        self._owed = b""
+        self._owed_timer: asyncio.TimerHandle | None = None
         self._notes: dict[frames.Topic, bytearray] = {}  # the pieces so far
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -83,7 +88,11 @@ class DroneConnection(ServedStream):
             task, self._filling = self._filling, None
             if task and body:
                 self._jobs.arrived(task, self.link == "lte", head.sent + len(body))
-            self.send(_ACK)
+            if task and task.running and 0 < task.job.run_s < QUICK_S and not self._owed:
+                self._owed = _PACKED_ACK  # it rides with the result, which spares both ends a wake-up
+                self._owed_timer = self._owed_timer or asyncio.get_running_loop().call_later(2 * QUICK_S, self._settle)
+            else:
+                self.send(_ACK)
         elif isinstance(head, frames.Offer):
             self._jobs.offer(session, head, self)
         elif isinstance(head, frames.Ping):
@@ -103,6 +112,16 @@ class DroneConnection(ServedStream):
         self.send(_ACK)
         if not head.more and (read := self._edge.readers.get(head.topic)):
             read(self, bytes(self._notes.pop(head.topic)))
+
+    def send(self, head: Frame, body: Body | None = None, before: bytes = b"") -> None:
+        owed, self._owed = self._owed, b""
+        super().send(head, body, owed + before)
+
+    def _settle(self) -> None:
+        self._owed_timer = None
+        if self._owed:
+            self._owed = b""
+            self.send(_ACK)
 
     def post(self, topic: frames.Topic, body: bytes) -> None:
         self.send(frames.Note(topic), body)

@@ -11,6 +11,7 @@ RUN_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
+        self._series: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
         ProcessCollector(registry=registry)
         self.handed_back = Counter("uav_edge_handed_back", "Tasks given back to their drone", registry=registry)
         self._tasks = Counter("uav_edge_tasks", "Tasks run", ["workload", "outcome"], registry=registry)
@@ -23,9 +24,14 @@ class Metrics:
         Gauge(f"uav_edge_{name}", meaning, registry=self._registry).set_function(read)
 
     def ran(self, workload: str, outcome: str, size: int, run_s: float) -> None:
-        self._tasks.labels(workload, outcome).inc()
+        if (series := self._series.get((workload, outcome))) is None:  # `labels` is slow
+            series = self._series[workload, outcome] = (
+                self._tasks.labels(workload, outcome),
+                self._run_s.labels(workload),
+            )
+        series[0].inc()
+        series[1].observe(run_s)
         self._bytes.inc(size)
-        self._run_s.labels(workload).observe(run_s)
 
     def page(self) -> tuple[str, bytes]:
         return CONTENT_TYPE_LATEST, render(self._registry)

@@ -4,12 +4,16 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from uav_runtime.result import Result
 from uav_runtime.transport.framing import Frame
 
 PROTOCOL = 1
 MAX_DEADLINE_S = 3600.0
+SHARED_SLOTS = 8
 
 
 class Submit(Frame, tag=1):
@@ -21,6 +25,7 @@ class Submit(Frame, tag=1):
     route: str | None
     submitted_at: float
     captured_at: float
+    shared: int = 0  # the slot that holds the payload, if there is no body
 
 
 class Request(Frame, tag=2):
@@ -29,6 +34,12 @@ class Request(Frame, tag=2):
     id: int
     command: str
     argument: str = ""
+
+
+class Share(Frame, tag=3):
+    """After the `Reply`, the client sends one byte with the descriptor of a memfd that is sealed against shrinking."""
+
+    slot: Annotated[int, Meta(ge=1, le=SHARED_SLOTS)]
 
 
 class Greeting(Frame, tag=21):
@@ -44,13 +55,13 @@ class Answered(Frame, tag=22):
 
 
 class Reply(Frame, tag=23):
-    """The body is JSON. With id 0, `error` says why the daemon is closing the connection."""
+    """The body is JSON. With id 0, an `error` says why the daemon is closing the connection."""
 
     id: int
     error: str | None = None
 
 
-FromClient = Submit | Request
+FromClient = Submit | Request | Share
 FromDaemon = Greeting | Answered | Reply
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.client import too_large
 from uav_runtime.config import WatchConfig
 from uav_runtime.daemon.intake import Intake
 from uav_runtime.daemon.recorder import Picture
@@ -21,7 +20,7 @@ from uav_runtime.service import wait_at_most
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S
 from uav_runtime.watch import picture
 from uav_runtime.watch.scanner import Scanner, Stamp
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 LOOK_S = 0.5
 SETTLE_S = 0.4  # a file must have stayed the same since the last look

@@ -125,3 +125,7 @@ def _is_model_url(text: str) -> bool:
         return False
     path = re.fullmatch(r"[!-~]*/v2/models/[\w.%-]+(/versions/[\w.-]+)?/?", url.path, re.ASCII)
     return url.scheme in ("http", "https") and addressed and bool(path) and not url.query
+
+
+def too_large(size: int) -> str:
+    return f"the payload is {size / 1e6:.1f} MB, over the limit of {MAX_PAYLOAD_BYTES // 10**6} MB"

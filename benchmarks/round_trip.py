@@ -1,0 +1,181 @@
+"""Client call to result on loopback, for us and the peers side by side: python -m benchmarks.round_trip
+
+Needs the `bench` extra, and root for a network namespace. The workload returns its payload's length.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.peers.servers import GRPC_OPTIONS, LENGTH
+from uav_runtime.transport import tls
+from uav_sitl.bench import Bench
+from uav_sitl.namespaces import Namespace
+from uav_sitl.processes import free_port, spawn, wait_for
+
+CALLS = {100_000: 400, 7_000_000: 30}  # in each round
+ROUNDS = 5
+
+
+def timed(call, payload, count):
+    times = []
+    for _ in range(count):
+        began = time.perf_counter()
+        answer = call(payload)
+        times.append(time.perf_counter() - began)
+        assert int(answer) == len(payload)
+    return times
+
+
+async def timed_async(call, payload, count):
+    times = []
+    for _ in range(count):
+        began = time.perf_counter()
+        answer = await call(payload)
+        times.append(time.perf_counter() - began)
+        assert int(answer) == len(payload)
+    return times
+
+
+def gabriel(port, credentials, loop):
+    from gabriel_client.gabriel_client import InputProducer
+    from gabriel_client.zeromq_client import ZeroMQClient
+    from gabriel_protocol.v1 import gabriel_pb2
+
+    frames, answers = asyncio.Queue(), asyncio.Queue()
+
+    async def produce():
+        return gabriel_pb2.InputFrame(payload_type=gabriel_pb2.PayloadType.IMAGE, byte_payload=await frames.get())
+
+    async def call(payload):
+        frames.put_nowait(payload)
+        return (await answers.get()).bytes_result
+
+    client = ZeroMQClient(
+        f"tcp://127.0.0.1:{port}", [InputProducer(produce, ["local_engine"])], answers.put_nowait, free_port()
+    )
+    call.running = loop.create_task(client.launch_async())
+    return lambda payload, count: loop.run_until_complete(timed_async(call, payload, count))
+
+
+def grpc_tls(port, credentials, loop):
+    import grpc
+
+    files = [(credentials / name).read_bytes() for name in (tls.AUTHORITY_FILE, tls.KEY_FILE, tls.CERTIFICATE_FILE)]
+    options = [*GRPC_OPTIONS, ("grpc.ssl_target_name_override", tls.EDGE_ROLE), ("grpc.enable_http_proxy", 0)]
+    call = grpc.secure_channel(f"127.0.0.1:{port}", grpc.ssl_channel_credentials(*files), options).unary_unary(
+        "/bench/run"
+    )
+    return lambda payload, count: timed(call, payload, count)
+
+
+def imagezmq_sender(port, credentials, loop):
+    import imagezmq
+
+    sender = imagezmq.ImageSender(f"tcp://127.0.0.1:{port}")
+    return lambda payload, count: timed(lambda data: sender.send_jpg("drone", data), payload, count)
+
+
+def asyncio_tls(port, credentials, loop):
+    context = tls.context(str(credentials), server=False)
+    reader, writer = loop.run_until_complete(
+        asyncio.open_connection("127.0.0.1", port, ssl=context, server_hostname=tls.EDGE_ROLE)
+    )
+
+    async def call(payload):
+        writer.write(LENGTH.pack(len(payload)))
+        for at in range(0, len(payload), 1 << 18):
+            writer.write(memoryview(payload)[at : at + (1 << 18)])
+            await writer.drain()
+        return await reader.readexactly(*LENGTH.unpack(await reader.readexactly(LENGTH.size)))
+
+    return lambda payload, count: loop.run_until_complete(timed_async(call, payload, count))
+
+
+PEERS = {
+    "Gabriel over ZeroMQ, unencrypted": ("gabriel", gabriel),
+    "gRPC with TLS, no worker process": ("grpc", grpc_tls),
+    "imagezmq, unencrypted, no worker process": ("imagezmq", imagezmq_sender),
+    "Bare asyncio TLS, no worker process": ("asyncio", asyncio_tls),
+}
+
+
+def start_peer(cleanup, name, bench, *model, prefix=()):
+    """Its port."""
+    port = free_port()
+    command = [
+        *prefix,
+        sys.executable,
+        "-m",
+        "benchmarks.peers.servers",
+        name,
+        str(port),
+        bench.edge.folder / "credentials",
+        *model,
+    ]
+    server = spawn(command, bench.folder / f"{name}.log")
+    cleanup.callback(server.wait)
+    cleanup.callback(os.killpg, server.pid, signal.SIGKILL)
+    return port
+
+
+def listening(port, host="127.0.0.1"):
+    with socket.socket() as sock:
+        return not sock.connect_ex((host, port))
+
+
+def measure():
+    workloads = {"workloads": {"trivial": {"call": "benchmarks.peers.servers:trivial", "path": Path.cwd()}}}
+    loop = asyncio.new_event_loop()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(cleanup.enter_context(Namespace("bench")).inside())
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        bench = cleanup.enter_context(Bench(folder, radios=False, common=workloads))
+        bench.start()
+        client = cleanup.enter_context(bench.drones[0].client())
+        runners = {
+            "uav-runtime": lambda payload, count: timed(
+                lambda data: client.run("trivial", data, route="wifi").output, payload, count
+            )
+        }
+        for label, (name, connect) in PEERS.items():
+            port = start_peer(cleanup, name, bench)
+            wait_for(lambda port=port: listening(port), name)
+            runners[label] = connect(port, bench.drones[0].folder / "credentials", loop)
+        medians = {(label, size): [] for label in runners for size in CALLS}
+        for size, count in CALLS.items():
+            payload = os.urandom(size)
+            for _ in range(ROUNDS):  # in turns, so that a change in the machine's load falls on all alike
+                for label, run in runners.items():
+                    run(payload, count // 10)
+                    medians[label, size].append(1000 * statistics.median(run(payload, count)))
+                    time.sleep(0.2)
+        for task in asyncio.all_tasks(loop):
+            task.cancel()
+            loop.run_until_complete(asyncio.wait([task]))
+    return list(runners), medians
+
+
+def main():
+    labels, medians = measure()
+    print(f"Median ms (the range of {ROUNDS} rounds), and the ratio to Gabriel\n")
+    print("| | 100 kB | 7 MB |\n|---|---|---|")
+    for label in labels:
+        cells = []
+        for size in CALLS:
+            rounds = medians[label, size]
+            middle = statistics.median(rounds)
+            ratio = middle / statistics.median(medians[labels[1], size])
+            cells.append(f"{middle:.3g} ({min(rounds):.3g}-{max(rounds):.3g}), {ratio:.2f}×")
+        print(f"| {label} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
