@@ -70,6 +70,11 @@ def _step(device: str, readings: Readings[T]) -> T | Finding:
         return Finding(f"{device}.read", "fail", f"Reading the {device} device failed: {cause}.", _REPLUG)
 
 
+def _close(readings: Readings[T]) -> None:
+    with contextlib.suppress(Exception):  # the device has gone, and there is nobody left to tell
+        readings.close()
+
+
 def _stuck(device: str) -> Finding:
     return Finding(f"{device}.stuck", "fail", f"The {device} device has hung for {STUCK_AFTER_S:g} s.", _REPLUG)
 
@@ -98,7 +103,7 @@ async def poll(
                     feed.fault = judge(outcome)
                     await asyncio.sleep(PERIOD_S)
         finally:
-            await asyncio.wait([worker.call(readings.close)], timeout=CLOSE_WAIT_S)
+            await asyncio.wait([worker.call(partial(_close, readings))], timeout=CLOSE_WAIT_S)
 
 
 async def read_once(device: str, readings: Readings[T]) -> T | Finding:
