@@ -15,6 +15,7 @@ from tests.radios.watching import levels, running, wait_until, watching
 from uav_runtime.sensors.interfaces import watch_interfaces
 from uav_runtime.sensors.lte import check_modem, watch_modem
 from uav_runtime.sensors.wifi import check_wifi, watch_wifi
+from uav_runtime.shipped import shipped_folder
 
 NOBODY = 65534
 
@@ -160,10 +161,6 @@ REPLIES = {
     "+CESQ": "+CESQ: 99,99,255,255,20,46",
     "+CESQ=?": "+CESQ: (0-63,99),(0-7,99),(0-96,255),(0-49,255),(0-34,255),(0-97,255)",
 } | {f"+{name}?": f"+{name}: 0,1" for name in ("CREG", "CGREG", "CEREG")}
-POLKIT_RULE = """polkit.addRule(function (action, subject) {
-    if (action.id == "org.freedesktop.ModemManager1.Device.Control" && subject.user == "nobody")
-        return polkit.Result.YES;
-});"""
 
 
 def answer(connection):
@@ -202,7 +199,8 @@ def modemmanager():
     assert levels(asyncio.run(check_modem("modemmanager"))) == {"modem.manager": "fail"}  # and does not start it
     with manager():
         wait_until(lambda: as_nobody(check_modem, "modemmanager") == {"modem.permission": "fail"})
-        Path("/etc/polkit-1/rules.d/50-test.rules").write_text(POLKIT_RULE)
+        rule = (shipped_folder("systemd") / "uav-runtime.polkit.rules").read_text()
+        Path("/etc/polkit-1/rules.d/50-test.rules").write_text(rule.replace('"uav-runtime"', '"nobody"'))
         wait_until(lambda: as_nobody(check_modem, "modemmanager") == {"modem.port": "ok", "modem.signal": "ok"})
     with watching(watch_modem, "modemmanager") as feed:
         for index in (46, 61):

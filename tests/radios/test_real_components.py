@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from uav_runtime.shipped import shipped_folder
 from uav_sitl.modem import EmulatedModem
 
 ROOT = os.environ.get("UAV_TEST_DEBIAN_ROOT")
@@ -29,6 +30,7 @@ def console(tmp_path_factory):
     work, boot = tmp_path_factory.mktemp("guest"), Path(ROOT) / "boot"
     for package in ("uav_runtime", "tests", "msgspec", "pyroute2", "dbus_fast", "serial"):
         shutil.copytree(Path(importlib.util.find_spec(package).origin).parent, work / "code" / package)
+    shutil.copytree(shipped_folder("systemd"), work / "code" / "systemd")
     kernel = f"root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 uav_runtime_guest systemd.run=\"/bin/sh -c '{RUN}'\""
     kernel += " systemd.run_success_action=poweroff-immediate systemd.run_failure_action=poweroff-immediate"
     command = ["qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nic", "none", "-display", "none", "-no-reboot"]

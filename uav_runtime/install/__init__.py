@@ -1,0 +1,1 @@
+"""Turns a folder from `init` into a systemd service, and back."""

@@ -1,0 +1,43 @@
+"""Who owns the installed files, and who may read them."""
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+from uav_runtime.fleet.names import REVOKED_FILE
+from uav_runtime.install.access import tree
+from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, Layout, read_record
+from uav_runtime.install.machine import Machine
+
+_PUBLIC = (CONFIG_FILE, RECORD_FILE, REVOKED_FILE)  # `status` and `submit` read the config
+
+
+def protect(folder: Path, gid: int) -> None:
+    """The service may read its config folder, and not change it."""
+    for path, is_folder in tree(folder):
+        mode = 0o750 if is_folder or path.stat().st_mode & stat.S_IXUSR else 0o640
+        os.chown(path, os.geteuid(), gid)
+        path.chmod(0o755 if path == folder else 0o644 if path.name in _PUBLIC else mode)
+
+
+def hand_over(state: Path, uid: int, gid: int) -> None:
+    """The service can write here, so no link is followed."""
+    os.chown(state, uid, gid)
+    for _, folders, names, parent in os.fwalk(state):
+        for name in folders + names:
+            with contextlib.suppress(FileNotFoundError):
+                found = os.lstat(name, dir_fd=parent)
+                if found.st_uid != uid and (found.st_nlink == 1 or stat.S_ISDIR(found.st_mode)):
+                    os.chown(name, uid, gid, dir_fd=parent, follow_symlinks=False)
+
+
+def mend(machine: Machine) -> None:
+    """Make what a command run as root has left usable by the installed services."""
+    for role in NAMES:
+        layout = Layout(role, machine.root)
+        if layout.program.exists() and (state := read_record(layout.folder).state):
+            uid, gid = machine.account(layout.name)
+            protect(layout.folder, gid)
+            if Path(state).is_dir():
+                hand_over(Path(state), uid, gid)

@@ -1,0 +1,30 @@
+"""Loads a config with its credentials, models and modules, as its service would. The installer runs this module."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from uav_runtime.config import DroneConfig, load_config
+from uav_runtime.daemon.main import Setup
+from uav_runtime.edge.server import EdgeSetup
+from uav_runtime.errors import UserError
+from uav_runtime.routing.actor import Actor
+
+
+async def load(role: str, path: Path) -> None:
+    if role == "edge":
+        workers = EdgeSetup(path).workers
+    else:
+        config = load_config(path, DroneConfig)
+        if config.routing.model:  # in flight a rule would take over; on the ground it is a mistake
+            Actor(Path(config.routing.model))
+        workers = Setup(config).workers
+    await workers.start()
+    await workers.close()
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(load(sys.argv[1], Path(sys.argv[2])))
+    except UserError as error:
+        sys.exit(" ".join(str(error).splitlines()))
