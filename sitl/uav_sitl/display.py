@@ -59,7 +59,7 @@ def _state(time_s: float, aircraft: Aircraft) -> str:
     vehicle = aircraft.vehicle
     distance = f"{vehicle.place.distance_m:.0f}" if vehicle.place else "?"
     wifi, lte = (f"{link.rate_mbps:4.1f} Mbit/s" if link.rate_mbps else "out" for link in aircraft.links.values())
-    doing = "" if vehicle.under_way else f"  {printable(vehicle.doing)}"
+    doing = "" if vehicle.doing == "flying" else f"  {printable(vehicle.doing)}"
     return f"{time_s:3.0f} s  {aircraft.name} {distance:>5} m  Wi-Fi {wifi:<11}  LTE {lte:<11}{doing}"
 
 

@@ -30,7 +30,7 @@ class Ground:
 
     def __init__(self, write: Callable[[bytes], None], name: str) -> None:
         self.latest: dict[str, Message] = {}
-        self.said = deque[str](maxlen=200)
+        self.said = deque[str](maxlen=200)  # the autopilot's warnings
         self.simulated = False
         self._write, self._name = write, name
         self._codec = mavlink.MAVLink(None, GCS_SYSTEM_ID, mavlink.MAV_COMP_ID_MISSIONPLANNER)
@@ -52,7 +52,7 @@ class Ground:
                 continue
             if kind == "AUTOPILOT_VERSION" and message.board_version:  # simulation on hardware can turn real motors
                 raise self._not_simulated(f"it runs on a flight controller (board {message.board_version >> 16})")
-            if kind == "STATUSTEXT":
+            if kind == "STATUSTEXT" and message.severity <= mavlink.MAV_SEVERITY_WARNING:
                 self.said.append(message.text)
             self.latest[kind.removesuffix("_INT") if kind.startswith("MISSION") else kind] = message
 
@@ -119,8 +119,9 @@ class Ground:
 
         def started() -> bool:
             ack = self.latest.pop("COMMAND_ACK", None)
-            accepted = ack and (ack.command, ack.result) == (mavlink.MAV_CMD_MISSION_START, mavlink.MAV_RESULT_ACCEPTED)
-            return bool(accepted) or (self.armed and self.latest["HEARTBEAT"].custom_mode != guided)
+            if ack and (ack.command, ack.result) == (mavlink.MAV_CMD_COMPONENT_ARM_DISARM, mavlink.MAV_RESULT_ACCEPTED):
+                self._command(mavlink.MAV_CMD_MISSION_START)  # at once: an idle copter soon disarms itself
+            return self.armed and self.latest["HEARTBEAT"].custom_mode != guided
 
         await self._until(started, "the vehicle to arm and start", step, READY_S)
 

@@ -15,6 +15,8 @@ from rich.text import Text
 
 from uav_runtime.cli.common import echo_json, printable
 from uav_runtime.errors import UserError
+from uav_runtime.report import write_report
+from uav_runtime.report.database import STORE_FILE
 from uav_sitl import display, sortie
 from uav_sitl.bench import Bench
 from uav_sitl.camera import Job
@@ -47,7 +49,8 @@ def run(
     about = [
         *about,
         f"Emulated: radios, modem and a Pi-speed board ({job.workload} takes {job.here_s:.3f} s here, stretched "
-        f"{job.slowdown:.1f}× to {job.local_s:.2f} s). A picture every {job.gap_s:g} s, due in {job.deadline_s:g} s.",
+        f"{job.slowdown:.1f}× to about {job.local_s:.2f} s). "
+        f"A picture every {job.gap_s:g} s, due in {job.deadline_s:g} s.",
     ]
     for line in about:
         console.print(Text(printable(line)))
@@ -59,9 +62,13 @@ def run(
         summary = summarise(fleets, job) | {"about": about, "interrupted": bool(caught)}
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         (folder / "routes.svg").write_text(plot(fleets[0].aircraft), "utf-8")
+        write_report(
+            [folder / "edge" / "state" / STORE_FILE, *(folder / each.name for each in fleets[0].aircraft)],
+            folder / "report.html",
+        )
     display.show_summary(console, summary)
-    for line in (f"Plot: {folder}/routes.svg", f"Flight logs: {folder}/drone-*/state/log"):
-        console.print(Text(printable(line)), soft_wrap=True)
+    for name in ("routes.svg", "report.html", "summary.json", "drone-*/state/log"):
+        console.print(Text(printable(f"Wrote {folder / name}")), soft_wrap=True)
     if as_json:
         echo_json(summary)
     if caught:

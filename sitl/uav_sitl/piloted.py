@@ -80,6 +80,8 @@ class Piloted(Vehicle):
                     if ground.simulated and not self.ground_silent and now_s >= beat_at_s:
                         ground.beat()
                         beat_at_s = now_s + _BEAT_S
+                    if self.doing.startswith("arming") and ground.said:
+                        self.doing = f"arming ({ground.said[-1]})"
                     await asyncio.sleep(_PUMP_S)
                 if flight.done():
                     flight.result()
@@ -125,4 +127,6 @@ class Piloted(Vehicle):
         ground.said.clear()
         while ground.armed:
             await asyncio.sleep(0.1)
+            if ground.said and (note := f"the autopilot warned: {ground.said[-1]}") not in self.notes:
+                self.notes.append(note)
         self.doing = "landed"

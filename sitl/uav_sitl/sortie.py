@@ -149,5 +149,10 @@ def fly(
 def _bench(kind: type[Bench], fleet: Fleet, job: Job) -> Bench:
     common = {"threads": 1, "workloads": {job.workload: msgspec.to_builtins(job.table)}}
     board = {"sysfs": "../board", "slowdown": round(job.slowdown, 2)}
-    drone = {"board": board, "routing": {"policy": fleet.policy, "model": fleet.actor and fleet.actor.absolute()}}
+    learning = {"listen": None, "peers": None}  # not init's fixed ports: each takes a free one, and the edge names it
+    drone = {
+        "board": board,
+        "learning": learning,
+        "routing": {"policy": fleet.policy, "model": fleet.actor and fleet.actor.absolute()},
+    }
     return kind(fleet.folder, len(fleet.aircraft), common=common, drone=drone, edge={"workers": 1})

@@ -50,7 +50,7 @@ class Replay(Vehicle):
                     return sending.result()
             return None
 
-        self.doing, self.under_way = "replaying", True
+        self.doing, self.under_way = "flying", True
         with drone.network():
             asyncio.run(replay())
 

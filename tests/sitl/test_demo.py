@@ -24,4 +24,5 @@ def test_the_demo_answers_every_task_by_all_three_routes_through_the_real_driver
     folder = tmp_path / summary["folder"]
     assert folder.parent == tmp_path / "runs" and any((folder / "drone-2/state/log").iterdir())
     assert len(ET.parse(folder / "routes.svg").findall(".//{*}circle")) > summary["ok"]
+    assert "drone-2" in (folder / "report.html").read_text("utf-8")
     assert "all-local" in said(tmp_path) and "Emulated" in said(tmp_path)
