@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, field
 
-from uav_runtime.address import split_address
+from uav_runtime.address import is_loopback, split_address
 from uav_runtime.errors import UserError
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.routes import LTE, WIFI
@@ -108,6 +108,11 @@ class DroneConfig(CommonConfig, kw_only=True):
             watch.folder = str(folder / watch.folder)
             if watch.workload not in self.workloads:
                 raise UserError(f"watch.workload: {watch.workload!r} is not one of {', '.join(self.workloads)}")
+        wifi, learning = self.links.wifi, self.learning
+        if wifi and not is_loopback(split_address(wifi.edge)[0]):  # a desk fleet's peer addresses, left behind
+            learning.peers = [peer for peer in learning.peers if not is_loopback(split_address(peer)[0])]
+            if learning.listen and is_loopback(split_address(learning.listen)[0]):
+                learning.listen = None
         lte = self.links.lte
         if lte and lte.modem and lte.modem.lower() != "modemmanager" and "://" not in lte.modem:
             lte.modem = str(folder / lte.modem)
