@@ -23,7 +23,7 @@ class Checkpoint(msgspec.Struct):
     best_update: int = 0
     best_ratio: float = 1.0  # its cost there, over the greedy rule's
     updates: int = 0
-    greedy_cost: float | None = None
+    greedy_costs: list[float] = []  # by held-out sortie
     learner: dict[str, Any] = {}
     optimiser: dict[str, Any] = {}
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 
-import numpy as np
 import torch
 
 from uav_runtime.errors import UserError
@@ -19,7 +19,7 @@ from uav_training.traces import Trace
 TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
 CRITIC_ONLY_SHARE = 0.04  # of the updates: advantages mean little until the critic has learned
 HELD_OUT_BATCHES = 3
-CHECKS = 4
+CHECKS = (0.7, 0.85, 1.0)  # shares of the run; earlier, large steps make an actor good by luck and erratic elsewhere
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def train(settings: Settings, folder: Path, resume: bool) -> Iterator[Checkpoint
     learner = Learner()
     state = _begin(settings, learner, folder, resume)
     yield state
-    checked = {round(settings.updates * (check + 1) / CHECKS) for check in range(CHECKS)}
+    checked = {round(settings.updates * share) for share in CHECKS}
     for update in range(state.updates + 1, settings.updates + 1):
         torch.manual_seed(seed := settings.seed * 1_000_003 + update)
         explorer = ArrayPolicy(learner.actor.arrays(), seed)
@@ -52,8 +52,10 @@ def train(settings: Settings, folder: Path, resume: bool) -> Iterator[Checkpoint
         learner.learn([track for sortie in sorties for track in tracks(sortie, explorer)], pace)
 
         if update in checked:
-            state.greedy_cost = state.greedy_cost or _held_out_cost(settings, RULES["greedy"])
-            ratio = _held_out_cost(settings, ArrayPolicy(learner.actor.arrays())) / state.greedy_cost
+            state.greedy_costs = state.greedy_costs or _held_out_costs(settings, RULES["greedy"])
+            costs = _held_out_costs(settings, ArrayPolicy(learner.actor.arrays()))
+            # Sortie by sortie, or one overloaded fleet would decide for all.
+            ratio = geometric_mean(cost / greedy for cost, greedy in zip(costs, state.greedy_costs, strict=True))
             if ratio < state.best_ratio:
                 state.best, state.best_update, state.best_ratio = deepcopy(learner.actor.state_dict()), update, ratio
         state.updates, state.learner, state.optimiser = update, learner.state_dict(), learner.optimiser.state_dict()
@@ -74,6 +76,6 @@ def _begin(settings: Settings, learner: Learner, folder: Path, resume: bool) -> 
     return state
 
 
-def _held_out_cost(settings: Settings, policy: Policy) -> float:
+def _held_out_costs(settings: Settings, policy: Policy) -> list[float]:
     sorties = settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)
-    return float(np.concatenate([sortie.fly(policy)[1] for sortie in sorties]).mean()) + 1e-9
+    return [float(sortie.fly(policy)[1].mean()) + 1e-9 for sortie in sorties]
