@@ -1,0 +1,112 @@
+"""Memory, idle CPU, start-up time and idle LTE data with everything on: python -m benchmarks.footprint [SECONDS]
+
+Needs root: the links are interfaces in network namespaces, so the netlink drivers run and the kernel counts the bytes.
+Modem, autopilot and board are emulated; a second drone is a peer, and a folder is watched.
+"""
+
+import asyncio
+import contextlib
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from PIL import Image
+
+from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
+from uav_sitl.board import EmulatedBoard
+from uav_sitl.modem import EmulatedModem
+from uav_sitl.namespaces import NamespaceBench
+from uav_sitl.processes import amend_config, wait_for
+from uav_sitl.scenes import scene
+
+MAVLINK_PORT = 14551
+SETTLE_S = 32  # until the daemon no longer counts as busy
+
+
+def cpu_s(process):
+    return (
+        sum(
+            int(Path(f"/proc/{process.pid}/task/{thread.id}/schedstat").read_text().split()[0])
+            for thread in process.threads()
+        )
+        / 1e9
+    )
+
+
+def lte_bytes(namespace):
+    with namespace.inside():
+        rows = Path("/proc/thread-self/net/dev").read_text().splitlines()
+    counts = next(row.split(":")[1].split() for row in rows if "wwan0:" in row)
+    return int(counts[0]) + int(counts[8])
+
+
+def main(idle_s=120.0):
+    with contextlib.ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        modem, board = cleanup.enter_context(EmulatedModem()), EmulatedBoard(folder / "sys", "ina226")
+        modem.set_signal(-90, -11, 10)
+        bench = cleanup.enter_context(NamespaceBench(folder / "fleet", 2))
+        drone = bench.drones[0]
+        (folder / "photos").mkdir()
+        settings = {
+            "links": {"lte": {"modem": modem.path}},
+            "mavlink": {"url": f"udpin:127.0.0.1:{MAVLINK_PORT}"},
+            "board": {"sysfs": folder / "sys"},
+            "watch": {"folder": folder / "photos"},
+        }
+        amend_config(drone.config, settings)
+
+        async def start_devices():
+            with drone.network():
+                hovering = EmulatedAutopilot(scripted_flight(lambda _: (10.0, 0.0, 30.0)), MAVLINK_PORT)
+                tasks = [asyncio.create_task(hovering.run()), asyncio.create_task(board.run())]
+                await asyncio.sleep(0)  # its socket is made inside the drone's namespace
+            return tasks
+
+        for task in bench.run(start_devices()):
+            cleanup.callback(bench.call, task.cancel)
+        bench.start()
+        ready_s = []
+        for _ in range(5):
+            drone.stop()
+            began = time.monotonic()
+            drone.start()
+            ready_s.append(time.monotonic() - began)
+        drone.wait_for_links()
+
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = time.strftime("%Y:%m:%d %H:%M:%S")
+        Image.new("RGB", (640, 480)).save(folder / "photos" / "still.jpg", exif=exif)
+        with drone.client() as client:
+            picture = scene(1).jpeg
+            assert all(
+                client.run("anomaly", picture, route=route).status == "ok"
+                for route in ("local", "wifi", "lte", None) * 10
+            )
+        wait_for(
+            lambda: (now := drone.status())["watch"]["done"] and now["learning"]["peers"] and now["position"],
+            "everything",
+        )
+        time.sleep(SETTLE_S)
+
+        daemon = psutil.Process(drone.pid)
+        [worker] = daemon.children(recursive=True)
+        namespace = bench.namespaces[drone.name]
+        before = cpu_s(daemon), cpu_s(worker), lte_bytes(namespace)
+        time.sleep(idle_s)
+        after = cpu_s(daemon), cpu_s(worker), lte_bytes(namespace)
+        daemon_s, worker_s, moved = (now - then for now, then in zip(after, before, strict=True))
+        assert drone.status()["sensors"]["modem"]["fresh"]
+        print(f"Ready in {statistics.median(ready_s):.2f} s (median of 5; the worst {max(ready_s):.2f})")
+        for name, process, used_s in (("Daemon", daemon, daemon_s), ("Worker", worker, worker_s)):
+            print(
+                f"{name}: {process.memory_info().rss / 2**20:.1f} MiB resident, {100 * used_s / idle_s:.2f} % of a core idle"
+            )
+        print(f"Idle LTE: {moved / idle_s * 3600 / 1e6:.3f} MB an hour, both ways, by the interface's counters")
+
+
+if __name__ == "__main__":
+    main(*map(float, sys.argv[1:]))

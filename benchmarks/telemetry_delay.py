@@ -1,0 +1,93 @@
+"""How late heartbeats are while uploads saturate a deep-buffered LTE link: python -m benchmarks.telemetry_delay
+
+Needs root. Heartbeats are UDP datagrams through the drone's wwan0; the figure is their delay beyond the empty link's.
+With a folder of traces as the argument, each of them is replayed too.
+"""
+
+import contextlib
+import socket
+import statistics
+import struct
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
+from uav_training.trace_files import read_trace
+
+SECONDS, BEAT_S, RTT_MS = 40, 0.02, 60
+PAYLOAD = bytes(3_500_000)
+WORKLOADS = {"workloads": {"trivial": {"call": "benchmarks.peers.servers:trivial", "path": Path.cwd()}}}
+
+
+def measure(rates_mbps, max_queue_ms=None):
+    """Delays in ms, and the share of the link that uploads got. The rate changes once a second."""
+    links = {"links": {"lte": {"max_queue_ms": max_queue_ms}}}
+    with contextlib.ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        bench = cleanup.enter_context(NamespaceBench(folder, common=WORKLOADS, drone=links))
+        bench.start()
+        drone = bench.drones[0]
+        with bench.namespaces["edge"].inside():
+            station = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        with drone.network():
+            autopilot = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        station.bind((EDGE_ADDRESS, 14550))
+        station.settimeout(10)
+        autopilot.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"wwan0")
+        delays, finished = [], threading.Event()
+
+        def upload():
+            with drone.client() as client:
+                while not finished.is_set():
+                    client.run("trivial", PAYLOAD, 20, "lte")
+
+        def listen():
+            with contextlib.suppress(TimeoutError):
+                while data := station.recv(64):
+                    delays.append(1000 * (time.monotonic() - struct.unpack_from("d", data)[0]) - RTT_MS / 2)
+
+        bench.set_link(drone, "lte", rates_mbps[0], RTT_MS)
+        threads = [threading.Thread(target=job) for job in (listen, upload, upload)]
+        for thread in threads:
+            thread.start()
+        began = time.monotonic()
+        for beat in range(round(len(rates_mbps) / BEAT_S)):
+            time.sleep(max(began + beat * BEAT_S - time.monotonic(), 0))
+            bench.set_link(drone, "lte", rates_mbps[int(beat * BEAT_S)])
+            autopilot.sendto(struct.pack("d13x", time.monotonic()), (EDGE_ADDRESS, 14550))
+        used = drone.carriers["lte"].radio.bytes_up / (sum(rates_mbps) * 125e3)
+        finished.set()
+        bench.set_link(drone, "lte", 100)
+        autopilot.sendto(b"", (EDGE_ADDRESS, 14550))
+        for thread in threads:
+            thread.join()
+    return delays, used
+
+
+def main(traces=None):
+    cases = {
+        "2 Mbit/s": ([2.0] * SECONDS, None),
+        "10 Mbit/s": ([10.0] * SECONDS, None),
+        "Stepping 20, 10, 5, 10 Mbit/s every 5 s": (
+            [rate for rate in (20.0, 10.0, 5.0, 10.0) * 2 for _ in range(5)],
+            None,
+        ),
+        "10 Mbit/s with the back-off switched off": ([10.0] * SECONDS, 10_000),
+    }
+    for path in sorted(Path(traces).iterdir()) if traces else []:
+        rates = read_trace(path).rate_mbps
+        cases[f"The middle {SECONDS} s of {path.stem}"] = (rates[len(rates) // 2 :][:SECONDS].tolist(), None)
+    print("| Link | Median ms | 99th percentile ms | Share of the link used |\n|---|---|---|---|")
+    for name, case in cases.items():
+        delays, used = measure(*case)
+        print(
+            f"| {name} | {statistics.median(delays):.0f} | {statistics.quantiles(delays, n=100)[98]:.0f} | {used:.0%} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
