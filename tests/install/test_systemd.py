@@ -72,6 +72,7 @@ def machine(root, container):
     image, log = root.parent / "root.img", root.parent / "machine.log"
     kernel = "root=/dev/vda rw quiet systemd.wants=test@machine.service systemd.mask=ModemManager.service"
     command = ["qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nic", "none", "-display", "none", "-no-reboot"]
+    command += ["-cpu", "Nehalem"]  # numpy needs more than the default has
     command += ["-kernel", max(root.glob("boot/vmlinuz-*")), "-initrd", max(root.glob("boot/initrd.img-*"))]
     try:
         with EmulatedModem() as modem:
