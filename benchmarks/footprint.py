@@ -102,9 +102,8 @@ def main(idle_s=120.0):
         assert drone.status()["sensors"]["modem"]["fresh"]
         print(f"Ready in {statistics.median(ready_s):.2f} s (median of 5; the worst {max(ready_s):.2f})")
         for name, process, used_s in (("Daemon", daemon, daemon_s), ("Worker", worker, worker_s)):
-            print(
-                f"{name}: {process.memory_info().rss / 2**20:.1f} MiB resident, {100 * used_s / idle_s:.2f} % of a core idle"
-            )
+            resident_mib = process.memory_info().rss / 2**20
+            print(f"{name}: {resident_mib:.1f} MiB resident, {100 * used_s / idle_s:.2f} % of a core idle")
         print(f"Idle LTE: {moved / idle_s * 3600 / 1e6:.3f} MB an hour, both ways, by the interface's counters")
 
 

@@ -6,19 +6,16 @@ Needs the `bench` extra, and root for a network namespace. The workload returns 
 import asyncio
 import contextlib
 import os
-import signal
-import socket
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.peers.servers import GRPC_OPTIONS, LENGTH
+from benchmarks.peers import clients
+from benchmarks.peers.servers import GRPC_OPTIONS, TRIVIAL
 from uav_runtime.transport import tls
 from uav_sitl.bench import Bench
 from uav_sitl.namespaces import Namespace
-from uav_sitl.processes import free_port, spawn, wait_for
 
 CALLS = {100_000: 400, 7_000_000: 30}  # in each round
 ROUNDS = 5
@@ -44,25 +41,13 @@ async def timed_async(call, payload, count):
     return times
 
 
-def gabriel(port, credentials, loop):
-    from gabriel_client.gabriel_client import InputProducer
-    from gabriel_client.zeromq_client import ZeroMQClient
-    from gabriel_protocol.v1 import gabriel_pb2
-
-    frames, answers = asyncio.Queue(), asyncio.Queue()
-
-    async def produce():
-        return gabriel_pb2.InputFrame(payload_type=gabriel_pb2.PayloadType.IMAGE, byte_payload=await frames.get())
-
-    async def call(payload):
-        frames.put_nowait(payload)
-        return (await answers.get()).bytes_result
-
-    client = ZeroMQClient(
-        f"tcp://127.0.0.1:{port}", [InputProducer(produce, ["local_engine"])], answers.put_nowait, free_port()
-    )
-    call.running = loop.create_task(client.launch_async())
+def on_loop(loop, connecting):
+    call = loop.run_until_complete(connecting)
     return lambda payload, count: loop.run_until_complete(timed_async(call, payload, count))
+
+
+def gabriel(port, credentials, loop):
+    return on_loop(loop, clients.gabriel("127.0.0.1", port))
 
 
 def grpc_tls(port, credentials, loop):
@@ -85,18 +70,7 @@ def imagezmq_sender(port, credentials, loop):
 
 def asyncio_tls(port, credentials, loop):
     context = tls.context(str(credentials), server=False)
-    reader, writer = loop.run_until_complete(
-        asyncio.open_connection("127.0.0.1", port, ssl=context, server_hostname=tls.EDGE_ROLE)
-    )
-
-    async def call(payload):
-        writer.write(LENGTH.pack(len(payload)))
-        for at in range(0, len(payload), 1 << 18):
-            writer.write(memoryview(payload)[at : at + (1 << 18)])
-            await writer.drain()
-        return await reader.readexactly(*LENGTH.unpack(await reader.readexactly(LENGTH.size)))
-
-    return lambda payload, count: loop.run_until_complete(timed_async(call, payload, count))
+    return on_loop(loop, clients.streams(host="127.0.0.1", port=port, ssl=context, server_hostname=tls.EDGE_ROLE))
 
 
 PEERS = {
@@ -107,37 +81,12 @@ PEERS = {
 }
 
 
-def start_peer(cleanup, name, bench, *model, prefix=()):
-    """Its port."""
-    port = free_port()
-    command = [
-        *prefix,
-        sys.executable,
-        "-m",
-        "benchmarks.peers.servers",
-        name,
-        str(port),
-        bench.edge.folder / "credentials",
-        *model,
-    ]
-    server = spawn(command, bench.folder / f"{name}.log")
-    cleanup.callback(server.wait)
-    cleanup.callback(os.killpg, server.pid, signal.SIGKILL)
-    return port
-
-
-def listening(port, host="127.0.0.1"):
-    with socket.socket() as sock:
-        return not sock.connect_ex((host, port))
-
-
 def measure():
-    workloads = {"workloads": {"trivial": {"call": "benchmarks.peers.servers:trivial", "path": Path.cwd()}}}
     loop = asyncio.new_event_loop()
     with contextlib.ExitStack() as cleanup:
         cleanup.enter_context(cleanup.enter_context(Namespace("bench")).inside())
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        bench = cleanup.enter_context(Bench(folder, radios=False, common=workloads))
+        bench = cleanup.enter_context(Bench(folder, radios=False, common=TRIVIAL))
         bench.start()
         client = cleanup.enter_context(bench.drones[0].client())
         runners = {
@@ -146,8 +95,7 @@ def measure():
             )
         }
         for label, (name, connect) in PEERS.items():
-            port = start_peer(cleanup, name, bench)
-            wait_for(lambda port=port: listening(port), name)
+            port = clients.start_server(cleanup, name, bench)
             runners[label] = connect(port, bench.drones[0].folder / "credentials", loop)
         medians = {(label, size): [] for label in runners for size in CALLS}
         for size, count in CALLS.items():

@@ -14,12 +14,12 @@ import threading
 import time
 from pathlib import Path
 
+from benchmarks.peers.servers import TRIVIAL
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
 from uav_training.trace_files import read_trace
 
 SECONDS, BEAT_S, RTT_MS = 40, 0.02, 60
 PAYLOAD = bytes(3_500_000)
-WORKLOADS = {"workloads": {"trivial": {"call": "benchmarks.peers.servers:trivial", "path": Path.cwd()}}}
 
 
 def measure(rates_mbps, max_queue_ms=None):
@@ -27,7 +27,7 @@ def measure(rates_mbps, max_queue_ms=None):
     links = {"links": {"lte": {"max_queue_ms": max_queue_ms}}}
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        bench = cleanup.enter_context(NamespaceBench(folder, common=WORKLOADS, drone=links))
+        bench = cleanup.enter_context(NamespaceBench(folder, common=TRIVIAL, drone=links))
         bench.start()
         drone = bench.drones[0]
         with bench.namespaces["edge"].inside():
@@ -80,13 +80,12 @@ def main(traces=None):
     for path in sorted(Path(traces).iterdir()) if traces else []:
         rates = read_trace(path).rate_mbps
         cases[f"The middle {SECONDS} s of {path.stem}"] = (rates[len(rates) // 2 :][:SECONDS].tolist(), None)
-    print("| Link | Median ms | 99th percentile ms | Share of the link used |\n|---|---|---|---|")
+    print("| Link | Median ms | 99th percentile ms | Seconds of outage | Share of the link used |\n" + "|---" * 5 + "|")
     for name, case in cases.items():
         delays, used = measure(*case)
-        print(
-            f"| {name} | {statistics.median(delays):.0f} | {statistics.quantiles(delays, n=100)[98]:.0f} | {used:.0%} |",
-            flush=True,
-        )
+        median, worst = statistics.median(delays), statistics.quantiles(delays, n=100)[98]
+        outage_s = sum(rate < 0.1 for rate in case[0])
+        print(f"| {name} | {median:.0f} | {worst:.0f} | {outage_s} | {used:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The other runtimes' servers, each set up as its own documentation shows. Usage: NAME PORT CREDENTIALS [MODEL].
+"""The other runtimes' servers, each set up as its own documentation shows. Usage: NAME PORT CREDENTIALS [WORKLOAD].
 
 They listen on every address, so they are only ever started inside a network namespace.
 """
@@ -14,6 +14,7 @@ from uav_runtime.transport import tls
 
 LENGTH = struct.Struct("!I")
 GRPC_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1)]
+TRIVIAL = {"workloads": {"trivial": {"call": "benchmarks.peers.servers:trivial", "path": Path(__file__).parents[2]}}}
 
 
 def trivial(payload):
@@ -21,7 +22,7 @@ def trivial(payload):
 
 
 def make_work(model):
-    """What a task computes: its length, or the same ONNX workload that our edge runs."""
+    """What a task computes: its length, or the same ONNX workload that our edge runs, given as a JSON table."""
     if model is None:
         return lambda payload: str(trivial(payload)).encode()
     import msgspec
@@ -30,7 +31,7 @@ def make_work(model):
     from uav_runtime.workloads.config import WorkloadConfig
     from uav_runtime.workloads.model import load
 
-    workload = load(WorkloadConfig(model=model), threads=2, gpu=False)
+    workload = load(msgspec.json.decode(model, type=WorkloadConfig), threads=1, gpu=False)
     return lambda payload: msgspec.json.encode(workload.run(bytes(payload), Stop()))
 
 
