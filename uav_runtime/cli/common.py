@@ -1,8 +1,9 @@
 """What the project's commands share."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -11,11 +12,25 @@ from uav_runtime.errors import UserError
 if TYPE_CHECKING:
     from uav_runtime.config import DroneConfig
 
+F = TypeVar("F", bound=Callable[..., Any])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
 
-config_option = click.option(
-    "--config", "config_path", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The config.toml."
-)
+
+def _config_option(service: str) -> Callable[[F], F]:
+    installed = Path("/etc", service, "config.toml")
+
+    def or_installed(context: click.Context, option: click.Parameter, path: Path | None) -> Path:
+        if path is None and not installed.parent.exists():
+            raise click.MissingParameter(ctx=context, param=option)
+        return path or installed
+
+    about = f"The config.toml.  [default: {installed}, once installed]"
+    return click.option(
+        "--config", "config_path", type=click.Path(path_type=Path), callback=or_installed, metavar="FILE", help=about
+    )
+
+
+config_option, edge_config_option = _config_option("uav-runtime"), _config_option("uav-edge")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 

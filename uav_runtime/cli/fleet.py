@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import config_option, printable
+from uav_runtime.cli.common import edge_config_option, printable
 from uav_runtime.errors import UserError
 
 
@@ -39,7 +39,7 @@ def add(folder: Path, name: str | None) -> None:
 
 
 @click.command()
-@config_option
+@edge_config_option
 @click.argument("name")
 def revoke(config_path: Path, name: str) -> None:
     """Shut a lost drone out of the fleet for good. Give the edge's config; a running edge tells the other drones."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import config_option, log_to_stderr, printable
+from uav_runtime.cli.common import edge_config_option, log_to_stderr, printable
 from uav_runtime.errors import UserError
 
 _PATH = click.Path(path_type=Path)
@@ -50,7 +50,7 @@ def report(
 
 
 @click.command("import")
-@config_option
+@edge_config_option
 @click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
 def import_logs(config_path: Path, paths: tuple[Path, ...]) -> None:
     """Add a recovered card's flight logs to the edge's results.

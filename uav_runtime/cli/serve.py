@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import config_option, log_to_stderr
+from uav_runtime.cli.common import config_option, edge_config_option, log_to_stderr
 
 
 @click.command()
@@ -22,7 +22,7 @@ def run(config_path: Path) -> None:
 
 
 @click.command()
-@config_option
+@edge_config_option
 def edge(config_path: Path) -> None:
     """Run the edge server, on the ground."""
     import asyncio
