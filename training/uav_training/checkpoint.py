@@ -8,6 +8,8 @@ import msgspec
 import torch
 
 from uav_runtime.errors import UserError
+from uav_runtime.learning.network import Network
+from uav_runtime.learning.update import Critics
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.storage import write_atomically
 from uav_training.network import ActorNetwork
@@ -26,6 +28,7 @@ class Checkpoint(msgspec.Struct):
     greedy_costs: list[float] = []  # by held-out sortie
     learner: dict[str, Any] = {}
     optimiser: dict[str, Any] = {}
+    critics: dict[str, Any] = {}  # fitted under `best` once training has ended
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
@@ -37,6 +40,18 @@ class Checkpoint(msgspec.Struct):
         network = ActorNetwork()
         network.load_state_dict(self.best)
         return network
+
+    def keep_critics(self, critics: Critics) -> None:
+        self.critics = {"mean": critics.mean} | {
+            part: {name: torch.tensor(layer) for name, layer in network.layers.items()}
+            for part, network in (("value", critics.value), ("reward", critics.reward))
+        }
+
+    def kept_critics(self) -> Critics:
+        value, reward = (
+            Network({name: layer.numpy() for name, layer in self.critics[part].items()}) for part in ("value", "reward")
+        )
+        return Critics(self.critics["mean"], value, reward)
 
     def provenance(self) -> dict[str, Any]:
         return {

@@ -27,6 +27,7 @@ EXTRA_PACKAGES = ("torch", "onnx", "matplotlib")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 DEFAULT_RUN = Path("runs/actor")
+CRITIC_BATCHES = 10
 
 
 class _Commands(click.Group):
@@ -124,6 +125,7 @@ def evaluate(
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
 def train(out: Path, resume: bool, **options: Any) -> None:
     """Train an actor with PPO, starting from the greedy rule."""
+    from uav_training import critics
     from uav_training import train as training
 
     words = [w for name, value in sorted(options.items()) if value is not None for w in (_flag(name), str(value))]
@@ -139,6 +141,10 @@ def train(out: Path, resume: bool, **options: Any) -> None:
         bar = progress.add_task("Training", total=settings.updates)
         for state in training.train(settings, out, resume):
             progress.update(bar, completed=state.updates, description=f"Training (best {state.best_ratio:.3f}× greedy)")
+        progress.update(bar, description="Fitting the critics")
+        sorties = settings.sorties(CRITIC_BATCHES * settings.batch, critics.STREAM)
+        state.keep_critics(critics.fit_critics(state.best_actor().arrays(), sorties, settings.seed))
+        state.save(out)
     if state.best_update:
         click.echo(f"Kept update {state.best_update}: {state.best_ratio:.3f}× greedy's cost on held-out flights.")
     else:
@@ -159,7 +165,9 @@ def export(run: Path, out: Path | None) -> None:
     from uav_training.export import export as write
 
     state, out = load_checkpoint(run), out or run / "actor.onnx"
-    difference = write(state.best_actor(), state.provenance(), out)
+    if not state.critics:
+        raise UserError(f"the training in {run} has not ended: {state.command} --out {shlex.quote(str(run))} --resume")
+    difference = write(state.best_actor(), state.provenance(), out, state.kept_critics())
     click.echo(f"Wrote {out}. Its scores are within {difference:.1g} of torch's.")
 
 

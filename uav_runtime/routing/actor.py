@@ -1,21 +1,26 @@
 """The trained policy: an ONNX file that turns an observation into one score per route."""
 
+import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
+from struct import Struct
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.learning.network import LAYERS, Floats, Network
+from uav_runtime.learning.update import ROUTES, Critics, critic_rows
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
-from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.routing.session import open_session, read_model, refusing
 
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
-MAX_MODEL_BYTES = 16_000_000
 UNSEALED = "?" * 64
+MEAN, VALUE, REWARD = "mean", "value.", "reward."  # the critics' outputs, and the prefixes of their layers'
+_ROUTES_OF = [[route for route in range(ROUTES) if mask >> route & 1] for mask in range(1 << ROUTES)]
 
 
 class ModelCard(msgspec.Struct):
@@ -32,38 +37,67 @@ def seal(content: bytes) -> bytes:
 
 
 class Actor:
-    """Takes the allowed route with the highest score."""
+    """Takes the allowed route with the highest score. `content` is the file's, if it has been read already."""
 
-    def __init__(self, path: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 4
-        try:
-            if path.stat().st_size > MAX_MODEL_BYTES:
-                raise ValueError(f"it is larger than {MAX_MODEL_BYTES // 10**6} MB")
-            content = path.read_bytes()
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        with refusing(path, "routing"):
+            content = read_model(path) if content is None else content
+            self._session = open_session(content)
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
             if seal(content.replace(self.card.checksum.encode(), UNSEALED.encode())) != content:
                 raise ValueError("its checksum is wrong, so it was damaged or edited after export")
-            self._columns = np.array([FEATURES.index(name) for name in self.card.features])
-            scores = self.scores([0.0] * len(FEATURES))
-            if len(scores) != 3 or not np.isfinite(scores).all():
+            self.columns = np.array([FEATURES.index(name) for name in self.card.features])
+            self._bind({})
+            if not np.isfinite(self.scores([0.0] * len(FEATURES))).all():
                 raise ValueError("it does not give three finite scores")
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise UserError(f"{path} is not a usable routing model: {error}") from error
+            self.network, self.critics = self._stored()  # None in a model that cannot learn in flight
         self.hash = hashlib.sha256(content).hexdigest()[:16]
 
+    def running_on(self, network: Network) -> "Actor":
+        """The same session with other weights as its inputs. It follows changes made to them in place."""
+        twin = copy.copy(self)
+        twin.network = network
+        twin._bind(network.layers)
+        return twin
+
     def scores(self, observation: Sequence[float]) -> list[float]:
-        row = np.array(observation, np.float32)[None, self._columns]
-        return self._session.run(["scores"], {"observation": row})[0][0].tolist()  # type: ignore[no-any-return]
+        self._row[:] = self._pack(*self._pick(observation))
+        self._session.run_with_iobinding(self._binding)
+        return self._scores.tolist()  # type: ignore[no-any-return]
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        scores = self.scores(observation)
-        return 1 << max((route for route in (LOCAL, WIFI, LTE) if mask >> route & 1), key=scores.__getitem__), "actor"
+        return 1 << max(_ROUTES_OF[mask], key=self.scores(observation).__getitem__), "actor"
+
+    def _bind(self, weights: Mapping[str, Floats]) -> None:
+        """The session reads and writes these arrays where they lie, which costs far less than feeding them."""
+        row, scores = np.zeros((1, len(self.columns)), np.float32), np.zeros((1, ROUTES), np.float32)
+        self._binding = binding = self._session.io_binding()
+        for name, array in {"observation": row, **weights}.items():
+            binding.bind_input(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        binding.bind_output("scores", "cpu", 0, np.float32, scores.shape, scores.ctypes.data)
+        self._row, self._scores = row.data.cast("B"), scores[0]
+        self._pack, self._pick = Struct(f"{row.size}f").pack, _picker(self.columns.tolist())
+
+    def _stored(self) -> tuple[Network | None, Critics | None]:
+        names = [output.name for output in self._session.get_outputs()]
+        if MEAN not in names:
+            return None, None
+        rows = np.zeros((1, len(self.columns)), np.float32)
+        stored = dict(zip(names, self._session.run(names, {"observation": rows}), strict=True))
+        actor, value, reward = (
+            Network({name: stored[prefix + name] for name in LAYERS if prefix + name in stored})
+            for prefix in ("", VALUE, REWARD)
+        )
+        critics, state = Critics(stored[MEAN].item(), value, reward), critic_rows(rows, np.zeros(ROUTES))
+        if (value(state).size, reward(state).size) != (1, ROUTES) or not np.isfinite(critics.vector()).all():
+            raise ValueError("its critics do not give one finite value and three finite rewards")
+        return actor, critics
+
+
+def _picker(columns: list[int]) -> Callable[[Sequence[float]], Sequence[float]]:
+    if columns == list(range(columns[0], columns[-1] + 1)):
+        return itemgetter(slice(columns[0], columns[-1] + 1))
+    return itemgetter(*columns)
 
 
 def _read_card(metadata: dict[str, str]) -> ModelCard:
