@@ -82,7 +82,7 @@ class Reloading(Generic[T]):
             self._hangup.clear()
             try:
                 setup = await self._prepare()
-            except UserError as error:
+            except (UserError, OSError) as error:  # the second if no worker can be started
                 self.error = f"the reload was refused, and the old config goes on: {error}"
                 log.error("%s", self.error)
                 continue

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.daemon.fleets import fleet, payload, records_at, stored, wait_until_delivered
+from uav_runtime.delivery.journal import Journal
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
 from uav_runtime.flightlog.files import log_files
@@ -87,7 +88,7 @@ async def drain(outbox):
 
 def with_outbox(folder, use, max_bytes=10**6):
     async def main():
-        outbox = Outbox(folder, max_bytes)
+        outbox = Outbox(folder, max_bytes, Journal(folder / "tasks.sock"))
         running = asyncio.create_task(outbox.run())
         try:
             return await use(outbox)

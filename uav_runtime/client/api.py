@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import threading
 import time
 from concurrent.futures import Future
@@ -26,7 +27,7 @@ Payload = Any  # bytes or another buffer, a `Frame`, or a height × width × 3 a
 
 
 class Client:
-    """Hands pictures to the daemon. Safe to share between threads.
+    """Hands pictures to the daemon. Safe to share between threads, and to use after a fork.
 
     Creating one waits up to `wait_s` for the daemon and then raises `DaemonError`. From then on every task gets a
     `Result`, and a daemon that has restarted is found again.
@@ -36,6 +37,7 @@ class Client:
         self._path = Path(socket_path)
         self._wait_s = wait_s
         self._ids = itertools.count(1)
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._closed = False
@@ -105,6 +107,7 @@ class Client:
     def close(self) -> None:
         """Wait for the tasks that were submitted, then disconnect."""
         self._closed = True
+        self._part_from_parent()
         if pipeline := self._pipeline:
             if threading.current_thread() is not pipeline.reader:
                 for _, future, _ in pipeline.pending.copy().values():
@@ -134,6 +137,7 @@ class Client:
     def _exchange(
         self, head: frames.Submit | frames.Request, body: memoryview, frame: Frame | None = None
     ) -> tuple[Any, memoryview | None]:
+        self._part_from_parent()
         task = head if isinstance(head, frames.Submit) else None
         while True:
             try:
@@ -159,6 +163,7 @@ class Client:
             return answer
 
     def _pipe(self, task: frames.Submit, body: memoryview, future: Future[Result]) -> None:
+        self._part_from_parent()
         with self._lock:
             if self._pipeline is None or self._pipeline.broken:
                 self._pipeline = Pipeline(self._connect(self._patience_s(task)))
@@ -170,11 +175,18 @@ class Client:
             pipeline.pending[task.id] = (task, future, until)
             try:
                 pipeline.connection.send(task, body, until)
-            except BaseException:  # half a frame has gone out, so the connection is of no more use
-                pipeline.pending.pop(task.id, None)
+            except BaseException as error:  # half a frame has gone out, so the connection is of no more use
                 pipeline.broken = True
                 pipeline.connection.shut_down()
-                raise
+                if pipeline.pending.pop(task.id, None) or not isinstance(error, OSError):
+                    raise  # else it has its answer: a refusal comes before the payload is all sent
+
+    def _part_from_parent(self) -> None:
+        """A forked child makes its own connections: on its parent's, each would read the other's answers."""
+        if self._pid != os.getpid():
+            for connection in self._idle:
+                connection.close()
+            self._lock, self._pipeline, self._idle, self._pid = threading.Lock(), None, [], os.getpid()
 
     def _patience_s(self, task: frames.Submit | None) -> float:
         return min(self._wait_s, task.deadline_s) if task and task.deadline_s else self._wait_s

@@ -10,13 +10,17 @@ import msgspec
 from uav_runtime.client.connection import GRACE_S, Connection, DaemonError
 from uav_runtime.result import Result
 from uav_runtime.transport import client_frames as frames
+from uav_runtime.transport.framing import MALFORMED
 
 
 def result_of(answer: Any, output: memoryview | None) -> Result:
     if not isinstance(answer, frames.Answered):
         raise ConnectionError(getattr(answer, "error", None) or "it sent an unexpected frame")
     if output:
-        answer.result.output = msgspec.msgpack.decode(output)
+        try:
+            answer.result.output = msgspec.msgpack.decode(output)
+        except MALFORMED as error:
+            raise ConnectionError(f"it sent a malformed output: {error}") from error
     return answer.result
 
 

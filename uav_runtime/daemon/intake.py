@@ -3,15 +3,19 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from uav_runtime.daemon.engine import Engine, Work
-from uav_runtime.daemon.recorder import Picture, Recorder
+from uav_runtime.daemon.recorder import Picture, Recorder, is_find, logged_output
 from uav_runtime.daemon.sensing import Sensing
 from uav_runtime.result import Result
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S, Submit
+from uav_runtime.transport.framing import MALFORMED
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 TIMER_SLACK_S = 0.01  # tasks expire this early, so that the answer is out by the deadline
@@ -128,6 +132,10 @@ class Intake:
     def _conclude(self, task: Task, deadline_s: float, submitted_at: float, picture: Picture, respond: Respond) -> None:
         assert task.status
         work: Work = task.context
+        try:
+            output = logged_output(work.output) if task.status == "ok" else None
+        except MALFORMED:
+            task.status, task.error, output = "failed", "the edge sent a malformed output", None
         if task.status != "ok":
             work.output = work.crops = None
         route = None if task.route is None else ROUTE_NAMES[task.route]
@@ -142,10 +150,13 @@ class Intake:
             workload=task.workload,
             model_hash=self._engine.workers.infos[task.workload].model_hash,
         )
-        respond(result, work.output)
+        answer = partial(respond, result, work.output)
+        record = partial(self._recorder.task, task, replace(result, output=output), deadline_s, picture)
+        # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
+        for step in (record, answer) if is_find(output) else (answer, record):
+            step()
         self.statuses[task.status] += 1
         if task.status == "ok" and route:
             self.routes[route] += 1
             self.last_route = route
-        self._recorder.task(task, result, deadline_s, picture)
         self.finished(task)

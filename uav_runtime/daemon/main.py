@@ -21,6 +21,7 @@ from uav_runtime.daemon.sensing import Sensing
 from uav_runtime.daemon.task_socket import Commands, Desk, task_socket
 from uav_runtime.daemon.uplink import Uplink
 from uav_runtime.delivery.courier import Courier
+from uav_runtime.delivery.journal import Journal
 from uav_runtime.delivery.log_shipping import LogShipping
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.errors import UserError
@@ -71,7 +72,7 @@ class Daemon:
             context = tls.context(config.credentials, server=False)
             engine.uplinks[route] = Uplink(engine, route, link, context, self.memory.budget(route, link))
         self.memory.recall_times(engine)
-        self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6))
+        self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
         self.recorder = Recorder(config, self.name, engine, self.pilot, self.sensing, self.outbox)
         self.intake = Intake(engine, config.deadlines_s(), self.sensing, self.recorder)
         self.courier = Courier(engine, self.outbox)

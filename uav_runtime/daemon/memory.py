@@ -61,7 +61,7 @@ class Memory:
             for route, uplink in engine.uplinks.items():
                 if usage := uplink.budget.to_save(again=self._usage[route].failed):
                     await asyncio.to_thread(self._usage[route].save, usage)
-            if loop.time() >= times_due_at and await self._save_times(engine):
+            if (loop.time() >= times_due_at or self._times.failed) and await self._save_times(engine):
                 times_due_at = loop.time() + SAVE_TIMES_EVERY_S
 
     async def save_all(self, engine: Engine) -> None:
@@ -77,7 +77,7 @@ class Memory:
             _Timed(marks[name], self._slowdown, size_class, times.local_s, times.local_w, times.edge_s)
             for (name, size_class), times in engine.router.run_times.items()
         ]
-        if timed == self._saved_times:
+        if timed == self._saved_times and not self._times.failed:
             return False
         self._saved_times = timed
         await asyncio.to_thread(self._times.save, timed)

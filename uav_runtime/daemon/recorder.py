@@ -32,6 +32,15 @@ class Picture(NamedTuple):
     position: Position | None
 
 
+def logged_output(packed: bytes | memoryview | None) -> Any:
+    """None if it is too large for the log."""
+    return msgspec.msgpack.decode(packed) if packed and len(packed) <= MAX_LOGGED_OUTPUT_BYTES else None
+
+
+def is_find(output: Any) -> bool:
+    return isinstance(output, dict) and bool(output.get("detections"))
+
+
 class Recorder:
     def __init__(
         self, config: DroneConfig, drone: str, engine: Engine, pilot: Pilot, sensing: Sensing, outbox: Outbox
@@ -57,9 +66,6 @@ class Recorder:
 
     def task(self, task: Task, result: Result, deadline_s: float, picture: Picture) -> None:
         work: Work = task.context
-        omitted = len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES
-        if work.output and not omitted:
-            result.output = msgspec.msgpack.decode(work.output)
         actor = self._pilot.actor
         self._keep_task(
             task.id,
@@ -78,7 +84,7 @@ class Recorder:
             local_s=task.times.local_s,
             edge_s=task.times.edge_s,
             local_w=task.times.local_w,
-            output_omitted=omitted,
+            output_omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES,
             crops=work.crops if task.route == LOCAL else None,
         )
 
@@ -94,12 +100,14 @@ class Recorder:
         )
         self.writer.write(record)
         record.observation = []
-        found = isinstance(result.output, dict) and result.output.get("detections")
-        self._post(record, FIND if found else ROUTINE if result.status == "ok" else TRACK)
+        if is_find(result.output) or record.output_omitted:
+            self._post(record, FIND, journal=picture.name is None)  # after a kill, a watched file is run again
+        else:
+            self._post(record, ROUTINE if result.status == "ok" else TRACK)
 
-    def _post(self, record: TaskRecord | Sample, rank: int) -> None:
+    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> None:
         if self._uplinks:
-            self._outbox.add(Row(rank, self._header.run, self._header.emulated, notes.encode(record)))
+            self._outbox.add(Row(rank, self._header.run, self._header.emulated, notes.encode(record)), journal)
 
     def sample(self, faults: list[Finding], now: float) -> None:
         sensing = self._sensing

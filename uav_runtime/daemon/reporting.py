@@ -134,7 +134,7 @@ def describe(daemon: "Daemon") -> status.Status:
         if watcher
         else status.WatchStatus(),
         delivery=status.DeliveryStatus(
-            all_delivered=bool(engine.uplinks) and not outbox.pending,
+            all_delivered=bool(engine.uplinks) and outbox.all_delivered,
             pending=outbox.pending,
             pending_finds=outbox.pending_finds,
             discarded=sum(outbox.discarded),

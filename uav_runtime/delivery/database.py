@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,6 +55,9 @@ class Database:
                 )
             raise Unusable from error
 
+    def exists(self) -> bool:
+        return self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (`Path` raises on some errors)
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()
@@ -62,9 +66,12 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path or ":memory:")
         try:
-            connection.executescript("PRAGMA cache_size = -256; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            # Exclusive locking needs no shared-memory file, so a backlog can be read and sent from a full disk.
+            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;")
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if not version:
+                self.generation += 1  # someone may have deleted the last one, to free space
                 connection.executescript(_SCHEMA)
             elif version != FORMAT:
                 raise sqlite3.DatabaseError(f"it has format {version}, and this release reads {FORMAT}")
@@ -78,7 +85,6 @@ class Database:
         message = f"{self._path} was damaged ({error}), so it starts afresh"
         self.fault = Finding("state.damaged", "warn", message, "`uav-runtime import` this drone's logs at the edge")
         log.error("%s", message)
-        self.generation += 1
         for suffix in ("", "-wal", "-shm"):
             with contextlib.suppress(OSError):
                 Path(f"{self._path}{suffix}").replace(f"{self._path}.unreadable{suffix}")

@@ -47,7 +47,7 @@ class LogShipping:
             if piece and uplink and uplink.link.up and not uplink.link.queue and uplink.budget.allowance > 0:
                 if held := await self.errand.run(uplink, piece):
                     self._place = _Place(piece.file, held.size)
-                if held and (len(piece.data) < PIECE_BYTES or not engine.busy()):
+                if held and (len(piece.data) < PIECE_BYTES / 2 or not engine.busy()):
                     await asyncio.sleep(PAUSE_S if engine.router.tasks else 0.05)
                     continue
             await asyncio.sleep(PAUSE_S)
@@ -64,10 +64,13 @@ class LogShipping:
             for number in unsent:
                 if run := _run_of(files[number]):
                     if number != place.file:
-                        self._saved.save(_Place(number, 0))  # within a file, the edge says where to go on
+                        self._place = _Place(number, 0)
+                        self._saved.save(self._place)  # within a file, the edge says where to go on
                     with files[number].open("rb") as file:
                         file.seek(offsets[number])
-                        return notes.LogPiece(self.errand.number, run, number, offsets[number], file.read(PIECE_BYTES))
+                        data = file.read(PIECE_BYTES)
+                    whole_lines = data[: data.rfind(b"\n") + 1]  # the edge's copy may be read at any moment
+                    return notes.LogPiece(self.errand.number, run, number, offsets[number], whole_lines or data)
                 self._place = _Place(number, files[number].stat().st_size) if number < max(files) else self._place
         except OSError:
             self._backlog = None
@@ -75,9 +78,9 @@ class LogShipping:
 
 
 def _run_of(path: Path) -> str | None:
-    """None for a file that a power cut left without a header."""
+    """None for a file that a power cut left without a sound header."""
     try:
         header = next(read_log(path), None)
-    except UserError:
+        return str(msgspec.convert(header.run, notes.RunName)) if isinstance(header, Header) else None
+    except (UserError, msgspec.ValidationError):
         return None
-    return header.run if isinstance(header, Header) else None

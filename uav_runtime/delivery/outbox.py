@@ -8,31 +8,38 @@ from pathlib import Path
 from typing import TypeVar
 
 from uav_runtime.delivery.database import Database, Unusable
-from uav_runtime.delivery.shelf import FIND, RANKS, Batch, Row, Shelf
+from uav_runtime.delivery.journal import Journal
+from uav_runtime.delivery.shelf import FIND, RANKS, ROUTINE, Batch, Row, Shelf
 from uav_runtime.health import Finding
 from uav_runtime.service import wait_at_most
 
 T = TypeVar("T")
 
 GATHER_S = 1.0  # a find is written at once; the rest wait this long, to spare the card
+RETRY_S = 2.0  # while the disk cannot be written
 SPARE_BYTES = 8_000_000  # in memory, while the disk cannot be written or cannot keep up
 
 
 class Outbox:
-    def __init__(self, state_dir: Path, max_bytes: int) -> None:
+    def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
         self.stocked = asyncio.Event()
         self._disk = Shelf(Database(state_dir / "outbox.sqlite"), max_bytes)
         self._spare = Shelf(Database(None), SPARE_BYTES)
         self._thread = ThreadPoolExecutor(1, "outbox")
-        self._rows: list[Row] = []
+        self._journal = journal
+        self._rows = journal.recover()
         self._row_bytes = 0
-        self._writing = 0  # rows on their way to a shelf
+        self._writing: list[Row] = []  # on their way to a shelf
+        self._backlog_known = False
         self._overflowed = [0, 0, 0]
         self._pictures: dict[bytes, bytes | None] = {}
         self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, journal: bool = False) -> None:
+        """With `journal`, the row outlasts a kill from the moment that this returns."""
+        if journal:
+            self._journal.append(row)
         if self._row_bytes > (2 if row.rank == FIND else 1) * SPARE_BYTES:
             self._overflowed[row.rank] += 1
             return
@@ -50,11 +57,17 @@ class Outbox:
 
     @property
     def pending(self) -> int:
-        return len(self._rows) + self._writing + sum(self._disk.counts) + sum(self._spare.counts)
+        return len(self._rows) + len(self._writing) + sum(self._disk.counts) + sum(self._spare.counts)
+
+    @property
+    def all_delivered(self) -> bool:
+        """False, too, while an earlier run's backlog has not been read."""
+        return self._backlog_known and not self.pending
 
     @property
     def pending_finds(self) -> int:
-        return sum(row.rank == FIND for row in self._rows) + self._disk.counts[FIND] + self._spare.counts[FIND]
+        unsaved = sum(row.rank == FIND for row in self._rows + self._writing)
+        return unsaved + self._disk.counts[FIND] + self._spare.counts[FIND]
 
     @property
     def discarded(self) -> list[int]:
@@ -70,12 +83,16 @@ class Outbox:
 
     async def run(self) -> None:
         while True:
-            await self._save()
-            await self._changed.wait()
+            saved = await self._save()
+            await (self._changed.wait() if saved else wait_at_most(self._changed, RETRY_S))
             await wait_at_most(self._urgent, GATHER_S)
 
     async def close(self) -> None:
-        await self._save()
+        saved = await self._save()
+        for page in self._journal.pages:
+            if saved:
+                page.clear()
+            page.close()
         for shelf in (self._disk, self._spare):
             await self._on_thread(shelf.database.close)
         self._thread.shutdown()
@@ -102,28 +119,41 @@ class Outbox:
 
         return await self._on_thread(read)
 
-    async def _save(self) -> None:
-        rows, pictures = self._rows, self._pictures
+    async def _save(self) -> bool:
+        """Whether everything so far is on the disk."""
+        rows, pictures, page = self._rows, self._pictures, self._journal.turn()
         self._rows, self._row_bytes, self._pictures = [], 0, {}
         self._changed.clear()
         self._urgent.clear()
 
-        def write() -> None:
+        def write() -> bool:
             self._unsaved_pictures |= pictures
             try:
+                self._empty_spare()  # first, or a picture would be marked done while its result is only in memory
                 self._disk.put(rows, self._unsaved_pictures)
             except Unusable:
                 self._spare.put(rows, {})
                 self._spare.trim()
-                return
+                return False
+            finally:
+                self._backlog_known = self._disk.counted or not self._disk.database.exists()
             self._unsaved_pictures = {}
+            page.clear()
             with contextlib.suppress(Unusable):
                 self._disk.trim()
+            return True
 
-        self._writing = len(rows)
-        await asyncio.shield(self._on_thread(write))
-        self._writing = 0
+        self._writing = rows
+        saved = await asyncio.shield(self._on_thread(write))
+        self._writing = []
         self.stocked.set()
+        return saved
+
+    def _empty_spare(self) -> None:
+        while any(self._spare.counts) and (batch := self._spare.take(ROUTINE)):
+            self._disk.put(batch.rows, {})
+            self._spare.delivered(batch)
+            self._spare.put([], {})  # frees them
 
     def _on_thread(self, call: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.get_running_loop().run_in_executor(self._thread, call)

@@ -1,6 +1,8 @@
 """Records waiting for the edge in one database, within a size bound. Blocking."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from uav_runtime.delivery.database import Database
@@ -35,10 +37,13 @@ class Shelf:
         self._generation = -1
         self._gone = [0, 0, 0]  # ids up to these are delivered or discarded, even if a full disk forbids deleting them
 
+    @property
+    def counted(self) -> bool:
+        return self._generation >= 0
+
     def put(self, rows: Sequence[Row], pictures: Mapping[bytes, bytes | None]) -> None:
         """One transaction, so that a picture is marked done exactly when its result is kept."""
-        self._recount()
-        with self.database.transaction() as sql:
+        with self._transaction() as sql:
             sql.executemany("INSERT INTO outbox (rank, run, emulated, record) VALUES (?, ?, ?, ?)", rows)
             sql.executemany("REPLACE INTO pictures VALUES (?, ?)", [item for item in pictures.items() if item[1]])
             sql.executemany("DELETE FROM pictures WHERE name = ?", [(name,) for name in pictures if not pictures[name]])
@@ -50,7 +55,7 @@ class Shelf:
     def trim(self) -> None:
         for rank in RANKS:
             while self._bytes > self._max_bytes and self.counts[rank]:
-                with self.database.transaction() as sql:
+                with self._transaction() as sql:
                     query = "SELECT id, length(record) FROM outbox WHERE rank = ? AND id > ? ORDER BY id LIMIT 256"
                     oldest = sql.execute(query, (rank, self._gone[rank])).fetchall()
                 if not oldest:
@@ -62,12 +67,11 @@ class Shelf:
 
     def take(self, lowest_rank: int) -> Batch | None:
         """The most urgent rows of one run, left in place until `delivered`."""
-        self._recount()
-        batch, room = Batch(self, self._generation, [], []), BATCH_BYTES
-        for rank in reversed(RANKS[lowest_rank:]):
-            if not self.counts[rank]:
-                continue
-            with self.database.transaction() as sql:
+        with self._transaction() as sql:
+            batch, room = Batch(self, self._generation, [], []), BATCH_BYTES
+            for rank in reversed(RANKS[lowest_rank:]):
+                if not self.counts[rank]:
+                    continue
                 query = "SELECT id, run, emulated, record FROM outbox WHERE rank = ? AND id > ? ORDER BY id"
                 for row_id, run, emulated, record in sql.execute(query, (rank, self._gone[rank])):
                     room -= len(record)
@@ -88,13 +92,13 @@ class Shelf:
         self._bytes -= size
         self.counts[rank] -= 1
 
-    def _recount(self) -> None:
-        """After opening, and after a damaged file has been replaced."""
-        if self._generation != self.database.generation:
-            self._gone, self.counts, self._bytes = [0, 0, 0], [0, 0, 0], 0
-            with self.database.transaction() as sql:
-                totals = sql.execute("SELECT rank, count(*), sum(length(record)) FROM outbox GROUP BY rank").fetchall()
-            for rank, count, size in totals:
-                self.counts[rank] = count
-                self._bytes += size
-            self._generation = self.database.generation
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        """The rows are counted at the first, and again if the file has been replaced."""
+        with self.database.transaction() as sql:
+            if self._generation != self.database.generation:
+                query = "SELECT count(*), total(length(record)) FROM outbox WHERE rank = ?"
+                counts, sizes = zip(*(sql.execute(query, (rank,)).fetchone() for rank in RANKS), strict=True)
+                self._gone, self.counts, self._bytes = [0, 0, 0], list(counts), int(sum(sizes))
+                self._generation = self.database.generation
+            yield sql

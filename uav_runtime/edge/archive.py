@@ -32,9 +32,11 @@ class Archive:
         self._logs = state_dir / "logs"
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
+        self._closed = False
         self._last_error: str | None = None
 
     def close(self) -> None:
+        self._closed = True  # a task may yet finish, while its worker is being stopped
         self._thread.shutdown()
         self.store.close()
 
@@ -91,14 +93,14 @@ class Archive:
         def finished(future: "asyncio.Future[msgspec.Struct | None]") -> None:
             self._waiting_bytes -= size
             cause = future.exception()
-            error = cause and (getattr(cause, "strerror", None) or str(cause))
+            error = cause and (getattr(cause, "strerror", None) or str(cause) or repr(cause))
             if error and error != self._last_error:
                 self._last_error = error
                 log.error("cannot store what a drone sent: %s", error)
             if then:
                 then(None if cause else future.result(), error or "")
 
-        if self._waiting_bytes + size <= MAX_WAITING_BYTES:
+        if self._waiting_bytes + size <= MAX_WAITING_BYTES and not self._closed:
             self._waiting_bytes += size
             asyncio.get_running_loop().run_in_executor(self._thread, write).add_done_callback(finished)
         elif then:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import CHUNK_S, MARGIN_S, Chunk, Ends, Find, Fix, Gap, Moment, Point, Run, Totals, Trail
-from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, finite, gps_s, superseded, taken_s, usable
+from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, finite, gps_s, repeated, superseded, taken_s, usable
 from uav_runtime.result import Position
 
 Array = NDArray[Any]
@@ -57,6 +57,9 @@ def digest(run: Run, number: int, shots: Sequence[Shot], samples: Sequence[Sampl
     pictures = _Pictures(standing, number)
     track = _Track(samples, number, clock)
     retried = len(own) - sum(pictures.own)
+    finds = [
+        each for each in own if each.detections and not (each.picture and repeated(each, stills.named(each.picture)))
+    ]
     latest: Shot | Sample = own_samples[-1] if own_samples else own[-1]
     return Chunk(
         run.drone,
@@ -65,7 +68,7 @@ def digest(run: Run, number: int, shots: Sequence[Shot], samples: Sequence[Sampl
         track.lines(),
         pictures.trail(samples),
         [*pictures.gaps(clock), *track.gaps(pictures, stills)],
-        [_find(each, clock) for each in own if each.detections],
+        [_find(each, clock) for each in finds],
         _totals(own, own_samples, retried),
         Ends(*track.ends(), own_samples[-1] if own_samples else None, clock.of(latest), finite(latest.at_s)),
     )

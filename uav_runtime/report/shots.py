@@ -133,6 +133,17 @@ def superseded(miss: Shot, attempts: Iterable[Shot]) -> bool:
     return False
 
 
+def repeated(shot: Shot, attempts: Iterable[Shot]) -> bool:
+    """Whether another attempt stands for this one: a drone that has lost its ledger examines its folder again."""
+    own = (bool(shot.position), shot.run, shot.id)
+    return any(
+        other.why is None
+        and (other.size, other.time_s, other.detections) == (shot.size, shot.time_s, shot.detections)
+        and (bool(other.position), other.run, other.id) > own
+        for other in attempts
+    )
+
+
 def _same_picture(a: Shot, b: Shot) -> bool:
     """Cameras use their file names again, on a new card or when the counter wraps."""
     if a.position and b.position:

@@ -96,6 +96,8 @@ class Store:
                     self._set_aside(error)
                     return action(self._connect())
             except (sqlite3.Error, OSError) as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
+                    self._disconnect()  # a file that was opened on a read-only disk stays read-only
                 cause = getattr(error, "strerror", None) or str(error)
                 fault = Finding(
                     "disk.write", "fail", f"cannot use {self.path}: {cause}", "free space, or make it writable"

@@ -8,6 +8,8 @@ import msgspec
 
 LENGTHS = struct.Struct("!II")
 MAX_HEAD_BYTES = 262_144
+# What msgspec raises on bad data. TypeError is for a key that cannot be hashed.
+MALFORMED = (msgspec.DecodeError, ValueError, RecursionError, TypeError, OverflowError)
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -79,7 +81,7 @@ class Parser:
                 return
             try:
                 head = self._decode(data[at + LENGTHS.size : head_end])
-            except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            except MALFORMED as error:
                 raise FrameError(f"malformed frame: {error}") from error
             body_size = LENGTHS.unpack_from(data, at)[1]
             at = head_end

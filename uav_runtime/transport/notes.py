@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta
 
-from uav_runtime.transport.framing import FrameError
+from uav_runtime.transport.framing import MALFORMED, FrameError
 
 T = TypeVar("T")
 RunName = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
@@ -17,7 +17,7 @@ encode = msgspec.msgpack.Encoder().encode
 def decode(body: bytes | memoryview, kind: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(body, type=kind)
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except MALFORMED as error:
         raise FrameError(f"malformed note: {error}") from error
 
 

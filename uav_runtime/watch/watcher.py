@@ -1,6 +1,7 @@
 """Runs a workload once on each picture in a folder. The files are only ever read."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import time
@@ -18,6 +19,7 @@ from uav_runtime.health import Finding
 from uav_runtime.result import Position, Result
 from uav_runtime.service import wait_at_most
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S
+from uav_runtime.transport.framing import MALFORMED
 from uav_runtime.watch import picture
 from uav_runtime.watch.scanner import Scanner, Stamp
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
@@ -72,10 +74,13 @@ class Watcher:
 
     async def recall(self) -> None:
         saved = await self._outbox.pictures()
-        if counts := saved.pop(_COUNTS, None):
-            self.counts = msgspec.msgpack.decode(counts, type=_Counts)
         decode = msgspec.msgpack.Decoder(_Entry).decode
-        self._ledger = {os.fsdecode(name): decode(entry) for name, entry in saved.items()}
+        for name, entry in saved.items():
+            with contextlib.suppress(*MALFORMED):  # its picture is run again
+                if name == _COUNTS:
+                    self.counts = msgspec.msgpack.decode(entry, type=_Counts)
+                else:
+                    self._ledger[os.fsdecode(name)] = decode(entry)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

@@ -1,0 +1,223 @@
+"""Ways in which results were lost or doubled, or a part never recovered, each in isolation."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sqlite3
+import types
+import zlib
+
+import msgspec
+import pytest
+
+from tests.daemon.fleets import fleet, wait_until_delivered
+from tests.daemon.sample_workloads import checksum
+from tests.daemon.test_delivery import drain, labels, stock, with_outbox
+from tests.report.flights import flying, found, header, sample, task
+from uav_runtime import service
+from uav_runtime.config import DroneConfig, load_config
+from uav_runtime.daemon.memory import Memory
+from uav_runtime.delivery.journal import Journal
+from uav_runtime.delivery.log_shipping import PIECE_BYTES, LogShipping
+from uav_runtime.delivery.outbox import Outbox
+from uav_runtime.delivery.shelf import FIND, Row
+from uav_runtime.edge.archive import Archive
+from uav_runtime.report.gather import gather
+from uav_runtime.report.store import Store
+from uav_runtime.routing.runtimes import RunTimes
+from uav_runtime.transport import notes
+from uav_sitl.processes import amend_config
+
+RUN = "0123456789abcdef"
+
+
+def find(text):
+    return Row(FIND, RUN, False, text)
+
+
+def test_a_find_that_the_client_has_heard_of_outlasts_a_kill_though_the_card_has_stalled(tmp_path):
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        drone = bench.drones[0]
+        (drone.folder / "state").mkdir()
+        with contextlib.closing(sqlite3.connect(drone.folder / "state" / "outbox.sqlite")) as stall:
+            stall.execute("BEGIN EXCLUSIVE")
+            drone.start()
+            with drone.client() as client:
+                assert client.run("finder", b"find me").status == "ok"
+            drone.kill()
+        bench.start()
+        wait_until_delivered(drone)
+        assert labels(bench) == ["find me"]
+        drone.stop()
+        assert not list(drone.folder.glob(".*finds*"))
+
+
+def test_a_torn_journal_keeps_its_whole_finds_and_takes_more(tmp_path):
+    def reopened():
+        journal = Journal(tmp_path / "tasks.sock")
+        return journal, journal.recover()
+
+    journal, _ = reopened()
+    journal.append(find(b"whole"))
+    journal.append(find(b"torn" * 20))
+    [file] = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-10])
+    reopened()[0].append(find(b"next"))
+    assert reopened()[1] == [find(b"whole"), find(b"next")]
+
+
+def test_results_held_in_memory_go_to_the_disk_when_it_returns(tmp_path):
+    (tmp_path / "outbox.sqlite").mkdir()
+
+    async def use(outbox):
+        await stock(outbox, [find(b"first")])
+        (tmp_path / "outbox.sqlite").rmdir()
+        await stock(outbox, [find(b"second")])
+        return outbox.pending, outbox.faults()
+
+    assert with_outbox(tmp_path, use) == (2, [None, None])
+    assert with_outbox(tmp_path, drain) == [find(b"first"), find(b"second")]
+
+
+def test_an_outbox_that_was_deleted_to_free_space_loses_no_later_result(tmp_path):
+    async def use(outbox):
+        await stock(outbox, [find(b"old")] * 3)
+        await drain(outbox)
+        await outbox._on_thread(outbox._disk.database.close)  # as after a write that failed
+        (tmp_path / "outbox.sqlite").unlink()
+        await stock(outbox, [find(b"new")])
+        return await drain(outbox), outbox.pending
+
+    assert with_outbox(tmp_path, use) == ([find(b"new")], 0)
+
+
+def test_all_is_not_delivered_before_the_backlog_has_been_read(tmp_path):
+    with_outbox(tmp_path, lambda outbox: stock(outbox, [find(b"backlog")]))
+
+    async def just_started():
+        outbox = Outbox(tmp_path, 10**6, Journal(tmp_path / "tasks.sock"))
+        delivered = outbox.all_delivered
+        await outbox.close()
+        return delivered
+
+    assert not asyncio.run(just_started())
+
+
+def test_damaged_rows_block_neither_the_start_nor_the_rest(tmp_path):
+    sound = notes.encode(task(1, 0.0, None, output=found("person")))
+
+    async def use(outbox):
+        outbox.note_picture(b"a.jpg", b"\xc1")
+        await stock(outbox, [find(bytes(50)), Row(FIND, "\0\0", False, sound), find(sound)])
+
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        drone = bench.drones[0]
+        amend_config(drone.config, {"watch": {"folder": "."}})
+        (drone.folder / "state").mkdir()
+        with_outbox(drone.folder / "state", use)
+        bench.start()
+        wait_until_delivered(drone)
+        assert labels(bench) == ["person"]
+
+
+def test_a_still_that_was_examined_twice_is_one_find(tmp_path):
+    with contextlib.closing(Store(tmp_path)) as store:
+        for run, at_s in (("a", 1.0), ("b", 1.0), ("c", 90.0)):  # the third is another picture of the same name
+            store.add("drone", run, [task(1, at_s, flying(at_s), output=found("person"), picture="1.jpg")])
+    assert sorted(chunk.run for chunk in gather([tmp_path]).chunks for _ in chunk.finds) == ["b", "c"]
+
+
+def test_a_log_is_shipped_in_whole_lines_and_waiting_for_wifi_writes_nothing(tmp_path):
+    for number, run in ((1, "\0" * 16), (2, RUN)):
+        records = [header("drone", run), *(sample(at_s, flying(at_s)) for at_s in range(1000))]
+        (tmp_path / f"flight-0000000{number}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
+    writer = types.SimpleNamespace(folder=tmp_path, written_bytes=0)
+    shipping = LogShipping(types.SimpleNamespace(readers={}), writer)
+    piece = shipping._next_piece()
+    assert (piece.run, piece.data[-1:]) == (RUN, b"\n")
+    assert PIECE_BYTES - 1000 < len(piece.data) <= PIECE_BYTES
+    (tmp_path / "shipped.json").unlink()
+    assert shipping._next_piece() == piece
+    assert not (tmp_path / "shipped.json").exists()
+
+
+def test_the_edge_never_acknowledges_what_it_failed_to_store(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError
+
+    async def main():
+        archive, answers = Archive(tmp_path), asyncio.Queue()
+        monkeypatch.setattr(archive.store, "add", fail)
+        drone = types.SimpleNamespace(peer="drone", post=lambda topic, body: answers.put_nowait(body))
+        note = notes.encode(notes.Results(1, RUN, False, zlib.compress(notes.encode([]))))
+        archive.results(drone, note)
+        first = await answers.get()
+        archive.close()
+        archive.results(drone, note)
+        return [notes.decode(each, notes.Stored).error for each in (first, await answers.get())]
+
+    assert all(asyncio.run(main()))
+
+
+def test_a_reload_that_cannot_start_a_worker_leaves_later_ones_possible():
+    served, outcomes = [], iter(["first", OSError(24, "Too many open files"), "third"])
+
+    async def prepare():
+        if isinstance(outcome := next(outcomes), OSError):
+            os.kill(os.getpid(), signal.SIGHUP)
+            raise outcome
+        return outcome
+
+    async def serve(setup, stop):
+        served.append(setup)
+        if setup == "first":
+            os.kill(os.getpid(), signal.SIGHUP)
+            await service.wait_at_most(stop, 30)
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        asyncio.run(service.Reloading(prepare, lambda setup: asyncio.sleep(0)).run(serve))
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    assert served == ["first", "third"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_never_reads_its_parents_answers(tmp_path):
+    def all_right(client, name):
+        pictures = [b"%s %d" % (name, index) for index in range(100)]
+        results = [client.run("checksum", each) for each in pictures] + [client.submit("checksum", name).result(30)]
+        return [result.output for result in results] == [checksum(each) for each in (*pictures, name)]
+
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        bench.drones[0].start()
+        with bench.drones[0].client() as client:
+            client.submit("checksum", b"x").result()
+            if not (child := os.fork()):
+                status = 1
+                try:
+                    with client:
+                        status = 0 if all_right(client, b"child") else 1
+                finally:
+                    os._exit(status)
+            assert all_right(client, b"parent")
+            assert os.waitpid(child, 0)[1] == 0
+            assert client.submit("checksum", b"x").result().status == "ok"
+
+
+def test_a_failed_save_of_run_times_is_tried_again(tmp_path):
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        drone = bench.drones[0]
+        config = load_config(drone.config, DroneConfig)
+    times = RunTimes(1.0, 0.5)
+    engine = types.SimpleNamespace(
+        uplinks={}, fingerprints={"a": "mark"}, router=types.SimpleNamespace(run_times={("a", 1): times})
+    )
+    memory = Memory(config)
+    asyncio.run(memory.save_all(engine))
+    assert any(memory.faults())
+    (drone.folder / "state").mkdir()
+    asyncio.run(memory.save_all(engine))
+    assert not any(memory.faults())
