@@ -9,10 +9,13 @@ from msgspec import Meta, field
 from uav_runtime.address import is_loopback, split_address
 from uav_runtime.errors import UserError
 from uav_runtime.routing.cost import Weights
-from uav_runtime.routing.routes import LTE, WIFI
+from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
+from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
 from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
 from uav_runtime.sensors.energy.config import BoardConfig
 from uav_runtime.tomlfile import convert, read_toml
+from uav_runtime.transport.pacing import DEFAULT_MAX_QUEUE_S
+from uav_runtime.transport.radio_frames import RadioName
 from uav_runtime.workloads.config import WorkloadConfig, resolve_workloads
 
 CONFIG_FORMAT = 1
@@ -28,7 +31,10 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class LinkConfig(Table, kw_only=True):
     edge: str
     interface: Annotated[str, Meta(pattern=r"^[^\s/\x00]{1,15}$")] | None = None
-    max_queue_ms: Annotated[float, Meta(ge=10, le=10_000)] = 100.0  # the delay that uploads may add for telemetry
+    max_queue_ms: Annotated[float, Meta(ge=10, le=10_000)] = (
+        1000 * DEFAULT_MAX_QUEUE_S
+    )  # that uploads may add for telemetry
+    shared_radio: RadioName | None = None  # drones that give one name take turns. None: the link's name; "": no turns
     budget_mb: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # None: unlimited
     budget_reset: Literal["day", "month", "never"] = "month"
     budget_reset_day: Annotated[int, Meta(ge=1, le=28)] = 1
@@ -47,6 +53,10 @@ class Links(Table):
 
     def by_route(self) -> dict[int, LinkConfig]:
         return {route: link for route, link in ((WIFI, self.wifi), (LTE, self.lte)) if link}
+
+    def shared_radios(self) -> dict[int, str]:
+        links = self.by_route().items()
+        return {r: (link.shared_radio or ROUTE_NAMES[r]).lower() for r, link in links if link.shared_radio != ""}
 
 
 class RoutingConfig(Table):
@@ -124,6 +134,7 @@ class DroneConfig(CommonConfig, kw_only=True):
 class EdgeConfig(CommonConfig, kw_only=True):
     listen: str
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # None: one per core
+    scheduler: SchedulerName = DEFAULT_SCHEDULER  # of uplink turns
     page: str | None = None  # the live page and /metrics. None: port 7480 on loopback, or another if that is taken
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.shipped import shipped_model
+from uav_runtime.transport.pacing import Pacer
 from uav_training.flight import WARM_UP_S, World, draw_flights
 from uav_training.policies import POLICIES
 from uav_training.randomise import random_scenario
@@ -48,9 +49,33 @@ def fly(scenario, policy, wifi, lte, arrivals_s=None, duration_s=60):
 @pytest.mark.parametrize(("policy", "watts", "rtt_s"), [("wifi", 1.0, 0.01), ("lte", 2.5, 0.06)])
 def test_a_lone_upload_takes_its_airtime_a_round_trip_and_the_edges_run(policy, watts, rtt_s):
     _, outcome = fly(LONE, policy, steady(8), steady(8))
-    assert outcome.latency_s == pytest.approx([1.0 + rtt_s + 0.1] * 12)
-    assert outcome.energy_j == pytest.approx([watts * (1.0 + rtt_s)] * 12)
+    ramp_s = outcome.latency_s - (1.0 + rtt_s + 0.1)  # while the pacer's window opens
+    assert (ramp_s > -1e-9).all() and (ramp_s < 2 * rtt_s).all()
+    assert outcome.energy_j == pytest.approx(watts * (1.0 + ramp_s + rtt_s))
     assert outcome.cost == pytest.approx(0.5 * outcome.latency_s + 0.5 * outcome.energy_j)
+
+
+@pytest.mark.parametrize(("mbps", "rtt_ms", "payload_mb"), [(40, 10, 0.3), (8, 60, 0.3), (30, 60, 0.3), (30, 60, 3.5)])
+@pytest.mark.parametrize("gap_s", [0.7, 6.0])
+def test_uploads_take_as_long_as_the_real_pacer_makes_them(mbps, rtt_ms, payload_mb, gap_s):
+    gap_s *= 1 + payload_mb
+    scenario = Scenario(1, Workload(payload_mb, (gap_s, gap_s), deadline_s=9.0, local_s=30.0, edge_s=0.001))
+    trace = replace(steady(mbps), columns={"rtt_ms": np.array([rtt_ms], float)})
+    _, outcome = fly(scenario, "lte", trace, trace, duration_s=4 * gap_s)
+    pacer, rtt_s = Pacer(0.1, rtt_ms / 1e3, 0.0), rtt_ms / 1e3
+    for index, latency_s in enumerate(outcome.latency_s):
+        now = free_at = index * gap_s
+        left, acks = round(payload_mb * 1e6), []
+        while left or acks:
+            while left and (size := min(pacer.room(now), left)):
+                free_at, left = max(free_at, now) + size / (mbps * 125e3), left - size
+                acks.append(free_at + rtt_s)
+                pacer.sent(size, now)
+            if left and pacer.resume_at and pacer.resume_at < acks[0]:
+                now = pacer.resume_at
+            else:
+                pacer.acked(now := acks.pop(0))
+        assert latency_s == pytest.approx(now - index * gap_s, rel=0.15)
 
 
 def test_drones_share_airtime_equally_and_queue_at_the_edge():

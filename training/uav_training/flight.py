@@ -1,6 +1,6 @@
 """Everything that chance decides about one run, drawn before any policy acts, so that all policies meet the same."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil, isnan
 
@@ -9,7 +9,7 @@ import numpy as np
 from uav_runtime.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import Senses
-from uav_training import channel
+from uav_training.channel import fly
 from uav_training.scenario import Scenario
 from uav_training.traces import Trace, draw_stretch
 
@@ -23,6 +23,7 @@ class World:
     scenario: Scenario
     traces: Mapping[int, Sequence[Trace]] = field(default_factory=dict)  # by route; others use the channel model
     missing_sensors: Collection[str] = ()
+    channel: Callable[[float, np.random.Generator], tuple[Trace, Trace]] = fly
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _draw(world: World, duration_s: float, rng: np.random.Generator) -> Flight:
     recorded = {route: draw_stretch(traces, span_s, rng) for route, traces in sorted(world.traces.items())}
     links = {
         route: recorded.get(route, modelled)
-        for route, modelled in zip((WIFI, LTE), channel.fly(span_s, rng), strict=True)
+        for route, modelled in zip((WIFI, LTE), world.channel(span_s, rng), strict=True)
         if ROUTE_NAMES[route] in world.scenario.links
     }
     sensed = {

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from uav_runtime.errors import UserError
 from uav_runtime.routing.cost import Weights
+from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
 
 Seconds = Annotated[float, Meta(ge=0.001, le=3600)]
 Watts = Annotated[float, Meta(ge=0, le=1000)]
@@ -38,6 +39,7 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cost: Weights = Weights()
     edge_workers: Annotated[int, Meta(ge=1)] = 1
     links: frozenset[Literal["wifi", "lte"]] = frozenset(("wifi", "lte"))
+    scheduler: SchedulerName = DEFAULT_SCHEDULER
     version: Literal[1] = 1
 
     @property

@@ -10,6 +10,7 @@ import msgspec
 
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
+from uav_runtime.scheduling.turns import Claim
 from uav_runtime.transport import radio_frames as frames
 from uav_runtime.transport.framing import FrameError, new_body, pack
 from uav_runtime.transport.pacing import Pacer
@@ -80,6 +81,11 @@ class EdgeConnection(GreetedStream):
 
     def begin(self, pacer: Pacer) -> None:
         self._pacer = pacer
+        if self.route in self._engine.shared_radios:
+            self.announce(Claim(0, 0.0))
+
+    def announce(self, claim: Claim) -> None:
+        self.send(frames.Want(self._engine.shared_radios[self.route], *claim[:-1], min(claim.rtt_s, frames.MAX_RTT_S)))
 
     def upload(self, task: Task, now: float) -> None:
         if not task.unsent(self.route):
@@ -114,10 +120,11 @@ class EdgeConnection(GreetedStream):
             return
         if "results" in self._notes:
             self._pump_note("results", pacer, now)
-        self._pump_uploads(pacer, now)
-        for topic in list(self._notes):
-            self._pump_note(topic, pacer, now)
-        if pacer.resume_at and not self._resume:
+        if not self._link.held:
+            self._pump_uploads(pacer, now)
+            for topic in list(self._notes):
+                self._pump_note(topic, pacer, now)
+        if pacer.resume_at and pacer.resume_at > now and not self._resume:
             self._resume = asyncio.get_running_loop().call_later(pacer.resume_at - now, self._resumed)
 
     def _resumed(self) -> None:
@@ -178,13 +185,28 @@ class EdgeConnection(GreetedStream):
         elif isinstance(head, frames.Ack):
             if not self._unacked:
                 raise FrameError("it acknowledged a chunk that was not sent")
-            pacer.acked(now)
+            ceiling_bps = pacer.acked(now)
             sending, end = self._unacked.popleft()
             if sending and self._sending.get(sending.task_id) is sending:
-                router.acked(route, sending.task_id, end, now)
+                router.acked(route, sending.task_id, end, now, ceiling_bps)
             else:
                 router.heard(route, now)
-        elif isinstance(head, frames.Done):
+        elif isinstance(head, frames.Forgot):
+            router.edge_forgot(route, head.task, now)
+            self._engine.flush()
+        elif not isinstance(head, frames.Welcome):
+            router.others_claim(head.others_s, now)
+            self._reply(head, body, pacer, now)
+
+    def _reply(
+        self,
+        head: frames.Done | frames.Pong | frames.Refused | frames.Turn,
+        body: memoryview | None,
+        pacer: Pacer,
+        now: float,
+    ) -> None:
+        router, route = self._router, self.route
+        if isinstance(head, frames.Done):
             if task := router.tasks.get(head.task):
                 task.context.output = body
             router.edge_done(route, head.task, head.run_s, head.wait_s, now, head.error)
@@ -195,9 +217,9 @@ class EdgeConnection(GreetedStream):
                 task.context.crashed = head.crashed
             router.edge_refused(route, head.task, head.why, head.wait_s, now, head.crashed)
             self._engine.flush()  # before the acknowledgements that follow are credited to it
-        elif isinstance(head, frames.Forgot):
-            router.edge_forgot(route, head.task, now)
-            self._engine.flush()
+        else:
+            router.heard(route, now, head.wait_s)
+            router.turn(route, head.number, head.hold_s, now)
 
     def _pong(self, pong: frames.Pong, pacer: Pacer, now: float) -> None:
         elapsed_s = now - self._probed_at

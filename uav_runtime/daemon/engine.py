@@ -14,7 +14,18 @@ from uav_runtime.result import EnergySource
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import ACTIVE_S, Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, WIFI
-from uav_runtime.routing.task import Answer, Command, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
+from uav_runtime.routing.task import (
+    Announce,
+    Answer,
+    Command,
+    Probe,
+    Redial,
+    RunLocally,
+    StopLocally,
+    Task,
+    Upload,
+    Withdraw,
+)
 from uav_runtime.sensors.energy.meter import EnergyMeter
 from uav_runtime.transport.radio_frames import Topic
 from uav_runtime.workloads.pool import Job, Outcome, Workers
@@ -41,7 +52,9 @@ class Engine:
         watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in config.links.by_route()}
         revises = config.routing.policy in ("actor", "greedy")  # the other rules are meant to be predictable
         mechanisms = Mechanisms(rescue=revises, pool=revises)
-        self.router = Router(policy, watts, meter.busy_w, config.cost, mechanisms, int(config.routing.queue_mb * 1e6))
+        self.shared_radios = config.links.shared_radios()
+        max_bytes = int(config.routing.queue_mb * 1e6)
+        self.router = Router(policy, watts, meter.busy_w, config.cost, mechanisms, max_bytes, self.shared_radios)
         self.workers = workers
         workers.on_idle = self._worker_idle
         self.uplinks: dict[int, Uplink] = {}
@@ -133,6 +146,8 @@ class Engine:
                 connection.upload(command.task, time.monotonic())
             elif isinstance(command, Withdraw):
                 connection.withdraw(command.task, command.forget)
+            elif isinstance(command, Announce):
+                connection.announce(command.claim)
             elif isinstance(command, Probe):
                 connection.probe(command.padding, time.monotonic())
 

@@ -31,6 +31,7 @@ class DroneConnection(ServedStream):
         super().__init__()
         self.session: Session | None = None
         self.link = ""
+        self.radio = ""  # the one that it shares
         self.peer_address: str | None = None  # where other drones may dial this one
         self.mismatches: list[str] = []
         self.heard_at = time.monotonic()
@@ -57,6 +58,13 @@ class DroneConnection(ServedStream):
             self.session.left_at = time.monotonic()
             for task_id in list(self.session.tasks):
                 self._jobs.cancel(self.session, task_id, False, self)
+            if self.session.sharing.get(self.link) is self:
+                del self.session.sharing[self.link]
+            if self.radio:
+                self._edge.airtime.want(self, frames.Want(self.radio))
+
+    def wait_s(self) -> float:
+        return self._jobs.wait_s(self.session) if self.session else 0.0
 
     def place_body(self, head: frames.FromDrone, size: int) -> memoryview | None:
         if size > frames.MAX_CHUNK_BYTES:
@@ -96,7 +104,12 @@ class DroneConnection(ServedStream):
         elif isinstance(head, frames.Offer):
             self._jobs.offer(session, head, self)
         elif isinstance(head, frames.Ping):
-            self.send(frames.Pong(self._jobs.wait_s(session)))
+            self.send(frames.Pong(self.wait_s(), self._edge.airtime.others_s(session)))
+        elif isinstance(head, frames.Want):
+            if not head.radio or self.radio not in ("", head.radio):
+                raise FrameError("it must name one shared radio, and keep to it")
+            self.radio, session.sharing[self.link] = head.radio, self
+            self._edge.airtime.want(self, head)
         elif isinstance(head, frames.Cancel):
             self._jobs.cancel(session, head.task, head.forget, self)
         elif isinstance(head, frames.Note):

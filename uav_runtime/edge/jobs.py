@@ -5,13 +5,17 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
 from uav_runtime.transport.framing import Frame, FrameError
 from uav_runtime.transport.radio_frames import Done, Forgot, Offer, Refused
 from uav_runtime.workloads.pool import Job, Outcome, Workers
+
+if TYPE_CHECKING:
+    from uav_runtime.edge.connection import DroneConnection
 
 MAX_HELD_BYTES = 2_000_000_000
 MAX_HELD_BYTES_PER_DRONE = 256_000_000
@@ -34,6 +38,7 @@ class Session:
     left_at: float = 0.0
     held_bytes: int = 0
     tasks: "dict[int, Incoming]" = field(default_factory=dict)
+    sharing: "dict[str, DroneConnection]" = field(default_factory=dict)  # by link, those that named a shared radio
     results: deque[tuple[Done, bytes | None]] = field(default_factory=lambda: deque(maxlen=KEPT_RESULTS))
 
 
@@ -51,11 +56,17 @@ class Incoming:
 
 class Jobs:
     def __init__(
-        self, workers: Workers, count: int, metrics: Metrics, cropped: Callable[[Session, int, bytes], None]
+        self,
+        workers: Workers,
+        count: int,
+        metrics: Metrics,
+        airtime: Airtime,
+        cropped: Callable[[Session, int, bytes], None],
     ) -> None:
         self.workers = workers
         workers.on_idle = self.start_waiting
         self._metrics = metrics
+        self._others_s = airtime.others_s
         self._cropped = cropped
         self.queue = EdgeQueue(count)
         self.held_bytes = 0
@@ -94,7 +105,7 @@ class Jobs:
         else:
             why = self.queue.refusal(job, now)
         if why:
-            listener.send(Refused(offer.task, why, self.wait_s(session)))
+            listener.send(Refused(offer.task, why, self.wait_s(session), False, self._others_s(session)))
             self._metrics.handed_back.inc()
             return
         job.context = Incoming(offer.task, session, job, memoryview(bytearray(offer.size)), [listener])
@@ -143,7 +154,7 @@ class Jobs:
         if outcome.kind in ("crashed", "cancelled"):
             self._refuse(task, f"at the edge, {outcome.error}", crashed=True)
             return
-        done = Done(task.id, outcome.run_s, self.wait_s(session), outcome.error)
+        done = Done(task.id, outcome.run_s, self.wait_s(session), outcome.error, self._others_s(session))
         for listener in task.listeners:
             listener.send(done, outcome.output)
         if len(outcome.output or b"") <= KEPT_RESULT_BYTES:
@@ -155,7 +166,7 @@ class Jobs:
 
     def _refuse(self, task: Incoming, why: str, crashed: bool = False) -> None:
         for listener in task.listeners:
-            listener.send(Refused(task.id, why, self.wait_s(task.session), crashed))
+            listener.send(Refused(task.id, why, self.wait_s(task.session), crashed, self._others_s(task.session)))
         self._metrics.handed_back.inc()
         self._release(task)
 

@@ -14,6 +14,8 @@ class Metrics:
         self._series: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
         ProcessCollector(registry=registry)
         self.handed_back = Counter("uav_edge_handed_back", "Tasks given back to their drone", registry=registry)
+        turns = Counter("uav_edge_turns", "Verdicts on claims for a shared radio", ["verdict"], registry=registry)
+        self.turns = {verdict: turns.labels(verdict) for verdict in ("hold", "go", "back")}
         self._tasks = Counter("uav_edge_tasks", "Tasks run", ["workload", "outcome"], registry=registry)
         self._bytes = Counter("uav_edge_payload_bytes", "Size of the tasks run", registry=registry)
         self._run_s = Histogram(

@@ -14,6 +14,7 @@ import psutil
 from uav_runtime import service
 from uav_runtime.address import split_address
 from uav_runtime.config import EdgeConfig, load_config
+from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.jobs import Jobs, Session
@@ -21,6 +22,7 @@ from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.errors import UserError
 from uav_runtime.report.server import Live, PageServer
+from uav_runtime.scheduling.turns import load_scheduler
 from uav_runtime.transport import tls
 from uav_runtime.transport.listen import accept, listen
 from uav_runtime.transport.radio_frames import PROTOCOL, Topic, Welcome
@@ -41,6 +43,7 @@ class EdgeSetup:
         self.config = config = load_config(path, EdgeConfig)
         self.tls = tls.context(config.credentials, server=True)
         self.members = Members(config.credentials)
+        self.scheduler = load_scheduler(config.scheduler)
         cores = os.cpu_count() or 1
         self.count = config.workers or max(1, min(cores, psutil.virtual_memory().total // WORKER_MEMORY))
         self.workers = Workers(config.workloads, self.count, threads=config.threads or min(cores, 4), gpu=True)
@@ -51,7 +54,8 @@ class Edge:
         self.config = setup.config
         self.members = setup.members
         self.metrics = Metrics()
-        self.jobs = Jobs(setup.workers, setup.count, self.metrics, archive.crops)
+        self.airtime = Airtime(setup.scheduler, self.metrics)
+        self.jobs = Jobs(setup.workers, setup.count, self.metrics, self.airtime, archive.crops)
         self.connections: set[DroneConnection] = set()
         self.sessions: dict[tuple[str, int], Session] = {}
         self.readers: dict[Topic, Callable[[DroneConnection, bytes], None]] = {

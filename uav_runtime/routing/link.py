@@ -12,6 +12,7 @@ REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new c
 PROBE_AIRTIME_S = 0.005
 PROBE_BYTES = (8_000, 48_000)  # fewer would be timed by jitter alone
 PROBE_SHARE = 0.01
+CROWDING_GAIN = 0.1
 FRESH_S = 0.8  # a rate this young needs no probe
 # Seconds between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
 PROBE_EVERY_S = {False: (1.0, 2.0), True: (2.0, 15.0)}  # by whether the link is metered
@@ -38,6 +39,10 @@ class Link:
         self.probing: int | None = None  # the padding of the probe under way
         self.probe_j = 0.0  # spent on padded probes, which belong to no task
         self.probe_budget_j = 0.0
+        self.held = False  # by the edge, while another drone has the air
+        self.go_at = 0.0  # when the hold is expected to end
+        self.others_until = 0.0  # when the airtime that other drones had claimed runs out
+        self.crowding = 0.0  # how often they had claimed any, lately
         self._busy_since = self._timed_from = 0.0
         self._billed_at = 0.0
 
@@ -52,7 +57,7 @@ class Link:
     def bill(self, now: float) -> None:
         """Charge the radio's time since the last call to the task being sent. Call before the queue changes."""
         if now > self._billed_at:
-            if self.queue and self.connected:
+            if self.queue and self.connected and not self.held:
                 self.queue[0].radio_j += self.watts * (now - self._billed_at)
             self._billed_at = now
 
@@ -78,7 +83,7 @@ class Link:
 
     def flying_s(self, task: Task, now: float) -> float:
         """For how long the task's bytes have been leaving that cannot have been acknowledged yet."""
-        if self.queue and self.queue[0] is task and self.up:
+        if self.queue and self.queue[0] is task and self.connected and not (self.silent or self.held):
             return min(now - self._busy_since, self.rtt_s)
         return 0.0
 
@@ -88,6 +93,26 @@ class Link:
         if self.connected:
             self.owed_since = min(self.owed_since, now)
 
+    def hold(self, wait_s: float, now: float) -> None:
+        if not self.held:
+            self.bill(now)
+            self.queue[0].radio_j += self.watts * self.flying_s(self.queue[0], now)
+            self.held = True
+        self.go_at = now + wait_s
+        self.others_until = max(self.others_until, self.go_at)
+        self.heard(now)
+
+    def resume(self, now: float) -> None:
+        if self.held:
+            self.bill(now)
+            self.held = False
+            if self.queue:
+                self.start_clock(now)
+
+    def others_claim(self, airtime_s: float, now: float) -> None:
+        self.others_until = now + airtime_s
+        self.crowding += CROWDING_GAIN * ((airtime_s > 0) - self.crowding)
+
     def bytes_ahead(self, task: Task) -> int:
         total = 0
         for other in self.queue:
@@ -96,15 +121,17 @@ class Link:
             total += other.unsent(self.route)
         return total
 
-    def delivered(self, size: int, now: float) -> None:
-        if self.queue:
-            self.rate.sample(size, max(now - self._timed_from, 0.0), max(now, self.rate.sampled_at))
+    def delivered(self, size: int, now: float, ceiling_bps: float = inf) -> None:
+        """Bytes that the pacer held to a `ceiling_bps` below the estimate do not show that the link is slower."""
+        if self.queue and not self.held:
+            if ceiling_bps == inf or ceiling_bps > self.rate.bps(now):
+                self.rate.sample(size, max(now - self._timed_from, 0.0), max(now, self.rate.sampled_at))
             self._timed_from = max(now, self._timed_from)
 
     def heard(self, now: float) -> None:
         self.heard_at = now
         self.silent = False
-        self.owed_since = now if self.queue or self.probing is not None else inf
+        self.owed_since = now if (self.queue and not self.held) or self.probing is not None else inf
 
     def timed(self, rtt_s: float) -> None:
         self.rtt_s += 0.25 * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)

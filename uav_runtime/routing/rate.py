@@ -7,6 +7,7 @@ USUAL_S = 3.5  # the span of "lately"
 MEMORY_S = 4.0  # for how long "now" says more than "lately"
 PEAK_S = 6.0  # measured links keep their rate for 4 to 15 s
 PRIOR_WEIGHT_S = 0.2  # a guess from the signal counts as this much real transfer
+GLIMPSE_S = 0.001
 FLOOR_BPS = 1e3
 
 
@@ -31,9 +32,12 @@ class RateEstimate:
             size, took_s = size * share, took_s * share
         gap_s = now - self.sampled_at
         kept = exp(-gap_s / RECENT_S)
+        if self._recent_s * kept + took_s < GLIMPSE_S:  # too short to stand alone
+            lacking_s = GLIMPSE_S - self._recent_s * kept - took_s
+            size, took_s = size + self.bps(now) * lacking_s, took_s + lacking_s
         self._recent_bytes = self._recent_bytes * kept + size
         self._recent_s = self._recent_s * kept + took_s
-        self.recent_bps = recent_bps = self._recent_bytes / max(self._recent_s, 1e-3)
+        self.recent_bps = recent_bps = self._recent_bytes / self._recent_s
         self.peak_bps = max(self.peak_bps * exp(-gap_s / PEAK_S), recent_bps)
         kept = exp(-gap_s / USUAL_S)
         weight_s = gap_s if gap_s < 1.0 else 1.0

@@ -6,6 +6,7 @@ from typing import Any
 
 from uav_runtime.result import Status
 from uav_runtime.routing.runtimes import RunTimes
+from uav_runtime.scheduling.turns import Claim
 
 
 @dataclass(slots=True, eq=False)
@@ -91,6 +92,17 @@ class Withdraw:
 
 
 @dataclass(slots=True)
+class Announce:
+    """Pass the claim to the edge's turn-keeper; report its verdicts with `Router.turn`.
+
+    While `Link.held`, the driver sends none of the link's queue.
+    """
+
+    route: int
+    claim: Claim
+
+
+@dataclass(slots=True)
 class Probe:
     """Time a round trip, and then `padding` bytes; report with `Router.probed`."""
 
@@ -112,4 +124,4 @@ class Answer:
     task: Task
 
 
-Command = RunLocally | StopLocally | Upload | Withdraw | Probe | Redial | Answer
+Command = RunLocally | StopLocally | Upload | Withdraw | Announce | Probe | Redial | Answer

@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.routing.session import open_session, read_model, refusing
 from uav_runtime.scheduling.base import Decision, Grant, HandBack, Job, book, shortest_first
 from uav_runtime.scheduling.state import ACTIONS, JOB_SLOTS, LOCAL, OFFLOAD, STATE_VERSION, WAIT, Floats, State
 from uav_runtime.shipped import shipped_model
 
 CARD_KEY = "uav_runtime.scheduler"  # in the ONNX metadata
-MAX_MODEL_BYTES = 16_000_000
 
 
 class SchedulerCard(msgspec.Struct):
@@ -26,23 +25,13 @@ class DpgScheduler:
     """Takes the allowed action with the highest score. Without a path it loads the shipped model."""
 
     def __init__(self, path: Path | None = None) -> None:
-        import onnxruntime
-
         path = path or shipped_model("scheduler.onnx")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 4
-        try:
-            if path.stat().st_size > MAX_MODEL_BYTES:
-                raise ValueError(f"it is larger than {MAX_MODEL_BYTES // 10**6} MB")
-            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+        with refusing(path, "scheduler"):
+            self._session = open_session(read_model(path))
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
             scores = self.scores(_state([Job(1, 1, 3)], 1, 0, 0).features())
             if scores.shape != (1, ACTIONS) or not np.isfinite(scores).all():
                 raise ValueError(f"it does not give {ACTIONS} finite scores")
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise UserError(f"{path} is not a usable scheduler model: {error}") from error
 
     def scores(self, features: Floats) -> Floats:
         scores: Floats = self._session.run(["scores"], {"features": features})[0]

@@ -1,19 +1,29 @@
 """Keeps uploads from filling the radio's queue, which the aircraft's telemetry shares. Pure."""
 
 from collections import deque
+from math import exp2, inf
 from typing import NamedTuple
 
 from uav_runtime.transport.radio_frames import MAX_CHUNK_BYTES
 
+DEFAULT_MAX_QUEUE_S = 0.1
 MIN_CHUNK = 1_300  # about one packet
 MIN_WINDOW = 2 * MIN_CHUNK
-FIRST_WINDOW = 16_000
+FIRST_WINDOW, FIRST_BPS = 16_000, 180_000  # and what a slow link carries meanwhile, in a round trip
 MAX_WINDOW = 8_000_000
 IDLE_HALF_LIFE_S = 2.0  # the rate may have fallen while nothing was sent
 BASE_LIFE_S = 10.0
 RETIME_GAP_S = 1.0
 EMPTY_GAIN = 1.25  # per round trip while there is no queue, so that a long path fills in good time
-BURST_SHARE, PACE_GAIN = 0.8, 1.1  # of the delay aimed at, and of the window's own rate
+BURST_SHARE = 0.8  # of the delay aimed at
+
+
+def first_window(rtt_s: float) -> float:
+    return FIRST_WINDOW + FIRST_BPS * min(rtt_s, 0.25)
+
+
+def after_idling(window: float, idle_s: float, rtt_s: float) -> float:
+    return max(window * exp2(-idle_s / IDLE_HALF_LIFE_S), min(window, first_window(rtt_s)))
 
 
 class _Chunk(NamedTuple):
@@ -32,7 +42,7 @@ class Pacer:
     """
 
     def __init__(self, max_queue_s: float, rtt_s: float, now: float) -> None:
-        self.window = self._peak = float(FIRST_WINDOW)
+        self.window = self._peak = first_window(rtt_s)
         self.in_flight = 0
         self.resume_at: float | None = None  # set when `room` is 0 and time, not an acknowledgement, will change that
         self._target_s = max_queue_s / 2
@@ -46,8 +56,7 @@ class Pacer:
         """The size of the next chunk; 0 is to wait."""
         self.resume_at = None
         if not self.in_flight:
-            if self.window > FIRST_WINDOW:
-                self.window = max(self.window * 0.5 ** ((now - self._idle_since) / IDLE_HALF_LIFE_S), FIRST_WINDOW)
+            self.window = after_idling(self.window, now - self._idle_since, self._base_s)
             self._idle_since = self._paced_to = now
             self._peak = self.window
         if now >= self._retime_at:
@@ -55,7 +64,7 @@ class Pacer:
         if self.in_flight >= self.window:
             return 0
         # A whole window at once would wait in the queue for a whole round trip.
-        if (free_at := self._paced_to - BURST_SHARE * self._target_s) > now:
+        if (free_at := self._paced_to - BURST_SHARE * self._target_s * self._bps / self._pace_bps) > now:
             self.resume_at = free_at
             return 0
         return min(max(int(self._bps * self._target_s / 4), MIN_CHUNK), MAX_CHUNK_BYTES)
@@ -64,15 +73,21 @@ class Pacer:
     def _bps(self) -> float:
         return self.window / (self._base_s + self._target_s)
 
+    @property
+    def _pace_bps(self) -> float:
+        """A window for each empty round trip: any slower, and it would never fill and so never grow."""
+        return self.window / max(self._base_s, 1e-5)
+
     def sent(self, size: int, now: float) -> None:
         times_base = not self.in_flight and now >= self._retime_at
         if times_base:
             self._timed_at, self._retime_at = now, now + BASE_LIFE_S
         self.in_flight += size
-        self._paced_to = max(self._paced_to, now) + size / (PACE_GAIN * self._bps)
+        self._paced_to = max(self._paced_to, now) + size / self._pace_bps
         self._chunks.append(_Chunk(now, size, self.in_flight, self.window, times_base))
 
-    def acked(self, now: float) -> None:
+    def acked(self, now: float) -> float:
+        """The rate that the window allowed this chunk, if it met no queue; else infinity."""
         sent_at, size, ahead, window, times_base = self._chunks.popleft()
         self.in_flight -= size
         self._idle_since = now
@@ -84,14 +99,15 @@ class Pacer:
         goal_s = self._base_s + self._target_s
         scale = goal_s / rtt_s  # that many times the bytes would have taken just `goal_s`
         if scale >= 1:
-            if rtt_s < self._base_s + self._target_s / 5:
+            if empty := rtt_s < self._base_s + self._target_s / 5:
                 scale = max(scale, EMPTY_GAIN)
             self.window = min(max(self.window, ahead * scale), MAX_WINDOW)
             self._peak = max(self._peak, self.window)
-            return
+            return window / rtt_s if empty else inf
         self.window = max(min(self.window, max(ahead, window) * scale), MIN_WINDOW)
         if self.window < self._peak / 3:  # backing off may not be helping: is the delay ours?
             self._retime_at = min(self._retime_at, self._timed_at + RETIME_GAP_S)
+        return inf
 
     def timed(self, rtt_s: float) -> None:
         """A probe's round trip."""

@@ -1,5 +1,6 @@
 """What a drone and the edge say to each other, over one TLS connection per radio."""
 
+from math import inf
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -8,13 +9,16 @@ from uav_runtime.sensors.autopilot.config import Base
 from uav_runtime.transport.framing import Frame
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_CHUNK_BYTES = 1_048_576
+MAX_RTT_S = 1.0
 MAX_NOTE_BYTES = 2_000_000
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
 Topic = Literal["results", "log", "roster", "critics"]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+RadioName = Annotated[str, Meta(max_length=64)]
+Airtimes = tuple[Seconds, Seconds]  # that other drones have claimed of this one's Wi-Fi and LTE
 
 
 class Hello(Frame, tag=1):
@@ -62,6 +66,18 @@ class Note(Frame, tag=6):
     more: bool = False
 
 
+class Want(Frame, tag=7):
+    """A `Claim` on the air of the radio that this link shares. The first, empty one only names the radio."""
+
+    radio: RadioName
+    number: int = 0
+    upload_s: Seconds = 0.0
+    edge_s: Seconds = 0.0
+    local_s: Annotated[float, Meta(ge=0)] = inf
+    slack_s: Seconds = 0.0
+    rtt_s: Annotated[float, Meta(ge=0, le=MAX_RTT_S)] = 0.0
+
+
 class Welcome(Frame, tag=21):
     protocol: int
     run: int
@@ -75,6 +91,7 @@ class Ack(Frame, tag=22):
 
 class Pong(Frame, tag=23):
     wait_s: Seconds  # the edge's queue, as in every reply
+    others_s: Airtimes = (0.0, 0.0)
 
 
 class Done(Frame, tag=24):
@@ -84,6 +101,7 @@ class Done(Frame, tag=24):
     run_s: Seconds
     wait_s: Seconds
     error: str | None = None  # the task's own fault: it would fail on any route
+    others_s: Airtimes = (0.0, 0.0)
 
 
 class Refused(Frame, tag=25):
@@ -93,6 +111,7 @@ class Refused(Frame, tag=25):
     why: str
     wait_s: Seconds
     crashed: bool = False
+    others_s: Airtimes = (0.0, 0.0)
 
 
 class Forgot(Frame, tag=26):
@@ -101,5 +120,14 @@ class Forgot(Frame, tag=26):
     task: int
 
 
-FromDrone = Hello | Offer | Chunk | Cancel | Ping | Note
-FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot | Note
+class Turn(Frame, tag=27):
+    """A `Verdict` on a `Want`."""
+
+    number: int
+    hold_s: Seconds | None
+    wait_s: Seconds
+    others_s: Airtimes
+
+
+FromDrone = Hello | Offer | Chunk | Cancel | Ping | Note | Want
+FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot | Note | Turn

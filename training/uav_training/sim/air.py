@@ -5,16 +5,20 @@ from collections.abc import Callable
 from math import inf
 
 from uav_runtime.routing.link import Link
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
+from uav_runtime.transport.pacing import DEFAULT_MAX_QUEUE_S, MIN_WINDOW, after_idling, first_window
 from uav_training.sim.clock import Clock
 from uav_training.sim.course import Course
 from uav_training.sim.edge import Edge
 from uav_training.sim.transfer import Transfer
 
 ACK_BYTES = 4096  # the edge acknowledges whole records, so a trickle looks like silence
+QUEUE_S = DEFAULT_MAX_QUEUE_S / 2  # what the pacer aims at
+GROWTH = 0.75  # of what it would in whole rounds: its bytes in flight lag behind a growing window
 DUST_BYTES = 0.01  # rounding error
 
-Ack = tuple[float, int, int, int]  # when it reaches the drone, route, task id, bytes held
+Ack = tuple[float, int, int, int, float]  # when it reaches the drone, route, task id, bytes held, the pacer's ceiling
 
 
 class Sender:
@@ -29,9 +33,13 @@ class Sender:
         self.task: Task | None = None
         self.bps = 0.0
         self.rivals = 0
-        self._since = 0.0
-        # Steady spells whose acknowledgements are still to come: when the last does, task, bytes held by then, rate.
-        self._spells: deque[tuple[float, Task, Transfer, float, float]] = deque()
+        self.held = False  # as of the last `pick`
+        self._window = first_window(course.rtt_s)
+        self._ceiling_bps = inf
+        self._round_ends_at = self._sent_at = self._since = 0.0
+        # Steady spells whose acknowledgements are still to come: when the last does, task, bytes held by then, rate,
+        # and the pacer's ceiling.
+        self._spells: deque[tuple[float, Task, Transfer, float, float, float]] = deque()
 
     def advance(self, now: float) -> None:
         took_s, self._since = now - self._since, now
@@ -39,8 +47,12 @@ class Sender:
             task.context.crowded_s[self.route] += took_s * self.rivals
             if sent := self.bps * took_s:
                 transfer = task.context.transfer
-                transfer.held[self.route] += sent
-                self._spells.append((now + self.course.rtt_s, task, transfer, transfer.held[self.route], self.bps))
+                held = transfer.held[self.route] = transfer.held[self.route] + sent
+                rtt_s = self.course.rtt_s
+                self._spells.append((now + rtt_s, task, transfer, held, self.bps, self._ceiling_bps))
+                self._sent_at = now
+                if self._ceiling_bps == inf:
+                    self._window = max(self.bps * (rtt_s + QUEUE_S), MIN_WINDOW)
         elif self.padding:
             self.padding -= self.bps * took_s
             if self.padding < DUST_BYTES:
@@ -58,19 +70,35 @@ class Sender:
         held = transfer.held
         held[3 - route] -= held[3 - route] % ACK_BYTES
         held[route] = task.size - held[3 - route] if task.pooled else task.size
-        self._spells.append((now + self.course.rtt_s, task, transfer, held[route], inf))
+        self._spells.append((now + self.course.rtt_s, task, transfer, held[route], inf, self._ceiling_bps))
 
     def pick(self) -> bool:
         """Take up what is next to send, and say whether there is anything."""
-        self.task = None
+        self.task, self.held = None, self.link.held
         if self.padding:
             return True
-        if self.link.connected:
+        if self.link.connected and not self.held:
             for task in self.link.queue:
                 if not task.context.transfer.whole:
                     self.task = task
                     return True
         return False
+
+    def pace(self, bps: float, now: float) -> float:
+        """Send at `bps`, or as fast as the pacer's window allows; return when that will next have grown."""
+        rtt_s = self.course.rtt_s
+        if now > self._sent_at + rtt_s:
+            self._window, self._sent_at = after_idling(self._window, now - self._sent_at, rtt_s), now
+            self._round_ends_at = now + rtt_s
+        elif now >= self._round_ends_at:
+            if self._ceiling_bps < inf:
+                self._window *= 1 + GROWTH * QUEUE_S / rtt_s
+            self._round_ends_at = now + rtt_s
+        if self.task is None or self._window >= bps * rtt_s:
+            self.bps, self._ceiling_bps = bps, inf
+            return inf
+        self.bps = self._ceiling_bps = self._window / rtt_s
+        return self._round_ends_at
 
     def take_acks(self, now: float, acks: list[Ack]) -> None:
         """Add the acknowledgements that have reached the drone by `now`, the last of each steady spell."""
@@ -78,7 +106,7 @@ class Sender:
             self.advance(now)
         spells, route = self._spells, self.route
         while spells:
-            at, task, transfer, held, bps = spells[0]
+            at, task, transfer, held, bps, ceiling_bps = spells[0]
             arrived = at <= now
             if bps != inf:
                 record = held if arrived else held - (at - now) * bps
@@ -87,8 +115,8 @@ class Sender:
             elif not arrived:
                 return
             if held > task.acked[route] and transfer is task.context.transfer:
-                ack = (at, route, task.id, round(held))
-                if not acks or acks[-1][1:3] != ack[1:3]:
+                ack = (at, route, task.id, round(held), ceiling_bps)
+                if not acks or acks[-1][1:3] != ack[1:3] or acks[-1][4] != ceiling_bps:
                     acks.append(ack)
                 elif ack[3] > acks[-1][3]:
                     acks[-1] = ack
@@ -98,17 +126,23 @@ class Sender:
 
     def reset(self) -> None:
         """The connection is gone, and with it whatever was not acknowledged."""
-        for _, task, transfer, _, _ in self._spells:
+        for _, task, transfer, *_ in self._spells:
             if not transfer.whole:
                 transfer.held[self.route] = min(transfer.held[self.route], task.acked[self.route])
         self._spells.clear()
         self.task, self.padding = None, 0.0
+        self._window = first_window(self.course.rtt_s)
+
+
+def equal_airtime(route: int, lone_bps: list[float]) -> list[float]:
+    return [bps / len(lone_bps) for bps in lone_bps]
 
 
 class Air:
     def __init__(self, clock: Clock, edge: Edge) -> None:
         self.clock = clock
         self.edge = edge
+        self.share: Callable[[int, list[float]], list[float]] = equal_airtime
         self._active: list[Sender] = []
         self._due_at = inf
 
@@ -138,19 +172,19 @@ class Air:
 
     def _share(self, now: float) -> float:
         """Set each sender's rate, and return when the next of them finishes or its link changes."""
-        senders = [0, 0, 0]
-        for sender in self._active:
-            senders[sender.route] += 1
         due_at = inf
         joint_bps: dict[Task, float] = {}
-        for sender in self._active:
-            course, task = sender.course, sender.task
-            course.seek(now)
-            sender.rivals = senders[sender.route] - 1
-            sender.bps = bps = course.bps / senders[sender.route]
-            due_at = min(due_at, course.until)
-            if bps:
-                if task and task.pooled:
-                    joint_bps[task] = bps = joint_bps.get(task, 0.0) + bps
-                due_at = min(due_at, now + max((sender.left(task) if task else sender.padding) / bps, 1e-9))
+        for route in (WIFI, LTE):
+            senders = [sender for sender in self._active if sender.route == route]
+            if not senders:
+                continue
+            for sender in senders:
+                sender.course.seek(now)
+            for sender, share in zip(senders, self.share(route, [each.course.bps for each in senders]), strict=True):
+                task, sender.rivals = sender.task, len(senders) - 1
+                due_at = min(due_at, sender.course.until, sender.pace(share, now))
+                if bps := sender.bps:
+                    if task and task.pooled:
+                        joint_bps[task] = bps = joint_bps.get(task, 0.0) + bps
+                    due_at = min(due_at, now + max((sender.left(task) if task else sender.padding) / bps, 1e-9))
         return due_at

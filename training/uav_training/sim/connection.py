@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from uav_runtime.routing.task import Task
+from uav_runtime.scheduling.turns import Claim
 from uav_training.sim.air import Sender
 from uav_training.sim.course import Course
 from uav_training.sim.transfer import Transfer
@@ -24,6 +25,7 @@ class Connection:
         self.clock, self.edge, self.router = drone.clock, drone.edge, drone.router
         self.sender = Sender(self.router.link(route), course, self._padding_sent)
         self._number = 0  # a reply on an earlier connection is lost
+        self._announced_at = self._told_at = 0.0  # claims and verdicts arrive in order
         self._probe_times = (0.0, 0.0)  # when the probe was sent, and when it got on its way
 
     def dial(self, now: float) -> None:
@@ -31,7 +33,7 @@ class Connection:
             self.clock.at(now + DIAL_EVERY_S, self.dial)
         else:
             rtt_s = self.course.rtt_s
-            self._report(now + HANDSHAKE_RTTS * rtt_s, self.router.link_up, "edge", (WORKLOAD,), rtt_s)
+            self._report(now, now + HANDSHAKE_RTTS * rtt_s, self.router.link_up, "edge", (WORKLOAD,), rtt_s)
 
     def redial(self, now: float) -> None:
         self._number += 1
@@ -51,8 +53,21 @@ class Connection:
     def _padding_sent(self, now: float) -> None:
         sent_at, leaves_at = self._probe_times
         done_at, rtt_s = max(now, leaves_at), self.course.rtt_s
-        measured = (leaves_at - sent_at + rtt_s, done_at - leaves_at, self._edge_wait_s(now))
-        self._report(done_at + rtt_s, self.router.probed, *measured)
+        measured = (leaves_at - sent_at + rtt_s, done_at - leaves_at, self.wait_s(now))
+        self._report(now, done_at + rtt_s, self.router.probed, *measured)
+
+    def announce(self, now: float, claim: Claim) -> None:
+        if self.sender.link.connected:
+            self._announced_at = max(self._announced_at, self.course.carries_at(now) + self.course.rtt_s / 2)
+            self.clock.at(self._announced_at, self._claim_arrives, self._number, claim)
+
+    def _claim_arrives(self, now: float, number: int, claim: Claim) -> None:
+        if number == self._number:
+            self.edge.claim(now, self, claim)
+
+    def turn(self, now: float, number: int, hold_s: float | None) -> None:
+        self._told_at = max(self._told_at, self.course.carries_at(now) + self.course.rtt_s / 2)
+        self._report(now, self._told_at, self.router.turn, number, hold_s)
 
     def listen(self, now: float, task: Task) -> None:
         """Ask for the task's result on this link."""
@@ -70,17 +85,21 @@ class Connection:
         if self.sender.link.connected:
             report = self.router.edge_refused if isinstance(transfer.verdict, str) else self.router.edge_done
             at = self.course.carries_at(now) + asking_s + self.course.rtt_s / 2
-            self._report(at, report, task.id, transfer.verdict, self._edge_wait_s(now))
+            self._report(now, at, report, task.id, transfer.verdict, self.wait_s(now))
 
-    def _edge_wait_s(self, now: float) -> float:
+    def wait_s(self, now: float) -> float:
         return self.edge.queue.wait_s(self.drone.number, now)
 
-    def _report(self, at: float, event: Callable[..., None], *args: Any) -> None:
+    def _report(self, now: float, at: float, event: Callable[..., None], *args: Any) -> None:
         """Call the router's `event(route, *args, at)` then, if this connection still stands."""
-        self.clock.at(at, self._arrive, self._number, event, args)
+        others_s = [keeper.others_s(self.drone.connections.get(r), now) for r, keeper in self.edge.keepers.items()]
+        self.clock.at(at, self._arrive, self._number, others_s, event, args)
 
-    def _arrive(self, now: float, number: int, event: Callable[..., None], args: tuple[Any, ...]) -> None:
+    def _arrive(
+        self, now: float, number: int, others_s: list[float], event: Callable[..., None], args: tuple[Any, ...]
+    ) -> None:
         if number == self._number:
             self.drone.catch_up(now)
+            self.router.others_claim(others_s, now)
             event(self.route, *args, now)
             self.drone.obey(now)

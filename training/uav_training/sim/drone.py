@@ -4,7 +4,7 @@ from math import inf
 
 from uav_runtime.routing.router import Router
 from uav_runtime.routing.runtimes import RunTimes, size_class
-from uav_runtime.routing.task import Answer, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
+from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
 from uav_training.flight import Flight
 from uav_training.scenario import Scenario
 from uav_training.sim.air import Ack, Air
@@ -44,8 +44,8 @@ class Drone:
             sender.take_acks(now, acks)
         if acks:
             acks.sort()
-            for at, route, task_id, held in acks:
-                self.router.acked(route, task_id, held, min(max(at, self._told_at), now))
+            for at, route, task_id, held, ceiling_bps in acks:
+                self.router.acked(route, task_id, held, min(max(at, self._told_at), now), ceiling_bps)
         self._told_at = now
         if now >= self._sense_at:
             second = int(now)
@@ -65,6 +65,9 @@ class Drone:
                         continue
                     case Upload():
                         self.connections[command.route].listen(now, command.task)
+                    case Announce():
+                        self.connections[command.route].announce(now, command.claim)
+                        continue
                     case RunLocally():
                         self._run_began_at, self._run_ends_at = now, now + command.task.context.local_s
                         self.clock.at(self._run_ends_at, self._run_ends)
@@ -84,6 +87,9 @@ class Drone:
             commands.clear()
             for route in changed:
                 self.air.update(now, self.connections[route].sender)
+        for sender in self._senders:
+            if sender.held != sender.link.held:
+                self.air.update(now, sender)
         if router.wake_at < self._tick_at:
             self._tick_at = max(router.wake_at, now)
             self.clock.at(self._tick_at, self._tick)

@@ -1,15 +1,42 @@
 """The edge server and its workers."""
 
+from math import inf
+from typing import Any
+
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
+from uav_runtime.scheduling.base import Scheduler
+from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
 from uav_training.sim.clock import Clock
 from uav_training.sim.transfer import Transfer
 
 
 class Edge:
-    def __init__(self, clock: Clock, workers: int) -> None:
+    def __init__(self, clock: Clock, workers: int, scheduler: Scheduler | None) -> None:
         self.clock = clock
         self.queue = EdgeQueue(workers)
+        self.keepers = {route: TurnKeeper(scheduler) for route in (WIFI, LTE)} if scheduler else {}
+        self._tick_at = dict.fromkeys(self.keepers, inf)
+
+    def claim(self, now: float, connection: Any, claim: Claim) -> None:
+        self._tell(
+            now, connection, self.keepers[connection.route].claim(connection, claim, connection.wait_s(now), now)
+        )
+
+    def _tick(self, now: float, asker: Any) -> None:
+        if now == self._tick_at[asker.route]:
+            self._tick_at[asker.route] = inf
+            keeper = self.keepers[asker.route]
+            self._tell(now, asker, keeper.tick(asker.wait_s(now), now) if now >= keeper.wake_at else [])
+
+    def _tell(self, now: float, asker: Any, verdicts: list[Verdict]) -> None:
+        connection: Any
+        for connection, number, hold_s in verdicts:
+            connection.turn(now, number, hold_s)
+        if (wake_at := self.keepers[asker.route].wake_at) < self._tick_at[asker.route]:
+            self._tick_at[asker.route] = wake_at
+            self.clock.at(wake_at, self._tick, asker)
 
     def receive(self, now: float, task: Task, transfer: Transfer) -> None:
         if transfer.forgotten:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.scheduling.turns import load_scheduler
 from uav_training.flight import Flight
 from uav_training.scenario import Scenario
 from uav_training.sim.air import Air
@@ -18,6 +20,8 @@ from uav_training.sim.edge import Edge
 from uav_training.traces import Array
 
 MISSED = -1  # in `Outcome.route`
+
+_scheduler = cache(load_scheduler)
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,12 @@ class Fleet:
         self.scenario = scenario
         self.clock = Clock()
         self.ends_at = len(flights[0].senses) - 0.5  # after the last deadline
-        air = Air(self.clock, Edge(self.clock, scenario.edge_workers))
+        self.air = air = Air(self.clock, Edge(self.clock, scenario.edge_workers, _scheduler(scenario.scheduler)))
         board = scenario.board
         self.watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in flights[0].links}
-        self.drones = [
-            Drone(number, Router(policy, self.watts, board.local_w, scenario.cost, mechanisms), scenario, flight, air)
-            for number, flight in enumerate(flights)
-        ]
+        shared = self.watts if air.edge.keepers else ()
+        routers = (Router(policy, self.watts, board.local_w, scenario.cost, mechanisms, shared=shared) for _ in flights)
+        self.drones = [Drone(number, next(routers), scenario, flight, air) for number, flight in enumerate(flights)]
 
     def run(self) -> Outcome:
         self.clock.run_until(self.ends_at)

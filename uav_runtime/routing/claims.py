@@ -1,0 +1,76 @@
+"""The drone's side of uplink turns: claims a shared radio's air for large uploads, and obeys the edge's verdicts."""
+
+from math import inf
+
+from uav_runtime.routing import forecast
+from uav_runtime.routing.dispatch import Dispatch
+from uav_runtime.routing.link import Link
+from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
+from uav_runtime.routing.task import Announce, Task
+from uav_runtime.scheduling.turns import RENEW_S, Claim
+
+# An upload shorter than these would be all but over before a verdict could act.
+SMALL_S, SMALL_RTTS = 0.05, 3.0
+GRACE_S = RENEW_S  # a hold that outlasts its forecast by this much without a word has been forgotten
+
+
+class Claimant:
+    """For one link. The claim is for the first task in its queue."""
+
+    def __init__(self, link: Link, dispatch: Dispatch) -> None:
+        self.link = link
+        self.due_at = inf  # when `keep_up` is next needed, if the queue stays as it is
+        self.first: Task | None = None  # as of the last `keep_up`
+        self._dispatch = dispatch
+        self._number = 0
+        self._claimed = False
+
+    def keep_up(self, now: float) -> None:
+        link = self.link
+        task = link.queue[0] if link.queue and link.connected else None
+        if task is self.first and now < self.due_at:
+            return
+        if task is not self.first or link.held:
+            self._number += 1
+            link.resume(now)
+        renewal, self.first = self._claimed and task is self.first, task
+        self.due_at = now + RENEW_S if task else inf
+        upload_s = self._upload_s(task, now) if task and not link.silent else 0.0
+        if task and upload_s > (link.rtt_s if renewal else max(SMALL_S, SMALL_RTTS * link.rtt_s)):
+            self._claimed = True
+            self._dispatch.commands.append(Announce(link.route, self._claim(task, upload_s, now)))
+        elif self._claimed:
+            self._claimed = False
+            self._number += 1
+            self._dispatch.commands.append(Announce(link.route, Claim(self._number, 0.0)))
+
+    def obey(self, number: int, wait_s: float | None, now: float) -> Task | None:
+        """The task that the verdict is about; None if it is about a claim that has ended."""
+        if number != self._number or not self._claimed:
+            return None
+        if wait_s:
+            self.link.hold(wait_s, now)
+            self.due_at = now + wait_s + GRACE_S
+        elif self.link.held:
+            self.link.resume(now)
+            self.due_at = now + RENEW_S
+        return self.first
+
+    def _upload_s(self, task: Task, now: float) -> float:
+        link = self.link
+        bps = link.rate.bps(now)
+        if task.plan & ON_RADIOS == ON_RADIOS and task.pooled:
+            bps = sum(
+                each.rate.bps(now) for each in self._dispatch.links if each is link or (each.up and not each.held)
+            )
+        return task.unsent(link.route) / bps - link.flying_s(task, now)
+
+    def _claim(self, task: Task, upload_s: float, now: float) -> Claim:
+        """Schedulers weigh time alone, so the joules that a local run would add are given as the seconds they cost."""
+        link, weights = self.link, self._dispatch.weights
+        time_s, joules, risk = forecast.on_board(task, self._dispatch.local, now)
+        local_s = inf
+        if risk < 0.1 and weights.time and task.pinned is None and not task.barred & ON_BOARD:
+            local_s = max(time_s + weights.energy / weights.time * (joules - link.watts * upload_s), 0.0)
+        edge_s = task.times.edge_run_s(task.deadline_s, now)
+        return Claim(self._number, upload_s, edge_s, local_s, max(task.due_at - now, 0.0), link.rtt_s)

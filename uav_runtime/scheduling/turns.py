@@ -1,0 +1,168 @@
+"""Keeps the turns on one shared radio. The edge server and the simulator both drive it.
+
+A drone claims the air as it starts a large upload, without waiting for an answer, and renews the claim while it sends.
+The keeper speaks only to stop it, to let it go on, or to hand its task back.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import inf
+from typing import Literal, NamedTuple
+
+from uav_runtime.scheduling.base import HandBack, Job, Scheduler, book
+from uav_runtime.scheduling.shortest import ShortestFirst
+
+SchedulerName = Literal["shortest-first", "dpg", "none"]
+DEFAULT_SCHEDULER: SchedulerName = "shortest-first"
+
+RENEW_S = 0.25
+LEASE_S = 2 * RENEW_S  # a sender that has not renewed for this long is dead or stalled
+HOLD_SHARE, MAX_HOLD_S = 0.8, 10.0  # after this share of its slack, or this long, a drone sends whoever else does
+INCUMBENCY = 0.8  # stopping a sender wastes a round trip of its energy, so a rival must be clearly shorter
+URGENCY, URGENT_S, HOPELESS = 2.0, RENEW_S, 0.9
+IN_VIEW = 8  # the scheduler is shown the shortest claims only, so that a long line costs little
+
+
+class Claim(NamedTuple):
+    number: int  # a renewal keeps it
+    upload_s: float  # left, with the air to itself; 0 gives the claim up
+    edge_s: float = 0.0
+    local_s: float = inf  # the time to a result by radio that would cost the drone as much as running on board
+    slack_s: float = 0.0
+    rtt_s: float = 0.0
+
+
+class Verdict(NamedTuple):
+    drone: Hashable
+    number: int
+    wait_s: float | None  # 0: go on. More: hold for about this long. None: handed back
+
+
+@dataclass(slots=True, eq=False)
+class _Place:
+    drone: Hashable
+    claim: Claim
+    at: float  # when `claim.upload_s` was true, or the hold ended
+    due_at: float
+    free_at: float  # from then on it is not held
+    overrun_at: float  # from then on it has had far more air than it first asked for
+    go_at: float | None = None  # what it was told, while it is held
+
+    def left_s(self, now: float) -> float:
+        return self.claim.upload_s - (now - self.at if self.go_at is None else 0.0)
+
+    def rank_s(self, now: float, incumbent: bool) -> float:
+        if self.go_at is not None:
+            return self.claim.upload_s
+        return max(self.left_s(now) * (INCUMBENCY if incumbent else 1.0), now - self.overrun_at, 0.0)
+
+    def urgent(self, now: float) -> bool:
+        """It can still meet its deadline, but not if it is overtaken."""
+        left_s = self.left_s(now)
+        return (
+            left_s * HOPELESS < self.due_at - now - self.claim.edge_s < URGENCY * left_s + URGENT_S
+            and now < self.overrun_at
+        )
+
+    @property
+    def lapses_at(self) -> float:
+        """The next drone needs a round trip to get going, so a turn ends that much early."""
+        return self.at + min(max(self.claim.upload_s - self.claim.rtt_s, 1e-3), LEASE_S + self.claim.rtt_s)
+
+
+def load_scheduler(name: SchedulerName) -> Scheduler | None:
+    if name == "dpg":
+        from uav_runtime.scheduling.dpg import DpgScheduler
+
+        return DpgScheduler()
+    return ShortestFirst() if name == "shortest-first" else None
+
+
+class TurnKeeper:
+    """The driver sends each verdict that a call returns, and calls `tick` when `wake_at` comes."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.places: dict[Hashable, _Place] = {}
+        self.wake_at = inf
+
+    def others_s(self, drone: Hashable, now: float) -> float:
+        """The airtime that other drones have claimed."""
+        total = 0.0
+        for place in self.places.values():
+            if place.drone != drone and (place.go_at is not None or now < place.lapses_at):
+                total += place.left_s(now)
+        return total
+
+    def claim(self, drone: Hashable, claim: Claim, edge_wait_s: float, now: float) -> list[Verdict]:
+        place = self.places.get(drone)
+        if not claim.upload_s:
+            return self.tick(edge_wait_s, now) if self.places.pop(drone, None) else []
+        if place and place.claim.number == claim.number:
+            place.claim, place.at = claim, now
+            return self.tick(edge_wait_s, now)
+        overrun_at = now + min(2 * claim.upload_s, MAX_HOLD_S)
+        if place and place.go_at is None and now < place.lapses_at:
+            overrun_at = min(overrun_at, place.overrun_at)
+        free_at = now + min(HOLD_SHARE * claim.slack_s, MAX_HOLD_S)
+        self.places[drone] = newcomer = _Place(drone, claim, now, now + claim.slack_s, free_at, overrun_at)
+        return self._decide(edge_wait_s, now, newcomer)
+
+    def tick(self, edge_wait_s: float, now: float) -> list[Verdict]:
+        return self._decide(edge_wait_s, now, None)
+
+    def _decide(self, edge_wait_s: float, now: float, newcomer: _Place | None) -> list[Verdict]:
+        verdicts: list[Verdict] = []
+        line = []
+        for place in list(self.places.values()):
+            if place.go_at is None and now >= place.lapses_at:
+                del self.places[place.drone]
+            elif now >= place.free_at:
+                self._tell(place, 0.0, now, verdicts)
+            else:
+                line.append(place)
+        if len(line) > 1:
+            line = self._line_up(line, newcomer, edge_wait_s, now, verdicts)
+        wait_s = 0.0
+        for place in line:
+            self._tell(place, min(wait_s, place.free_at - now), now, verdicts)
+            wait_s += max(place.left_s(now) - place.claim.rtt_s, 1e-3)
+        self.wake_at = min(line[0].lapses_at, *(place.free_at for place in line)) if len(line) > 1 else inf
+        return verdicts
+
+    def _line_up(
+        self, line: list[_Place], newcomer: _Place | None, edge_wait_s: float, now: float, verdicts: list[Verdict]
+    ) -> list[_Place]:
+        """The one to send first, and then those that wait. The others are handed back."""
+        ranks = {place: place.rank_s(now, place is not newcomer) for place in line}
+        line.sort(key=ranks.__getitem__)
+        if urgent := next((place for place in line if place.urgent(now)), None):
+            line.remove(urgent)
+            return [urgent, *line]
+        jobs = [Job(ranks[place], place.claim.edge_s, place.claim.local_s) for place in line[:IN_VIEW]]
+        granted: list[_Place] = []
+        busy_s = 0.0, edge_wait_s
+        while jobs and (decision := self.scheduler.decide(jobs, *busy_s)):
+            job, place = jobs.pop(decision.index), line.pop(decision.index)
+            if isinstance(decision, HandBack):
+                del self.places[place.drone]
+                verdicts.append(Verdict(place.drone, place.claim.number, None))
+            else:
+                granted.append(place)
+                busy_s = book(job, 1e-6, edge_wait_s)
+        return granted + line
+
+    def _tell(self, place: _Place, wait_s: float, now: float, verdicts: list[Verdict]) -> None:
+        if not wait_s:
+            if place.go_at is None:
+                return
+            place.overrun_at += now - place.at
+            place.go_at, place.at = None, now + place.claim.rtt_s
+        elif place.go_at is None:
+            place.claim = place.claim._replace(upload_s=max(place.left_s(now), 1e-3))
+            place.go_at, place.at = now + wait_s, now
+        elif abs(now + wait_s - place.go_at) > RENEW_S / 2:
+            place.go_at = now + wait_s
+        else:
+            return
+        verdicts.append(Verdict(place.drone, place.claim.number, wait_s))
