@@ -42,8 +42,8 @@ def test_three_vehicles_learn_together(tmp_path):
     assert summary["answered"] == summary["submitted"]
     for drone in summary["drones"].values():
         assert drone["farthest_m"] > 950
-        assert drone["learning"]["updates"] > 0 and drone["learning"]["peers"] == 2
-    assert len(summary["drones"]) == 3
+        assert drone["learning"]["peers"] == 2
+    assert [drone["learning"]["updates"] > 0 for drone in summary["drones"].values()] == [True] * 3
 
 
 def test_the_daemon_does_not_mask_the_ground_station_failsafe(tmp_path):
