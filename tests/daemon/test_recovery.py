@@ -7,8 +7,10 @@ import signal
 import sqlite3
 import types
 import zlib
+from pathlib import Path
 
 import msgspec
+import psutil
 import pytest
 
 from tests.daemon.fleets import fleet, wait_until_delivered
@@ -221,3 +223,10 @@ def test_a_failed_save_of_run_times_is_tried_again(tmp_path):
     (drone.folder / "state").mkdir()
     asyncio.run(memory.save_all(engine))
     assert not any(memory.faults())
+
+
+def test_the_kernel_kills_a_worker_before_its_daemon(tmp_path):
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        bench.drones[0].start()
+        [worker] = psutil.Process(bench.drones[0].pid).children()
+        assert Path(f"/proc/{worker.pid}/oom_score_adj").read_text() == "1000\n"

@@ -198,7 +198,8 @@ class Client:
                 return Connection(self._path, GRACE_S)
             except PermissionError as error:
                 raise DaemonError(
-                    f"this user may not use {self._path}: set the daemon's `socket_group` to one of this user's groups"
+                    f"this user may not use {self._path}: run `sudo uav-runtime install --camera-user USER` and log in "
+                    "again, or set the daemon's `socket_group` to one of this user's groups"
                 ) from error
             except OSError as error:
                 if time.monotonic() < until:

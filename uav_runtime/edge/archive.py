@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import zlib
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,7 +34,7 @@ class Archive:
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
         self._closed = False
-        self._last_error: str | None = None
+        self._logged: deque[str] = deque(maxlen=4)  # results and logs fail in different words, by turns
 
     def close(self) -> None:
         self._closed = True  # a task may yet finish, while its worker is being stopped
@@ -94,8 +95,8 @@ class Archive:
             self._waiting_bytes -= size
             cause = future.exception()
             error = cause and (getattr(cause, "strerror", None) or str(cause) or repr(cause))
-            if error and error != self._last_error:
-                self._last_error = error
+            if error and error not in self._logged:
+                self._logged.append(error)
                 log.error("cannot store what a drone sent: %s", error)
             if then:
                 then(None if cause else future.result(), error or "")

@@ -152,6 +152,8 @@ def main(channel_fd: int, shared_fd: int | None = None) -> NoReturn:
 
         # The thread in _Cancels also notices a dead parent, but not while a workload hangs holding the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        with contextlib.suppress(OSError):  # when memory runs out, the kernel should kill this and not the daemon
+            Path("/proc/self/oom_score_adj").write_text("1000")
     cancels = _Cancels(os.fdopen(os.dup(0), "rb"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # a workload's prints join the log, not a command's JSON output

@@ -1,0 +1,1 @@
+"""Fuzzes the parsers that this project wrote."""

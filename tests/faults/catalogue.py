@@ -1,0 +1,401 @@
+"""Every kind of fault. Each is caused, held for a moment and lifted; recovering is left to the product."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import psutil
+
+from tests.faults.world import DISK_SIZE, PATIENCE_S, WORKLOADS, mount, patient_client
+from uav_runtime.fleet.names import REVOKED_FILE, add_names
+from uav_runtime.fleet.setup import add_drone
+from uav_runtime.sensors.autopilot.wire import mavlink
+from uav_runtime.transport.client_frames import Submit, socket_address
+from uav_runtime.transport.framing import pack
+from uav_sitl.bench import Drone
+from uav_sitl.namespaces import EDGE_ADDRESS, INTERFACES, drone_address
+from uav_sitl.processes import Service, amend_config, wait_for
+
+IN_MODIFY, IN_CLOSE_WRITE, IN_MOVE_SELF = 0x2, 0x8, 0x800
+YEAR_S = 31_557_600
+
+
+class Fault(NamedTuple):
+    name: str
+    cause: Callable  # takes the world, the service and a random generator; a link's also takes the link
+    needs: str | None = None
+    fatal: bool = False  # the process is restarted
+
+
+def hold(rng):
+    """Mostly a flicker; now and then long enough for a connection to be given up."""
+    time.sleep(rng.uniform(2, 5) if rng.random() < 0.08 else rng.uniform(0.1, 1.0))
+
+
+# Links.
+
+
+@contextlib.contextmanager
+def blocked(world, radio, *directions):
+    """What was sent meanwhile arrives late, as out of a modem's buffer."""
+    held = []
+
+    def block():
+        for name in directions:
+            setattr(radio, name, lambda *arguments, name=name: held.append((name, arguments)))
+
+    def release():
+        for name in directions:
+            delattr(radio, name)
+        for name, arguments in held:
+            getattr(radio, name)(*arguments)
+
+    world.bench.call(block)
+    try:
+        yield
+    finally:
+        world.bench.call(release)
+
+
+def one_way(direction, world, drone, rng, link):
+    with blocked(world, drone.carriers[link].radio, direction):
+        hold(rng)
+
+
+def cut(world, drone, rng, link, wait=hold):
+    rate_mbps = drone.carriers[link].radio.rate_mbps
+    world.bench.set_link(drone, link, 0)
+    wait(rng)
+    world.bench.set_link(drone, link, rate_mbps)
+    wait_for(lambda: drone.carriers[link].radio.rate_mbps, "the radio", PATIENCE_S)
+
+
+def flapping(world, drone, rng, link):
+    for _ in range(rng.randrange(3, 7)):
+        cut(world, drone, rng, link, lambda rng: time.sleep(rng.uniform(0.02, 0.2)))
+        time.sleep(rng.uniform(0.02, 0.2))
+
+
+def reset(world, drone, rng, link):
+    if link in drone.relays:
+        world.bench.call(drone.relays[link].cut)
+    else:
+        world.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} down")
+        hold(rng)
+        world.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} up", _default_route(link))
+
+
+def new_address(world, drone, rng, link):
+    number, interface = world.drones.index(drone) + 1, INTERFACES[link]
+    old = world.addresses.get((drone, link), drone_address(number, link))
+    network, _, host = old.rpartition(".")
+    new = world.addresses[drone, link] = f"{network}.{int(host) % 250 + 2}"
+    own, edge = world.bench.namespaces[drone.name], world.bench.namespaces["edge"]
+    own.ip(f"address delete {old}/32 dev {interface}")
+    edge.ip(f"route delete {old}", f"route add {new} dev {link}{number}")
+    hold(rng)
+    own.ip(f"address add {new}/32 dev {interface}", _default_route(link))
+
+
+def _default_route(link):
+    return f"route replace default dev {INTERFACES[link]} metric {list(INTERFACES).index(link) + 1}"
+
+
+# Devices and clients.
+
+
+def modem_unplugged(world, drone, rng):
+    world.modems[drone].unplug()
+    hold(rng)
+    world.modems[drone].plug()
+
+
+def autopilot_gone(world, drone, rng):
+    world.telemetry[drone].silent = True
+    time.sleep(rng.uniform(0.5, 4.0))
+    world.telemetry[drone].silent = False
+
+
+def autopilot_flooding(world, drone, rng):
+    codec = mavlink.MAVLink(None, 1, 1)
+    frames = bytes(codec.attitude_encode(1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1).pack(codec)) * 30
+    with drone.network(), socket.socket(type=socket.SOCK_DGRAM) as sock:
+        for _ in range(100):  # 30,000 messages and some noise, in about a second
+            for datagram in [frames] * 10 + [rng.randbytes(1000)]:
+                sock.sendto(datagram, ("127.0.0.1", world.telemetry[drone].port))
+            time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def _bare_client(drone):
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as sock, socket_address(drone.socket) as address:
+        sock.settimeout(0.5)
+        sock.connect_ex(address)  # another fault may have the daemon down
+        yield sock
+
+
+def _task(workload, size):
+    now = time.monotonic()
+    return pack(Submit(1, workload, 1.0, None, now, now), size) + b"bare:stray".ljust(size)
+
+
+def client_vanishes(world, drone, rng):
+    with _bare_client(drone) as sock:
+        sock.sendall(_task("witness", 100) * 5 + _task("witness", 2_000_000)[: rng.randrange(1, 2_000_000)])
+
+
+def client_never_reads(world, drone, rng):
+    with _bare_client(drone) as sock:
+        for _ in range(100):  # the long name comes back in each refusal, which soon fills the socket
+            sock.sendall(_task("witness", 100) + _task("x" * 10_000, 100))
+        hold(rng)
+
+
+def client_babbles(world, drone, rng):
+    with _bare_client(drone) as sock:
+        sock.sendall(_task("witness", 100) + rng.randbytes(1000))
+
+
+def clock_jumps(world, service, rng):
+    world.set_clock(service, rng.choice((-1, 1)) * rng.choice((5, 3600, 40 * 86400, 20 * YEAR_S)))
+    time.sleep(rng.uniform(1.0, 2.0))
+    world.set_clock(service, 0)
+
+
+# Processes and their disks.
+
+
+def killed(world, service, rng):
+    service.kill()
+    hold(rng)
+    world.start(service)
+
+
+def restarted(world, service, rng):
+    assert service.stop() == 0, "it did not stop cleanly"
+    world.start(service)
+
+
+def frozen(world, service, rng):
+    service.signal(signal.SIGSTOP)
+    hold(rng)
+    service.signal(signal.SIGCONT)
+
+
+def reloaded(world, service, rng):
+    def readiness():
+        service.check_alive()
+        return len(re.findall(r"takes tasks at|edge listening on", service.log.read_text()))
+
+    before = readiness()
+    service.signal(signal.SIGHUP)
+    wait_for(lambda: readiness() > before, "the reload", PATIENCE_S)
+
+
+def worker_dies(world, service, rng):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        wait_for(psutil.Process(service.pid).children, "a worker", PATIENCE_S)[0].kill()
+
+
+def boots_in_1970(world, service, rng):
+    service.kill()
+    world.set_clock(service, 100 - time.time())
+    world.start(service)
+    time.sleep(rng.uniform(1.0, 2.0))
+    world.set_clock(service, 0)
+
+
+def killed_writing(path, provoke, world, service, rng):
+    """The kernel sends SIGKILL from inside the write itself, as inotify's signal."""
+    target, events = service.folder / path, IN_MODIFY
+    if target.suffix == ".json":  # written beside itself and renamed, and then its copy likewise
+        target = target.with_name(f".{target.name}{rng.choice(('', '.copy'))}.partial")
+        events = rng.choice((IN_MODIFY, IN_CLOSE_WRITE, IN_MOVE_SELF))
+    libc = ctypes.CDLL(None)
+
+    def armed():
+        if target.suffix == ".partial":
+            target.touch()
+        return libc.inotify_add_watch(watcher.fileno(), bytes(target), events) >= 0
+
+    with os.fdopen(libc.inotify_init1(os.O_CLOEXEC), "rb", buffering=0) as watcher:
+        fcntl.fcntl(watcher, fcntl.F_SETOWN, service.pid)
+        fcntl.fcntl(watcher, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(watcher, fcntl.F_SETFL, os.O_ASYNC)
+        until = time.monotonic() + PATIENCE_S
+        while service.process.poll() is None:
+            assert time.monotonic() < until, f"{path} was never written"
+            if armed() and provoke:
+                provoke(world, service)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                service.process.wait(5.0 if provoke else 0.5)
+    assert service.process.returncode == -signal.SIGKILL
+    world.start(service)
+
+
+def _reload(world, service):
+    service.process.send_signal(signal.SIGHUP)
+
+
+def _change_roster(world, service):
+    with world.fleet_files:
+        add_names(world.edge.folder / "credentials" / REVOKED_FILE, {f"retired-{time.monotonic_ns()}"})
+
+
+def state_damaged(how, world, service, rng):
+    service.kill()
+    state = service.folder / "state"
+    if service is world.edge:  # what had arrived is set aside as evidence
+        shutil.copytree(state, world.folder / "evidence" / str(service.pid), ignore=shutil.ignore_patterns("logs"))
+    files = [path for path in sorted(state.iterdir()) if path.is_file()] + sorted(service.folder.glob(".*.finds-*"))
+    if service is not world.edge:
+        files += [*sorted(state.glob("log/*.json*"))[-4:]]
+    for path in files:
+        if rng.random() < 0.7:
+            data = path.read_bytes()
+            if service is not world.edge and ("outbox" in path.name or "finds" in path.name):
+                for each in files:
+                    if "outbox" in each.name or each == path:
+                        world.excused |= {tag.decode() for tag in re.findall(rb"find:[\w-]+:\d+", each.read_bytes())}
+            path.write_bytes(how(data, rng))
+    world.start(service)
+
+
+def _zeroed(data, rng):
+    start = rng.choice((0, rng.randrange(len(data) + 1) // 4096 * 4096))
+    size = len(data[start : start + rng.choice((4096, len(data)))])
+    return data[:start] + bytes(size) + data[start + size :]
+
+
+def disk_full(world, service, rng):
+    state = service.folder / "state"
+    mount("-o", f"remount,size={shutil.disk_usage(state).used + 16_000_000}", state)
+    with (state / "ballast").open("wb", buffering=0) as ballast:
+        for _ in range(rng.randrange(10, 25)):
+            with contextlib.suppress(OSError):
+                while True:
+                    ballast.write(bytes(1_000_000))
+            time.sleep(0.1)
+    (state / "ballast").unlink()
+    mount("-o", f"remount,{DISK_SIZE}", state)
+
+
+def disk_read_only(world, service, rng):
+    """A file system with files open for writing cannot be remounted, so this is a boot on such a card."""
+    service.kill()
+    mount("-o", "remount,ro", service.folder / "state")
+    mount("-o", "remount,bind,rw", service.folder / "state")  # or `ip netns exec` would keep a read-only copy
+    world.start(service)
+    time.sleep(rng.uniform(0.5, 1.5))
+    mount("-o", "remount,rw", service.folder / "state")
+
+
+# Strangers.
+
+
+def _visitor(world, kind):
+    """A new member of the fleet, beside the edge."""
+    with world.fleet_files:
+        folder = add_drone(world.folder, None)
+    (folder / "config.toml").write_text("")
+    visitor = kind(folder)
+    visitor.prefix = world.edge.prefix
+    host = EDGE_ADDRESS if "namespaces" in world.has else "127.0.0.1"
+    return visitor, f"{host}:{world.bench.edge_port}"
+
+
+def drone_revoked(world, edge, rng):
+    lost, address = _visitor(world, Drone)
+    amend_config(lost.config, {"links": {"wifi": {"edge": address}}, "workloads": WORKLOADS})
+    try:
+        world.start(lost)
+        with patient_client(lost) as client:
+            assert client.run("witness", b"bare:lost", PATIENCE_S, "wifi").status == "ok"
+            with world.fleet_files:
+                add_names(edge.folder / "credentials" / REVOKED_FILE, {lost.name})
+            wait_for(lambda: "wifi.edge" in str(client.status()["faults"]), "its refusal", PATIENCE_S)
+            assert client.run("witness", b"bare:lost", 0.5, "wifi").status != "ok", "a revoked drone was served"
+        world.revoked.add(lost.name)
+    finally:
+        lost.stop()
+
+
+def drone_poses_as_edge(world, edge, rng):
+    impostor, address = _visitor(world, partial(Service, "edge"))
+    amend_config(impostor.config, {"listen": address, "workers": 1, "workloads": WORKLOADS})
+    edge.kill()
+
+    def refusals():
+        return sum(drone.log.read_text().count("is not this fleet's edge") for drone in world.drones)
+
+    before = refusals()
+    try:
+        world.start(impostor)
+        wait_for(lambda: refusals() > before, "a drone to refuse it", PATIENCE_S)
+    finally:
+        impostor.stop()
+    assert "joined" not in impostor.log.read_text(), "a drone took another for the edge"
+    world.start(edge)
+
+
+LINK = [
+    Fault("cut", cut),
+    Fault("flapping", flapping),
+    Fault("only up", partial(one_way, "send_down")),
+    Fault("only down", partial(one_way, "send_up")),
+    Fault("reset", reset),
+    Fault("new address", new_address, "namespaces"),
+]
+DEVICE = [
+    Fault("modem unplugged", modem_unplugged),
+    Fault("autopilot gone", autopilot_gone),
+    Fault("autopilot flooding", autopilot_flooding),
+    Fault("client vanishes", client_vanishes),
+    Fault("client never reads", client_never_reads),
+    Fault("client babbles", client_babbles),
+]
+_PROCESS = [
+    Fault("reloaded", reloaded),
+    Fault("worker dies", worker_dies),
+    Fault("clock jumps", clock_jumps, "libfaketime"),
+    Fault("disk full", disk_full, "mounts"),
+    Fault("boots in 1970", boots_in_1970, "libfaketime", True),
+    Fault("disk read-only", disk_read_only, "mounts", True),
+    Fault("state empty", partial(state_damaged, lambda data, rng: b""), fatal=True),
+    Fault("state cut short", partial(state_damaged, lambda data, rng: data[: rng.randint(0, len(data))]), fatal=True),
+    Fault("state zeroed", partial(state_damaged, _zeroed), fatal=True),
+]
+
+
+def _writes(*kinds):
+    return [Fault(f"killed writing {what}", partial(killed_writing, *how), fatal=True) for what, *how in kinds]
+
+
+DAEMON = _PROCESS + _writes(
+    ("its log", "state/log", None),
+    ("its outbox", "state/outbox.sqlite-wal", None),
+    ("an outbox checkpoint", "state/outbox.sqlite", _reload),
+    ("its journal", ".tasks.sock.finds-0", None),
+    ("its data usage", "state/lte-usage.json", _reload),
+    ("its run times", "state/run-times.json", _reload),
+    ("its roster", "state/roster.json", _change_roster),
+)
+EDGE = [
+    *_PROCESS,
+    *_writes(("results", "state/results.sqlite-wal", None), ("a drone's log", "state/logs/drone-1", None)),
+    Fault("frozen", frozen),
+    Fault("killed", killed, fatal=True),
+    Fault("restarted", restarted, fatal=True),
+    Fault("drone revoked", drone_revoked),
+    Fault("drone poses as edge", drone_poses_as_edge, fatal=True),
+]
