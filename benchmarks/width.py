@@ -1,0 +1,122 @@
+"""Each interface at its usual size and at ten times that: python -m benchmarks.width
+
+A growth well above 10 means that something grows faster than its job. `benchmarks.report` times the report.
+"""
+
+import contextlib
+import io
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.peers.servers import TRIVIAL
+from uav_sitl.bench import Bench
+from uav_sitl.processes import wait_for
+from uav_sitl.scenes import scene
+from uav_training.trace_files import read_trace
+
+SCENARIO = """drones = {}
+[workload]
+payload_mb = 0.3
+gap_s = [0.25, 0.75]
+deadline_s = 1.0
+local_s = 0.45
+edge_s = 0.025
+"""
+
+
+def timed(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def row(what, sizes, action):
+    small, large = (action(size) for size in sizes)
+    print(f"| {what} | {sizes[0]:,} and {sizes[1]:,} | {small:.3g} | {large:.3g} | {large / small:.1f}× |", flush=True)
+
+
+def command(name, *arguments, status=0):
+    line = [Path(sys.executable).with_name(name), *map(str, arguments)]
+    done = []
+    took_s = timed(lambda: done.append(subprocess.run(line, capture_output=True, text=True)))
+    assert done[0].returncode == status, done[0].stderr or done[0].stdout
+    return took_s
+
+
+def noisy_photo(path, size_mb):
+    side = round((size_mb * 1e6 / 1.17) ** 0.5)
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)).save(path, quality=95)
+    assert 0.9 < path.stat().st_size / 1e6 / size_mb < 1.1
+    return path
+
+
+def on_the_drone(folder):
+    (photos := folder / "photos").mkdir()
+    with Bench(folder / "fleet", radios=False, common=TRIVIAL, drone={"watch": {"folder": photos}}) as bench:
+        bench.start()
+        drone, picture = bench.drones[0], folder / "frame.jpg"
+        picture.write_bytes(scene(1).jpeg)
+        submit = ("uav-runtime", "submit", "--config", drone.config)
+        with drone.client() as client:
+
+            def pipelined(count):
+                for _ in range(count // 100):
+                    futures = [client.submit("trivial", bytes(10_000)) for _ in range(100)]
+                    assert all(future.result().status == "ok" for future in futures)
+
+            row("Client: pipelined tasks", (1000, 10_000), lambda count: timed(lambda: pipelined(count)))
+        row("`submit`: frames", (50, 500), lambda count: command(*submit, *[picture] * count))
+        row("`submit`: one photo, MB", (4, 40), lambda mb: command(*submit, noisy_photo(folder / "photo.jpg", mb)))
+
+        def refused(size_mb):
+            with (folder / "huge.jpg").open("wb") as file:
+                file.truncate(size_mb * 10**6)
+            return command(*submit, folder / "huge.jpg", status=1)
+
+        row("`submit`: a photo refused, MB", (70, 700), refused)
+        Image.new("RGB", (320, 240)).save(small := io.BytesIO(), "JPEG")
+
+        def watched(count):
+            done = drone.status()["watch"]["done"]
+            for number in range(count):
+                (photos / f"{count}-{number}.jpg").write_bytes(small.getvalue())
+            return timed(lambda: wait_for(lambda: drone.status()["watch"]["done"] == done + count, "the folder", 600))
+
+        row("Watched folder: small pictures", (1000, 10_000), watched)
+        print(f"| `status`, after all that | | | {command('uav-runtime', 'status', '--config', drone.config):.3g} | |")
+
+
+def on_the_ground(folder):
+    def trace(rows):
+        (folder / "trace.csv").write_text(
+            "time_s,rate_mbps,rtt_ms\n" + "".join(f"{n},{n % 40},60\n" for n in range(rows))
+        )
+        return timed(lambda: read_trace(folder / "trace.csv"))
+
+    def scenario(drones):
+        (folder / "scenario.toml").write_text(SCENARIO.format(drones))
+        return folder / "scenario.toml"
+
+    row("Trace CSV: rows", (36_000, 360_000), trace)
+    evaluate = ("uav-train", "eval", "--policies", "actor", "--runs", 2, "--scenario")
+    row("`eval`, two runs: drones", (5, 50), lambda drones: command(*evaluate, scenario(drones)))
+    train = ("uav-train", "train", "--updates", 2, "--scenario")
+    row("`train`, two updates: drones", (5, 50), lambda n: command(*train, scenario(n), "--out", folder / f"run-{n}"))
+
+
+def main():
+    print("| | Sizes | Seconds | Seconds at ten times | Growth |\n|---|---|---|---|---|")
+    with contextlib.ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        on_the_drone(folder)
+        on_the_ground(folder)
+
+
+if __name__ == "__main__":
+    main()
