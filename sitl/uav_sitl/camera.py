@@ -23,6 +23,7 @@ SCENES = 12
 PI_FRAME_S, FRAME_PIXELS = 0.45, 1920 * 1080  # a small detector on a Pi 5, from its maker's benchmark
 LEAST_SLOWDOWN = 4.0  # assumed of a Pi against a laptop, for a workload that is slow even here
 _TIMED_RUNS, _TIMING_S, _HUNG_S = 9, 2.0, 120.0
+_MOSTLY_WAITING = 0.25  # a workload that is busy for less of its time waits on a device or a server
 _PAUSE_S = 0.08  # in flight a run starts with cold caches
 
 Picture = Scene | Path
@@ -109,10 +110,11 @@ def _pixels(picture: bytes) -> int:
 
 
 async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture]) -> tuple[float, bytes]:
-    """The median of a few runs, and its picture."""
+    """A typical run and its picture. By processor time, which other programs do not lengthen, unless it waits."""
     idle, outcomes = asyncio.Queue[None](), asyncio.Queue[Outcome]()
     workers = Workers({workload: table}, 1, threads=1, on_idle=lambda: idle.put_nowait(None))
     runs: list[tuple[float, bytes]] = []
+    walls_s: list[float] = []
     await workers.start()
     try:
         for picture in islice(cycle(pictures), _TIMED_RUNS):
@@ -122,8 +124,9 @@ async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture
                 workers.run(workload, data := payload(picture), outcomes.put_nowait)
                 outcome = await outcomes.get()
             if outcome.kind == "ok":
-                runs.append((outcome.run_s, data))
-            if sum(run_s for run_s, _ in runs) > _TIMING_S:
+                runs.append((min(outcome.run_s, outcome.cpu_s), data))
+                walls_s.append(outcome.run_s)
+            if sum(walls_s) > _TIMING_S:
                 break
     except TimeoutError:
         raise UserError(f"the workload {workload} took over {_HUNG_S:g} s on one picture") from None
@@ -131,4 +134,5 @@ async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture
         await workers.close()
     if not runs:
         raise UserError(f"the workload {workload} failed on every picture tried: {outcome.error}")
-    return median_low(runs)
+    busy_s, data = median_low(runs)
+    return (busy_s if busy_s > _MOSTLY_WAITING * min(walls_s) else min(walls_s)), data

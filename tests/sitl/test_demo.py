@@ -4,9 +4,9 @@ from tests.sitl.commands import said, summary_of
 
 
 def test_the_demo_answers_every_task_by_all_three_routes_through_the_real_drivers(tmp_path):
-    # A lenient deadline and a quicker board, so that a loaded machine misses nothing.
+    # A lenient deadline, so that a loaded machine misses nothing.
     (tmp_path / "mine.toml").write_text("[workloads.anomaly]\ndeadline_s = 2.0\n")
-    summary = summary_of(tmp_path, "demo", "--duration", 14, "--config", "mine.toml", "--local-time", 0.3)
+    summary = summary_of(tmp_path, "demo", "--duration", 14, "--config", "mine.toml")
 
     assert summary["submitted"] == summary["answered"] > 10
     assert all(summary["routes"][route] for route in ("local", "wifi", "lte")), said(tmp_path)
