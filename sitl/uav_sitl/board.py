@@ -26,6 +26,7 @@ class EmulatedBoard:
         sensor: Literal["ina226", "ina3221", "rapl"] | None = None,
         busy_cores: Callable[[], float] = lambda: 0.0,
         model: str = "Raspberry Pi 5 Model B Rev 1.0",
+        cores: int = CORES,
     ) -> None:
         self.root = root
         self.clock_khz = CLOCKS_KHZ[-1]
@@ -33,11 +34,11 @@ class EmulatedBoard:
         self.undervoltage = False
         self.energy_uj = 0.0
         self._sensor = sensor
-        self._busy_cores = busy_cores
+        self._busy_cores, self._cores = busy_cores, cores
         self._residency_s = dict.fromkeys(CLOCKS_KHZ, 0.0)
         self._written: dict[str, object] = {}
         self._write("firmware/devicetree/base/model", model, end="\0")
-        self._write(f"{_POLICY}/related_cpus", " ".join(map(str, range(CORES))))
+        self._write(f"{_POLICY}/related_cpus", " ".join(map(str, range(cores))))
         self._write(f"{_POLICY}/cpuinfo_min_freq", CLOCKS_KHZ[0])
         self._write(f"{_POLICY}/cpuinfo_max_freq", CLOCKS_KHZ[-1])
         self._write("class/hwmon/hwmon0/name", "cpu_thermal")
@@ -57,7 +58,7 @@ class EmulatedBoard:
         self._write(f"{_POLICY}/scaling_cur_freq", self.clock_khz)
         self._write("class/thermal/thermal_zone0/temp", round(self.temperature_c * 1000))
         self._write("class/hwmon/hwmon1/in0_lcrit_alarm", int(self.undervoltage))
-        watts = IDLE_W + BUSY_W * self._busy_cores() / CORES * (self.clock_khz / CLOCKS_KHZ[-1]) ** 3
+        watts = IDLE_W + BUSY_W * self._busy_cores() / self._cores * (self.clock_khz / CLOCKS_KHZ[-1]) ** 3
         self.energy_uj += watts * seconds * 1e6
         if self._sensor == "rapl":
             self._write(f"{_RAPL}/energy_uj", round(self.energy_uj) % RAPL_RANGE_UJ)

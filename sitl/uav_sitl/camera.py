@@ -11,10 +11,9 @@ from statistics import median_low
 
 from PIL import Image
 
-from uav_runtime.client import too_large
 from uav_runtime.errors import UserError
 from uav_runtime.tomlfile import convert, read_toml
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig, resolve_workloads
+from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig, resolve_workloads, too_large
 from uav_runtime.workloads.pictures import FORMATS
 from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.scenes import Scene, scene

@@ -21,12 +21,12 @@ ABOUT = (
 def fleets(folder: Path, duration_s: float, seed: int) -> list[Fleet]:
     packets, (start_s, end_s) = read_tlog(SAMPLE_FLIGHT), AIRBORNE_S
 
-    def aircraft(number: int, policy: str) -> Aircraft:
+    def aircraft(number: int) -> Aircraft:
         replay = Replay(packets, (end_s - start_s) / duration_s, start_s)
         coverage = Coverage((seed, number), {}, lte_range_m=LTE_RANGE_M)
-        return Aircraft(replay, coverage, "local" if policy == "local" else None)  # unpinned, a late run is rescued
+        return Aircraft(replay, coverage)
 
     return [
-        Fleet(folder / "compared" / policy if order else folder, [aircraft(n, policy) for n in range(DRONES)], policy)
+        Fleet(folder / "compared" / policy if order else folder, [aircraft(n) for n in range(DRONES)], policy)
         for order, policy in enumerate(POLICIES)
     ]

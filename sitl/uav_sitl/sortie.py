@@ -39,7 +39,6 @@ class Shot:
 class Aircraft:
     vehicle: Vehicle
     coverage: Coverage
-    route: str | None = None  # pins every task
     name: str = ""
     links: dict[str, Link] = field(default_factory=dict)
     shots: list[Shot] = field(default_factory=list)
@@ -95,7 +94,7 @@ class _Rig:
         due_s = len(shots) * job.gap_s
         if due_s < duration_s and time_s >= self._camera_from_s + due_s:
             picture = job.pictures[len(shots) % len(job.pictures)]
-            answer = client.submit(job.workload, payload(picture), job.deadline_s, self.aircraft.route)
+            answer = client.submit(job.workload, payload(picture), job.deadline_s)
             shots.append(Shot(time_s, vehicle.place, picture, answer))
         return due_s < duration_s
 
@@ -114,7 +113,8 @@ def fly(
         modems = cleanup.enter_context(ExitStack())  # unplugged only once the daemons have stopped
         for order, fleet in enumerate(fleets):
             benches.append(bench := cleanup.enter_context(_bench(kind, fleet, job)))
-            board = asyncio.run_coroutine_threadsafe(EmulatedBoard(fleet.folder / "board").run(), bench.loop)
+            # A local run has one thread here, and stands for one that keeps all of a Pi's cores busy.
+            board = asyncio.run_coroutine_threadsafe(EmulatedBoard(fleet.folder / "board", cores=1).run(), bench.loop)
             cleanup.callback(board.cancel)
             for number, (aircraft, drone) in enumerate(zip(fleet.aircraft, bench.drones, strict=True)):
                 # All share this machine's processor, so they take turns at it.

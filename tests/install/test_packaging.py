@@ -34,4 +34,4 @@ def test_the_demo_runs_without_torch(tmp_path, wheel, source):
     assert run(python, "-c", SHIPPED, **outside).split() == sorted(path.name for path in CHECKOUT.glob("systemd/*"))
     summary = json.loads(run(sitl, "demo", "--json", **outside))
     assert summary["answered"] == summary["submitted"] > 0
-    assert summary["routes"]["local"] and summary["routes"]["wifi"] and summary["targets"]["found"], summary
+    assert all(summary["routes"].values()) and summary["targets"]["found"], summary
