@@ -19,5 +19,5 @@ with atheris.instrument_imports(include=["uav_runtime", "uav_training", "uav_sit
 (corpus := folder / "corpus").mkdir()
 for number, seed in enumerate(seeds):
     (corpus / str(number)).write_bytes(seed)
-atheris.Setup([sys.argv[0], "-max_len=4096", "-timeout=20", *sys.argv[2:], str(corpus)], run)
+atheris.Setup([sys.argv[0], "-max_len=4096", "-len_control=0", "-timeout=20", *sys.argv[2:], str(corpus)], run)
 atheris.Fuzz()

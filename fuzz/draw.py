@@ -13,6 +13,7 @@ INTEGERS = (0, 1, -1, 255, 65_536, 2**31, 2**63 - 1, 2**64 - 1, -(2**63))
 FLOATS = (0.0, 1.0, -1.0, 0.05, 47.0, 180.0, 1e6, 1.8e9, 1e12, 5e-324, 1e308, -1e308, math.inf, -math.inf, math.nan)
 TEXTS = ("", "witness", "anomaly", "wifi", "lte", "status", "0123456789abcdef", "127.0.0.1:1", "\0", "é<", "x" * 300)
 KEYS = ("detections", "classes", "label", "score", "box")
+ODD = (msgspec.msgpack.Ext(1, b""), {None: 1}, {(): 1}, {b"": b""}, msgspec.Raw(b"\x91" * 400 + b"\0"))  # not JSON
 _describe = cache(types.type_info)
 
 
@@ -21,6 +22,7 @@ class Draw:
 
     def __init__(self, data, numbers=()):
         self._stream, self._size = io.BytesIO(data), len(data)
+        self.odd = False  # whether untyped values may be those that only msgpack can hold
         self._integers = (*numbers, *numbers, *INTEGERS)
 
     def __bool__(self):
@@ -73,9 +75,12 @@ class Draw:
             case types.DictType():
                 return {self._value(kind.key_type): each for each in several(kind.value_type)}
             case types.AnyType() if depth < 5:
+                if self.odd and self.byte() > 200:
+                    return self.pick(ODD)
                 return self._value(_describe(self.pick((dict, list, dict, float, int, str, bool, None))), depth)
         return None
 
     def packed(self, kind):
         """Mostly well formed."""
+        self.odd = True
         return self.raw() if self.byte() > 230 else msgspec.msgpack.encode(self.value(kind))

@@ -8,6 +8,8 @@ import time
 import zlib
 from typing import Any
 
+import msgspec
+
 from fuzz.draw import Draw
 
 
@@ -98,8 +100,19 @@ class _Fleet:
         )
         await asyncio.gather(self._setups[0].load(), self._setups[1].workers.start())
         self.daemon = Daemon(self._setups[0], service.Reloading(None, None), lambda: None, None)
+        self.daemon.recorder.writer.write = self._logged(self.daemon.recorder.writer.write)
         self.archive = Archive(folder / "edge/state")
         self.edge = Edge(self._setups[1], self.archive)
+
+    @staticmethod
+    def _logged(write):
+        from uav_runtime.flightlog.records import AnyRecord
+
+        def check(record):
+            write(record)
+            msgspec.json.decode(msgspec.json.encode(record), type=AnyRecord)  # it can be read back
+
+        return check
 
     async def stop(self):
         await self.daemon.close()
@@ -154,15 +167,17 @@ class _Fleet:
             edge.jobs.expire(session, time.monotonic() + 1e7)
         assert edge.jobs.held_bytes == 0
 
-    async def edge_to_drone(self, data):
+    @contextlib.asynccontextmanager
+    async def uploading(self, link):
+        """Yields the drone's end of a link on which two tasks are under way, and the list that their answers join."""
         from uav_runtime.daemon import reporting
         from uav_runtime.daemon.intake import Submission
-        from uav_runtime.transport import notes, radio_frames
+        from uav_runtime.transport import radio_frames
         from uav_runtime.transport.client_frames import Submit
         from uav_runtime.transport.framing import pack
 
         daemon, wires, answers = self.daemon, [], []
-        uplink = list(daemon.engine.uplinks.values())[len(data) % 2]
+        uplink = list(daemon.engine.uplinks.values())[link]
 
         async def unconnected():
             return socket.socket()
@@ -178,7 +193,16 @@ class _Fleet:
         for size in (10, 40_000):
             request = Submit(1, "witness", 10.0, uplink.name, time.monotonic(), time.monotonic())
             daemon.intake.accept(Submission(request, memoryview(bytes(size)), lambda *answer: answers.append(answer)))
-        draw = Draw(data, tuple(daemon.engine.router.tasks))
+        yield wires[0], answers
+        wires[0].abort()
+        await holding
+        reporting.describe(daemon)
+        daemon.intake.wind_up("over")
+        assert len(answers) == 2
+
+    async def edge_to_drone(self, data):
+        from uav_runtime.transport import notes, radio_frames
+
         kinds = {"results": notes.Stored, "log": notes.LogHeld, "roster": notes.Roster, "critics": notes.Relayed}
 
         def body(head):
@@ -186,11 +210,9 @@ class _Fleet:
                 return draw.packed(kinds.get(head.topic, Any))
             return draw.packed(Any) if isinstance(head, radio_frames.Done) else b""
 
-        await self._talk(wires[0], draw, radio_frames.FromEdge, body)
-        await holding
-        reporting.describe(daemon)
-        daemon.intake.wind_up("over")
-        assert len(answers) == 2
+        async with self.uploading(len(data) % 2) as (wire, _):
+            draw = Draw(data, tuple(self.daemon.engine.router.tasks))
+            await self._talk(wire, draw, radio_frames.FromEdge, body)
 
     async def drone_to_drone(self, data):
         from uav_runtime.peers.connection import Critics, PeerConnection, Received

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import sqlite3
+import time
 import types
 import zlib
 from pathlib import Path
@@ -13,22 +14,27 @@ import msgspec
 import psutil
 import pytest
 
+from fuzz import frames
 from tests.daemon.fleets import fleet, wait_until_delivered
 from tests.daemon.sample_workloads import checksum
 from tests.daemon.test_delivery import drain, labels, stock, with_outbox
 from tests.report.flights import flying, found, header, sample, task
 from uav_runtime import service
 from uav_runtime.config import DroneConfig, load_config
+from uav_runtime.daemon.intake import Submission
 from uav_runtime.daemon.memory import Memory
+from uav_runtime.daemon.task_socket import Desk
 from uav_runtime.delivery.journal import Journal
 from uav_runtime.delivery.log_shipping import PIECE_BYTES, LogShipping
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import FIND, Row
 from uav_runtime.edge.archive import Archive
+from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.transport import notes
+from uav_runtime.transport.client_frames import Submit
 from uav_sitl.processes import amend_config
 
 RUN = "0123456789abcdef"
@@ -230,3 +236,36 @@ def test_the_kernel_kills_a_worker_before_its_daemon(tmp_path):
         bench.drones[0].start()
         [worker] = psutil.Process(bench.drones[0].pid).children()
         assert Path(f"/proc/{worker.pid}/oom_score_adj").read_text() == "1000\n"
+
+
+def test_a_slow_reload_keeps_deadlines_and_a_stopping_daemon_answers_at_once(tmp_path):
+    async def converse(_):
+        intake, answers = members.daemon.intake, asyncio.Queue()
+        desk = Desk(intake, {})
+
+        def submit(deadline_s):
+            request = Submit(1, "witness", deadline_s, "local", time.monotonic(), time.monotonic())
+            desk.accept(Submission(request, memoryview(b"bare"), lambda result, _: answers.put_nowait(result)))
+
+        desk.hold(None)
+        submit(60.0)
+        submit(0.05)
+        assert (await answers.get()).error == "the daemon was reloading"
+        intake._unfinished = None  # stands in for the reloaded daemon's
+        desk.resume(intake, {})
+        assert (await answers.get()).status == "ok"
+        assert (answers.empty(), intake.submitted) == (True, 2)
+        desk.hold("the daemon is stopping")
+        submit(3600.0)
+        assert (await answers.get()).error == "the daemon is stopping"
+
+    with frames.fleet(tmp_path) as members:
+        members.runner(converse)(b"")
+
+
+def test_records_that_the_log_could_not_take_are_reported(tmp_path):
+    (tmp_path / "log").touch()
+    with contextlib.closing(LogWriter(tmp_path / "log", header("drone"), 10**8)) as writer:
+        for _ in range(12):
+            writer.write(task(1, 0.0, None, output="x" * 10**6))
+    assert [fault.code for fault in writer.faults()] == ["disk.write", "log.lost"]

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from uav_runtime.daemon.engine import Engine, Work
 from uav_runtime.daemon.recorder import Picture, Recorder, is_find, logged_output
 from uav_runtime.daemon.sensing import Sensing
+from uav_runtime.errors import UserError
 from uav_runtime.result import Result
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S, Submit
-from uav_runtime.transport.framing import MALFORMED
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 TIMER_SLACK_S = 0.01  # tasks expire this early, so that the answer is out by the deadline
@@ -53,6 +53,11 @@ class Intake:
             return too_large(size)
         return None if size else "the payload is empty"
 
+    def timing(self, request: Submit, now: float) -> tuple[float, float]:
+        """When it was submitted, and its deadline. A client in a container may count time from another zero."""
+        deadline_s = request.deadline_s or self.deadlines_s.get(request.workload, 0.0)
+        return request.submitted_at if 0 <= now - request.submitted_at < deadline_s + 60 else now, deadline_s
+
     def refuse(self, request: Submit, size: int, why: str, respond: Respond) -> None:
         self._refuse(request.workload, size, why, self._picture(request, time.monotonic()), respond)
 
@@ -62,9 +67,7 @@ class Intake:
             self.refuse(request, len(payload), why, respond)
             return
         now = time.monotonic()
-        deadline_s = request.deadline_s or self.deadlines_s[request.workload]
-        # A client in a container may count time from another zero.
-        submitted_at = request.submitted_at if 0 <= now - request.submitted_at < deadline_s + 60 else now
+        submitted_at, deadline_s = self.timing(request, now)
 
         def answered(task: Task) -> None:
             if self._unfinished is not None and task.status == "dropped":
@@ -134,8 +137,8 @@ class Intake:
         work: Work = task.context
         try:
             output = logged_output(work.output) if task.status == "ok" else None
-        except MALFORMED:
-            task.status, task.error, output = "failed", "the edge sent a malformed output", None
+        except UserError as error:
+            task.status, task.error, output = "failed", f"the edge sent a malformed output: {error}", None
         if task.status != "ok":
             work.output = work.crops = None
         route = None if task.route is None else ROUTE_NAMES[task.route]

@@ -12,6 +12,7 @@ from uav_runtime.daemon.pilot import Pilot
 from uav_runtime.daemon.sensing import Sensing
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
+from uav_runtime.errors import UserError
 from uav_runtime.flightlog.files import LOG_FOLDER
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
@@ -22,6 +23,8 @@ from uav_runtime.routing.routes import LOCAL, plan_name
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
 from uav_runtime.transport import notes
+from uav_runtime.transport.framing import MALFORMED
+from uav_runtime.workloads.output import encode_output
 
 MAX_LOGGED_OUTPUT_BYTES = 1_000_000
 
@@ -33,8 +36,15 @@ class Picture(NamedTuple):
 
 
 def logged_output(packed: bytes | memoryview | None) -> Any:
-    """None if it is too large for the log."""
-    return msgspec.msgpack.decode(packed) if packed and len(packed) <= MAX_LOGGED_OUTPUT_BYTES else None
+    """None if it is too large for the log. Raises `UserError` if no worker could have made it."""
+    if not packed or len(packed) > MAX_LOGGED_OUTPUT_BYTES:
+        return None
+    try:
+        output = msgspec.msgpack.decode(packed)
+    except MALFORMED as error:
+        raise UserError(str(error)) from error
+    encode_output(output)
+    return output
 
 
 def is_find(output: Any) -> bool:

@@ -69,7 +69,7 @@ def faults(daemon: "Daemon") -> list[Finding]:
         *_compared(daemon)[1],
         *daemon.sensing.faults(),
         daemon.watcher.fault if daemon.watcher else None,
-        daemon.recorder.writer.fault,
+        *daemon.recorder.writer.faults(),
         *daemon.memory.faults(),
         *daemon.outbox.faults(),
         daemon.courier.errand.fault,

@@ -6,20 +6,24 @@ import grp
 import inspect
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from uav_runtime.daemon.intake import Intake, Submission
+from uav_runtime.daemon.intake import TIMER_SLACK_S, Intake, Submission
 from uav_runtime.daemon.shared_memory import receive_memory
 from uav_runtime.errors import UserError
 from uav_runtime.result import Result
 from uav_runtime.transport import client_frames as frames
 from uav_runtime.transport.framing import FrameError
 from uav_runtime.transport.stream import ServedStream
+
+_RELOADING = "the daemon was reloading"
 
 Commands = Mapping[str, Callable[[str], Any]]  # each takes the request's argument, and may be a coroutine function
 
@@ -29,22 +33,42 @@ class Desk:
 
     def __init__(self, intake: Intake, commands: Commands) -> None:
         self.intake, self.commands = intake, commands
-        self._held: list[Submission] | None = None
+        self._holding = False
+        self._dismissal: str | None = None
+        self._held: dict[asyncio.TimerHandle, Submission] = {}
+        self._missed: list[frames.Submit] = []  # answered while held, and yet to be recorded
 
     def accept(self, submission: Submission) -> None:
-        if self._held is None:
+        if not self._holding:
             self.intake.accept(submission)
-        else:
-            self._held.append(submission)
+            return
+        request, now = submission.request, time.monotonic()
+        submitted_at, deadline_s = self.intake.timing(request, now)
+
+        def give_up() -> None:
+            del self._held[timer]
+            self._missed.append(request)
+            result = Result(status="dropped", error=self._dismissal or _RELOADING, workload=request.workload)
+            submission.respond(replace(result, latency_s=time.monotonic() - submitted_at), None)
+
+        patient = not self._dismissal and 0 < deadline_s <= frames.MAX_DEADLINE_S
+        wait_s = submitted_at + deadline_s - TIMER_SLACK_S - now if patient else 0.0
+        timer = asyncio.get_running_loop().call_later(wait_s, give_up)
+        self._held[timer] = submission
 
     def hold(self, dismissal: str | None) -> None:
-        """Tasks wait for `resume`. With a `dismissal` there will be none, and those under way are answered with it."""
-        self._held = self.intake.wind_up(dismissal)
+        """Tasks wait for `resume`, up to their deadlines. With a `dismissal`, they are answered with that."""
+        self._holding, self._dismissal = True, dismissal
+        for submission in self.intake.wind_up(dismissal):
+            self.accept(submission)
 
     def resume(self, intake: Intake, commands: Commands) -> None:
-        self.intake, self.commands = intake, commands
-        held, self._held = self._held or [], None
-        for submission in held:
+        self.intake, self.commands, self._holding = intake, commands, False
+        held, missed, self._held, self._missed = self._held, self._missed, {}, []
+        for request in missed:
+            intake.refuse(request, 0, _RELOADING, lambda *_: None)
+        for timer, submission in held.items():
+            timer.cancel()
             intake.accept(submission)
 
 

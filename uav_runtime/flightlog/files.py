@@ -8,6 +8,7 @@ import msgspec
 
 from uav_runtime.errors import UserError
 from uav_runtime.flightlog.records import LOG_FORMAT, AnyRecord, Header
+from uav_runtime.transport.framing import MALFORMED
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def read_log(path: Path) -> Iterator[AnyRecord]:
             for line in lines:
                 try:
                     yield _DECODER.decode(line)
-                except (msgspec.DecodeError, ValueError):
+                except MALFORMED:
                     damaged += bool(line.strip())
             if damaged:
                 log.warning("%s: passed over %d damaged line(s)", path, damaged)
@@ -63,5 +64,5 @@ def _header(line: bytes, path: Path) -> Header:
         if version != LOG_FORMAT:
             raise UserError(f"{path} has log format {version}, and this release reads format {LOG_FORMAT}")
         return msgspec.json.decode(line, type=Header)
-    except (msgspec.DecodeError, ValueError) as error:
+    except MALFORMED as error:
         raise UserError(f"{path} is not a flight log: its first line is not a header") from error

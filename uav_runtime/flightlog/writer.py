@@ -49,6 +49,10 @@ class LogWriter:
         if not self._work.is_set():
             self._work.set()
 
+    def faults(self) -> list[Finding | None]:
+        message = f"{self.lost} records are missing from the flight log: the disk could not take them"
+        return [self.fault, Finding("log.lost", "warn", message, "check the card") if self.lost else None]
+
     def close(self) -> None:
         self._closing.set()
         self._work.set()

@@ -96,4 +96,5 @@ def _camera_time(camera: dict[int, Any]) -> float:
     """Without a stated offset, the camera is taken to keep this computer's time zone."""
     offset = camera.get(0x9011, "").strip(" :\0")
     moment = datetime.datetime.strptime(camera[0x9003].strip("\0") + offset, "%Y:%m:%d %H:%M:%S" + "%z" * bool(offset))
-    return moment.timestamp() + float("0." + (camera.get(0x9291, "").strip(" \0") or "5"))
+    fraction = camera.get(0x9291, "").strip(" \0")
+    return moment.timestamp() + (float("0." + fraction) if fraction.isdecimal() else 0.5)
