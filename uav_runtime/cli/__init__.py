@@ -2,7 +2,7 @@
 
 import click
 
-from uav_runtime.cli import fleet, install, operate, report, serve, submit
+from uav_runtime.cli import fleet, install, model, operate, report, serve, submit
 from uav_runtime.cli.common import SETTINGS, Commands
 
 
@@ -20,6 +20,7 @@ from uav_runtime.cli.common import SETTINGS, Commands
         operate.doctor,
         operate.calibrate,
         operate.replay,
+        model.model,
         report.report,
         report.import_logs,
     ],

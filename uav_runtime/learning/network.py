@@ -18,6 +18,7 @@ class Network:
         self.vector: Floats = np.concatenate([layers[name].ravel() for name in names], dtype=np.float32)
         parts = np.split(self.vector, np.cumsum([layers[name].size for name in names[:-1]]))
         self.layers = {name: part.reshape(layers[name].shape) for name, part in zip(names, parts, strict=True)}
+        self.head = self.vector[layers["w1"].size + layers["b1"].size :]  # the weights on which outputs depend linearly
 
     @classmethod
     def random(cls, inputs: int, hidden: int, outputs: int, rng: np.random.Generator, skip: bool = False) -> "Network":
@@ -47,3 +48,11 @@ class Network:
         if "skip" in self.layers:
             parts.append(rows.T @ weights)
         return np.concatenate([part.ravel() for part in parts])
+
+
+def pack(vector: Floats) -> bytes:
+    return vector.astype("<f4").tobytes()
+
+
+def unpack(content: bytes) -> Floats:
+    return np.frombuffer(content, "<f4")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from uav_runtime.learning.network import Floats, Network
 
 ROUTES = 3
+_ONE_HOT = np.eye(ROUTES, dtype=np.float32)
 
 
 @dataclass
@@ -39,13 +40,16 @@ class Samples:
     route: NDArray[np.intp]
     reward: Floats
 
+    def __getitem__(self, rows: slice) -> "Samples":
+        return Samples(self.state[rows], self.next_state[rows], self.allowed[rows], self.route[rows], self.reward[rows])
+
     @property
     def observation(self) -> Floats:
         return self.state[:, :-ROUTES]
 
     @property
     def taken(self) -> Floats:
-        return np.eye(ROUTES, dtype=np.float32)[self.route]
+        return _ONE_HOT[self.route]
 
 
 def critic_rows(observations: Floats, shares: Floats) -> Floats:

@@ -36,7 +36,7 @@ class Mesh:
         self.received: Callable[[str, bytes, float], None] = lambda sender, message, age_s: None
         self.bytes_moved = 0
         self.fault: Finding | None = None
-        self._config, self._name, self._engine = config, name, engine
+        self._config, self._name, self.engine = config, name, engine
         self._saved = StateFile(Path(config.state_dir) / "roster.json", notes.Roster)
         self._roster = self._saved.load() or notes.Roster()
         self._roster.relay = self._unsaved = False
@@ -61,14 +61,14 @@ class Mesh:
     def send(self, message: bytes) -> None:
         for connection in self._connections.values():
             connection.offer(message)
-        uplink, now = self._engine.best_uplink(), time.monotonic()
+        uplink, now = self.engine.best_uplink(), time.monotonic()
         if not (uplink and uplink.connection and uplink.budget.allowance > 0):
             return
         if uplink.route == WIFI:
             others = self._roster.peers.keys() - {self._name}
             if self._roster.relay or (others and not self._connections):
                 uplink.connection.post("critics", message)
-        elif now >= self._lte_free_at and self._engine.busy() and not self._connections:
+        elif now >= self._lte_free_at and self.engine.busy() and not self._connections:
             per_hour = min(LTE_SHARE_PER_HOUR * uplink.budget.left, LTE_BYTES_PER_HOUR)
             self._lte_gap_s = 3600 * 2 * OVERHEAD * len(message) / per_hour  # ours goes up, and one comes down
             self._lte_free_at = now + self._lte_gap_s
@@ -76,7 +76,7 @@ class Mesh:
 
     def spent(self, size: int) -> None:
         self.bytes_moved += size
-        if wifi := self._engine.uplinks.get(WIFI):
+        if wifi := self.engine.uplinks.get(WIFI):
             wifi.budget.spend(int(size * OVERHEAD))
 
     def joined(self, connection: PeerConnection) -> None:
@@ -123,7 +123,7 @@ class Mesh:
             try:
                 with listen(host, port, interface) as sock:
                     self.fault = None
-                    self._engine.peer_port = sock.getsockname()[1]
+                    self.engine.peer_port = sock.getsockname()[1]
                     await accept(sock, context, lambda: PeerConnection(self, dialled=False))
             except UserError as error:
                 self.fault = Finding("peers.listen", "warn", f"peers cannot dial in: {error}", "check learning.listen")
@@ -151,7 +151,7 @@ class Mesh:
         self._names |= {address: name for name, address in self._roster.peers.items()}
         linked = {address for address, name in self._names.items() if name in self._connections}
         unreachable = {at for at, failed_at in self._failed_at.items() if now - failed_at < RETRY_STAND_IN_S} - linked
-        wanted = to_dial(self._addresses(), unreachable) if self._engine.uplinks[WIFI].budget.allowance > 0 else []
+        wanted = to_dial(self._addresses(), unreachable) if self.engine.uplinks[WIFI].budget.allowance > 0 else []
         for address, dial in list(self._dials.items()):
             if dial.done() or address not in wanted:
                 self._dials.pop(address).cancel()

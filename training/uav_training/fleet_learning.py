@@ -1,0 +1,60 @@
+"""Gives a simulated fleet the daemon's in-flight learning."""
+
+from collections.abc import Sequence
+
+from uav_runtime.config import LearningConfig
+from uav_runtime.learning.acting import Acting
+from uav_runtime.learning.agent import Agent
+from uav_runtime.peers.neighbours import dial_order, to_dial
+from uav_runtime.routing.actor import Actor
+from uav_runtime.routing.routes import WIFI
+from uav_training.sim.drone import Drone
+from uav_training.sim.fleet import Fleet
+
+INTERVAL_S = LearningConfig().interval_s
+
+
+def attach(fleet: Fleet, actor: Actor, seed: int, consensus: bool = True) -> list[Agent]:
+    """Call before `fleet.run`. Messages pass between neighbours whose Wi-Fi is up, and take no airtime."""
+    if actor.critics is None:
+        return []
+    count = len(fleet.drones)
+    members = [
+        _Member(drone, Agent(Acting(actor, seed * count + drone.number), fleet.scenario.cost)) for drone in fleet.drones
+    ]
+    for number, (member, others) in enumerate(zip(members, neighbours(count), strict=True)):
+        member.neighbours = [members[other] for other in others] if consensus else []
+        fleet.clock.at(INTERVAL_S * (1 + number / count), member.interval)  # drones keep no common time
+    return [member.agent for member in members]
+
+
+def neighbours(count: int) -> Sequence[Sequence[int]]:
+    """Whom each drone dials or is dialled by."""
+    names = [f"{number:04d}" for number in range(count)]
+    dialled = [{int(other) for other in to_dial(dial_order(names, name), ())} for name in names]
+    return [sorted(dialled[own] | {other for other in range(count) if own in dialled[other]}) for own in range(count)]
+
+
+class _Member:
+    def __init__(self, drone: Drone, agent: Agent) -> None:
+        self.agent = agent
+        self.neighbours: list[_Member] = []
+        self._drone = drone
+        self._reported = 0
+        drone.router.policy = agent.acting
+
+    @property
+    def on_wifi(self) -> bool:
+        link = self._drone.router.by_route[WIFI]
+        return link is not None and link.up
+
+    def interval(self, now: float) -> None:
+        tasks = self._drone.tasks
+        while self._reported < len(tasks) and tasks[self._reported].status:
+            self.agent.finished(tasks[self._reported])
+            self._reported += 1
+        reached = [other for other in self.neighbours if other.on_wifi] if self.on_wifi else []
+        message = self.agent.interval(len(reached))
+        for other in reached:
+            other.agent.inbox.put(str(self._drone.number), message, 0.0)
+        self._drone.clock.at(now + INTERVAL_S, self.interval)

@@ -1,0 +1,176 @@
+"""`uav-runtime model`: through the daemon if it is running, and else straight on its state folder."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
+from uav_runtime.client import Client, DaemonError
+from uav_runtime.errors import UserError
+
+if TYPE_CHECKING:
+    from uav_runtime.config import DroneConfig
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+PIECE_BYTES = 128_000  # in base64 it still fits a request
+
+
+@click.group()
+def model() -> None:
+    """Inspect, install or roll back the actor, and reset or freeze what it has learned."""
+
+
+@model.command()
+@click.argument("file", type=FILE)
+@json_option
+def inspect(file: Path, as_json: bool) -> None:
+    """Check a model file, and say how it was made."""
+    from uav_runtime.learning.models import Model
+    from uav_runtime.routing.actor import Actor
+
+    _print(Model(file, Actor(file)).describe(), as_json)
+
+
+@model.command()
+@config_option
+@json_option
+def show(config_path: Path, as_json: bool) -> None:
+    """Show the model that a drone flies."""
+    config = drone_config(config_path)
+    with _daemon(config) as daemon:
+        _print(daemon.request("model") if daemon else _stored(config), as_json)
+
+
+@model.command()
+@click.argument("file", type=FILE)
+@config_option
+@json_option
+def install(file: Path, config_path: Path, as_json: bool) -> None:
+    """Fly this model from now on, with no restart. If it is unusable, the old one flies on."""
+    import msgspec
+
+    from uav_runtime.learning.models import Models, Piece
+    from uav_runtime.routing.session import read_model, refusing
+
+    config = drone_config(config_path)
+    with refusing(file, "routing"):
+        content = read_model(file)
+    with _daemon(config) as daemon:
+        if daemon:
+            for at in range(0, len(content) or 1, PIECE_BYTES):
+                end = at + PIECE_BYTES
+                piece = Piece(printable(str(file)), at, content[at:end], last=end >= len(content))
+                described = daemon.request("model.install", msgspec.json.encode(piece).decode())
+        else:
+            with _state_folder(config):
+                Models(config).install(str(file), content)
+            described = _stored(config)
+    _print(described, as_json)
+
+
+@model.command()
+@config_option
+@json_option
+def rollback(config_path: Path, as_json: bool) -> None:
+    """Go back to the model that flew before the last install."""
+    from uav_runtime.learning.models import Models
+
+    config = drone_config(config_path)
+    with _daemon(config) as daemon:
+        if not daemon:
+            with _state_folder(config):
+                Models(config).roll_back()
+        _print(daemon.request("model.rollback") if daemon else _stored(config), as_json)
+
+
+def _add_order(order: str, about: str) -> None:
+    @model.command(order, help=about)
+    @config_option
+    @json_option
+    def command(config_path: Path, as_json: bool) -> None:
+        from uav_runtime.learning.saved import Saved, learning_file
+
+        config = drone_config(config_path)
+        with _daemon(config) as daemon:
+            if not daemon:
+                with _state_folder(config):
+                    file = learning_file(config.state_dir)
+                    saved = file.load() or Saved()
+                    saved.obey(order)
+                    file.save(saved)
+                if file.failed and file.fault:
+                    raise UserError(file.fault.message)
+            _print(daemon.request("learning", order) if daemon else _stored(config), as_json)
+
+
+_add_order("reset", "Forget what was learned in flight, and fly the installed weights.")
+_add_order("freeze", "Keep the weights as they are: no learning, exploring or averaging.")
+_add_order("resume", "Learn again after a freeze.")
+
+
+@contextlib.contextmanager
+def _daemon(config: "DroneConfig") -> Iterator[Client | None]:
+    """None if it is not running."""
+    try:
+        client = Client(config.socket, wait_s=0)
+    except DaemonError as error:
+        if not isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
+            raise
+        client = None
+    with client or contextlib.nullcontext():
+        yield client
+
+
+def _state_folder(config: "DroneConfig") -> contextlib.AbstractContextManager[None]:
+    from uav_runtime.storage import sole_use
+
+    _need_access(config, os.R_OK | os.W_OK)
+    return sole_use(Path(config.state_dir))
+
+
+def _need_access(config: "DroneConfig", mode: int) -> None:
+    if os.access(config.state_dir, os.F_OK) and not os.access(config.state_dir, mode):
+        raise UserError(
+            f"the daemon is not running, and this user may not use {config.state_dir}: start it, or use sudo"
+        )
+
+
+def _stored(config: "DroneConfig") -> dict[str, Any]:
+    from uav_runtime.learning.models import Models, first_usable
+    from uav_runtime.learning.saved import Saved, learning_file
+
+    _need_access(config, os.R_OK)
+    found, problem = first_usable(Models(config).paths())
+    saved = learning_file(config.state_dir).load() or Saved()
+    learned = saved.learned if saved.learned and saved.learned.model == found.actor.hash else None
+    return found.describe() | {
+        "problem": problem and str(problem),
+        "learning": "frozen" if saved.frozen else "stopped",
+        "updates": learned.updates if learned else 0,
+    }
+
+
+def _print(described: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        echo_json({"format": 1, **described})
+        return
+    rows = {}
+    if "hash" in described:
+        rows = {
+            "model": described["hash"],
+            "file": described["path"],
+            "features": len(described["features"]),
+            "critics": "yes" if described["critics"] else "none, so it does not learn in flight",
+            **{name.replace("_", " "): value for name, value in described["provenance"].items()},
+        }
+    if "learning" in described:
+        state = described["learning"].replace("stopped", "the daemon is not running")
+        rows |= {"in flight": f"{state}, {described['updates']} updates", "problem": described["problem"]}
+    width = max(map(len, rows))
+    for name, value in rows.items():
+        if value is not None:
+            click.echo(printable(f"{name:<{width}}  {value}"))

@@ -1,0 +1,42 @@
+"""Tells when the adapted weights do worse than the installed ones.
+
+It compares only tasks on which the two disagreed, and chance picked which got its way, so a link that worsens
+is not blamed on the weights.
+"""
+
+from collections import deque
+from statistics import fmean
+
+import numpy as np
+
+from uav_runtime.learning.acting import ADAPTED, CHECK
+
+FEWEST_CHECKS = 4
+STANDARD_ERRORS = 2.0
+REST_TASKS = 200  # doubled each time that the guard trips
+
+
+class Guard:
+    def __init__(self) -> None:
+        self.trips = 0
+        self.rest = 0  # tasks still to fly on the installed weights
+        self._adapted: deque[float] = deque(maxlen=270)
+        self._installed: deque[float] = deque(maxlen=30)  # about the same stretch of the flight
+
+    def flew(self, tasks: int) -> None:
+        self.rest = max(self.rest - tasks, 0)
+
+    def compare(self, reasons: list[str], advantages: list[float]) -> None:
+        """Each task's TD error, which also counts the queue that it left behind."""
+        if self.rest:
+            return
+        for reason, kept in ((ADAPTED, self._adapted), (CHECK, self._installed)):
+            kept += [advantage for why, advantage in zip(reasons, advantages, strict=True) if why == reason]
+        counts = len(self._adapted), len(self._installed)
+        if min(counts) >= FEWEST_CHECKS:
+            error = np.std([*self._adapted, *self._installed]) * (1 / counts[0] + 1 / counts[1]) ** 0.5
+            if fmean(self._installed) - fmean(self._adapted) > STANDARD_ERRORS * error + 1e-6:
+                self.rest = REST_TASKS << min(self.trips, 6)
+                self.trips += 1
+                self._adapted.clear()
+                self._installed.clear()

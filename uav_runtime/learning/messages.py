@@ -1,0 +1,84 @@
+"""What drones tell each other, and the checks that a message must pass."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from uav_runtime.learning.network import Floats, unpack
+from uav_runtime.transport.framing import MALFORMED
+
+FORMAT = 1
+MAX_DRIFT = 4.0  # how far the critics may move from the installed ones
+MAX_AGE_S = 60.0  # of a message that has waited at the edge
+MAX_SENDERS = 1000
+DROPS = ("stale", "not_finite", "out_of_range", "other_model", "malformed")
+
+
+class Message(msgspec.Struct, array_like=True):
+    """It holds no time, since drones' clocks cannot be compared: `round` rises within a `run` of the sender."""
+
+    format: int
+    model: str
+    run: int
+    round: int
+    degree: Annotated[int, Meta(ge=0, le=10_000)]
+    shares: Annotated[tuple[float, ...], Meta(min_length=3, max_length=3)] | None  # of its recent tasks, by route
+    drift: bytes  # µ, v and λ, less the installed ones
+
+
+@dataclass(slots=True)
+class Heard:
+    drift: Floats
+    degree: int
+    shares: tuple[float, ...] | None
+
+
+_decode = msgspec.msgpack.Decoder(Message).decode
+
+
+class Inbox:
+    """Holds each sender's latest message until it is taken, so none counts twice."""
+
+    def __init__(self, model: str, size: int) -> None:
+        self.dropped = Counter(dict.fromkeys(DROPS, 0))
+        self._model, self._size = model, size
+        self._heard: dict[str, Heard] = {}
+        self._rounds: dict[tuple[str, int], int] = {}  # the latest, by sender and run
+
+    def put(self, sender: str, content: bytes, age_s: float) -> None:
+        if why := self._admit(sender, content, age_s):
+            self.dropped[why] += 1
+
+    def take(self) -> list[Heard]:
+        heard, self._heard = self._heard, {}
+        return list(heard.values())
+
+    def _admit(self, sender: str, content: bytes, age_s: float) -> str | None:
+        try:
+            message = _decode(content)
+        except MALFORMED:
+            return "malformed"
+        if (message.format, message.model) != (FORMAT, self._model):
+            return "other_model"
+        if len(message.drift) != 4 * self._size:
+            return "malformed"
+        if not age_s <= MAX_AGE_S or message.round <= self._rounds.get((sender, message.run), -1):
+            return "stale"
+        drift, shares = unpack(message.drift), message.shares or (0.0,)
+        if not (np.isfinite(drift).all() and np.isfinite(sum(shares))):
+            return "not_finite"
+        if not in_range(drift) or min(shares) < 0 or sum(shares) > 1.001:
+            return "out_of_range"
+        self._rounds[sender, message.run] = message.round
+        if len(self._rounds) > MAX_SENDERS:
+            del self._rounds[next(iter(self._rounds))]
+        self._heard[sender] = Heard(drift, message.degree, message.shares)
+        return None
+
+
+def in_range(drift: Floats) -> bool:
+    return bool(np.linalg.norm(drift.astype(np.float64)) <= 1.001 * MAX_DRIFT)
