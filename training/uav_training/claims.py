@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from math import inf
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from rich.table import Table
 from rich.text import Text
+
+from uav_runtime.errors import UserError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,6 +89,15 @@ def claims_table(claims: Sequence[Claim]) -> Table:
         verdict = Text(claim.verdict, VERDICT_COLOURS[claim.verdict])
         table.add_row(claim.figure, Text(claim.text), Text(measured), verdict)
     return table
+
+
+def prepare_folder(folder: Path) -> None:
+    """Finds out before training, not after, that the results cannot be saved."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
 
 
 @contextmanager

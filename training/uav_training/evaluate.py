@@ -11,9 +11,11 @@ import numpy as np
 
 from uav_runtime.errors import UserError
 from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_training.baselines.model import essentials, load
+from uav_training.baselines.shelf import model_path, shipped_baselines
 from uav_training.flight import World, draw_flights
-from uav_training.policies import POLICIES
-from uav_training.sim.fleet import MISSED, Fleet, Outcome
+from uav_training.policies import POLICIES, Kit
+from uav_training.sim.fleet import MISSED, Outcome
 from uav_training.traces import Array
 
 REPORT_VERSION = 1
@@ -31,16 +33,31 @@ class Trial:
     model: Path
     duration_s: float
     seed: int
+    baselines: Path | None = None  # a folder of trained ones, in place of the shipped
+
+    @property
+    def shelf(self) -> Path:
+        return self.baselines or shipped_baselines(self.world.scenario)
+
+    def notes(self) -> list[str]:
+        """What a reader must know about these policies. A baseline's file that is unusable is an error."""
+        notes = []
+        cards = [load(model_path(self.shelf, method))[1] for name in self.policies if (method := POLICIES[name].method)]
+        if any(card.trained_for != essentials(self.world.scenario) for card in cards):
+            notes.append(
+                f"The learned baselines were trained for another scenario ({self.shelf.name}), which may understate "
+                "them. `uav-train train-baselines` trains them for this one."
+            )
+        if any(POLICIES[name].reference for name in self.policies):
+            notes.append("foresight knows the traces: it is a reference, not a policy.")
+        return notes
 
     def fly(self, run: int) -> Run:
         flights = draw_flights(self.world, self.duration_s, (self.seed, EVALUATION_STREAM, run))
         if not any(flight.arrivals_s for flight in flights):
             raise UserError(f"a run of {self.duration_s:g} s had no task in it: give a longer --duration")
-        outcomes = {}
-        for name in self.policies:
-            policy = POLICIES[name].make(self.model, run)
-            outcomes[name] = Fleet(self.world.scenario, flights, policy, POLICIES[name].mechanisms).run()
-        return outcomes
+        kit = Kit(self.model, self.shelf, run)
+        return {name: POLICIES[name].fleet(self.world.scenario, flights, kit).run() for name in self.policies}
 
     def runs(self, count: int, jobs: int) -> Iterator[Run]:
         if min(jobs, count) == 1:

@@ -2,17 +2,32 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from uav_runtime.routing.actor import Actor
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
-from uav_runtime.routing.router import Mechanisms
-from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, WIFI
+from uav_training.baselines.foresight import foresee
+from uav_training.baselines.methods import METHODS
+from uav_training.baselines.model import load
+from uav_training.baselines.seats import seat
+from uav_training.baselines.shelf import model_path
+from uav_training.fleet_learning import attach
+from uav_training.flight import Flight
+from uav_training.scenario import Scenario
+from uav_training.sim.fleet import Fleet
 
 PRODUCT = Mechanisms()
-PLAIN = Mechanisms(rescue=False, pool=False, rate_probes=False)  # a rule that reads no rate pays for no probes
-FIXED = replace(PLAIN, mask=False)
+FIXED = Mechanisms(**{field.name: False for field in fields(Mechanisms)})
+PLAIN = replace(FIXED, mask=True)  # a rule that reads no rate pays for no probes
+PUBLISHED = replace(FIXED, rate_probes=True)
+RESCUED = replace(FIXED, mask=True, rescue=True, pool=True, rate_probes=True)
+RESCUE_SUFFIX = "+rescue"
 
 
 class Random:
@@ -25,18 +40,66 @@ class Random:
         return 1 << self._random.choice([route for route in (LOCAL, WIFI, LTE) if mask >> route & 1]), "random"
 
 
+class Duplicate:
+    """Every radio that is up, else local."""
+
+    def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
+        return mask & ON_RADIOS or ON_BOARD, "duplicate"
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What one run's policies are made from."""
+
+    model: Path  # the actor's file
+    baselines: Path  # the folder of trained baselines
+    seed: int
+
+
 @dataclass(frozen=True)
 class Entrant:
     make: Callable[[Path, int], Policy]  # from the actor's file and the run's seed
     mechanisms: Mechanisms
+    equip: Callable[[Fleet, Kit], None] = lambda fleet, kit: None  # adds whatever needs the whole fleet
+    method: str | None = None  # the trained baseline that takes the policy's place
+    reference: bool = False  # it knows what no drone could
+
+    def fleet(self, scenario: Scenario, flights: Sequence[Flight], kit: Kit) -> Fleet:
+        fleet = Fleet(scenario, flights, self.make(kit.model, kit.seed), self.mechanisms)
+        self.equip(fleet, kit)
+        return fleet
 
 
-POLICIES = {
-    "actor": Entrant(lambda model, seed: Actor(model), PRODUCT),
-    "greedy": Entrant(lambda model, seed: RULES["greedy"], PRODUCT),
+def _learn_in_flight(fleet: Fleet, kit: Kit) -> None:
+    attach(fleet, Actor(kit.model), kit.seed)
+
+
+def _seat_crew(method: str, fleet: Fleet, kit: Kit) -> None:
+    model, _ = load(model_path(kit.baselines, method))
+    seat(METHODS[method].crew(model, fleet.scenario, np.random.default_rng(kit.seed)), fleet)
+
+
+_BASELINES = {
+    **{
+        name: Entrant(lambda model, seed: RULES["local"], PUBLISHED, partial(_seat_crew, name), method=name)
+        for name in METHODS
+    },
+    "duplicate": Entrant(lambda model, seed: Duplicate(), PLAIN),
+    "wifi-first": Entrant(lambda model, seed: RULES["wifi-first"], PLAIN),
     "local": Entrant(lambda model, seed: RULES["local"], PLAIN),
     "wifi": Entrant(lambda model, seed: InOrder("wifi", WIFI), FIXED),
     "lte": Entrant(lambda model, seed: InOrder("lte", LTE), FIXED),
-    "wifi-first": Entrant(lambda model, seed: RULES["wifi-first"], PLAIN),
     "random": Entrant(lambda model, seed: Random(seed), PLAIN),
 }
+POLICIES = {
+    "actor": Entrant(lambda model, seed: Actor(model), PRODUCT, _learn_in_flight),
+    "actor-frozen": Entrant(lambda model, seed: Actor(model), PRODUCT),
+    "greedy": Entrant(lambda model, seed: RULES["greedy"], PRODUCT),
+    **_BASELINES,
+    **{name + RESCUE_SUFFIX: replace(entrant, mechanisms=RESCUED) for name, entrant in _BASELINES.items()},
+    "foresight": Entrant(lambda model, seed: RULES["greedy"], PRODUCT, lambda fleet, _: foresee(fleet), reference=True),
+}
+DEFAULT_POLICIES = (
+    *("actor", "greedy", "paper-marl", "paper-marl+rescue", "droo", "hotboot-dqn"),
+    *("duplicate", "wifi-first", "local", "foresight"),
+)

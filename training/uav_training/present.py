@@ -11,8 +11,18 @@ from rich.text import Text
 
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_training.evaluate import Run
+from uav_training.policies import POLICIES, RESCUE_SUFFIX
 
 LABELS = {"cost": "Cost", "latency_mean_s": "Mean latency, s", "energy_j": "Energy, J", "miss_pct": "Missed, %"}
+PALETTE = (*(f"C{index}" for index in range(10)), "black", "gold", "navy", "lightgreen", "magenta")
+CAPTION = (
+    "Per task, with 95 % intervals from five runs up; the ratio's is paired.",
+    "A miss counts as twice the deadline. Energy is modelled.",
+)
+
+
+def _label(name: str) -> str:
+    return f"{name} (reference)" if POLICIES[name].reference else name
 
 
 def title(report: dict[str, Any]) -> str:
@@ -23,8 +33,8 @@ def title(report: dict[str, Any]) -> str:
 def table(report: dict[str, Any]) -> Table:
     rows = Table(
         title=Text(title(report)),
-        caption="Per task, with 95 % intervals from five runs up; the ratio's is paired.\n"
-        "A miss counts as twice the deadline. Energy is modelled.",
+        caption=Text("\n".join([*CAPTION, *report["notes"]]), "dim"),
+        caption_justify="left",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
@@ -35,7 +45,7 @@ def table(report: dict[str, Any]) -> Table:
     for name, figures in report["policies"].items():
         cells = [_cell(figures[metric], figures["ci95"][metric]) for metric in LABELS]
         ratio = _cell(figures["ratio"]["cost"], figures["ratio_ci95"]["cost"])
-        rows.add_row(name, *cells, _cell(figures["latency_p95_s"], None), ratio)
+        rows.add_row(_label(name).replace(" ", "\n"), *cells, _cell(figures["latency_p95_s"], None), ratio)
     return rows
 
 
@@ -54,22 +64,27 @@ def write_plots(report: dict[str, Any], runs: Sequence[Run], folder: Path) -> No
 
     policies = report["policies"]
     names = list(policies)
-    colours = [f"C{index}" for index in range(len(names))]
+    labels = [_label(name) for name in names]
+    # A baseline and its form with rescue share a colour.
+    families = list(dict.fromkeys(name.removesuffix(RESCUE_SUFFIX) for name in names))
+    colours = [PALETTE[families.index(name.removesuffix(RESCUE_SUFFIX)) % len(PALETTE)] for name in names]
 
     yardstick = Figure((12, 1.6 + 0.35 * len(names)), layout="constrained")
     for axes, (metric, label) in zip(yardstick.subplots(1, len(LABELS), sharey=True), LABELS.items(), strict=True):
-        axes.barh(names, [policies[name][metric] for name in names], color=colours)
+        axes.barh(labels, [policies[name][metric] for name in names], color=colours)
         for row, name in enumerate(names):
             axes.plot(bounds := policies[name]["ci95"][metric] or [], [row] * len(bounds), "k|-")
         axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
 
-    latency = Figure((8, 4.5), layout="constrained")
+    latency = Figure((9, max(4.5, 1 + 0.23 * len(names))), layout="constrained")
     axes = latency.subplots()
     shares = np.linspace(0, 100, 501)
-    for name in names:
+    for name, label, colour in zip(names, labels, colours, strict=True):
         latencies_s = np.concatenate([run[name].latency_s for run in runs])
         width = 4 if name == report["reference"] else 1.5  # so that it shows from under a close rival
-        axes.step(np.percentile(latencies_s, shares, method="lower"), shares, where="post", label=name, lw=width)
+        style = "--" if name.endswith(RESCUE_SUFFIX) else ":" if POLICIES[name].reference else "-"
+        quantiles_s = np.percentile(latencies_s, shares, method="lower")
+        axes.step(quantiles_s, shares, style, where="post", label=label, color=colour, lw=width)
     axes.set(xlabel="Seconds, up to the deadline", ylabel="Tasks answered, %", xlim=(0, report["deadline_s"]))
     latency.legend(loc="outside right center")
 
@@ -78,9 +93,9 @@ def write_plots(report: dict[str, Any], runs: Sequence[Run], folder: Path) -> No
     left = np.zeros(len(names))
     for route in ROUTE_NAMES:
         widths = [policies[name]["routes_pct"][route] for name in names]
-        axes.barh(names, widths, left=left, label=route)
+        axes.barh(labels, widths, left=left, label=route)
         left += widths
-    axes.barh(names, 100 - left, left=left, label="missed", color="0.3")
+    axes.barh(labels, 100 - left, left=left, label="missed", color="0.3")
     axes.set(xlabel="Tasks by the route that answered, %", xlim=(0, 100), ylim=(len(names) - 0.5, -0.5))
     routes.legend(loc="outside right center")
 

@@ -1,0 +1,1 @@
+"""The published methods that `eval` compares the actor with. They need numpy alone."""

@@ -1,0 +1,42 @@
+"""A reference, not a policy: routers whose rate estimates are replaced by what the traces will really carry."""
+
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+
+from uav_runtime.routing.rate import FLOOR_BPS, RateEstimate
+from uav_runtime.routing.senses import MBPS
+from uav_training.sim.drone import Drone
+from uav_training.sim.fleet import Fleet
+
+
+class TrueRate(RateEstimate):
+    """It knows the link's future and who is sending now, but not what the other drones will do."""
+
+    def __init__(self, fleet: Fleet, drone: Drone, route: int) -> None:
+        super().__init__(0.0)
+        trace = drone.flight.links[route]
+        times_s = np.append(0.0, trace.ends_s)
+        self._times_s: list[float] = times_s.tolist()
+        self._bps: list[float] = np.maximum(trace.rate_mbps * MBPS, FLOOR_BPS).tolist()
+        self._carried: list[float] = np.append(0.0, np.cumsum(np.diff(times_s) * self._bps)).tolist()
+        self._tasks, self._link = drone.router.tasks, drone.router.link(route)
+        self._others = [other.router.link(route) for other in fleet.drones if other is not drone]
+
+    def bps(self, now: float) -> float:
+        """The mean rate until the link's queue, and the drone's newest task, would have been sent."""
+        tasks = dict.fromkeys([*self._link.queue, *list(self._tasks.values())[-1:]])
+        senders = 1 + sum(bool(link.queue) and link.up for link in self._others)
+        work = max(sum(task.unsent(self._link.route) for task in tasks), 1)
+        steps = len(self._bps)
+        step = min(bisect_right(self._times_s, now), steps) - 1
+        goal = self._carried[step] + (now - self._times_s[step]) * self._bps[step] + work * senders
+        step = min(bisect_left(self._carried, goal), steps) - 1
+        done_at = self._times_s[step] + (goal - self._carried[step]) / self._bps[step]
+        return max(work / max(done_at - now, 1e-9), FLOOR_BPS)
+
+
+def foresee(fleet: Fleet) -> None:
+    for drone in fleet.drones:
+        for link in drone.router.links:
+            link.rate = TrueRate(fleet, drone, link.route)
