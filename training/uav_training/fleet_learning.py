@@ -7,7 +7,7 @@ from uav_runtime.learning.acting import Acting
 from uav_runtime.learning.agent import Agent
 from uav_runtime.peers.neighbours import dial_order, to_dial
 from uav_runtime.routing.actor import Actor
-from uav_runtime.routing.routes import WIFI
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet
 
@@ -15,7 +15,7 @@ INTERVAL_S = LearningConfig().interval_s
 
 
 def attach(fleet: Fleet, actor: Actor, seed: int, consensus: bool = True) -> list[Agent]:
-    """Call before `fleet.run`. Messages pass between neighbours whose Wi-Fi is up, and take no airtime."""
+    """Call before `fleet.run`. Messages need a link that is up, but take no airtime or energy."""
     if actor.critics is None:
         return []
     count = len(fleet.drones)
@@ -39,13 +39,13 @@ class _Member:
     def __init__(self, drone: Drone, agent: Agent) -> None:
         self.agent = agent
         self.neighbours: list[_Member] = []
+        self.name, self.message = str(drone.number), b""
         self._drone = drone
         self._reported = 0
         drone.router.policy = agent.acting
 
-    @property
-    def on_wifi(self) -> bool:
-        link = self._drone.router.by_route[WIFI]
+    def on(self, route: int) -> bool:
+        link = self._drone.router.by_route[route]
         return link is not None and link.up
 
     def interval(self, now: float) -> None:
@@ -53,8 +53,15 @@ class _Member:
         while self._reported < len(tasks) and tasks[self._reported].status:
             self.agent.finished(tasks[self._reported])
             self._reported += 1
-        reached = [other for other in self.neighbours if other.on_wifi] if self.on_wifi else []
-        message = self.agent.interval(len(reached))
+        if self.on(WIFI):
+            reached = [other for other in self.neighbours if other.on(WIFI)]
+        elif self.on(LTE):  # through the edge, one message in return for its own
+            reached = [other for other in self.neighbours if other.message and (other.on(WIFI) or other.on(LTE))][:1]
+            for other in reached:
+                self.agent.inbox.put(other.name, other.message, 0.0)
+        else:
+            reached = []
+        self.message = self.agent.interval(len(reached))
         for other in reached:
-            other.agent.inbox.put(str(self._drone.number), message, 0.0)
+            other.agent.inbox.put(self.name, self.message, 0.0)
         self._drone.clock.at(now + INTERVAL_S, self.interval)

@@ -76,7 +76,6 @@ class Recorder:
 
     def task(self, task: Task, result: Result, deadline_s: float, picture: Picture) -> None:
         work: Work = task.context
-        actor = self._pilot.actor
         self._keep_task(
             task.id,
             task.size,
@@ -87,7 +86,7 @@ class Recorder:
             mask=task.mask,
             decision=plan_name(task.choice) if task.choice else None,
             reason=task.reason,
-            actor=actor.hash if actor else None,
+            **self._pilot.credits(task.id),
             advice=self._pilot.advice(task.observation, task.mask),
             moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
             cost=task.cost,
@@ -109,7 +108,7 @@ class Recorder:
             id=task_id, picture=picture.name, at_s=at_s, time_s=picture.time_s, size=size, result=result, **details
         )
         self.writer.write(record)
-        record.observation = []
+        record.observation, record.adapted_head = [], None
         if is_find(result.output) or record.output_omitted:
             self._post(record, FIND, journal=picture.name is None)  # after a kill, a watched file is run again
         else:

@@ -43,6 +43,8 @@ class TaskRecord(Record, tag="task", kw_only=True):
     decision: str | None = None  # None: dropped before one was made
     reason: str
     actor: str | None = None  # the hash of the model that decided or advised
+    adapted: str | None = None  # names the weights learned in flight, if any were flying
+    adapted_head: bytes | None = None  # those weights, when they are new and now and then after
     advice: str | None = None  # what the actor would have done, while a fixed rule flies
     moves: list[Move] = []
     cost: float = 0.0

@@ -16,7 +16,7 @@ from uav_runtime.learning.consensus import average
 from uav_runtime.learning.experience import Experience
 from uav_runtime.learning.guard import Guard
 from uav_runtime.learning.messages import FORMAT, MAX_DRIFT, Heard, Inbox, Message, in_range
-from uav_runtime.learning.network import Floats, Network, pack, unpack
+from uav_runtime.learning.network import Floats, Network, length, pack, unpack
 from uav_runtime.learning.saved import Learned
 from uav_runtime.learning.status import LearningStatus
 from uav_runtime.learning.update import ROUTES, Samples
@@ -46,10 +46,11 @@ class Agent:
         self._installed_actor, self._installed_critics = model.network, model.critics
         self._actor, self._critics = model.network.copy(), model.critics.copy()
         self._origin = self._heads()
+        self.drift: Floats = np.zeros_like(self._origin)  # µ, v and λ, less the installed ones
         self.inbox = Inbox(model.hash, self._origin.size)
         self._experience = Experience(model.columns, weights)
         self._run = random.getrandbits(62)
-        self._shares: Floats = np.zeros(ROUTES)
+        self._shares = [(0.0,) * ROUTES]  # by neighbour and route
         self._disagreement: float | None = None
         acting.trying = False
         acting.adopt(None)
@@ -67,7 +68,7 @@ class Agent:
             self._average(heard)
         busy = [each.shares for each in heard if each.shares]
         if busy or not degree:
-            self._shares = np.mean(busy, 0) if busy else np.zeros(ROUTES)
+            self._shares = busy or [(0.0,) * ROUTES]
         if news := self._experience.take(self._shares):
             self._learn(*news, len(busy))
         model, shares = self.acting.installed.hash, self._experience.shares
@@ -77,11 +78,6 @@ class Agent:
         """No more tries of other routes until the next update."""
         self.acting.trying = False
         self.inbox.take()
-
-    @property
-    def drift(self) -> Floats:
-        """µ, v and λ, less the installed ones."""
-        return self._heads() - self._origin
 
     def learned(self) -> Learned:
         acting, guard = self.acting, self.guard
@@ -94,7 +90,7 @@ class Agent:
             rounds=self.rounds,
             adapted=self.acting.head is not None,
             mean_cost=round(-self._critics.mean, 4) if self.updates else None,
-            drift=float(np.linalg.norm(self.drift)),
+            drift=length(self.drift),
             disagreement=self._disagreement,
             guard_trips=self.guard.trips,
             dropped=dict(self.inbox.dropped),
@@ -115,14 +111,15 @@ class Agent:
         return np.concatenate([[critics.mean], critics.value.head, critics.reward.head], dtype=np.float32)
 
     def _move_to(self, drift: Floats) -> None:
-        heads = self._origin + drift * min(1.0, MAX_DRIFT / (float(np.linalg.norm(drift)) + 1e-9))
+        self.drift = drift * min(1.0, MAX_DRIFT / (length(drift) + 1e-9))
+        heads = self._origin + self.drift
         critics, split = self._critics, 1 + self._critics.value.head.size
         critics.mean, critics.value.head[:], critics.reward.head[:] = float(heads[0]), heads[1:split], heads[split:]
 
     def _average(self, heard: list[Heard]) -> None:
         """A neighbour that stands far from where most do pulls no harder than they."""
         drift = self.drift
-        distances = [float(np.linalg.norm(each.drift - drift)) for each in heard]
+        distances = [length(each.drift - drift) for each in heard]
         self._disagreement = max(distances)
         reach = min(max(2 * median_low(distances), REACH[0]), REACH[1])
         self._move_to(average(drift, [(each.drift, each.degree) for each in heard], reach))
@@ -140,12 +137,12 @@ class Agent:
         # Averaging will divide this step among the neighbours, so it can be that much longer for the same noise.
         gain = min(CRITIC_GAIN * fresh * (1 + busy_peers), MAX_GAIN)
         new = window[-fresh:]
-        length = gain / _energy(critics.reward, new.state)
-        _ascend(critics.reward, length, update.reward_direction(critics, new))
+        stride = gain / _energy(critics.reward, new.state)
+        _ascend(critics.reward, stride, update.reward_direction(critics, new))
         if len(reasons) > 1:
-            _ascend(critics.value, length, update.value_direction(critics, window[moves]))
+            _ascend(critics.value, stride, update.value_direction(critics, window[moves]))
         critics.mean += gain * (float(new.reward.mean()) - critics.mean)
-        self._move_to(self.drift * (1 - FORGETTING * gain))
+        self._move_to((self._heads() - self._origin) * (1 - FORGETTING * gain))
 
     def _step_actor(self, window: Samples) -> None:
         """Towards the routes that R finds cheap, but only in states where it has news since training."""
@@ -162,16 +159,16 @@ class Agent:
             return
         scores = (1 - trust) * self._installed_actor(window.observation) - trust * SHARPNESS * now
         wanted = update.probabilities(scores, window.allowed)
-        length = ACTOR_GAIN / _energy(actor, window.observation)
+        stride = ACTOR_GAIN / _energy(actor, window.observation)
         for _ in range(ACTOR_STEPS):
-            _ascend(actor, length, update.actor_direction(actor, window, wanted))
+            _ascend(actor, stride, update.actor_direction(actor, window, wanted))
         self.acting.adopt(pack(actor.head))
 
 
 def _energy(network: Network, rows: Floats) -> float:
     """How far an output moves for a unit step. Dividing by it makes one gain suit any model and workload."""
-    return 1 + float(np.square(network.hidden(rows)).sum() + np.square(rows).sum()) / len(rows)
+    return 1 + (length(network.hidden(rows)) ** 2 + length(rows) ** 2) / len(rows)
 
 
-def _ascend(network: Network, length: float, direction: Floats) -> None:
-    network.head += length * direction[-network.head.size :]
+def _ascend(network: Network, stride: float, direction: Floats) -> None:
+    network.head += stride * direction[-network.head.size :]

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-import numpy as np
-
-from uav_runtime.learning.network import Floats
+from uav_runtime.learning.network import Floats, length
 
 
 def average(own: Floats, neighbours: Sequence[tuple[Floats, int]], reach: float = inf) -> Floats:
@@ -17,6 +15,6 @@ def average(own: Floats, neighbours: Sequence[tuple[Floats, int]], reach: float 
     result = own.copy()
     for vector, degree in neighbours:
         pull = vector - own
-        distance = float(np.linalg.norm(pull))
+        distance = length(pull)
         result += pull * ((reach / distance if distance > reach else 1.0) / (1 + max(len(neighbours), degree)))
     return result

@@ -42,7 +42,7 @@ class Experience:
             outcome = [mask, task.choice.bit_length() - 1, reward_of(task, self._weights)]
             self._new.append((task.id, task.observation, outcome, task.reason))
 
-    def take(self, neighbours_shares: Floats) -> tuple[Samples, list[str], int] | None:
+    def take(self, neighbours_shares: list[tuple[float, ...]]) -> tuple[Samples, list[str], int] | None:
         """The window, its decisions' reasons, and how many at its end are new. None if none are."""
         if not self._new:
             return None
@@ -56,6 +56,6 @@ class Experience:
         self._reasons = [*self._reasons, *reasons][-WINDOW:]
         masks, routes = rows[:, -3:-1].T.astype(np.intp)
         self.shares = tuple((np.bincount(routes, minlength=ROUTES) / len(rows)).tolist())
-        states = critic_rows(rows[:, :-3], neighbours_shares)
+        states = critic_rows(rows[:, :-3], np.mean(neighbours_shares, 0))
         window = Samples(states, np.vstack([states[1:], states[-1:]]), allowed_routes(masks), routes, rows[:, -1])
         return window, self._reasons, len(new)

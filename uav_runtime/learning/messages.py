@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from uav_runtime.learning.network import Floats, unpack
+from uav_runtime.learning.network import Floats, length, unpack
 from uav_runtime.transport.framing import MALFORMED
 
 FORMAT = 1
@@ -69,10 +69,8 @@ class Inbox:
         if not age_s <= MAX_AGE_S or message.round <= self._rounds.get((sender, message.run), -1):
             return "stale"
         drift, shares = unpack(message.drift), message.shares or (0.0,)
-        if not (np.isfinite(drift).all() and np.isfinite(sum(shares))):
-            return "not_finite"
-        if not in_range(drift) or min(shares) < 0 or sum(shares) > 1.001:
-            return "out_of_range"
+        if not (in_range(drift) and min(shares) >= 0 and sum(shares) <= 1.001):
+            return "out_of_range" if np.isfinite([*drift, *shares]).all() else "not_finite"
         self._rounds[sender, message.run] = message.round
         if len(self._rounds) > MAX_SENDERS:
             del self._rounds[next(iter(self._rounds))]
@@ -81,4 +79,4 @@ class Inbox:
 
 
 def in_range(drift: Floats) -> bool:
-    return bool(np.linalg.norm(drift.astype(np.float64)) <= 1.001 * MAX_DRIFT)
+    return length(drift) <= 1.001 * MAX_DRIFT

@@ -50,6 +50,11 @@ class Network:
         return np.concatenate([part.ravel() for part in parts])
 
 
+def length(vector: Floats) -> float:
+    """Infinite if it overflows."""
+    return float(np.vdot(vector, vector)) ** 0.5  # type: ignore[no-any-return]
+
+
 def pack(vector: Floats) -> bytes:
     return vector.astype("<f4").tobytes()
 
