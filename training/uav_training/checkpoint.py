@@ -29,6 +29,8 @@ class Checkpoint(msgspec.Struct):
     learner: dict[str, Any] = {}
     optimiser: dict[str, Any] = {}
     critics: dict[str, Any] = {}  # fitted under `best` once training has ended
+    started_from: str | None = None  # the hash of the shipped actor, if not from the greedy rule
+    verdict: str | None = None  # on `best` against the shipped actor
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
@@ -60,6 +62,7 @@ class Checkpoint(msgspec.Struct):
             "update": self.best_update,
             "held_out_cost_over_greedy": round(self.best_ratio, 4),
             "torch": str(torch.__version__),
+            **{name: value for name in ("started_from", "verdict") if (value := getattr(self, name))},
         }
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,16 @@ from rich.progress import Progress, track
 from uav_runtime.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.shipped import shipped_model
+from uav_training.baselines.training import train_all
+from uav_training.claims import prepare_folder
 from uav_training.dpg.command import dpg, train_scheduler
 from uav_training.evaluate import Trial, summarise
 from uav_training.flight import World
-from uav_training.policies import POLICIES
+from uav_training.flight_logs import read_runs, scenario_of, traces_of
+from uav_training.marl.command import marl
+from uav_training.policies import DEFAULT_POLICIES, POLICIES
 from uav_training.present import table, write_plots
-from uav_training.scenario import load_scenario
+from uav_training.scenario import Scenario, load_scenario
 from uav_training.trace_files import load_traces
 from uav_training.traces import Trace
 
@@ -58,10 +63,12 @@ def _world_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _traces(wifi: Path | None, lte: Path | None) -> dict[int, list[Trace]]:
-    return {route: load_traces(path) for route, path in ((WIFI, wifi), (LTE, lte)) if path}
+    return {route: load_traces(path, ROUTE_NAMES[route]) for route, path in ((WIFI, wifi), (LTE, lte)) if path}
 
 
 def _policy_names(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
+    if value.strip().lower() == "all":
+        return list(POLICIES)
     choice = click.Choice(list(POLICIES), case_sensitive=False)
     return list(dict.fromkeys(choice.convert(name.strip(), param, ctx) for name in value.split(",")))
 
@@ -69,7 +76,13 @@ def _policy_names(ctx: click.Context, param: click.Parameter, value: str) -> lis
 @main.command("eval")
 @click.option("--scenario", default="search", metavar="NAME|FILE", help="search, survey, paper or a TOML file.")
 @_world_options
-@click.option("--policies", default=",".join(POLICIES), callback=_policy_names, help="Ratios are to the first.")
+@click.option(
+    "--policies",
+    default=", ".join(DEFAULT_POLICIES),
+    callback=_policy_names,
+    help="Or `all`. NAME+rescue is a baseline with our mask and rescue. Ratios are to the first.",
+)
+@click.option("--baselines", type=FOLDER, help="From `train-baselines`, in place of the shipped ones.")
 @click.option("--model", type=FILE, help="The actor's ONNX file, in place of the shipped one.")
 @click.option("--runs", type=click.IntRange(1, 10_000), default=35)
 @click.option("--duration", type=click.IntRange(1, 86_400), default=600, help="Seconds in each run.")
@@ -82,6 +95,7 @@ def evaluate(
     lte_traces: Path | None,
     seed: int,
     policies: list[str],
+    baselines: Path | None,
     model: Path | None,
     runs: int,
     duration: int,
@@ -91,7 +105,8 @@ def evaluate(
 ) -> None:
     """Compare policies on the same simulated flights."""
     world = World(load_scenario(scenario), _traces(wifi_traces, lte_traces))
-    trial = Trial(world, policies, model or shipped_model("actor.onnx"), duration, seed)
+    trial = Trial(world, policies, model or shipped_model("actor.onnx"), duration, seed, baselines)
+    notes = trial.notes()
     if plots:  # fail now, not after the runs
         import matplotlib  # noqa: F401
 
@@ -106,6 +121,7 @@ def evaluate(
         "seed": seed,
         "duration_s": duration,
         "deadline_s": world.scenario.workload.deadline_s,
+        "notes": notes,
         **summarise(results),
     }
     if as_json:
@@ -117,6 +133,11 @@ def evaluate(
 
 
 @main.command()
+@click.option(
+    "--logs",
+    type=click.Path(exists=True, path_type=Path),
+    help="Flight logs, for the fleet, workload, board and links.",
+)
 @click.option("--scenario", metavar="NAME|FILE", help="Train for this fleet alone.  [default: randomised fleets]")
 @_world_options
 @click.option("--updates", type=click.IntRange(1), default=70, help="Rounds of flying and learning.")
@@ -124,32 +145,69 @@ def evaluate(
 @click.option("--out", type=FOLDER, default=DEFAULT_RUN, help="Where the checkpoint is kept.")
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
 def train(out: Path, resume: bool, **options: Any) -> None:
-    """Train an actor with PPO, starting from the greedy rule."""
-    from uav_training import critics
+    """Train an actor with PPO, and compare it with the shipped one."""
+    from uav_training import critics, retrain
     from uav_training import train as training
+    from uav_training.checkpoint import FILE_NAME
+    from uav_training.rollout import ArrayPolicy
 
-    words = [w for name, value in sorted(options.items()) if value is not None for w in (_flag(name), str(value))]
-    settings = training.Settings(
-        shlex.join(["uav-train", "train", *words]),
-        options["seed"],
-        options["updates"],
-        options["batch"],
-        load_scenario(options["scenario"]) if options["scenario"] else None,
-        _traces(options["wifi_traces"], options["lte_traces"]),
-    )
+    scenario, traces = _team(options)
+    traces_kept, traces_held = retrain.hold_out(traces)
+    command = _command("train", options)
+    settings = training.Settings(command, options["seed"], options["updates"], options["batch"], scenario, traces_kept)
+    begun = (out / FILE_NAME).exists()
+    if options["logs"] and scenario and not options["scenario"] and not begun:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "scenario.toml").write_text(retrain.scenario_toml(scenario), "utf-8")
+        click.echo(f"The logs show this fleet, now in {out / 'scenario.toml'}:\n\n{retrain.scenario_toml(scenario)}")
     with Progress(console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task("Training", total=settings.updates)
+        bar = progress.add_task("Trying the shipped actor", total=settings.updates)
+        if (scenario or traces) and not (resume or begun):
+            resume = retrain.start_from_shipped(settings, out)
         for state in training.train(settings, out, resume):
             progress.update(bar, completed=state.updates, description=f"Training (best {state.best_ratio:.3f}× greedy)")
+        layers = state.best_actor().arrays()
         progress.update(bar, description="Fitting the critics")
         sorties = settings.sorties(CRITIC_BATCHES * settings.batch, critics.STREAM)
-        state.keep_critics(critics.fit_critics(state.best_actor().arrays(), sorties, settings.seed))
+        state.keep_critics(critics.fit_critics(layers, sorties, settings.seed))
+        progress.update(bar, description="Comparing with the shipped actor")
+        unseen = replace(settings, traces=traces_held)
+        sorties = unseen.sorties(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
+        verdict = retrain.verdict(ArrayPolicy(layers), sorties)
+        state.verdict = verdict if scenario or traces else None  # else it may become the shipped actor itself
         state.save(out)
     if state.best_update:
         click.echo(f"Kept update {state.best_update}: {state.best_ratio:.3f}× greedy's cost on held-out flights.")
     else:
-        click.echo("No update beat the greedy rule on held-out flights, so the actor kept is equal to that rule.")
-    click.echo(f"Next: uav-train export {shlex.quote(str(out))}")
+        start = "the shipped actor" if state.started_from else "the greedy rule"
+        click.echo(f"No update beat {start} on held-out flights, so the actor kept is equal to it.")
+    click.echo(verdict)
+    click.echo(f"To write it as a model file: uav-train export {shlex.quote(str(out))}")
+
+
+def _team(options: dict[str, Any]) -> tuple[Scenario | None, dict[int, list[Trace]]]:
+    """What is named outright, and for the rest, what the logs show."""
+    scenario = load_scenario(options["scenario"]) if options["scenario"] else None
+    traces, notes = _traces(options["wifi_traces"], options["lte_traces"]), list[str]()
+    if options["logs"]:
+        runs = read_runs(options["logs"])
+        if scenario is None:
+            scenario, notes = scenario_of(runs)
+        for route in (WIFI, LTE):
+            if (name := ROUTE_NAMES[route]) in scenario.links and route not in traces:
+                if logged := traces_of(runs, name):
+                    traces[route] = logged
+                    notes.append(f"{name}: {sum(t.duration_s for t in logged):.0f} s from {len(logged)} flight(s).")
+                else:
+                    notes.append(f"{name}: the logs never measured its rate, so the channel model stands in.")
+    for note in notes:
+        click.echo(note)
+    return scenario, traces
+
+
+def _command(name: str, options: dict[str, Any]) -> str:
+    words = [w for key, value in sorted(options.items()) if value is not None for w in (_flag(key), str(value))]
+    return shlex.join(["uav-train", name, *words])
 
 
 def _flag(name: str) -> str:
@@ -169,6 +227,23 @@ def export(run: Path, out: Path | None) -> None:
         raise UserError(f"the training in {run} has not ended: {state.command} --out {shlex.quote(str(run))} --resume")
     difference = write(state.best_actor(), state.provenance(), out, state.kept_critics())
     click.echo(f"Wrote {out}. Its scores are within {difference:.1g} of torch's.")
+    if state.verdict:
+        click.echo(state.verdict)
+
+
+@main.command("train-baselines")
+@click.option("--scenario", required=True, metavar="NAME|FILE", help="search, survey, paper or a TOML file.")
+@_world_options
+@click.option("--tasks", type=click.IntRange(100, 10_000_000), default=30_000, help="Flown in each training.")
+@click.option("--out", type=FOLDER, default="runs/baselines", help="The folder to write them to.")
+def train_baselines(out: Path, **options: Any) -> None:
+    """Tune and train the learned baselines, for `eval --baselines`."""
+    world = World(load_scenario(options["scenario"]), _traces(options["wifi_traces"], options["lte_traces"]))
+    prepare_folder(out)
+    click.echo("Cost on held-out flights, untrained and after each quarter of the training:")
+    for name, curve in train_all(world, options["tasks"], options["seed"], out, _command("train-baselines", options)):
+        click.echo(f"{name:12}" + "".join(f"{cost:9.3f}" for cost in curve))
+    click.echo("Next: " + _command("eval", options | {"tasks": None, "seed": None, "baselines": out}))
 
 
 @main.group()
@@ -177,4 +252,5 @@ def reproduce() -> None:
 
 
 reproduce.add_command(dpg)
+reproduce.add_command(marl)
 main.add_command(train_scheduler)

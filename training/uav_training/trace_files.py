@@ -1,4 +1,4 @@
-"""Reads recorded links: trace CSV, Mahimahi and `iperf3 --json`."""
+"""Reads recorded links: trace CSV, Mahimahi, `iperf3 --json` and flight logs."""
 
 import csv
 import re
@@ -9,8 +9,10 @@ import msgspec
 import numpy as np
 
 from uav_runtime.errors import UserError
+from uav_runtime.flightlog.files import log_files
 from uav_runtime.routing.senses import MBPS, Senses
-from uav_training.traces import Trace
+from uav_training.flight_logs import read_runs, traces_of
+from uav_training.traces import Trace, holding_rates
 
 MAX_FILE_BYTES = 200_000_000
 OPTIONAL_COLUMNS = ("rtt_ms", "loss_pct", *Senses.__struct_fields__)
@@ -21,8 +23,18 @@ MAHIMAHI_STEP_MS = 100
 MAHIMAHI_MAX_MS = 7 * 24 * 3600 * 1000
 
 
-def load_traces(path: Path) -> list[Trace]:
-    """One file, or those in a folder. Hidden files and Markdown notes are passed over."""
+def load_traces(path: Path, link: str | None = None) -> list[Trace]:
+    """One file, or those in a folder. Hidden files and Markdown notes are passed over.
+
+    Flight logs hold both radios, so they need `link`. They are found at any depth, and may have CSV files beside them.
+    """
+    if any(file.suffix.lower() == ".jsonl" for file in log_files(path)):
+        if link is None:
+            raise UserError(f"{path} holds flight logs, which cannot be used here")
+        traces = traces_of(read_runs(path), link) + [read_trace(file) for file in sorted(path.glob("*.[cC][sS][vV]"))]
+        if not traces:
+            raise UserError(f"the flight logs in {path} never measured the rate of {link}")
+        return traces
     if not path.is_dir():
         return [read_trace(path)]
     files = [f for f in sorted(path.iterdir()) if f.is_file() and f.name[0] != "." and f.suffix.lower() != ".md"]
@@ -124,9 +136,7 @@ def _csv(lines: list[str]) -> Trace:
             raise ValueError(f"line {line}: time_s must rise, but {times[-1]:g} follows {times[-2]:g}")
     columns = {name: np.array(column) for name, column in values.items()}
     times_s, rate_mbps = columns.pop("time_s"), columns.pop("rate_mbps")
-    known = np.flatnonzero(~np.isnan(rate_mbps))
-    if len(known) < 2:
+    if np.isfinite(rate_mbps).sum() < 2:
         raise ValueError("it needs at least two rows with a rate")
-    held = known[np.maximum(np.searchsorted(known, np.arange(len(times_s)), side="right") - 1, 0)]
     ends_s = np.append(times_s[1:], times_s[-1] + np.median(np.diff(times_s))) - times_s[0]
-    return Trace(ends_s, rate_mbps[held], columns)
+    return Trace(ends_s, holding_rates(rate_mbps), columns)

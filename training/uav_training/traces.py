@@ -35,6 +35,12 @@ class Trace:
         return self.resampled(self.ends_s[steps] + lap * self.duration_s - start_s, steps)
 
 
+def holding_rates(rate_mbps: Array) -> Array:
+    """An unknown rate holds the one before, or at the start, the first known."""
+    known = np.flatnonzero(~np.isnan(rate_mbps))
+    return rate_mbps[known[np.maximum(np.searchsorted(known, np.arange(len(rate_mbps)), side="right") - 1, 0)]]
+
+
 def draw_stretch(traces: Sequence[Trace], duration_s: float, rng: np.random.Generator) -> Trace:
     """Every recorded second is equally likely to be the first."""
     lengths_s = np.array([trace.duration_s for trace in traces])

@@ -1,0 +1,100 @@
+"""What surrounds PPO when a team trains: its links held out, the start from the shipped actor, and the verdict."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from statistics import geometric_mean
+
+import msgspec
+import numpy as np
+import torch
+
+from uav_runtime.errors import UserError
+from uav_runtime.routing.actor import Actor
+from uav_runtime.routing.observation import FEATURES
+from uav_runtime.routing.policy import RULES, Policy
+from uav_runtime.shipped import shipped_model
+from uav_training.checkpoint import Checkpoint
+from uav_training.policies import PRODUCT
+from uav_training.ppo import Learner
+from uav_training.rollout import Sortie
+from uav_training.scenario import Scenario
+from uav_training.sim.fleet import Fleet
+from uav_training.traces import Trace
+from uav_training.train import HELD_OUT_BATCHES, HELD_OUT_STREAM, Settings
+
+VERDICT_STREAM = 4  # of random flights; it has neither trained the actor nor picked its checkpoint
+VERDICT_BATCHES = 3
+FEWEST_SORTIES = 5
+HELD_OUT_ONE_IN = 4
+
+Traces = Mapping[int, Sequence[Trace]]
+
+
+def hold_out(traces: Traces) -> tuple[Traces, Traces]:
+    """Those to train on, and those for the verdict: every fourth, or with fewer, the last quarter of each."""
+    kept, held = {}, {}
+    for route, each in traces.items():
+        if len(each) >= HELD_OUT_ONE_IN:
+            held[route] = each[1::HELD_OUT_ONE_IN]
+            kept[route] = [trace for number, trace in enumerate(each) if number % HELD_OUT_ONE_IN != 1]
+        else:
+            cuts = [(trace, trace.duration_s * (1 - 1 / HELD_OUT_ONE_IN)) for trace in each]
+            kept[route] = [trace.stretch(0.0, cut_s) for trace, cut_s in cuts]
+            held[route] = [trace.stretch(cut_s, 0.999 * (trace.duration_s - cut_s)) for trace, cut_s in cuts]
+    return kept, held
+
+
+def start_from_shipped(settings: Settings, folder: Path) -> bool:
+    """If the shipped actor beats the greedy rule on this team's flights, save it as a run to resume."""
+    shipped = Actor(shipped_model("actor.onnx"))
+    if shipped.network is None or shipped.card.features != list(FEATURES):
+        return False
+    sorties = list(settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM))
+    greedy, costs = ([float(s.fly(policy)[1].mean()) + 1e-9 for s in sorties] for policy in (RULES["greedy"], shipped))
+    ratio = geometric_mean(np.divide(costs, greedy))
+    if ratio >= 1:
+        return False
+    torch.manual_seed(settings.seed)
+    learner = Learner()
+    learner.actor.load_state_dict({name: torch.tensor(layer) for name, layer in shipped.network.layers.items()})
+    state = Checkpoint(settings.command, settings.seed, deepcopy(learner.actor.state_dict()), best_ratio=ratio)
+    state.greedy_costs, state.started_from = greedy, shipped.hash
+    state.learner, state.optimiser = learner.state_dict(), learner.optimiser.state_dict()
+    state.save(folder)
+    return True
+
+
+def verdict(new: Policy, sorties: Iterable[Sortie]) -> str:
+    """Both fly the same sorties on their installed weights, and the 95 % interval resamples whole sorties."""
+    try:
+        shipped = Actor(shipped_model("actor.onnx"))
+    except UserError as error:  # as when it is being rebuilt for a new observation
+        return f"Not compared: {error}."
+    costs = np.array([[_cost(sortie, policy) for policy in (new, shipped)] for sortie in sorties]) + 1e-9
+    picks = np.random.default_rng(0).integers(len(costs), size=(2000, len(costs)))
+    low, high = np.percentile(np.divide(*costs[picks].sum(1).T), [2.5, 97.5])
+    ratio = np.divide(*costs.sum(0))
+    figure = f"it costs {ratio:.3f} times as much on {len(costs)} flights that it did not train on"
+    if len(costs) < FEWEST_SORTIES:
+        return f"Too few flights to compare it with the shipped actor: {figure}. Train with a larger --batch."
+    figure += f" (95 % interval {low:.3f} to {high:.3f})"
+    if low > 1:
+        return f"WORSE than the shipped actor: {figure}. Do not install it."
+    if high < 1:
+        return f"Better than the shipped actor: {figure}."
+    return f"No better than the shipped actor{', and perhaps worse' * bool(ratio > 1)}: {figure}. Keep the shipped one."
+
+
+def _cost(sortie: Sortie, policy: Policy) -> float:
+    return float(Fleet(sortie.scenario, sortie.flights, policy, PRODUCT).run().cost.mean()) / sortie.cost_scale
+
+
+def scenario_toml(scenario: Scenario) -> str:
+    table = msgspec.to_builtins(scenario, order="deterministic")
+    tables = {name: table.pop(name) for name, value in list(table.items()) if isinstance(value, dict)}
+    parts = [("", table), *((f"[{name}]\n", values) for name, values in reversed(tables.items()))]
+    return "\n".join(
+        title + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()) for title, values in parts
+    )
