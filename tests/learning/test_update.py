@@ -66,8 +66,3 @@ def test_averaging_keeps_the_mean_and_converges_on_an_uneven_graph():
     for _ in range(150):
         vectors = np.array([average(vectors[i], [(vectors[j], len(graph[j])) for j in graph[i]]) for i in graph])
     np.testing.assert_allclose(vectors, np.tile(start.mean(0), (6, 1)), atol=1e-5)
-
-
-def test_a_far_neighbour_pulls_no_harder_than_one_within_reach():
-    moved = average(np.zeros(4), [(np.full(4, 1e9), 0)], reach=2.0)
-    assert np.linalg.norm(moved) == pytest.approx(1.0)

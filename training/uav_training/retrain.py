@@ -41,7 +41,7 @@ def hold_out(traces: Traces) -> tuple[Traces, Traces]:
             kept[route] = [trace for number, trace in enumerate(each) if number % HELD_OUT_ONE_IN != 1]
         else:
             cuts = [(trace, trace.duration_s * (1 - 1 / HELD_OUT_ONE_IN)) for trace in each]
-            kept[route] = [trace.stretch(0.0, cut_s) for trace, cut_s in cuts]
+            kept[route] = [trace.stretch(0.0, 0.999 * cut_s) for trace, cut_s in cuts]
             held[route] = [trace.stretch(cut_s, 0.999 * (trace.duration_s - cut_s)) for trace, cut_s in cuts]
     return kept, held
 

@@ -5,17 +5,16 @@ their predictions, and a message takes under 2 kB.
 """
 
 import random
-from statistics import median_low
 
 import msgspec
 import numpy as np
 
 from uav_runtime.learning import update
 from uav_runtime.learning.acting import ADAPTED, CHECK, Acting
-from uav_runtime.learning.consensus import average
+from uav_runtime.learning.consensus import Leash, average
 from uav_runtime.learning.experience import Experience
 from uav_runtime.learning.guard import Guard
-from uav_runtime.learning.messages import FORMAT, MAX_DRIFT, Heard, Inbox, Message, in_range
+from uav_runtime.learning.messages import FORMAT, MAX_DRIFT, Inbox, Message, in_range
 from uav_runtime.learning.network import Floats, Network, length, pack, unpack
 from uav_runtime.learning.saved import Learned
 from uav_runtime.learning.status import LearningStatus
@@ -26,7 +25,6 @@ from uav_runtime.routing.task import Task
 CRITIC_GAIN = 0.02  # the share of its error that one task corrects, on a drone alone
 MAX_GAIN = 0.8
 FORGETTING = 0.025  # per unit of gain: without new evidence the critics go back to the installed ones
-REACH = (0.05, 1.0)  # the least and most distance from which a neighbour pulls in full
 ACTOR_GAIN, ACTOR_STEPS = 3.0, 3
 SHARPNESS = 12.0  # of the policy that R recommends: scores per unit of log cost
 COST_FLOOR = 0.05  # in local runs; R is not exact enough to tell smaller costs apart
@@ -51,7 +49,7 @@ class Agent:
         self._experience = Experience(model.columns, weights)
         self._run = random.getrandbits(62)
         self._shares = [(0.0,) * ROUTES]  # by neighbour and route
-        self._disagreement: float | None = None
+        self._leash = Leash()
         acting.trying = False
         acting.adopt(None)
         if learned and learned.model == model.hash:
@@ -65,8 +63,9 @@ class Agent:
         self.rounds += 1
         heard = self.inbox.take()
         if heard:
-            self._average(heard)
-        busy = [each.shares for each in heard if each.shares]
+            drifts = self._leash.draw_in(self.drift, {name: each.drift for name, each in heard.items()})
+            self._move_to(average(self.drift, [(drifts[name], each.degree) for name, each in heard.items()]))
+        busy = [each.shares for each in heard.values() if each.shares]
         if busy or not degree:
             self._shares = busy or [(0.0,) * ROUTES]
         if news := self._experience.take(self._shares):
@@ -91,7 +90,7 @@ class Agent:
             adapted=self.acting.head is not None,
             mean_cost=round(-self._critics.mean, 4) if self.updates else None,
             drift=length(self.drift),
-            disagreement=self._disagreement,
+            disagreement=self._leash.furthest,
             guard_trips=self.guard.trips,
             dropped=dict(self.inbox.dropped),
         )
@@ -115,14 +114,6 @@ class Agent:
         heads = self._origin + self.drift
         critics, split = self._critics, 1 + self._critics.value.head.size
         critics.mean, critics.value.head[:], critics.reward.head[:] = float(heads[0]), heads[1:split], heads[split:]
-
-    def _average(self, heard: list[Heard]) -> None:
-        """A neighbour that stands far from where most do pulls no harder than they."""
-        drift = self.drift
-        distances = [length(each.drift - drift) for each in heard]
-        self._disagreement = max(distances)
-        reach = min(max(2 * median_low(distances), REACH[0]), REACH[1])
-        self._move_to(average(drift, [(each.drift, each.degree) for each in heard], reach))
 
     def _learn(self, window: Samples, reasons: list[str], fresh: int, busy_peers: int) -> None:
         """The last `fresh` tasks of `window` are new. Its very last has no next state yet."""

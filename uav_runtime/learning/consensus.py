@@ -1,20 +1,48 @@
-"""Averaging with neighbours."""
+"""Averaging with neighbours, and the limit on what one of them can do."""
 
-from collections.abc import Sequence
-from math import inf
+from collections.abc import Mapping, Sequence
+from statistics import median_low
 
 from uav_runtime.learning.network import Floats, length
 
+REACH = (0.01, 1.0)  # the least and the most
+CREDIT = 0.5
+CREDIT_PER_ROUND = 0.01
 
-def average(own: Floats, neighbours: Sequence[tuple[Floats, int]], reach: float = inf) -> Floats:
+
+def average(own: Floats, neighbours: Sequence[tuple[Floats, int]]) -> Floats:
     """One round with Metropolis weights, which keep the fleet's mean on any graph.
 
-    `neighbours` holds each one's vector and its own number of neighbours. One further away than `reach` pulls
-    only as hard as if it stood at that distance.
+    `neighbours` holds each one's vector and its own number of neighbours.
     """
     result = own.copy()
     for vector, degree in neighbours:
-        pull = vector - own
-        distance = length(pull)
-        result += pull * ((reach / distance if distance > reach else 1.0) / (1 + max(len(neighbours), degree)))
+        result += (vector - own) / (1 + max(len(neighbours), degree))
     return result
+
+
+class Leash:
+    """A neighbour counts as standing no further off than most do, plus its credit.
+
+    Credit is spent as it is used and comes back slowly. So one drone's sudden news passes whole, while a faulty
+    one that stays far away soon pulls hardly more than the rest.
+    """
+
+    def __init__(self) -> None:
+        self.furthest: float | None = None
+        self._spent: dict[str, float] = {}
+
+    def draw_in(self, own: Floats, neighbours: Mapping[str, Floats]) -> dict[str, Floats]:
+        distances = {name: length(vector - own) for name, vector in neighbours.items()}
+        self.furthest = max(distances.values())
+        reach = min(max(median_low(distances.values()), REACH[0]), REACH[1])
+        self._spent = {name: spent - CREDIT_PER_ROUND for name, spent in self._spent.items() if spent > 0}
+        drawn = dict(neighbours)
+        for name, distance in distances.items():
+            if distance > reach:
+                spent = max(self._spent.get(name, 0.0), 0.0)
+                extra = min(distance - reach, CREDIT - spent)
+                self._spent[name] = spent + extra
+                if reach + extra < distance:
+                    drawn[name] = own + (neighbours[name] - own) * ((reach + extra) / distance)
+        return drawn

@@ -53,9 +53,9 @@ class Inbox:
         if why := self._admit(sender, content, age_s):
             self.dropped[why] += 1
 
-    def take(self) -> list[Heard]:
+    def take(self) -> dict[str, Heard]:
         heard, self._heard = self._heard, {}
-        return list(heard.values())
+        return heard
 
     def _admit(self, sender: str, content: bytes, age_s: float) -> str | None:
         try:
