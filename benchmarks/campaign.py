@@ -22,7 +22,7 @@ def growth(outcome: Outcome) -> None:
             quarter = len(rounds) // 4
             for (unit, most), series in zip(MOST_GROWTH.items(), zip(*rounds, strict=True), strict=True):
                 early, late = statistics.median(series[quarter : 2 * quarter]), statistics.median(series[-quarter:])
-                click.echo(f"{name}, over {len(rounds)} rounds: {early:g} -> {late:g} {unit}")
+                click.echo(f"{name}, over {len(rounds)} rounds: {early:g} -> {late:g} {unit}, of {series}")
                 if late - early > most:
                     outcome.problems.append(f"{name} grows: {series} {unit}")
 
@@ -38,7 +38,7 @@ def main(seed: int, faults: int, tasks: int, unprivileged: bool) -> None:
     def say(line: str) -> None:
         click.echo(f"{time.monotonic() - began_at:4.0f} s  {line}", err=True)
 
-    outcome = Campaign(folder, seed, frames_per_s=80, privileged=not unprivileged, say=say).run(faults, tasks)
+    outcome = Campaign(folder, seed, frames_per_s=110, privileged=not unprivileged, say=say).run(faults, tasks)
     for name, count in sorted(outcome.faults.items()):
         click.echo(f"{count:5}  {name}")
     for name, need in outcome.left_out.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import os
 import signal
@@ -14,6 +15,8 @@ from uav_runtime.errors import UserError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+TRIM_EVERY_S = 10.0
 
 
 def notify(message: str) -> None:
@@ -38,6 +41,14 @@ async def run_until(stop: asyncio.Event, jobs: Iterable[Coroutine[Any, Any, None
             task.cancel()
 
 
+async def _give_back_memory() -> None:
+    """glibc keeps what a burst of pictures or a reload has freed, unless it is asked."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    while trim:
+        await asyncio.sleep(TRIM_EVERY_S)
+        trim(0)
+
+
 class Reloading(Generic[T]):
     """Serves until Ctrl-C or SIGTERM. On SIGHUP a new set-up is prepared meanwhile, and takes over only if it loads."""
 
@@ -56,7 +67,7 @@ class Reloading(Generic[T]):
         if sys.platform != "win32":
             loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
         self._next = await self._prepare()
-        reloads = asyncio.create_task(self._reload())
+        chores = [asyncio.create_task(chore) for chore in (self._reload(), _give_back_memory())]
         try:
             while self._next and not self.stopping:
                 setup, self._next = self._next, None
@@ -66,8 +77,9 @@ class Reloading(Generic[T]):
                 finally:
                     await self._release(setup)
         finally:
-            reloads.cancel()
-            await asyncio.wait([reloads])
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
             if self._next:
                 await self._release(self._next)
 

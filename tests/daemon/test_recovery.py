@@ -269,3 +269,29 @@ def test_records_that_the_log_could_not_take_are_reported(tmp_path):
         for _ in range(12):
             writer.write(task(1, 0.0, None, output="x" * 10**6))
     assert [fault.code for fault in writer.faults()] == ["disk.write", "log.lost"]
+
+
+def zero_a_page_and_leave_a_log(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 8192 * 4096)
+        file.write(bytes(4096))
+    Path(f"{path}-wal").touch()
+
+
+def test_damage_deep_in_the_outbox_is_found_before_new_results_join_it(tmp_path):
+    with_outbox(tmp_path, lambda outbox: stock(outbox, [find(bytes(500))] * 500))
+    zero_a_page_and_leave_a_log(tmp_path / "outbox.sqlite")
+
+    async def use(outbox):
+        await stock(outbox, [find(b"new")])
+        return await drain(outbox), outbox.faults()[0].code
+
+    assert with_outbox(tmp_path, use) == ([find(b"new")], "state.damaged")
+
+
+def test_damage_deep_in_the_edges_store_is_found_at_the_start(tmp_path):
+    with contextlib.closing(Store(tmp_path)) as store:
+        store.add("drone", RUN, [sample(at_s, flying(at_s)) for at_s in range(1000)])
+    zero_a_page_and_leave_a_log(store.path)
+    with contextlib.closing(Store(tmp_path)) as store:
+        assert store.fault.code == "state.damaged"

@@ -86,14 +86,14 @@ class Cameras:
                     route = rng.choice((None, None, None, "local", "wifi", "lte"))
                     task = Submit(next(self._numbers), "witness", deadline_s, route, now, now)
                     connection.send(task, memoryview(picture), now + PATIENCE_S)
-                    pending[task.id] = (picture, now + deadline_s)
-                oldest_due_at = next((due_at for _, due_at in pending.values()), now)
-                assert now < oldest_due_at + PATIENCE_S, "a task was never answered"
+                    pending[task.id] = (picture, now, deadline_s)
+                oldest_at = next((at for _, at, _ in pending.values()), now)
+                assert now < oldest_at + PATIENCE_S, "a task was never answered"
             with contextlib.suppress(TimeoutError):
                 answer, output = connection.receive(next_at)
                 assert answer.id in pending, f"task {answer.id} was answered twice"
-                picture, due_at = pending.pop(answer.id)
-                self.latest_s = max(self.latest_s, time.monotonic() - due_at)
+                picture, _, deadline_s = pending.pop(answer.id)
+                self.latest_s = max(self.latest_s, answer.result.latency_s - deadline_s)
                 self._judge(picture, result_of(answer, output))
 
     def _client(self, rng):

@@ -22,6 +22,7 @@ from uav_runtime.report.sources import find_sources
 from uav_sitl.processes import wait_for
 
 LINK_FAULTS, DEVICE_FAULTS = 5, 4  # a round, for each link and each drone
+SLOW_S = 6.0
 NOTICE = "state.damaged"  # the one fault in `status` that may outlast its cause
 
 
@@ -141,11 +142,14 @@ class Campaign:
             outcome.footprints[service.folder.name, service.pid].append(footprint)
 
     def _attempt(self, where, action):
+        began_at = time.monotonic()
         try:
             if not self.outcome.problems:
                 action()
         except Exception as error:
             self.outcome.problems.append(f"{where}: {error!r}")
+        if (took_s := time.monotonic() - began_at) > SLOW_S:
+            self._say(f"({where} took {took_s:.0f} s)")
 
     def _await_recovery(self, drone):
         world, until = self._world, time.monotonic() + PATIENCE_S
@@ -172,13 +176,17 @@ class Campaign:
         world, outcome = self._world, self.outcome
 
         def settled(drone):
+            time.sleep(0.2)
             with patient_client(drone) as client:
                 status = client.status()
-            return status["delivery"]["all_delivered"] and not status["watch"]["pending"]
+            return (
+                status["delivery"]["all_delivered"] and not status["watch"]["pending"] and status["learning"]["peers"]
+            )
 
         time.sleep(1.5)  # for the last still to be noticed
         for drone in world.drones:
-            wait_for(partial(settled, drone), f"{drone.name} to deliver", PATIENCE_S)
+            wait_for(partial(settled, drone), f"{drone.name} to deliver and meet a peer", PATIENCE_S)
+        self._say("all is delivered")
         stores = [world.edge.folder / "state" / "results.sqlite", *world.folder.glob("evidence/*/results.sqlite")]
         shown = Counter(
             each.label for chunk in gather(stores).chunks for find in chunk.finds for each in find.detections

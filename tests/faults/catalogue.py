@@ -16,10 +16,12 @@ from typing import NamedTuple
 
 import psutil
 
+from tests.daemon.fleets import command
 from tests.faults.world import DISK_SIZE, PATIENCE_S, WORKLOADS, mount, patient_client
 from uav_runtime.fleet.names import REVOKED_FILE, add_names
 from uav_runtime.fleet.setup import add_drone
 from uav_runtime.sensors.autopilot.wire import mavlink
+from uav_runtime.shipped import shipped_model
 from uav_runtime.transport.client_frames import Submit, socket_address
 from uav_runtime.transport.framing import pack
 from uav_sitl.bench import Drone
@@ -138,10 +140,13 @@ def autopilot_flooding(world, drone, rng):
 
 @contextlib.contextmanager
 def _bare_client(drone):
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as sock, socket_address(drone.socket) as address:
+    with socket.socket(socket.AF_UNIX) as sock, socket_address(drone.socket) as address:
+        wait_for(lambda: not sock.connect_ex(address), "the daemon, which another fault has down", PATIENCE_S)
+        with contextlib.suppress(OSError):
+            sock.recv(4096)  # the greeting
         sock.settimeout(0.5)
-        sock.connect_ex(address)  # another fault may have the daemon down
-        yield sock
+        with contextlib.suppress(OSError):
+            yield sock
 
 
 def _task(workload, size):
@@ -164,6 +169,7 @@ def client_never_reads(world, drone, rng):
 def client_babbles(world, drone, rng):
     with _bare_client(drone) as sock:
         sock.sendall(_task("witness", 100) + rng.randbytes(1000))
+        hold(rng)
 
 
 def clock_jumps(world, service, rng):
@@ -225,6 +231,7 @@ def killed_writing(path, provoke, world, service, rng):
 
     def armed():
         if target.suffix == ".partial":
+            target.parent.mkdir(exist_ok=True)
             target.touch()
         return libc.inotify_add_watch(watcher.fileno(), bytes(target), events) >= 0
 
@@ -247,6 +254,10 @@ def _reload(world, service):
     service.process.send_signal(signal.SIGHUP)
 
 
+def _install_model(world, service):
+    command("model", "install", "--config", service.config, shipped_model("actor.onnx"))
+
+
 def _change_roster(world, service):
     with world.fleet_files:
         add_names(world.edge.folder / "credentials" / REVOKED_FILE, {f"retired-{time.monotonic_ns()}"})
@@ -259,7 +270,7 @@ def state_damaged(how, world, service, rng):
         shutil.copytree(state, world.folder / "evidence" / str(service.pid), ignore=shutil.ignore_patterns("logs"))
     files = [path for path in sorted(state.iterdir()) if path.is_file()] + sorted(service.folder.glob(".*.finds-*"))
     if service is not world.edge:
-        files += [*sorted(state.glob("log/*.json*"))[-4:]]
+        files += sorted(state.glob("log/*.json*"))[-4:]
     for path in files:
         if rng.random() < 0.7:
             data = path.read_bytes()
@@ -388,6 +399,8 @@ DAEMON = _PROCESS + _writes(
     ("its journal", ".tasks.sock.finds-0", None),
     ("its data usage", "state/lte-usage.json", _reload),
     ("its run times", "state/run-times.json", _reload),
+    ("what it learned", "state/learning.json", _reload),
+    ("a new model", "state/models/installed.json", _install_model),
     ("its roster", "state/roster.json", _change_roster),
 )
 EDGE = [

@@ -7,7 +7,7 @@ from tests.faults.campaign import Campaign
 
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
-    return Campaign(tmp_path_factory.mktemp("campaign"), seed=1).run()
+    return Campaign(tmp_path_factory.mktemp("campaign"), seed=1, say=print).run()
 
 
 @pytest.mark.timeout(900)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uav_runtime.health import Finding
+from uav_runtime.sqlite_damage import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,6 @@ CREATE TABLE pictures (name BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Unusable(Exception):
@@ -34,6 +34,7 @@ class Database:
         self.fault: Finding | None = None
         self.generation = 0  # rises when the contents are lost
         self._path = path
+        self._suspect = os.path.exists(f"{path}-wal")  # noqa: PTH110 (a clean stop leaves none)
         self._connection: sqlite3.Connection | None = None
 
     @contextlib.contextmanager
@@ -47,7 +48,7 @@ class Database:
                 self.fault = None
         except sqlite3.DatabaseError as error:
             self.close()
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+            if is_damage(error):
                 self._set_aside(error)
             else:
                 self.fault = Finding(
@@ -69,6 +70,9 @@ class Database:
             # Exclusive locking needs no shared-memory file, so a backlog can be read and sent from a full disk.
             connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if self._suspect:  # found later, damage would take this run's results with it
+                check_sqlite(connection)
+                self._suspect = False
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if not version:
                 self.generation += 1  # someone may have deleted the last one, to free space

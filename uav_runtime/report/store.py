@@ -19,6 +19,7 @@ from uav_runtime.health import Finding
 from uav_runtime.report.chunks import MARGIN_S, chunks_near
 from uav_runtime.report.database import OF_DRONE, STORE_FILE, Database
 from uav_runtime.report.shots import finite, gps_s, taken_s, usable
+from uav_runtime.sqlite_damage import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -41,7 +42,9 @@ class Store:
         self._closed = False
         self._delays: dict[int, tuple[float, float]] = {}  # by run: a sample's `at_s`, and its arrival less that
         with contextlib.suppress(OSError):  # it is in `fault`, and every later call tries again
-            self.use(Database.runs)
+            # A log is left only by a stop that was not clean. Damage that no write meets would spoil every report.
+            unclean = Path(f"{self.path}-wal").exists()
+            self.use(lambda database: check_sqlite(database.sql) if unclean else None)
 
     def add(
         self, drone: str, run: str, records: Iterable[TaskRecord | Sample], emulated: bool = False, heard: bool = False
@@ -88,10 +91,7 @@ class Store:
                 try:
                     return action(self._connect())
                 except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
-                        sqlite3.SQLITE_CORRUPT,
-                        sqlite3.SQLITE_NOTADB,
-                    ):
+                    if not is_damage(error):
                         raise
                     self._set_aside(error)
                     return action(self._connect())
