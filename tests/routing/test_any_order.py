@@ -10,7 +10,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.router import MAX_TASKS, Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
-from uav_runtime.routing.task import Answer, Probe, Redial, RunLocally, StopLocally, Upload, Withdraw
+from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Upload, Withdraw
 
 MAX_BYTES = 12_000_000
 picks = st.integers(0, 1000)
@@ -33,12 +33,13 @@ class AnyOrder(RuleBasedStateMachine):
 
     @initialize(
         routes=st.sampled_from([(WIFI, LTE)] * 3 + [(WIFI,), (LTE,), ()]),
-        mechanisms=st.just(Mechanisms()) | st.builds(Mechanisms, *[st.booleans()] * 4),
+        mechanisms=st.just(Mechanisms()) | st.builds(Mechanisms, *[st.booleans()] * 5),
         weights=st.sampled_from([Weights(), Weights(1, 0), Weights(0, 1)]),
         connected=st.booleans(),
     )
     def start(self, routes, mechanisms, weights, connected):
-        self.router = Router(Whim(), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES)
+        self.router = Router(Whim(), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES, routes)
+        self.claims = {}
         self.now, self.tasks, self.answered, self.worker, self.probes = 0.0, [], set(), "ready", set()
         for route in routes if connected else ():
             self.router.link_up(route, 1, ["a", "b"], 0.02, 0.0)
@@ -63,6 +64,9 @@ class AnyOrder(RuleBasedStateMachine):
                     assert task.id not in self.answered and task.pinned in (None, route)
                 case Withdraw(_, task):
                     assert task.id not in self.answered
+                case Announce(route, claim):
+                    assert all(value >= 0 for value in claim)
+                    self.claims[route] = claim.number
                 case Probe(route, padding):
                     assert route not in self.probes and not (padding and route == LTE)
                     self.probes.add(route)
@@ -151,6 +155,12 @@ class AnyOrder(RuleBasedStateMachine):
             self.probes.remove(link.route)
             self.router.probed(link.route, 0.02, 0.004, 0.0, self.now)
 
+    @rule(pick=picks, wait_s=st.sampled_from([0.0, 0.2, 0.2, 5.0, None]), stale=st.sampled_from([0, 0, 0, 1]))
+    def hear_verdict(self, pick, wait_s, stale):
+        if (link := self.link(pick)) and link.route in self.claims:
+            self.router.others_claim((wait_s or 0.0, 0.0), self.now)
+            self.router.turn(link.route, self.claims[link.route] - stale, wait_s, self.now)
+
     @rule(which=picks)
     def abandon(self, which):
         if self.tasks:
@@ -167,6 +177,7 @@ class AnyOrder(RuleBasedStateMachine):
         for queue, bit in [(local.queue, ON_BOARD), *((link.queue, link.bit) for link in self.router.links)]:
             assert len(set(queue)) == len(queue)
             assert all(task.id in live and task.plan & bit for task in queue)
+        assert all(link.queue and link.connected for link in self.router.links if link.held)
         assert not (local.ready and local.queue)
         for task in live.values():
             assert not task.plan & ON_BOARD or task in local.queue or (task is local.running and not local.stopping)

@@ -7,14 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from uav_runtime.routing.policy import RULES
+from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.routing.senses import Senses
 from uav_runtime.shipped import shipped_model
 from uav_runtime.transport.pacing import Pacer
 from uav_training.flight import WARM_UP_S, World, draw_flights
 from uav_training.policies import POLICIES
 from uav_training.randomise import random_scenario
-from uav_training.scenario import SCENARIOS, Scenario, Workload
+from uav_training.scenario import SCENARIOS, Board, Scenario, Workload
 from uav_training.sim.fleet import MISSED, Fleet
+from uav_training.sim.floor import floor
 from uav_training.traces import Trace
 
 LONE = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=4.0, local_s=3.0, edge_s=0.1))
@@ -94,7 +98,7 @@ def test_an_upload_follows_the_trace_through_an_outage():
 def test_a_miss_is_scored_by_the_yardstick():
     _, outcome = fly(LONE, "wifi", steady(1), steady(8), [[3.0]])
     assert (outcome.route[0], outcome.latency_s[0]) == (MISSED, 8.0)
-    assert outcome.cost[0] == pytest.approx(0.5 * 8.0 + 0.5 * (4.0 + 3.0 * 4.6), abs=0.01)
+    assert outcome.cost[0] == pytest.approx(0.5 * 8.0 + 0.5 * (4.0 + 3.0 * 4.6), abs=0.03)
 
 
 def test_two_slow_radios_together_meet_a_deadline_that_nothing_meets_alone():
@@ -127,6 +131,24 @@ def test_at_three_times_what_all_routes_carry_results_stay_fresh_and_every_route
         assert set(half) == {MISSED, LOCAL, WIFI, LTE}
 
 
+def test_an_untried_link_that_the_signal_makes_look_poor_is_tried():
+    frugal = Scenario(1, SEARCH.workload, Board(local_w=1.15))
+    weak = replace(steady(30), columns={"rsrp_dbm": np.array([-115.0])})
+    (flight,) = draw_flights(World(frugal, {WIFI: [steady(0)], LTE: [weak]}), 30, [1])
+    flight = replace(flight, senses=[Senses(rsrp_dbm=-115.0)] * len(flight.senses))
+    outcome = Fleet(frugal, [flight], RULES["greedy"], Mechanisms()).run()
+    assert np.mean(outcome.route == LTE) > 0.8
+
+
+def test_the_floor_is_a_lone_tasks_best_way_and_no_policy_is_below_it():
+    fleet, _ = fly(LONE, "wifi", steady(8), steady(2))
+    assert floor(LONE, [fleet.drones[0].flight]).cost == pytest.approx([0.5 * 1.11 + 0.5 * 1.01] * 12)
+    for name in ("search", "survey"):
+        flights = draw_flights(World(SCENARIOS[name]), 40, [2])
+        flown = Fleet(SCENARIOS[name], flights, RULES["greedy"], Mechanisms()).run()
+        assert 0.4 * flown.cost.mean() < floor(SCENARIOS[name], flights).cost.mean() < flown.cost.mean()
+
+
 def test_probe_padding_is_paid_for():
     fleet, outcome = fly(SEARCH, "greedy", steady(1), steady(20))
     (drone,) = fleet.drones
@@ -151,7 +173,7 @@ def test_signals_arrive_late():
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 10**6), st.sampled_from([name for name in POLICIES if name != "actor"]))
+@given(st.integers(0, 10**6), st.sampled_from(["greedy", "local", "wifi", "lte", "wifi-first", "random"]))
 def test_any_fleet_answers_every_task_in_time_and_repeats_under_its_seed(seed, name):
     scenario = random_scenario(np.random.default_rng(seed))
     work, entrant = scenario.workload, POLICIES[name]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 class _Sending:
     task_id: int
     sent: int  # bytes, counted from this link's end of the payload
+    acked: list[int] | None  # the task's, which is replaced when its upload starts again
+    offered: bool = False
 
 
 class GreetedStream(FrameStream):
@@ -73,7 +75,7 @@ class EdgeConnection(GreetedStream):
         self._link = engine.router.link(route)
         self._pacer: Pacer | None = None
         self._sending: dict[int, _Sending] = {}  # the tasks offered on this connection
-        self._unacked: deque[tuple[_Sending | None, int]] = deque()  # each chunk's upload, and where it ends
+        self._unacked: deque[tuple[_Sending | None, int, int]] = deque()  # each chunk's upload, end and size
         self._notes: dict[frames.Topic, memoryview] = {}  # what is left to send of each
         self._resume: asyncio.TimerHandle | None = None
         self._probed_at = 0.0
@@ -89,12 +91,21 @@ class EdgeConnection(GreetedStream):
 
     def upload(self, task: Task, now: float) -> None:
         if not task.unsent(self.route):
-            self._sending[task.id] = _Sending(task.id, task.acked[self.route])
             self.send(self._offer(task, now))
 
+    def _sending_of(self, task: Task) -> _Sending:
+        """A task that comes back to this link goes on from the last byte sent."""
+        sending = self._sending.get(task.id)
+        if sending is None or sending.acked is not task.acked:
+            sending = self._sending[task.id] = _Sending(task.id, task.acked[self.route], task.acked)
+        return sending
+
     def withdraw(self, task: Task, forget: bool) -> None:
-        if self._sending.pop(task.id, None) or forget:
+        sending = self._sending.get(task.id)
+        if forget or (sending and sending.offered):
             self.send(frames.Cancel(task.id, forget))
+        if sending:
+            sending.offered = False
 
     def answered(self, task: Task) -> None:
         self._sending.pop(task.id, None)
@@ -136,7 +147,7 @@ class EdgeConnection(GreetedStream):
         while topic in self._notes and (room := pacer.room(now)):
             piece, rest = self._notes[topic][:room], self._notes[topic][room:]
             self.send(frames.Note(topic, bool(rest)), piece)
-            self._unacked.append((None, 0))
+            self._unacked.append((None, 0, len(piece)))
             pacer.sent(len(piece), now)
             if rest:
                 self._notes[topic] = rest
@@ -146,25 +157,25 @@ class EdgeConnection(GreetedStream):
     def _pump_uploads(self, pacer: Pacer, now: float) -> None:
         route = self.route
         for task in self._link.queue:
-            sending = self._sending.get(task.id)
+            sending = self._sending_of(task)
             end = task.size - task.acked[WIFI + LTE - route] if task.pooled else task.size
-            while sending is None or sending.sent < end:
+            if sending.sent >= end and not sending.offered:
+                self.send(self._offer(task, now))
+            while sending.sent < end:
                 room = pacer.room(now)
                 if not room:
                     return
-                offer = b""
-                if sending is None:
-                    sending = self._sending[task.id] = _Sending(task.id, task.acked[route])
-                    offer = pack(self._offer(task, now))
+                offer = b"" if sending.offered else pack(self._offer(task, now))
                 size = min(room, end - sending.sent)
                 start = task.size - sending.sent - size if route == LTE else sending.sent
                 self.send(frames.Chunk(task.id, sending.sent), task.context.payload[start : start + size], offer)
                 sending.sent += size
-                self._unacked.append((sending, sending.sent))
+                self._unacked.append((sending, sending.sent, size))
                 self._link.allowance -= size
                 pacer.sent(size, now)
 
     def _offer(self, task: Task, now: float) -> frames.Offer:
+        self._sending_of(task).offered = True
         front, back = (task.acked[route] if task.pooled or route == self.route else 0 for route in (WIFI, LTE))
         return frames.Offer(task.id, task.workload, task.size, max(task.due_at - now, 0.0), front, back)
 
@@ -186,10 +197,11 @@ class EdgeConnection(GreetedStream):
             if not self._unacked:
                 raise FrameError("it acknowledged a chunk that was not sent")
             ceiling_bps = pacer.acked(now)
-            sending, end = self._unacked.popleft()
-            if sending and self._sending.get(sending.task_id) is sending:
-                router.acked(route, sending.task_id, end, now, ceiling_bps)
+            sending, end, size = self._unacked.popleft()
+            if sending and (task := router.tasks.get(sending.task_id)) and sending.acked is task.acked:
+                router.acked(route, task.id, end, now, ceiling_bps)
             else:
+                self._link.delivered(size, now, ceiling_bps)
                 router.heard(route, now)
         elif isinstance(head, frames.Forgot):
             router.edge_forgot(route, head.task, now)
@@ -215,8 +227,10 @@ class EdgeConnection(GreetedStream):
         elif isinstance(head, frames.Refused):
             if task := router.tasks.get(head.task):
                 task.context.crashed = head.crashed
+            if sending := self._sending.get(head.task):
+                sending.acked = None  # the chunks acknowledged from now on were not kept
             router.edge_refused(route, head.task, head.why, head.wait_s, now, head.crashed)
-            self._engine.flush()  # before the acknowledgements that follow are credited to it
+            self._engine.flush()
         else:
             router.heard(route, now, head.wait_s)
             router.turn(route, head.number, head.hold_s, now)

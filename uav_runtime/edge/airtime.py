@@ -5,6 +5,8 @@ import time
 from math import inf
 from typing import TYPE_CHECKING, cast
 
+from msgspec.structs import astuple
+
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.scheduling.base import Scheduler
 from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
@@ -38,7 +40,7 @@ class Airtime:
         if self._scheduler is None:
             return
         keeper = self._keepers.setdefault(connection.radio, TurnKeeper(self._scheduler))
-        claim = Claim(want.number, want.upload_s, want.edge_s, want.local_s, want.slack_s, want.rtt_s)
+        claim = Claim(*astuple(want)[1:])
         self._tell(connection, keeper.claim(connection, claim, connection.wait_s(), time.monotonic()))
 
     def _tick(self, asker: "DroneConnection") -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 QUICK_S = 0.001
+# A flood is taken in bites of about this many frames, with a rest after each in which other drones are served.
+BITE_FRAMES, BITE_BYTES, REST_S = 32, 512, 0.005
 _ACK = frames.Ack()
 _PACKED_ACK = pack(_ACK)
 
@@ -38,6 +40,8 @@ class DroneConnection(ServedStream):
         self._edge = edge
         self._jobs = edge.jobs
         self._filling: Incoming | None = None
+        self._frames = 0  # in this bite
+        self._resting = self._unread = False
         self._owed = b""
         self._owed_timer: asyncio.TimerHandle | None = None
         self._notes: dict[frames.Topic, bytearray] = {}  # the pieces so far
@@ -66,6 +70,40 @@ class DroneConnection(ServedStream):
     def wait_s(self) -> float:
         return self._jobs.wait_s(self.session) if self.session else 0.0
 
+    def buffer_updated(self, nbytes: int) -> None:
+        if self._direct:
+            super().buffer_updated(nbytes)
+        else:
+            self._digest(self._scratch[:nbytes])
+
+    def _digest(self, data: memoryview) -> None:
+        self._frames = 0
+        try:
+            while data and self.transport:
+                if self._frames >= BITE_FRAMES:
+                    self._resting = True
+                    self.transport.pause_reading()
+                    asyncio.get_running_loop().call_later(REST_S, self._digest, data)
+                    return
+                size = self._parser.missing + BITE_BYTES
+                self._parser.feed(data[:size])
+                data = data[size:]
+        except FrameError as error:
+            self.protocol_broken(error)
+        if self._resting:
+            self._resting = False
+            if self.transport and not self._unread:
+                self.transport.resume_reading()
+
+    def pause_writing(self) -> None:
+        self._unread = True
+        super().pause_writing()
+
+    def resume_writing(self) -> None:
+        self._unread = False
+        if not self._resting:
+            super().resume_writing()
+
     def place_body(self, head: frames.FromDrone, size: int) -> memoryview | None:
         if size > frames.MAX_CHUNK_BYTES:
             raise FrameError(f"malformed frame: a body of {size} bytes is over the limit of {frames.MAX_CHUNK_BYTES}")
@@ -87,6 +125,7 @@ class DroneConnection(ServedStream):
 
     def frame_received(self, head: frames.FromDrone, body: memoryview | None) -> None:
         self.heard_at = time.monotonic()
+        self._frames += 1
         session = self.session
         if session is None:
             if not isinstance(head, frames.Hello):

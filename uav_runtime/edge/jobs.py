@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
@@ -22,6 +24,7 @@ MAX_HELD_BYTES_PER_DRONE = 256_000_000
 MAX_TASKS_PER_DRONE = 512
 # A link may die with the result on it, so a few are kept for the other link to fetch.
 KEPT_RESULTS, KEPT_RESULT_BYTES = 32, 65_536
+TOO_LATE = "it waited too long at the edge to finish by its deadline"
 
 
 class Listener(Protocol):
@@ -108,7 +111,8 @@ class Jobs:
             listener.send(Refused(offer.task, why, self.wait_s(session), False, self._others_s(session)))
             self._metrics.handed_back.inc()
             return
-        job.context = Incoming(offer.task, session, job, memoryview(bytearray(offer.size)), [listener])
+        payload = np.empty(offer.size, np.uint8).data  # not zeroed, so that an offer alone costs nothing
+        job.context = Incoming(offer.task, session, job, payload, [listener])
         session.tasks[offer.task] = job.context
         session.held_bytes += offer.size
         self.held_bytes += offer.size
@@ -134,7 +138,10 @@ class Jobs:
 
     def expire(self, session: Session, now: float) -> None:
         for task in [task for task in session.tasks.values() if now > task.job.due_at]:
-            self._release(task)
+            if task.whole and not task.running:
+                self._refuse(task, TOO_LATE)
+            else:
+                self._release(task)
 
     def start_waiting(self) -> None:
         while self.workers.idle and (job := self.queue.start_next(now := time.monotonic())):
@@ -142,7 +149,7 @@ class Jobs:
             if now + job.run_s > job.due_at and self.queue.waiting:  # the worker is better spent on the next
                 self.queue.finished(job, None)
                 task.whole = False
-                self._refuse(task, "it waited too long at the edge to finish by its deadline")
+                self._refuse(task, TOO_LATE)
             else:
                 task.running = self.workers.run(job.workload, task.payload, partial(self._done, task))
 

@@ -9,8 +9,8 @@ from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
 from uav_runtime.routing.task import Announce, Task
 from uav_runtime.scheduling.turns import RENEW_S, Claim
 
-# An upload shorter than these would be all but over before a verdict could act.
-SMALL_S, SMALL_RTTS = 0.05, 3.0
+# An upload shorter than these is mostly in the radio's queue before a verdict could stop it.
+SMALL_S, SMALL_RTTS = 0.4, 3.0
 GRACE_S = RENEW_S  # a hold that outlasts its forecast by this much without a word has been forgotten
 
 
@@ -33,6 +33,8 @@ class Claimant:
         if task is not self.first or link.held:
             self._number += 1
             link.resume(now)
+        elif task:  # it has been sending since the last renewal
+            link.go_at = now
         renewal, self.first = self._claimed and task is self.first, task
         self.due_at = now + RENEW_S if task else inf
         upload_s = self._upload_s(task, now) if task and not link.silent else 0.0
@@ -53,6 +55,7 @@ class Claimant:
             self.due_at = now + wait_s + GRACE_S
         elif self.link.held:
             self.link.resume(now)
+            self.link.go_at = now
             self.due_at = now + RENEW_S
         return self.first
 
@@ -69,8 +72,9 @@ class Claimant:
         """Schedulers weigh time alone, so the joules that a local run would add are given as the seconds they cost."""
         link, weights = self.link, self._dispatch.weights
         time_s, joules, risk = forecast.on_board(task, self._dispatch.local, now)
-        local_s = inf
+        slack_s, local_s, fallback_s = max(task.due_at - now, 0.0), inf, 0.0
         if risk < 0.1 and weights.time and task.pinned is None and not task.barred & ON_BOARD:
             local_s = max(time_s + weights.energy / weights.time * (joules - link.watts * upload_s), 0.0)
+            fallback_s = slack_s - time_s
         edge_s = task.times.edge_run_s(task.deadline_s, now)
-        return Claim(self._number, upload_s, edge_s, local_s, max(task.due_at - now, 0.0), link.rtt_s)
+        return Claim(self._number, upload_s, edge_s, local_s, slack_s, fallback_s, link.rtt_s)

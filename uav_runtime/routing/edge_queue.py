@@ -8,6 +8,7 @@ from typing import Any
 from uav_runtime.routing.runtimes import size_class, smoothed
 
 MAX_WAITING_PER_DRONE = 256
+WAIT_MARGIN = 1.3  # waits run over their forecast, and a task handed back late has no time left to run on board
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +47,7 @@ class EdgeQueue:
         """Why the job should go back to its drone at once. An idle edge tries anything."""
         job.run_s = self._run_s.get((job.workload, size_class(job.size)), 0.0)
         wait_s = self.wait_s(job.drone, now)
-        if wait_s and now + wait_s + job.run_s > job.due_at:
+        if wait_s and now + WAIT_MARGIN * wait_s + job.run_s > job.due_at:
             return f"the edge is too busy to meet the deadline (its queue is {wait_s:.2g} s long)"
         if len(self._queues.get(job.drone, ())) >= MAX_WAITING_PER_DRONE:
             return "the edge's queue for this drone is full"

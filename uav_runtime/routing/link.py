@@ -5,13 +5,16 @@ from math import inf
 
 from uav_runtime.routing.rate import RateEstimate
 from uav_runtime.routing.routes import LTE
+from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
+from uav_runtime.transport.pacing import queue_target_s
 
 PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
 REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
 PROBE_AIRTIME_S = 0.005
 PROBE_BYTES = (8_000, 48_000)  # fewer would be timed by jitter alone
-PROBE_SHARE = 0.01
+PROBE_SHARE = 0.006
+HOPE_BPS = 30 * MBPS  # a good cell
 CROWDING_GAIN = 0.1
 FRESH_S = 0.8  # a rate this young needs no probe
 # Seconds between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
@@ -25,6 +28,7 @@ class Link:
         self.watts = watts
         self.metered = route == LTE
         self.rate = RateEstimate(prior_bps)
+        self.rate.hope_bps = HOPE_BPS if self.metered else 0.0
         self.rtt_s = self.base_rtt_s = 0.06 if self.metered else 0.01  # until the first connection measures it
         self.loss: float | None = None  # share of segments sent again; set by the driver
         self.allowance = inf  # bytes left in the data budget; set by the driver
@@ -35,12 +39,13 @@ class Link:
         self.queue: list[Task] = []  # with bytes unacknowledged, earliest deadline first
         self.owed_since = inf  # since when the edge has owed us a word
         self.heard_at = -inf
+        self.failed_at = -inf  # when it last went silent
         self.probed_at = -inf
         self.probing: int | None = None  # the padding of the probe under way
         self.probe_j = 0.0  # spent on padded probes, which belong to no task
         self.probe_budget_j = 0.0
         self.held = False  # by the edge, while another drone has the air
-        self.go_at = 0.0  # when the hold is expected to end
+        self.go_at = 0.0  # when the last hold was expected to end
         self.others_until = 0.0  # when the airtime that other drones had claimed runs out
         self.crowding = 0.0  # how often they had claimed any, lately
         self._busy_since = self._timed_from = 0.0
@@ -53,6 +58,14 @@ class Link:
     @property
     def silent_at(self) -> float:
         return self.owed_since + PATIENCE_S + 2 * self.rtt_s
+
+    def notice_silence(self, now: float) -> bool:
+        """Whether the link has just gone silent."""
+        if self.silent or not self.connected or now < self.silent_at:
+            return False
+        self.silent, self.failed_at = True, now
+        self.delivered(0, now)
+        return True
 
     def bill(self, now: float) -> None:
         """Charge the radio's time since the last call to the task being sent. Call before the queue changes."""
@@ -76,15 +89,20 @@ class Link:
             self.queue.remove(task)
 
     def withdraw(self, task: Task, now: float) -> None:
-        """The radio stays on for the bytes that were already in flight."""
         if len(self.queue) == 1:
-            task.radio_j += self.watts * self.flying_s(task, now)
+            self._bill_draining(task, now)
         self.leave(task, now)
+
+    def _bill_draining(self, task: Task, now: float) -> None:
+        """The radio stays on for the bytes that are already in flight, or in its queue."""
+        if flying_s := self.flying_s(task, now):
+            task.radio_j += self.watts * (flying_s + queue_target_s(self.base_rtt_s))
 
     def flying_s(self, task: Task, now: float) -> float:
         """For how long the task's bytes have been leaving that cannot have been acknowledged yet."""
         if self.queue and self.queue[0] is task and self.connected and not (self.silent or self.held):
-            return min(now - self._busy_since, self.rtt_s)
+            busy_s = now - self._busy_since
+            return busy_s if busy_s < self.rtt_s else self.rtt_s
         return 0.0
 
     def start_clock(self, now: float) -> None:
@@ -96,7 +114,7 @@ class Link:
     def hold(self, wait_s: float, now: float) -> None:
         if not self.held:
             self.bill(now)
-            self.queue[0].radio_j += self.watts * self.flying_s(self.queue[0], now)
+            self._bill_draining(self.queue[0], now)
             self.held = True
         self.go_at = now + wait_s
         self.others_until = max(self.others_until, self.go_at)
@@ -124,9 +142,11 @@ class Link:
     def delivered(self, size: int, now: float, ceiling_bps: float = inf) -> None:
         """Bytes that the pacer held to a `ceiling_bps` below the estimate do not show that the link is slower."""
         if self.queue and not self.held:
+            took_s = 0.0
+            if now > self._timed_from:
+                took_s, self._timed_from = now - self._timed_from, now
             if ceiling_bps == inf or ceiling_bps > self.rate.bps(now):
-                self.rate.sample(size, max(now - self._timed_from, 0.0), max(now, self.rate.sampled_at))
-            self._timed_from = max(now, self._timed_from)
+                self.rate.sample(size, took_s, now)
 
     def heard(self, now: float) -> None:
         self.heard_at = now
@@ -134,7 +154,7 @@ class Link:
         self.owed_since = now if (self.queue and not self.held) or self.probing is not None else inf
 
     def timed(self, rtt_s: float) -> None:
-        self.rtt_s += 0.25 * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)
+        self.rtt_s += (0.25 if rtt_s > self.rtt_s / 2 else 0.75) * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)
         self.base_rtt_s = min(rtt_s, self.base_rtt_s + 0.1 * (self.rtt_s - self.base_rtt_s))
 
     def probe_due_at(self, active: bool) -> float:

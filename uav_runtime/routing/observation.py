@@ -5,7 +5,7 @@ changing what a name means needs a new `OBSERVATION_VERSION`.
 """
 
 from collections.abc import Sequence
-from math import log, log1p
+from math import exp, log, log1p
 
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.forecast import Outlook
@@ -29,14 +29,17 @@ _SENSORS = (
 _TASK = ("size", "deadline", "local_run", "edge_run", "edge_wait", "time_share", "pace")
 _PER_ROUTE = ("allowed", "time", "risk", "cost")
 _PER_LINK = ("rate", "peak_rate", "rate_age", "rtt", "loss", "backlog")
+_AHEAD = ("others", "crowding", "outage", "signal_trend")  # hints of what is coming that no forecast prices
 
 FEATURES = (
     *(f"{name.rpartition('_')[0]}{suffix}" for name, _, _ in _SENSORS for suffix in ("", "_known")),
     *_TASK,
     *(f"{route}_{name}" for route in ROUTE_NAMES for name in _PER_ROUTE),
     *(f"{route}_{name}" for route in ROUTE_NAMES[1:] for name in _PER_LINK),
+    *(f"{route}_{name}" for route in ROUTE_NAMES[1:] for name in _AHEAD),
 )
 COST_FEATURES = tuple(FEATURES.index(f"{route}_cost") for route in ROUTE_NAMES)
+_OUTAGE_MEMORY_S = 10.0
 _WORST_COST = 3.0  # twenty times the cheapest route
 
 
@@ -78,9 +81,11 @@ def observe(
             features += (0.0, 2.0, 1.0, _WORST_COST)
         else:
             features += (1.0, min(outlook[0] / deadline_s, 2.0), outlook[2], min(log(price / cheapest), _WORST_COST))
+    ahead: list[float] = []
     for link in links[1:]:
         if link is None or not link.connected:
             features += (0.0, 0.0, 1.0, 1.0, 1.0, 0.0)
+            ahead += (0.0, 0.0, 1.0, 0.0)
             continue
         rate = link.rate
         bps = rate.bps(now)
@@ -92,4 +97,10 @@ def observe(
             min((link.loss or 0.0) * 5, 1.0),
             min(link.bytes_ahead(task) / bps / deadline_s, 2.0) if link.queue else 0.0,
         )
-    return features
+        ahead += (
+            min((link.others_until - now) / deadline_s, 2.0) if link.others_until > now else 0.0,
+            link.crowding,
+            exp((link.failed_at - now) / _OUTAGE_MEMORY_S),
+            log(rate.prior_bps / rate.sampled_prior_bps) / 2,
+        )
+    return features + ahead

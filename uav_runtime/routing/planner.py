@@ -8,12 +8,14 @@ from uav_runtime.routing import forecast
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.observation import observe, sensor_features
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.revise import best_plan, nearly_done
+from uav_runtime.routing.revise import best_plan, settled_s
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import Senses
 from uav_runtime.routing.task import Task
 
 REVIEW_S = (0.05, 0.5)  # the least and most time between looks at the tasks under way
+REVIEWS = 20  # in a deadline, at the least
+BACK_OFF = 0.5  # an upload shows its rate early, so looks are this share of its age apart
 REVIEWED = 8  # a look takes in this many of the oldest tasks, and as many of the rest by turns
 
 
@@ -68,7 +70,7 @@ class Planner:
         if outlook and outlook[0] > 0.9 * task.deadline_s and task.status is None:
             for stale in self._dispatch.make_way(task, route, outlook[0] - 0.9 * task.deadline_s, now):
                 self.rehome(stale, route, "a newer task needed its place in the queue", now)
-        period_s = min(task.deadline_s / 20, outlook[0] / 8 if outlook and route else inf)
+        period_s = min(task.deadline_s / REVIEWS, outlook[0] / 8 if outlook and route else inf)
         self.review_at = min(self.review_at, now + min(max(period_s, REVIEW_S[0]), REVIEW_S[1]))
 
     def look(
@@ -157,15 +159,19 @@ class Planner:
         for task in tasks:
             if task.status is not None:
                 continue
-            why = "the forecast changed"
-            period_s = min(period_s, task.deadline_s / 20)
-            for link in self.links:
-                if task.plan & link.bit:
-                    if not link.up:
-                        why = f"{ROUTE_NAMES[link.route]} {'went silent' if link.connected else 'is down'}"
-                    elif link.held:
-                        why = f"another drone has the {ROUTE_NAMES[link.route]} turn"
-                    period_s = min(period_s, (now - task.submitted_at) / 4)
-            if self.mechanisms.rescue and task.pinned is None and not nearly_done(task, self.links, now):
-                self.revise(task, why, now)
+            wait_s = settled_s(task, self.local, self.links, now)
+            if not wait_s:
+                why, wait_s = "the forecast changed", task.deadline_s / REVIEWS
+                for link in self.links:
+                    if task.plan & link.bit:
+                        if not link.up:
+                            why = f"{ROUTE_NAMES[link.route]} {'went silent' if link.connected else 'is down'}"
+                        elif link.held:
+                            why = f"another drone has the {ROUTE_NAMES[link.route]} turn"
+                            continue
+                        wait_s = min(wait_s, (now - task.submitted_at) * BACK_OFF)
+                if self.mechanisms.rescue and task.pinned is None:
+                    self.revise(task, why, now)
+            if wait_s < period_s:
+                period_s = wait_s
         self.review_at = now + max(period_s, REVIEW_S[0])

@@ -3,10 +3,11 @@
 from math import exp, expm1, inf
 
 RECENT_S = 0.2  # the span of "now"
-USUAL_S = 3.5  # the span of "lately"
+USUAL_S = 2.5  # the span of "lately"
 MEMORY_S = 4.0  # for how long "now" says more than "lately"
 PEAK_S = 6.0  # measured links keep their rate for 4 to 15 s
-PRIOR_WEIGHT_S = 0.2  # a guess from the signal counts as this much real transfer
+PRIOR_WEIGHT_S = 0.4  # a guess from the signal counts as this much real transfer
+HOPE_S = 30.0
 GLIMPSE_S = 0.001
 FLOOR_BPS = 1e3
 
@@ -21,12 +22,16 @@ class RateEstimate:
 
     def __init__(self, prior_bps: float) -> None:
         self.prior_bps = prior_bps
+        self.hope_bps = 0.0  # for a link that only real tasks can measure: the longer it goes untried, the nearer this
         self.recent_bps = prior_bps
         self.peak_bps = 0.0  # far above the estimate, it hints that other drones are sharing the air
         self.sampled_at = -inf
+        self.sampled_prior_bps = prior_bps  # what the signal promised then
         self._recent_bytes = self._recent_s = self._usual_sum = self._usual_s = 0.0
 
     def sample(self, size: float, took_s: float, now: float) -> None:
+        if now < self.sampled_at:
+            now = self.sampled_at
         if took_s > 0:  # the start of a long sample is already old, so one counts as many short ones would
             share = RECENT_S * -expm1(-took_s / RECENT_S) / took_s
             size, took_s = size * share, took_s * share
@@ -38,16 +43,20 @@ class RateEstimate:
         self._recent_bytes = self._recent_bytes * kept + size
         self._recent_s = self._recent_s * kept + took_s
         self.recent_bps = recent_bps = self._recent_bytes / self._recent_s
-        self.peak_bps = max(self.peak_bps * exp(-gap_s / PEAK_S), recent_bps)
+        peak_bps = self.peak_bps * exp(-gap_s / PEAK_S)
+        self.peak_bps = peak_bps if peak_bps > recent_bps else recent_bps
         kept = exp(-gap_s / USUAL_S)
         weight_s = gap_s if gap_s < 1.0 else 1.0
         self._usual_sum = self._usual_sum * kept + recent_bps * weight_s
         self._usual_s = self._usual_s * kept + weight_s
-        self.sampled_at = now
+        self.sampled_at, self.sampled_prior_bps = now, self.prior_bps
 
     def bps(self, now: float) -> float:
         age_s = now - self.sampled_at
         kept = exp(-age_s / USUAL_S)
-        usual = (self._usual_sum * kept + self.prior_bps * PRIOR_WEIGHT_S) / (self._usual_s * kept + PRIOR_WEIGHT_S)
+        prior = self.prior_bps
+        if self.hope_bps > prior:
+            prior += (prior - self.hope_bps) * expm1(-age_s / HOPE_S)
+        usual = (self._usual_sum * kept + prior * PRIOR_WEIGHT_S) / (self._usual_s * kept + PRIOR_WEIGHT_S)
         bps = usual + (self.recent_bps - usual) * exp(-age_s / MEMORY_S)
         return bps if bps > FLOOR_BPS else FLOOR_BPS

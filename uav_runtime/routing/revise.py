@@ -1,6 +1,7 @@
 """Whether a task under way should change its plan."""
 
 from collections.abc import Sequence
+from math import inf
 
 from uav_runtime.routing import forecast
 from uav_runtime.routing.cost import Weights
@@ -11,23 +12,29 @@ from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
 from uav_runtime.routing.task import Task
 
 # A new plan must be cheaper by these shares, or noise would toss tasks back and forth.
-MARGIN = 0.04  # changing radios loses little, since the edge keeps what it has
-DROP_MARGIN = 0.01  # for a plan that only stops something
+MARGIN = 0.12  # changing radios loses little, since the edge keeps what it has
+DROP_MARGIN = 0.012  # for a plan that only stops something
 # Starting or stopping a local run by mistake wastes its energy, so these are shares of that.
-START_LOCAL_MARGIN = 0.16
-STOP_LOCAL_MARGIN = 0.75  # a stopped run is lost, and a link that has just come back often goes again
+START_LOCAL_MARGIN = 0.07
+STOP_LOCAL_MARGIN = 0.9  # a stopped run is lost, and a link that has just come back often goes again
 NEARLY_S = 0.06
 
 
-def nearly_done(task: Task, links: Sequence[Link], now: float) -> bool:
-    """On one healthy radio, and so close to its result that no other plan could catch up."""
+def settled_s(task: Task, local: LocalQueue, links: Sequence[Link], now: float) -> float:
+    """For how long no other plan could catch up with this one, unless its link fails. 0 if one might now."""
+    if task.plan == ON_BOARD:
+        left_s = local.left_s(now) if local.running is task else inf
+        return left_s if left_s < STOP_LOCAL_MARGIN * task.run_s and now < local.since + task.run_s else 0.0
     for link in links:
-        if task.plan == link.bit and link.up:
-            if task.uploaded_at is not None:
-                return now <= task.edge_due_at
-            flying_s = link.flying_s(task, now)
-            return flying_s > 0 and task.unsent(link.route) < link.rate.bps(now) * (flying_s + NEARLY_S)
-    return False
+        if task.plan & link.bit and not link.up:
+            return 0.0
+    if task.uploaded_at is not None:
+        return task.edge_due_at - now if now < task.edge_due_at and not task.plan & ON_BOARD else 0.0
+    for link in links:
+        if task.plan == link.bit and (flying_s := link.flying_s(task, now)):
+            left_s = task.unsent(link.route) / link.rate.bps(now)
+            return left_s + link.rtt_s if left_s < flying_s + NEARLY_S else 0.0
+    return 0.0
 
 
 def best_plan(

@@ -23,6 +23,7 @@ from uav_runtime.routing.task import Probe, Redial, Task, Upload
 
 MAX_TASKS = 256
 ALL_MECHANISMS = Mechanisms()
+PROBE_LOOK_S = 0.9  # after an answer to a probe is due
 ACTIVE_S = 30.0  # links are probed more often for this long after a task
 
 
@@ -42,7 +43,7 @@ class Router:
         self.weights = weights
         self.mechanisms = mechanisms
         self.max_bytes = max_bytes
-        self.links = [Link(route, watts, 0.0) for route, watts in sorted(radio_watts.items())]
+        self.links = [Link(route, watts, Senses().prior_bps(route)) for route, watts in sorted(radio_watts.items())]
         self.run_times: dict[tuple[str, int], RunTimes] = {}  # by workload and size class
         self.wake_at = inf
         self._dispatch = Dispatch(self.links, weights)
@@ -59,7 +60,6 @@ class Router:
         self._last_id = 0
         self._submitted_at = -inf
         self._gap_s: float | None = None  # between tasks
-        self.sense(Senses())
 
     # Tasks.
 
@@ -70,6 +70,9 @@ class Router:
         self._last_id = task.id
         if self._active(now):
             self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
+        for link in self.links:
+            if link.owed_since < now and link.notice_silence(now):
+                self._review_soon(now)
         self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
         if task.status is None:
             self._planner.decide(task, self.policy, self._gap_s, now)
@@ -255,18 +258,20 @@ class Router:
     def sense(self, senses: Senses) -> None:
         self._planner.sensed = sensor_features(senses)
         for link in self.links:
-            link.rate.prior_bps = senses.wifi_prior_bps() if link.route == WIFI else senses.lte_prior_bps()
+            link.rate.prior_bps = senses.prior_bps(link.route)
 
     def tick(self, now: float) -> None:
         self.wake_at = inf
-        self._dispatch.expire(now)
+        if self.tasks or self.local.running:
+            self._dispatch.expire(now)
         stalled = False
         for link in self.links:
             stalled |= self._watch(link, now)
         if stalled or now >= self._planner.review_at:
             self._review(now)
         self._settle(now)
-        self._wake(min(self._planner.review_at, self._dispatch.next_due_at()))
+        self._wake(self._dispatch.next_due_at())
+        self._wake(self._planner.review_at)
 
     def _active(self, now: float) -> bool:
         return now < self._submitted_at + ACTIVE_S
@@ -283,20 +288,20 @@ class Router:
         """Probe the link when due, and say whether it has just gone silent."""
         if not link.connected:
             return False
-        stalled = not link.silent and now >= link.silent_at
-        if stalled:
-            link.silent = True
-            link.delivered(0, now)
+        stalled = link.owed_since < now and link.notice_silence(now)
         if link.silent and now >= link.silent_at + REDIAL_AFTER_S:
             self.commands.append(Redial(link.route))
             return stalled
-        active = self._active(now)
-        if now >= link.probe_due_at(active):
-            self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
+        if not link.queue:  # an upload is watched at its reviews
+            active = self._active(now)
+            if now < (due_at := link.probe_due_at(active)):
+                self._wake(due_at)
+            else:
+                self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
         if link.silent:
             self._wake(link.silent_at + REDIAL_AFTER_S)
-        elif not link.queue:  # an upload is watched at its reviews
-            self._wake(min(link.probe_due_at(active), link.silent_at))
+        elif link.probing is not None:  # a submission looks for itself, so there is no hurry
+            self._wake(link.silent_at + PROBE_LOOK_S)
         return stalled
 
     def _probe(self, link: Link, padding: int, now: float) -> None:

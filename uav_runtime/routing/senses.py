@@ -2,6 +2,8 @@
 
 import msgspec
 
+from uav_runtime.routing.routes import WIFI
+
 MBPS = 125_000.0  # bytes a second
 
 
@@ -13,6 +15,9 @@ class Senses(msgspec.Struct, frozen=True):
     rsrq_db: float | None = None
     rsrp_dbm: float | None = None
     sinr_db: float | None = None
+
+    def prior_bps(self, route: int) -> float:
+        return self.wifi_prior_bps() if route == WIFI else self.lte_prior_bps()
 
     def wifi_prior_bps(self) -> float:
         """5 GHz Wi-Fi was measured at about 2 Mbit/s at -80 dBm, doubling every 4 dB up to about 40."""

@@ -17,9 +17,10 @@ DEFAULT_SCHEDULER: SchedulerName = "shortest-first"
 
 RENEW_S = 0.25
 LEASE_S = 2 * RENEW_S  # a sender that has not renewed for this long is dead or stalled
-HOLD_SHARE, MAX_HOLD_S = 0.8, 10.0  # after this share of its slack, or this long, a drone sends whoever else does
-INCUMBENCY = 0.8  # stopping a sender wastes a round trip of its energy, so a rival must be clearly shorter
-URGENCY, URGENT_S, HOPELESS = 2.0, RENEW_S, 0.9
+HOLD_SHARE = 0.7  # after this share of its slack, or MAX_HOLD_S, a drone sends whoever else does
+MAX_HOLD_S = 10.0
+URGENCY = 2.5  # a task that can no longer run on board goes first when it has under this many times the time it needs
+HOPELESS = 0.9  # unless it has under this many
 IN_VIEW = 8  # the scheduler is shown the shortest claims only, so that a long line costs little
 
 
@@ -29,6 +30,7 @@ class Claim(NamedTuple):
     edge_s: float = 0.0
     local_s: float = inf  # the time to a result by radio that would cost the drone as much as running on board
     slack_s: float = 0.0
+    fallback_s: float = 0.0  # for how long it could still turn to a local run
     rtt_s: float = 0.0
 
 
@@ -44,6 +46,7 @@ class _Place:
     claim: Claim
     at: float  # when `claim.upload_s` was true, or the hold ended
     due_at: float
+    committed_at: float  # from then on it cannot run on board in time
     free_at: float  # from then on it is not held
     overrun_at: float  # from then on it has had far more air than it first asked for
     go_at: float | None = None  # what it was told, while it is held
@@ -51,17 +54,15 @@ class _Place:
     def left_s(self, now: float) -> float:
         return self.claim.upload_s - (now - self.at if self.go_at is None else 0.0)
 
-    def rank_s(self, now: float, incumbent: bool) -> float:
-        if self.go_at is not None:
-            return self.claim.upload_s
-        return max(self.left_s(now) * (INCUMBENCY if incumbent else 1.0), now - self.overrun_at, 0.0)
+    def rank_s(self, now: float) -> float:
+        return self.claim.upload_s if self.go_at is not None else max(self.left_s(now), now - self.overrun_at, 0.0)
 
     def urgent(self, now: float) -> bool:
         """It can still meet its deadline, but not if it is overtaken."""
         left_s = self.left_s(now)
         return (
-            left_s * HOPELESS < self.due_at - now - self.claim.edge_s < URGENCY * left_s + URGENT_S
-            and now < self.overrun_at
+            left_s * HOPELESS < self.due_at - now - self.claim.edge_s < URGENCY * left_s + RENEW_S
+            and self.committed_at <= now < self.overrun_at
         )
 
     @property
@@ -99,19 +100,16 @@ class TurnKeeper:
         if not claim.upload_s:
             return self.tick(edge_wait_s, now) if self.places.pop(drone, None) else []
         if place and place.claim.number == claim.number:
-            place.claim, place.at = claim, now
+            place.claim, place.at, place.committed_at = claim, now, now + claim.fallback_s
             return self.tick(edge_wait_s, now)
         overrun_at = now + min(2 * claim.upload_s, MAX_HOLD_S)
         if place and place.go_at is None and now < place.lapses_at:
             overrun_at = min(overrun_at, place.overrun_at)
         free_at = now + min(HOLD_SHARE * claim.slack_s, MAX_HOLD_S)
-        self.places[drone] = newcomer = _Place(drone, claim, now, now + claim.slack_s, free_at, overrun_at)
-        return self._decide(edge_wait_s, now, newcomer)
+        self.places[drone] = _Place(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
+        return self.tick(edge_wait_s, now)
 
     def tick(self, edge_wait_s: float, now: float) -> list[Verdict]:
-        return self._decide(edge_wait_s, now, None)
-
-    def _decide(self, edge_wait_s: float, now: float, newcomer: _Place | None) -> list[Verdict]:
         verdicts: list[Verdict] = []
         line = []
         for place in list(self.places.values()):
@@ -122,7 +120,7 @@ class TurnKeeper:
             else:
                 line.append(place)
         if len(line) > 1:
-            line = self._line_up(line, newcomer, edge_wait_s, now, verdicts)
+            line = self._line_up(line, edge_wait_s, now, verdicts)
         wait_s = 0.0
         for place in line:
             self._tell(place, min(wait_s, place.free_at - now), now, verdicts)
@@ -130,11 +128,9 @@ class TurnKeeper:
         self.wake_at = min(line[0].lapses_at, *(place.free_at for place in line)) if len(line) > 1 else inf
         return verdicts
 
-    def _line_up(
-        self, line: list[_Place], newcomer: _Place | None, edge_wait_s: float, now: float, verdicts: list[Verdict]
-    ) -> list[_Place]:
+    def _line_up(self, line: list[_Place], edge_wait_s: float, now: float, verdicts: list[Verdict]) -> list[_Place]:
         """The one to send first, and then those that wait. The others are handed back."""
-        ranks = {place: place.rank_s(now, place is not newcomer) for place in line}
+        ranks = {place: place.rank_s(now) for place in line}
         line.sort(key=ranks.__getitem__)
         if urgent := next((place for place in line if place.urgent(now)), None):
             line.remove(urgent)

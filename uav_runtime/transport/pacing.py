@@ -14,8 +14,14 @@ MAX_WINDOW = 8_000_000
 IDLE_HALF_LIFE_S = 2.0  # the rate may have fallen while nothing was sent
 BASE_LIFE_S = 10.0
 RETIME_GAP_S = 1.0
+JITTER_S = 0.025  # a shorter queue would often run dry
 EMPTY_GAIN = 1.25  # per round trip while there is no queue, so that a long path fills in good time
 BURST_SHARE = 0.8  # of the delay aimed at
+
+
+def queue_target_s(rtt_s: float, max_queue_s: float = DEFAULT_MAX_QUEUE_S) -> float:
+    """Bytes in the queue cannot be called back when an upload stops, so a short path keeps fewer there."""
+    return min(max_queue_s / 2, max(rtt_s, JITTER_S))
 
 
 def first_window(rtt_s: float) -> float:
@@ -35,7 +41,7 @@ class _Chunk(NamedTuple):
 
 
 class Pacer:
-    """Limits unacknowledged bytes so that a round trip takes about half of `max_queue_s` longer than an empty one.
+    """Limits unacknowledged bytes so that a round trip takes up to half of `max_queue_s` longer than an empty one.
 
     The other half is room for the rate to fall. The empty round trip is timed anew now and then, by letting the queue
     drain, because handovers change it.
@@ -45,7 +51,8 @@ class Pacer:
         self.window = self._peak = first_window(rtt_s)
         self.in_flight = 0
         self.resume_at: float | None = None  # set when `room` is 0 and time, not an acknowledgement, will change that
-        self._target_s = max_queue_s / 2
+        self._max_queue_s = max_queue_s
+        self._target_s = queue_target_s(rtt_s, max_queue_s)
         self._base_s = rtt_s
         self._timed_at = now
         self._retime_at = now + BASE_LIFE_S
@@ -87,23 +94,24 @@ class Pacer:
         self._chunks.append(_Chunk(now, size, self.in_flight, self.window, times_base))
 
     def acked(self, now: float) -> float:
-        """The rate that the window allowed this chunk, if it met no queue; else infinity."""
+        """The rate that the window allowed this chunk, if it met little queue; else infinity."""
         sent_at, size, ahead, window, times_base = self._chunks.popleft()
         self.in_flight -= size
         self._idle_since = now
         rtt_s = max(now - sent_at, 1e-5)
         if times_base:
             # A sample that sat out an outage says nothing of the path, so the base rises by steps.
-            self._base_s = min(rtt_s, 3 * self._base_s + 2 * self._target_s)
+            self._base_s = min(rtt_s, 3 * self._base_s + self._max_queue_s)
         self._base_s = min(self._base_s, rtt_s)
+        self._target_s = queue_target_s(self._base_s, self._max_queue_s)
         goal_s = self._base_s + self._target_s
         scale = goal_s / rtt_s  # that many times the bytes would have taken just `goal_s`
         if scale >= 1:
-            if empty := rtt_s < self._base_s + self._target_s / 5:
+            if rtt_s < self._base_s + self._target_s / 5:
                 scale = max(scale, EMPTY_GAIN)
             self.window = min(max(self.window, ahead * scale), MAX_WINDOW)
             self._peak = max(self._peak, self.window)
-            return window / rtt_s if empty else inf
+            return window / rtt_s if rtt_s < self._base_s + self._target_s / 2 else inf
         self.window = max(min(self.window, max(ahead, window) * scale), MIN_WINDOW)
         if self.window < self._peak / 3:  # backing off may not be helping: is the delay ours?
             self._retime_at = min(self._retime_at, self._timed_at + RETIME_GAP_S)

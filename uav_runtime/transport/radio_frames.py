@@ -75,6 +75,7 @@ class Want(Frame, tag=7):
     edge_s: Seconds = 0.0
     local_s: Annotated[float, Meta(ge=0)] = inf
     slack_s: Seconds = 0.0
+    fallback_s: Seconds = 0.0
     rtt_s: Annotated[float, Meta(ge=0, le=MAX_RTT_S)] = 0.0
 
 

@@ -7,14 +7,13 @@ from math import inf
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
-from uav_runtime.transport.pacing import DEFAULT_MAX_QUEUE_S, MIN_WINDOW, after_idling, first_window
+from uav_runtime.transport.pacing import MIN_WINDOW, after_idling, first_window, queue_target_s
 from uav_training.sim.clock import Clock
 from uav_training.sim.course import Course
 from uav_training.sim.edge import Edge
 from uav_training.sim.transfer import Transfer
 
 ACK_BYTES = 4096  # the edge acknowledges whole records, so a trickle looks like silence
-QUEUE_S = DEFAULT_MAX_QUEUE_S / 2  # what the pacer aims at
 GROWTH = 0.75  # of what it would in whole rounds: its bytes in flight lag behind a growing window
 DUST_BYTES = 0.01  # rounding error
 
@@ -36,23 +35,30 @@ class Sender:
         self.held = False  # as of the last `pick`
         self._window = first_window(course.rtt_s)
         self._ceiling_bps = inf
+        self.tail = inf  # bytes of a task that has stopped, which are already in the radio's queue
+        self._transfer = Transfer()  # of `task`
         self._round_ends_at = self._sent_at = self._since = 0.0
         # Steady spells whose acknowledgements are still to come: when the last does, task, bytes held by then, rate,
         # and the pacer's ceiling.
-        self._spells: deque[tuple[float, Task, Transfer, float, float, float]] = deque()
+        self.spells: deque[tuple[float, Task, Transfer, float, float, float]] = deque()
 
     def advance(self, now: float) -> None:
         took_s, self._since = now - self._since, now
+        if not took_s:
+            return
         if (task := self.task) is not None:
-            task.context.crowded_s[self.route] += took_s * self.rivals
+            if rivals := self.rivals:
+                task.context.crowded_s[self.route] += took_s * rivals
+                task.context.yielded_s[self.route] += took_s * rivals / (rivals + 1)
             if sent := self.bps * took_s:
-                transfer = task.context.transfer
-                held = transfer.held[self.route] = transfer.held[self.route] + sent
-                rtt_s = self.course.rtt_s
-                self._spells.append((now + rtt_s, task, transfer, held, self.bps, self._ceiling_bps))
+                transfer, rtt_s = self._transfer, self.course.rtt_s
+                if not transfer.whole:
+                    held = transfer.held[self.route] = transfer.held[self.route] + sent
+                    self.spells.append((now + rtt_s, task, transfer, held, self.bps, self._ceiling_bps))
+                self.tail -= sent
                 self._sent_at = now
-                if self._ceiling_bps == inf:
-                    self._window = max(self.bps * (rtt_s + QUEUE_S), MIN_WINDOW)
+                if self._ceiling_bps == inf:  # a window that is too large shrinks only as its bytes get through
+                    self._window = max(self.bps * (rtt_s + queue_target_s(rtt_s)), self._window - sent, MIN_WINDOW)
         elif self.padding:
             self.padding -= self.bps * took_s
             if self.padding < DUST_BYTES:
@@ -60,51 +66,64 @@ class Sender:
                 self.padding_sent(now)
 
     def left(self, task: Task) -> float:
-        held: list[float] = task.context.transfer.held
-        return task.size - (held[1] + held[2] if task.pooled else held[self.route])
+        """Until the payload is whole."""
+        transfer = self._transfer
+        held = transfer.held
+        return inf if transfer.whole else task.size - (held[1] + held[2] if task.pooled else held[self.route])
 
-    def finish(self, task: Task, now: float) -> None:
+    def finish(self, task: Task, now: float) -> Transfer:
         """The payload's last byte has just left, and is acknowledged whatever the size of its record."""
-        transfer, route = task.context.transfer, self.route
+        transfer, route = self._transfer, self.route
         transfer.whole = True
         held = transfer.held
         held[3 - route] -= held[3 - route] % ACK_BYTES
         held[route] = task.size - held[3 - route] if task.pooled else task.size
-        self._spells.append((now + self.course.rtt_s, task, transfer, held[route], inf, self._ceiling_bps))
+        self.spells.append((now + self.course.rtt_s, task, transfer, held[route], inf, self._ceiling_bps))
+        self.task = None
+        return transfer
 
     def pick(self) -> bool:
         """Take up what is next to send, and say whether there is anything."""
-        self.task, self.held = None, self.link.held
-        if self.padding:
-            return True
-        if self.link.connected and not self.held:
-            for task in self.link.queue:
+        link, wanted = self.link, None
+        self.held = link.held
+        if link.connected and not (link.held or self.padding):
+            for task in link.queue:
                 if not task.context.transfer.whole:
-                    self.task = task
-                    return True
-        return False
+                    wanted = task
+                    break
+        if (last := self.task) is not None and not (wanted and wanted.context.transfer is self._transfer):
+            if self.tail == inf:
+                self.tail = min(
+                    self._window - self.bps * self.course.rtt_s, last.size - self._transfer.held[self.route]
+                )
+            if self.tail > DUST_BYTES:
+                return True
+        self.task, self.tail = wanted, inf
+        if wanted:
+            self._transfer = wanted.context.transfer
+        return bool(wanted or self.padding)
 
     def pace(self, bps: float, now: float) -> float:
-        """Send at `bps`, or as fast as the pacer's window allows; return when that will next have grown."""
+        """Send at `bps`, or as fast as the pacer's window allows; return when either will next change."""
         rtt_s = self.course.rtt_s
         if now > self._sent_at + rtt_s:
             self._window, self._sent_at = after_idling(self._window, now - self._sent_at, rtt_s), now
             self._round_ends_at = now + rtt_s
         elif now >= self._round_ends_at:
             if self._ceiling_bps < inf:
-                self._window *= 1 + GROWTH * QUEUE_S / rtt_s
+                self._window *= 1 + GROWTH * queue_target_s(rtt_s) / rtt_s
             self._round_ends_at = now + rtt_s
         if self.task is None or self._window >= bps * rtt_s:
             self.bps, self._ceiling_bps = bps, inf
-            return inf
+            return self.course.until
         self.bps = self._ceiling_bps = self._window / rtt_s
-        return self._round_ends_at
+        return min(self._round_ends_at, self.course.until)
 
     def take_acks(self, now: float, acks: list[Ack]) -> None:
         """Add the acknowledgements that have reached the drone by `now`, the last of each steady spell."""
         if self.task is not None:
             self.advance(now)
-        spells, route = self._spells, self.route
+        spells, route = self.spells, self.route
         while spells:
             at, task, transfer, held, bps, ceiling_bps = spells[0]
             arrived = at <= now
@@ -126,10 +145,10 @@ class Sender:
 
     def reset(self) -> None:
         """The connection is gone, and with it whatever was not acknowledged."""
-        for _, task, transfer, *_ in self._spells:
+        for _, task, transfer, *_ in self.spells:
             if not transfer.whole:
                 transfer.held[self.route] = min(transfer.held[self.route], task.acked[self.route])
-        self._spells.clear()
+        self.spells.clear()
         self.task, self.padding = None, 0.0
         self._window = first_window(self.course.rtt_s)
 
@@ -153,11 +172,12 @@ class Air:
             active.append(changed)
         for sender in active:
             sender.advance(now)
+            if now >= sender.course.until:
+                sender.course.seek(now)
         for sender in active:
             task = sender.task
-            if task and sender.bps and sender.left(task) < DUST_BYTES and not task.context.transfer.whole:
-                sender.finish(task, now)
-                self.clock.at(now + sender.course.rtt_s / 2, self.edge.receive, task, task.context.transfer)
+            if task and sender.bps and sender.left(task) < DUST_BYTES:
+                self.clock.at(now + sender.course.rtt_s / 2, self.edge.receive, task, sender.finish(task, now))
         self._active = [sender for sender in active if sender.pick()]
         due_at = self._share(now) if self._active else inf
         if due_at != self._due_at:
@@ -178,13 +198,17 @@ class Air:
             senders = [sender for sender in self._active if sender.route == route]
             if not senders:
                 continue
-            for sender in senders:
-                sender.course.seek(now)
             for sender, share in zip(senders, self.share(route, [each.course.bps for each in senders]), strict=True):
                 task, sender.rivals = sender.task, len(senders) - 1
-                due_at = min(due_at, sender.course.until, sender.pace(share, now))
+                if (changes_at := sender.pace(share, now)) < due_at:
+                    due_at = changes_at
                 if bps := sender.bps:
-                    if task and task.pooled:
-                        joint_bps[task] = bps = joint_bps.get(task, 0.0) + bps
-                    due_at = min(due_at, now + max((sender.left(task) if task else sender.padding) / bps, 1e-9))
+                    left_s = (sender.tail if task else sender.padding) / bps
+                    if task:
+                        if task.pooled:
+                            joint_bps[task] = bps = joint_bps.get(task, 0.0) + bps
+                        if (whole_s := sender.left(task) / bps) < left_s:
+                            left_s = whole_s
+                    if now + left_s < due_at:
+                        due_at = now + left_s + 1e-10
         return due_at

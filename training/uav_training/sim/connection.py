@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from uav_runtime.routing.routes import WIFI
 from uav_runtime.routing.task import Task
 from uav_runtime.scheduling.turns import Claim
 from uav_training.sim.air import Sender
@@ -46,7 +47,9 @@ class Connection:
         self._probe_times = (now, leaves_at)
         if padding:
             self.sender.advance(now)
-            self.sender.task, self.sender.padding, self.sender.bps = None, padding, 0.0
+            self.sender.padding = padding
+            if self.sender.task is None:
+                self.sender.bps = 0.0
         else:
             self._padding_sent(now)
 
@@ -78,7 +81,9 @@ class Connection:
             self._reply(now, task, transfer, self.course.rtt_s / 2)
 
     def forget(self, now: float, transfer: Transfer) -> None:
-        if transfer.whole and transfer.verdict is None and self.sender.link.connected:
+        if not transfer.whole:
+            transfer.forgotten = True
+        elif transfer.verdict is None and self.sender.link.connected:
             self.clock.at(self.course.carries_at(now) + self.course.rtt_s / 2, self.edge.forget, transfer)
 
     def _reply(self, now: float, task: Task, transfer: Transfer, asking_s: float = 0.0) -> None:
@@ -92,7 +97,10 @@ class Connection:
 
     def _report(self, now: float, at: float, event: Callable[..., None], *args: Any) -> None:
         """Call the router's `event(route, *args, at)` then, if this connection still stands."""
-        others_s = [keeper.others_s(self.drone.connections.get(r), now) for r, keeper in self.edge.keepers.items()]
+        others_s = [0.0, 0.0]
+        for route, keeper in self.edge.keepers.items():
+            if keeper.places:
+                others_s[route - WIFI] = keeper.others_s(self.drone.connections.get(route), now)
         self.clock.at(at, self._arrive, self._number, others_s, event, args)
 
     def _arrive(

@@ -7,15 +7,19 @@ import numpy as np
 
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.senses import MBPS
-from uav_training.traces import Trace
+from uav_training.traces import Array, Trace
 
 DEFAULT_RTT_MS = {WIFI: 10.0, LTE: 60.0}
 DEAD_MBPS = 0.01  # below this not even a handshake or a probe gets through
 
 
+def round_trips_s(route: int, trace: Trace) -> Array:
+    rtt_ms = trace.columns.get("rtt_ms", np.full(len(trace.ends_s), np.nan))
+    return np.where(np.isnan(rtt_ms), DEFAULT_RTT_MS[route], rtt_ms) / 1e3
+
+
 class Course:
     def __init__(self, route: int, trace: Trace) -> None:
-        rtt_ms = trace.columns.get("rtt_ms", np.full(len(trace.ends_s), np.nan))
         alive = trace.rate_mbps >= DEAD_MBPS
         alive_from = np.where(alive, np.append(0.0, trace.ends_s[:-1]), inf)
         self._ends: list[float] = [*trace.ends_s[:-1].tolist(), inf]
@@ -23,7 +27,7 @@ class Course:
             zip(
                 self._ends,
                 (trace.rate_mbps * alive * MBPS).tolist(),
-                (np.where(np.isnan(rtt_ms), DEFAULT_RTT_MS[route], rtt_ms) / 1e3).tolist(),
+                round_trips_s(route, trace).tolist(),
                 np.minimum.accumulate(alive_from[::-1])[::-1].tolist(),
                 strict=True,
             )

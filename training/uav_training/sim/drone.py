@@ -41,11 +41,13 @@ class Drone:
         """Tell the router what has reached the drone since it was last called. Comes before every call to it."""
         acks: list[Ack] = []
         for sender in self._senders:
-            sender.take_acks(now, acks)
+            if sender.task or sender.spells:
+                sender.take_acks(now, acks)
         if acks:
             acks.sort()
+            told_at, acked = self._told_at, self.router.acked
             for at, route, task_id, held, ceiling_bps in acks:
-                self.router.acked(route, task_id, held, min(max(at, self._told_at), now), ceiling_bps)
+                acked(route, task_id, held, told_at if at < told_at else at if at < now else now, ceiling_bps)
         self._told_at = now
         if now >= self._sense_at:
             second = int(now)
@@ -91,7 +93,7 @@ class Drone:
             if sender.held != sender.link.held:
                 self.air.update(now, sender)
         if router.wake_at < self._tick_at:
-            self._tick_at = max(router.wake_at, now)
+            self._tick_at = router.wake_at if router.wake_at > now else now
             self.clock.at(self._tick_at, self._tick)
 
     def _withdraw(self, now: float, command: Withdraw) -> None:

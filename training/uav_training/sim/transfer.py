@@ -30,3 +30,4 @@ class Errand:
     # What it cost the others, for training: seconds for which it competed with another task, summed over those tasks.
     crowded_s: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # by route, for the air
     blocked_s: float = 0.0  # for the edge's workers
+    yielded_s: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # by route: its radio on, the air another's

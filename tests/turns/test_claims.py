@@ -1,0 +1,67 @@
+"""The drone's side of turns: by hand, and in the simulator."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.training.test_simulator import LONE, fly, steady
+from uav_runtime.routing.claims import GRACE_S
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.policy import RULES
+from uav_runtime.routing.router import Mechanisms, Router
+from uav_runtime.routing.routes import WIFI
+from uav_runtime.routing.runtimes import RunTimes, size_class
+from uav_runtime.routing.task import Announce
+
+LARGE = 3_500_000
+
+
+def start(size=LARGE, shared=(WIFI,), rescue=True):
+    router = Router(RULES["greedy"], {WIFI: 1.0}, 4.6, Weights(), Mechanisms(rescue=rescue), shared=shared)
+    router.run_times["detect", size_class(size)] = RunTimes(4.6, 6.0)
+    router.link_up(WIFI, "edge", ["detect"], 0.01, 0.0)
+    task = router.submit("detect", size, 10.0, 0.0)
+    return router, task, [command.claim for command in router.commands if isinstance(command, Announce)]
+
+
+def tick_until(router, end):
+    while router.wake_at <= end:
+        router.tick(router.wake_at)
+
+
+@pytest.mark.parametrize("options", [{"size": 100_000}, {"shared": ()}, {"rescue": False}])
+def test_small_tasks_unshared_radios_and_plain_rules_claim_nothing(options):
+    assert not start(**options)[2]
+
+
+def test_the_claim_counts_a_local_runs_joules_as_seconds():
+    (claim,) = start()[2]
+    assert claim.local_s == pytest.approx(6.0 + 6.0 * 4.6 - claim.upload_s)
+
+
+def test_a_held_radio_is_idle_and_a_lost_grant_stalls_nothing():
+    router, task, (claim,) = start()
+    router.turn(WIFI, claim.number, 1.0, 0.01)
+    tick_until(router, 1.0)
+    link = router.link(WIFI)
+    assert link.held and link.up and task.radio_j < 0.1
+    tick_until(router, 1.02 + GRACE_S)
+    assert not link.held and task.radio_j < 0.1 and router.commands[-1].claim.number > claim.number
+
+
+@pytest.mark.parametrize("wait_s", [9.5, None])
+def test_a_task_in_too_long_a_line_runs_on_board_in_time(wait_s):
+    router, task, (claim,) = start()
+    router.turn(WIFI, claim.number, wait_s, 0.01)
+    tick_until(router, 3.9)  # the last moment for a local run
+    assert router.local.running is task
+
+
+@pytest.mark.parametrize("scheduler", ["shortest-first", "dpg"])
+def test_four_drones_that_shoot_at_once_finish_sooner_and_spend_less_with_turns(scheduler):
+    four = replace(LONE, drones=4, workload=replace(LONE.workload, deadline_s=20.0, local_s=15.0))
+    shared, in_turn = (
+        fly(replace(four, scheduler=name), "greedy", steady(8), steady(0), [[3.0]] * 4)[1]
+        for name in ("none", scheduler)
+    )
+    assert in_turn.latency_s.mean() < 0.75 * shared.latency_s.mean()
+    assert in_turn.energy_j.mean() < 0.4 * shared.energy_j.mean()
