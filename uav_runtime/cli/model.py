@@ -1,8 +1,7 @@
 """`uav-runtime model`: through the daemon if it is running, and else straight on its state folder."""
 
-import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,9 +39,7 @@ def inspect(file: Path, as_json: bool) -> None:
 @json_option
 def show(config_path: Path, as_json: bool) -> None:
     """Show the model that a drone flies."""
-    config = drone_config(config_path)
-    with _daemon(config) as daemon:
-        _print(daemon.request("model") if daemon else _stored(config), as_json)
+    _print(_carry_out(config_path, "model"), as_json)
 
 
 @model.command()
@@ -56,20 +53,15 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
     from uav_runtime.learning.models import Models, Piece
     from uav_runtime.routing.session import read_model, refusing
 
-    config = drone_config(config_path)
     with refusing(file, "routing"):
-        content = read_model(file)
-    with _daemon(config) as daemon:
-        if daemon:
-            for at in range(0, len(content) or 1, PIECE_BYTES):
-                end = at + PIECE_BYTES
-                piece = Piece(printable(str(file)), at, content[at:end], last=end >= len(content))
-                described = daemon.request("model.install", msgspec.json.encode(piece).decode())
-        else:
-            with _state_folder(config):
-                Models(config).install(str(file), content)
-            described = _stored(config)
-    _print(described, as_json)
+        content, name = read_model(file), printable(str(file))
+    pieces = [
+        msgspec.json.encode(Piece(name, at, content[at : at + PIECE_BYTES], at + PIECE_BYTES >= len(content))).decode()
+        for at in range(0, len(content) or 1, PIECE_BYTES)
+    ]
+    _print(
+        _carry_out(config_path, "model.install", pieces, lambda config: Models(config).install(name, content)), as_json
+    )
 
 
 @model.command()
@@ -79,32 +71,25 @@ def rollback(config_path: Path, as_json: bool) -> None:
     """Go back to the model that flew before the last install."""
     from uav_runtime.learning.models import Models
 
-    config = drone_config(config_path)
-    with _daemon(config) as daemon:
-        if not daemon:
-            with _state_folder(config):
-                Models(config).roll_back()
-        _print(daemon.request("model.rollback") if daemon else _stored(config), as_json)
+    _print(_carry_out(config_path, "model.rollback", change=lambda config: Models(config).roll_back()), as_json)
 
 
 def _add_order(order: str, about: str) -> None:
+    def change(config: "DroneConfig") -> None:
+        from uav_runtime.learning.saved import Saved, learning_file
+
+        file = learning_file(config.state_dir)
+        saved = file.load() or Saved()
+        saved.obey(order)
+        file.save(saved)
+        if file.failed and file.fault:
+            raise UserError(file.fault.message)
+
     @model.command(order, help=about)
     @config_option
     @json_option
     def command(config_path: Path, as_json: bool) -> None:
-        from uav_runtime.learning.saved import Saved, learning_file
-
-        config = drone_config(config_path)
-        with _daemon(config) as daemon:
-            if not daemon:
-                with _state_folder(config):
-                    file = learning_file(config.state_dir)
-                    saved = file.load() or Saved()
-                    saved.obey(order)
-                    file.save(saved)
-                if file.failed and file.fault:
-                    raise UserError(file.fault.message)
-            _print(daemon.request("learning", order) if daemon else _stored(config), as_json)
+        _print(_carry_out(config_path, "learning", [order], change), as_json)
 
 
 _add_order("reset", "Forget what was learned in flight, and fly the installed weights.")
@@ -112,38 +97,35 @@ _add_order("freeze", "Keep the weights as they are: no learning, exploring or av
 _add_order("resume", "Learn again after a freeze.")
 
 
-@contextlib.contextmanager
-def _daemon(config: "DroneConfig") -> Iterator[Client | None]:
-    """None if it is not running."""
+def _carry_out(
+    config_path: Path,
+    command: str,
+    arguments: Sequence[str] = ("",),
+    change: Callable[["DroneConfig"], object] | None = None,
+) -> dict[str, Any]:
+    """Give the daemon `command` with each argument or, if it is not running, make the `change`. Describes the model."""
+    from uav_runtime.storage import sole_use
+
+    config = drone_config(config_path)
     try:
-        client = Client(config.socket, wait_s=0)
+        with Client(config.socket, wait_s=0) as daemon:
+            return dict([daemon.request(command, argument) for argument in arguments][-1])
     except DaemonError as error:
         if not isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
             raise
-        client = None
-    with client or contextlib.nullcontext():
-        yield client
-
-
-def _state_folder(config: "DroneConfig") -> contextlib.AbstractContextManager[None]:
-    from uav_runtime.storage import sole_use
-
-    _need_access(config, os.R_OK | os.W_OK)
-    return sole_use(Path(config.state_dir))
-
-
-def _need_access(config: "DroneConfig", mode: int) -> None:
-    if os.access(config.state_dir, os.F_OK) and not os.access(config.state_dir, mode):
-        raise UserError(
-            f"the daemon is not running, and this user may not use {config.state_dir}: start it, or use sudo"
-        )
+    folder = config.state_dir
+    if os.access(folder, os.F_OK) and not os.access(folder, os.W_OK if change else os.R_OK):
+        raise UserError(f"the daemon is not running, and this user may not use {folder}: start it, or use sudo")
+    if change:
+        with sole_use(Path(folder)):
+            change(config)
+    return _stored(config)
 
 
 def _stored(config: "DroneConfig") -> dict[str, Any]:
     from uav_runtime.learning.models import Models, first_usable
     from uav_runtime.learning.saved import Saved, learning_file
 
-    _need_access(config, os.R_OK)
     found, problem = first_usable(Models(config).paths())
     saved = learning_file(config.state_dir).load() or Saved()
     learned = saved.learned if saved.learned and saved.learned.model == found.actor.hash else None

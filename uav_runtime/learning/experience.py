@@ -11,6 +11,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.task import Task
 
 WINDOW = 48  # tasks; it bounds an interval's work, however fast they come
+SHORTEST_RUN_S = 0.01  # against less, the jitter of waking a worker would look like news
 WORST_REWARD = -6.0  # one miss of a very light task must not outweigh a whole flight
 
 
@@ -21,7 +22,7 @@ def teaches(task: Task) -> bool:
 
 def reward_of(task: Task, weights: Weights) -> float:
     """Minus its cost in local runs, which means the same on every drone and for every workload."""
-    run_s = task.run_s
+    run_s = max(task.run_s, SHORTEST_RUN_S)
     return max(-task.cost / (weights.of(run_s, run_s * task.times.local_w) + 1e-9), WORST_REWARD)
 
 
