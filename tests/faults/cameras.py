@@ -13,12 +13,15 @@ from uav_runtime.client.connection import Connection
 from uav_runtime.client.pipeline import result_of
 from uav_runtime.transport.client_frames import Submit
 
+BURST = 8
+
 
 class Cameras:
     """One drone's three: frames on a bare connection, where a second answer would show, a `Client`, and stills."""
 
     def __init__(self, drone, seed, frames_per_s, problems):
         self.counts = Counter()
+        self.resting = False  # the frames stop, and the other two go on
         self.finds = set()  # those that must reach the edge
         self.latest_s = 0.0  # the longest that an answer came after its deadline
         self._drone, self._seed, self._frames_per_s, self._problems = drone, seed, frames_per_s, problems
@@ -80,8 +83,8 @@ class Cameras:
         while pending or not self._stop.is_set():
             now = time.monotonic()
             if now >= next_at:
-                next_at = max(next_at, now - 0.5) + 4 / self._frames_per_s
-                for _ in range(0 if self._stop.is_set() else 4):
+                next_at = max(next_at, now - 0.5) + BURST / self._frames_per_s
+                for _ in range(0 if self.resting or self._stop.is_set() else BURST):
                     picture, deadline_s = self._picture(rng), rng.choice((0.05, 0.5, 1.0, 3.0))
                     route = rng.choice((None, None, None, "local", "wifi", "lte"))
                     task = Submit(next(self._numbers), "witness", deadline_s, route, now, now)

@@ -125,7 +125,9 @@ class Campaign:
                 self._attempt(f"{service.folder.name}, {name}", partial(cause, world, service, rng, *more))
 
         with ThreadPoolExecutor(len(lanes)) as pool:
+            self._rest(False)
             list(pool.map(lambda lane: suffer(*lane), lanes))
+            self._rest(True)  # or, on a busy machine, a saturated link would look like one that has not recovered
             outcome.faults.update(name for _, hand, _ in lanes for name, _, _ in hand)
             lifted_at = time.monotonic()
             list(pool.map(lambda drone: self._attempt(drone.name, partial(self._await_recovery, drone)), world.drones))
@@ -140,6 +142,10 @@ class Campaign:
             process = psutil.Process(service.pid)
             footprint = (round(process.memory_info().rss / 2**20, 1), process.num_fds())
             outcome.footprints[service.folder.name, service.pid].append(footprint)
+
+    def _rest(self, resting):
+        for cameras in self._cameras:
+            cameras.resting = resting
 
     def _attempt(self, where, action):
         began_at = time.monotonic()
