@@ -1,0 +1,88 @@
+"""The product against the published policies, in the simulator: python -m benchmarks.policies TRACES [PLOT.png]
+
+35 runs of 600 s of `search` and `survey`, as `uav-train eval` flies them, with the floor beside them.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from benchmarks.replaying import link_traces
+from uav_runtime.shipped import shipped_model
+from uav_training.evaluate import EVALUATION_STREAM, Trial, summarise
+from uav_training.flight import World, draw_flights
+from uav_training.policies import RESCUE_SUFFIX
+from uav_training.scenario import SCENARIOS
+from uav_training.sim.floor import floor
+
+RUNS, DURATION_S = 35, 600
+PUBLISHED = ("paper-marl", "droo", "hotboot-dqn", "duplicate", "wifi-first")
+RESCUED = tuple(name + RESCUE_SUFFIX for name in PUBLISHED)
+FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
+METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}
+
+
+def fly(scenario, traces):
+    world = World(scenario, traces)
+    runs = list(Trial(world, FLOWN, shipped_model("actor.onnx"), DURATION_S, 0).runs(RUNS, os.cpu_count()))
+    for number, run in enumerate(runs):
+        run["floor"] = floor(scenario, draw_flights(world, DURATION_S, (0, EVALUATION_STREAM, number)))
+    return runs
+
+
+def spread(value, interval):
+    return f"{value:.3g} ({interval[0]:.3g}-{interval[1]:.3g})" if interval else f"{value:.3g}"
+
+
+def print_tables(runs, figures):
+    print(f"| | {' | '.join(METRICS.values())} |\n|---|---|---|---|")
+    for name, row in figures.items():
+        print(f"| `{name}` | {' | '.join(spread(row[metric], row['ci95'][metric]) for metric in METRICS)} |")
+    print(f"\n| `actor` ÷ | {' | '.join(METRICS.values())} |\n|---|---|---|---|")
+    for label, group in (
+        ("The best published", PUBLISHED),
+        ("The best with our rescue", RESCUED),
+        ("Greedy", ["greedy"]),
+    ):
+        cells = []
+        for metric in METRICS:
+            best = min(group, key=lambda name, metric=metric: figures[name][metric])
+            ours = summarise([{best: run[best], "actor": run["actor"]} for run in runs])["policies"]["actor"]
+            cells.append(f"{spread(ours['ratio'][metric], ours['ratio_ci95'][metric])} `{best}`")
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
+def plot(results, path):
+    from matplotlib.figure import Figure
+
+    drawing = Figure(figsize=(9, 3.2), layout="constrained")
+    for axes, (scenario, figures) in zip(drawing.subplots(1, len(results)), results.items(), strict=True):
+        rescued = min(RESCUED, key=lambda name, figures=figures: figures[name]["cost"])
+        names = sorted(
+            ["actor", "floor", rescued, *PUBLISHED, "local"], key=lambda name, figures=figures: -figures[name]["cost"]
+        )
+        costs = [figures[name]["cost"] for name in names]
+        errors = [[abs(figures[name]["ci95"]["cost"][end] - figures[name]["cost"]) for name in names] for end in (0, 1)]
+        colours = [{"actor": "#0072B2", "floor": "#DDDDDD"}.get(name, "#999999") for name in names]
+        labels = [{"actor": "uav-runtime", "floor": "(the floor)"}.get(name, name) for name in names]
+        axes.bar_label(
+            axes.barh(labels, costs, xerr=errors, color=colours), [f"{cost:.3g}" for cost in costs], padding=3
+        )
+        axes.set(title=scenario, xlabel="Cost per picture (lower is better)", xlim=(0, 1.2 * costs[0]))
+        axes.spines[["top", "right"]].set_visible(False)
+    drawing.savefig(path, dpi=100)
+
+
+def main(traces, picture=None):
+    results = {}
+    for name in ("search", "survey"):
+        runs = fly(SCENARIOS[name], link_traces(traces))
+        results[name] = summarise(runs)["policies"]
+        print(f"\n`{name}`\n")
+        print_tables(runs, results[name])
+    if picture:
+        plot(results, Path(picture))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
