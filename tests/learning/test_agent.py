@@ -122,7 +122,7 @@ def test_it_explores_rarely_and_only_a_close_rival(actor):
     acting = Acting(actor, seed=0)
     acting.trying = True
     close, far = observation(local_cost=3.0, wifi_cost=0.1), observation(local_cost=3.0, wifi_cost=2.0)
-    assert 5 < sum(acting.choose(close, 7)[1] == EXPLORE for _ in range(1000)) < 40
+    assert 2 < sum(acting.choose(close, 7)[1] == EXPLORE for _ in range(1000)) < 25
     assert all(acting.choose(far, 7)[1] == "actor" for _ in range(1000))
 
 

@@ -15,9 +15,9 @@ ADAPTED = "adapted"  # the adapted weights overruled the installed ones
 CHECK = "check"  # they would have, but the installed ones got their way, so that the guard can compare
 EXPLORE = "explore"
 
-EXPLORE_CHANCE = 0.02
+EXPLORE_CHANCE = 0.01
 CHECK_CHANCE = 0.1
-EXPLORE_WITHIN = log(1.4)  # of the chosen route's predicted cost
+EXPLORE_WITHIN = log(1.3)  # of the chosen route's predicted cost
 MAX_RISK = 0.3  # of missing the deadline, on any route but the installed actor's own choice
 _RISKS = [FEATURES.index(f"{name}_risk") for name in ROUTE_NAMES]
 
