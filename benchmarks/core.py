@@ -6,7 +6,7 @@ import time
 
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.cost import Weights
-from uav_runtime.routing.router import Router
+from uav_runtime.routing.router import MAX_TASKS, Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.shipped import shipped_model
@@ -42,6 +42,18 @@ def time_decisions(actor: Actor) -> None:
         print(f"{name}: median {centiles[49] / 1e3:.1f} µs, p99 {centiles[98] / 1e3:.1f} µs")
 
 
+def time_reviews(actor: Actor) -> None:
+    router = Router(actor, {WIFI: 1.0, LTE: 2.5}, 4.6, Weights())
+    for route in (WIFI, LTE):
+        router.link_up(route, "edge", ["bench"], 5.0, 0.0)  # so long a round trip that neither goes silent
+    for _ in range(MAX_TASKS):
+        router.submit("bench", SIZE, 1000.0, 0.0)
+    began = time.process_time()
+    for _ in range(100):
+        router.tick(router.wake_at)
+    print(f"A look at {len(router.tasks)} live tasks: {(time.process_time() - began) * 10:.2f} ms")
+
+
 def time_simulator(actor: Actor) -> None:
     for name, scenario in SCENARIOS.items():
         began = time.process_time()
@@ -59,4 +71,5 @@ if __name__ == "__main__":
     print(f"{platform.machine()}, Python {platform.python_version()}")
     shipped = Actor(shipped_model("actor.onnx"))
     time_decisions(shipped)
+    time_reviews(shipped)
     time_simulator(shipped)

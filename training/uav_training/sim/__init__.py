@@ -1,1 +1,1 @@
-"""The fleet simulator: the daemon's own `Router` and `EdgeQueue`, with simulated clock, sockets and workers."""
+"""The fleet simulator: the real router, edge queue and turn-keeper, with simulated clock, sockets and workers."""

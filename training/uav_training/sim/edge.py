@@ -1,7 +1,7 @@
-"""The edge server and its workers."""
+"""The edge server: its workers and its turn-keepers."""
 
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
 from uav_runtime.routing.routes import LTE, WIFI
@@ -11,6 +11,9 @@ from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
 from uav_training.sim.clock import Clock
 from uav_training.sim.transfer import Transfer
 
+if TYPE_CHECKING:
+    from uav_training.sim.connection import Connection
+
 
 class Edge:
     def __init__(self, clock: Clock, workers: int, scheduler: Scheduler | None) -> None:
@@ -19,21 +22,20 @@ class Edge:
         self.keepers = {route: TurnKeeper(scheduler) for route in (WIFI, LTE)} if scheduler else {}
         self._tick_at = dict.fromkeys(self.keepers, inf)
 
-    def claim(self, now: float, connection: Any, claim: Claim) -> None:
+    def claim(self, now: float, connection: "Connection", claim: Claim) -> None:
         self._tell(
             now, connection, self.keepers[connection.route].claim(connection, claim, connection.wait_s(now), now)
         )
 
-    def _tick(self, now: float, asker: Any) -> None:
+    def _tick(self, now: float, asker: "Connection") -> None:
         if now == self._tick_at[asker.route]:
             self._tick_at[asker.route] = inf
             keeper = self.keepers[asker.route]
             self._tell(now, asker, keeper.tick(asker.wait_s(now), now) if now >= keeper.wake_at else [])
 
-    def _tell(self, now: float, asker: Any, verdicts: list[Verdict]) -> None:
-        connection: Any
-        for connection, number, hold_s in verdicts:
-            connection.turn(now, number, hold_s)
+    def _tell(self, now: float, asker: "Connection", verdicts: list[Verdict]) -> None:
+        for drone, number, hold_s in verdicts:
+            cast("Connection", drone).turn(now, number, hold_s)
         if (wake_at := self.keepers[asker.route].wake_at) < self._tick_at[asker.route]:
             self._tick_at[asker.route] = wake_at
             self.clock.at(wake_at, self._tick, asker)
