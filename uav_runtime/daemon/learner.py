@@ -67,7 +67,7 @@ class Learner:
         return status
 
     def faults(self) -> list[Finding | None]:
-        return [self._file.fault]
+        return [self._file.fault, self._mesh.roster_file.fault]
 
     async def run(self) -> None:
         save_at = time.monotonic() + FIRST_SAVE_AFTER_S
@@ -76,7 +76,7 @@ class Learner:
             if self._agent and not self._state.frozen:
                 self._pilot.before_change(self._router.tasks)
                 self._mesh.send(self._agent.interval(len(self._mesh.neighbours)))
-            if time.monotonic() >= save_at and await self._save():
+            if (time.monotonic() >= save_at or self._file.failed) and await self._save():
                 save_at = time.monotonic() + SAVE_EVERY_S
 
     async def close(self) -> None:

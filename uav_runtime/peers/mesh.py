@@ -37,8 +37,8 @@ class Mesh:
         self.bytes_moved = 0
         self.fault: Finding | None = None
         self._config, self._name, self.engine = config, name, engine
-        self._saved = StateFile(Path(config.state_dir) / "roster.json", notes.Roster)
-        self._roster = self._saved.load() or notes.Roster()
+        self.roster_file = StateFile(Path(config.state_dir) / "roster.json", notes.Roster)
+        self._roster = self.roster_file.load() or notes.Roster()
         self._roster.relay = self._unsaved = False
         self._silent_s = max(3 * config.learning.interval_s, 3.0)
         self._connections: dict[str, PeerConnection] = {}
@@ -105,9 +105,9 @@ class Mesh:
             try:
                 while True:
                     await asyncio.sleep(ROUND_S)
-                    if self._unsaved:
+                    if self._unsaved or self.roster_file.failed:
                         self._unsaved = False
-                        await asyncio.to_thread(self._saved.save, self._roster)
+                        await asyncio.to_thread(self.roster_file.save, self._roster)
                     if wifi and self._config.learning.enabled:
                         self._tend(group, wifi.interface)
             finally:
