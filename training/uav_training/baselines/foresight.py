@@ -14,7 +14,7 @@ class TrueRate(RateEstimate):
     """It knows the link's future and who is sending now, but not what the other drones will do."""
 
     def __init__(self, fleet: Fleet, drone: Drone, route: int) -> None:
-        super().__init__(0.0)
+        super().__init__(drone.router.link(route).rate.prior_bps)
         trace = drone.flight.links[route]
         times_s = np.append(0.0, trace.ends_s)
         self._times_s: list[float] = times_s.tolist()
@@ -26,7 +26,7 @@ class TrueRate(RateEstimate):
     def bps(self, now: float) -> float:
         """The mean rate until the link's queue, and the drone's newest task, would have been sent."""
         tasks = dict.fromkeys([*self._link.queue, *list(self._tasks.values())[-1:]])
-        senders = 1 + sum(bool(link.queue) and link.up for link in self._others)
+        senders = 1 + sum(bool(link.queue) and link.up and not link.held for link in self._others)
         work = max(sum(task.unsent(self._link.route) for task in tasks), 1)
         steps = len(self._bps)
         step = min(bisect_right(self._times_s, now), steps) - 1

@@ -49,8 +49,8 @@ class Effort:
     episodes: int  # of learning from scratch
 
 
-FULL = Effort(seeds=4, training_tasks=10_000, test_tasks=4500, episodes=60)
-QUICK = Effort(seeds=2, training_tasks=4000, test_tasks=2000, episodes=30)
+FULL = Effort(seeds=3, training_tasks=8000, test_tasks=4500, episodes=48)
+QUICK = Effort(seeds=2, training_tasks=3600, test_tasks=2000, episodes=24)
 
 
 @dataclass(frozen=True)
