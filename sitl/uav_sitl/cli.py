@@ -132,7 +132,7 @@ def fly(**options: Any) -> None:
         vehicles, flight = choices.launched(program, mission, count, speedup, parameters)
     if actor:
         Actor(actor)  # a daemon would fall back to the greedy rule
-    traces = {link: load_traces(path) for link in ("wifi", "lte") if (path := take(f"{link}_traces"))}
+    traces = {link: load_traces(path, link) for link in ("wifi", "lte") if (path := take(f"{link}_traces"))}
     range_m = take("wifi_range") or WIFI_RANGE_M
     aircraft = [Aircraft(vehicle, Coverage((seed, n), traces, range_m)) for n, vehicle in enumerate(vehicles)]
     fleet = Fleet(outing.run_folder(take("out"), "fly"), aircraft, take("policy"), actor)

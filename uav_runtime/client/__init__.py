@@ -3,6 +3,5 @@
 from uav_runtime.client.api import DEFAULT_SOCKET, Client
 from uav_runtime.client.connection import DaemonError
 from uav_runtime.client.frame import Frame
-from uav_runtime.workloads.config import too_large
 
-__all__ = ["DEFAULT_SOCKET", "Client", "DaemonError", "Frame", "too_large"]
+__all__ = ["DEFAULT_SOCKET", "Client", "DaemonError", "Frame"]

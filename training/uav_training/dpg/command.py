@@ -4,11 +4,10 @@ import json
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import click
 
-from uav_runtime.errors import UserError
+from uav_training.claims import claims_table, prepare_folder
 
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 
@@ -29,7 +28,6 @@ def dpg(quick: bool, as_json: bool, out: Path, seed: int) -> None:
     _prepare(out)
     from rich.console import Console
 
-    from uav_training.claims import claims_table
     from uav_training.dpg import experiment, findings
 
     effort = experiment.QUICK if quick else experiment.FULL
@@ -84,12 +82,7 @@ def train_scheduler(out: Path, iterations: int, seed: int) -> None:
 
 
 def _prepare(folder: Path) -> None:
-    """Finds out before training, not after, that the results cannot be saved."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+    prepare_folder(folder)
     import torch
 
     torch.set_num_threads(1)  # the networks are too small to gain from more, and a seed then repeats exactly
