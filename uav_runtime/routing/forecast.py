@@ -5,13 +5,14 @@ from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.task import Task
 
-MISS_AVERSION = 2.2  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
+MISS_AVERSION = 1.9  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
 UPLOAD_SHARPNESS = 5.0  # upload times scatter widely around their forecast (log-logistic)
 LOCAL_SHARPNESS = 30.0  # local times hardly do
 FALLBACK_FACTOR = 1.2  # a local run after a failed upload costs this much more than one begun at once
 SPARE_SHARE = 0.08  # of the deadline: a local run with less to spare than this cannot be put off until the next review
 # A silent link is expected back after this long, plus a multiple of its silence so far: outages are heavy-tailed.
 OUTAGE_S, OUTAGE_GROWTH = 0.4, 10.0
+OVERTAKING = 0.3  # on a radio that others always claim, shorter uploads may stretch this one by this share
 
 # Seconds to the result, joules, and the chance of missing the deadline.
 Outlook = tuple[float, float, float]
@@ -46,13 +47,17 @@ def _before_sending_s(task: Task, link: Link, bps: float, now: float) -> tuple[f
     return turn_s + link.bytes_ahead(task) / bps if link.queue else turn_s, outage_s
 
 
-def _after_sending(task: Task, sending_s: float, rtt_s: float, joules: float, wait_s: float, now: float) -> Outlook:
+def _after_sending(
+    task: Task, sending_s: float, rtt_s: float, joules: float, wait_s: float, crowding: float, now: float
+) -> Outlook:
     if task.uploaded_at is None:
         edge_s = wait_s + task.times.edge_run_s(task.deadline_s, now) + rtt_s
     else:
         edge_s = max(task.edge_due_at - now, 0.0)
         sending_s += 2 * max(now - task.edge_due_at, 0.0)  # an overdue result may never come
-    risk = _risk(task.due_at - now - 0.8 * edge_s, sending_s + 0.2 * edge_s, UPLOAD_SHARPNESS)
+    risk = _risk(
+        task.due_at - now - 0.8 * edge_s, sending_s * (1 + OVERTAKING * crowding) + 0.2 * edge_s, UPLOAD_SHARPNESS
+    )
     return sending_s + edge_s, joules, risk
 
 
@@ -63,7 +68,7 @@ def on_radio(task: Task, link: Link, edge_wait_s: float, now: float) -> Outlook:
     flying_s = link.flying_s(task, now)
     air_s = outage_s + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
     joules = link.watts * (air_s + link.rtt_s - flying_s) if unsent else 0.0
-    return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, now)
+    return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, link.crowding, now)
 
 
 def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, now: float) -> Outlook:
@@ -76,7 +81,8 @@ def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, now: 
     done_s = max(work / (one_bps + other_bps), one_s, other_s)
     joules = one.watts * (done_s - one_s + one.rtt_s - one_flying_s)
     joules += other.watts * (done_s - other_s + other.rtt_s - other_flying_s)
-    return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, now)
+    crowding = (one.crowding + other.crowding) / 2
+    return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, crowding, now)
 
 
 def raced(one: Outlook, other: Outlook) -> Outlook:

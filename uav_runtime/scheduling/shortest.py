@@ -13,6 +13,9 @@ HOLDING_MARGIN = 0.5  # per second that it holds the uplink or the server, which
 class ShortestFirst:
     """Lines the jobs up, shortest first, and hands back any that gains too little from its place in the line."""
 
+    def __init__(self, margins: bool = True) -> None:
+        self._margins = margins
+
     def decide(self, jobs: Sequence[Job], uplink_busy_s: float, server_busy_s: float) -> Decision:
         busy_s = uplink_busy_s, server_busy_s
         for index in shortest_first(jobs):
@@ -20,7 +23,7 @@ class ShortestFirst:
             busy_s = _, finish_s = book(job, *busy_s)
             queueing_s = finish_s - job.upload_s - job.edge_s
             margin_s = QUEUEING_MARGIN * queueing_s + HOLDING_MARGIN * max(job.upload_s, job.edge_s)
-            if finish_s + margin_s >= job.local_s:
+            if finish_s + self._margins * margin_s >= job.local_s:
                 return HandBack(index)
             if uplink_busy_s <= 0:
                 return Grant(index)

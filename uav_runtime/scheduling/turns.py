@@ -19,7 +19,7 @@ RENEW_S = 0.25
 LEASE_S = 2 * RENEW_S  # a sender that has not renewed for this long is dead or stalled
 HOLD_SHARE = 0.7  # after this share of its slack, or MAX_HOLD_S, a drone sends whoever else does
 MAX_HOLD_S = 10.0
-URGENCY = 2.5  # a task that can no longer run on board goes first when it has under this many times the time it needs
+URGENCY = 1.8  # a task that can no longer run on board goes first when it has under this many times the time it needs
 HOPELESS = 0.9  # unless it has under this many
 IN_VIEW = 8  # the scheduler is shown the shortest claims only, so that a long line costs little
 
@@ -76,7 +76,8 @@ def load_scheduler(name: SchedulerName) -> Scheduler | None:
         from uav_runtime.scheduling.dpg import DpgScheduler
 
         return DpgScheduler()
-    return ShortestFirst() if name == "shortest-first" else None
+    # Without margins: a held drone leaves a long line by itself.
+    return ShortestFirst(margins=False) if name == "shortest-first" else None
 
 
 class TurnKeeper:
