@@ -148,7 +148,9 @@ C = TypeVar("C", DroneConfig, EdgeConfig)
 
 def load_config(path: Path, kind: type[C]) -> C:
     table = read_toml(path)
-    if table.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
+    if not table:
+        raise UserError(f"{path} is empty: copy it again, or write it with `uav-runtime init`")
+    if isinstance(table.get("format"), int) and table["format"] != CONFIG_FORMAT:
         raise UserError(f"{path} has format {table['format']!r}, and this release reads format {CONFIG_FORMAT}")
     if kind is DroneConfig and "listen" in table:
         raise UserError(f"{path} has `listen`, so it is an edge's config; this command needs a drone's")

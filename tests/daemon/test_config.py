@@ -55,6 +55,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ("[cost]\ntime = nan", "cost.time"),
         ("[workloads.find]\nmodle = 'x'", "workloads.find: unknown key `modle`"),
         ("[mavlink]\nurl = 'udpin:127.0.0.1:1'\nsystem_id = 255", "belongs to the ground station"),
+        ("", "is empty"),
+        ("format = '1'", "format: Expected `int`"),
         ("format = 2", "has format 2"),
         ("listen = 'a:1'", "it is an edge's config"),
         ("socket = tasks.sock", r"not valid TOML.*line 1"),

@@ -109,7 +109,7 @@ def test_a_scenario_file_can_say_what_a_built_in_one_does(saved):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("drones", "drone", "unknown field `drone`"), ("0.25,", "2,", "shortest"), ("0.3", "300", "payload_mb")],
+    [("drones", "drone", "unknown key `drone`"), ("0.25,", "2,", "shortest"), ("0.3", "300", "payload_mb")],
 )
 def test_a_bad_scenario_is_refused_with_its_cause(saved, old, new, cause):
     with pytest.raises(UserError, match=cause):

@@ -44,7 +44,9 @@ class _Commands(click.Group):
         except ModuleNotFoundError as error:
             if (name := str(error.name).partition(".")[0]) not in EXTRA_PACKAGES:
                 raise
-            raise click.ClickException(f"this needs {name}: pip install 'uav-runtime[train]'") from error
+            raise click.ClickException(
+                f"this needs {name}: install the `train` extra, as in `pip install '.[train]'` in a clone"
+            ) from error
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})

@@ -9,6 +9,7 @@ from msgspec import Meta
 from uav_runtime.errors import UserError
 from uav_runtime.routing.cost import Weights
 from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
+from uav_runtime.tomlfile import convert, read_toml
 
 Seconds = Annotated[float, Meta(ge=0.001, le=3600)]
 Watts = Annotated[float, Meta(ge=0, le=1000)]
@@ -67,9 +68,7 @@ SCENARIOS = {
 def load_scenario(name_or_file: str) -> Scenario:
     if name_or_file.lower() in SCENARIOS:
         return SCENARIOS[name_or_file.lower()]
-    try:
-        return msgspec.toml.decode(Path(name_or_file).read_text(encoding="utf-8-sig"), type=Scenario)
-    except FileNotFoundError:
-        raise UserError(f"no scenario {name_or_file!r}: give {', '.join(SCENARIOS)} or a TOML file") from None
-    except (OSError, UnicodeError, msgspec.DecodeError) as error:
-        raise UserError(f"{name_or_file} is not a usable scenario: {error}") from error
+    path = Path(name_or_file)
+    if not path.exists():
+        raise UserError(f"no scenario {name_or_file!r}: give {', '.join(SCENARIOS)} or a TOML file")
+    return convert(read_toml(path), Scenario, path)

@@ -9,7 +9,7 @@ from uav_runtime.sensors.autopilot.config import Base
 from uav_runtime.transport.framing import Frame
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
-PROTOCOL = 2
+PROTOCOL = 1
 MAX_CHUNK_BYTES = 1_048_576
 MAX_RTT_S = 1.0
 MAX_NOTE_BYTES = 2_000_000
