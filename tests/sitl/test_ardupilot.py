@@ -43,7 +43,10 @@ def test_three_vehicles_learn_together(tmp_path):
     for drone in summary["drones"].values():
         assert drone["farthest_m"] > 950
         assert drone["learning"]["peers"] == 2
-    assert [drone["learning"]["updates"] > 0 for drone in summary["drones"].values()] == [True] * 3
+    learned = [drone["status"]["learning"] for drone in summary["drones"].values()]
+    print(learned)
+    assert all(each["updates"] > 0 for each in learned)
+    assert all(each["disagreement"] < each["drift"] / 2 for each in learned)  # they have moved, and together
 
 
 def test_the_daemon_does_not_mask_the_ground_station_failsafe(tmp_path):
