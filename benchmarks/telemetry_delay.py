@@ -22,12 +22,11 @@ SECONDS, BEAT_S, RTT_MS = 40, 0.02, 60
 PAYLOAD = bytes(3_500_000)
 
 
-def measure(rates_mbps, max_queue_ms=None):
+def measure(rates_mbps):
     """Delays in ms, and the share of the link that uploads got. The rate changes once a second."""
-    links = {"links": {"lte": {"max_queue_ms": max_queue_ms}}}
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        bench = cleanup.enter_context(NamespaceBench(folder, common=TRIVIAL, drone=links))
+        bench = cleanup.enter_context(NamespaceBench(folder, common=TRIVIAL))
         bench.start()
         drone = bench.drones[0]
         with bench.namespaces["edge"].inside():
@@ -69,22 +68,18 @@ def measure(rates_mbps, max_queue_ms=None):
 
 def main(traces=None):
     cases = {
-        "2 Mbit/s": ([2.0] * SECONDS, None),
-        "10 Mbit/s": ([10.0] * SECONDS, None),
-        "Stepping 20, 10, 5, 10 Mbit/s every 5 s": (
-            [rate for rate in (20.0, 10.0, 5.0, 10.0) * 2 for _ in range(5)],
-            None,
-        ),
-        "10 Mbit/s with the back-off switched off": ([10.0] * SECONDS, 10_000),
+        "2 Mbit/s": [2.0] * SECONDS,
+        "10 Mbit/s": [10.0] * SECONDS,
+        "Stepping 20, 10, 5, 10 Mbit/s every 5 s": [rate for rate in (20.0, 10.0, 5.0, 10.0) * 2 for _ in range(5)],
     }
     for path in sorted(Path(traces).iterdir()) if traces else []:
         rates = read_trace(path).rate_mbps
-        cases[f"The middle {SECONDS} s of {path.stem}"] = (rates[len(rates) // 2 :][:SECONDS].tolist(), None)
+        cases[f"The middle {SECONDS} s of {path.stem}"] = rates[len(rates) // 2 :][:SECONDS].tolist()
     print("| Link | Median ms | 99th percentile ms | Seconds of outage | Share of the link used |\n" + "|---" * 5 + "|")
-    for name, case in cases.items():
-        delays, used = measure(*case)
+    for name, rates in cases.items():
+        delays, used = measure(rates)
         median, worst = statistics.median(delays), statistics.quantiles(delays, n=100)[98]
-        outage_s = sum(rate < 0.1 for rate in case[0])
+        outage_s = sum(rate < 0.1 for rate in rates)
         print(f"| {name} | {median:.0f} | {worst:.0f} | {outage_s} | {used:.0%} |", flush=True)
 
 
