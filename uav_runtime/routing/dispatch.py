@@ -41,7 +41,8 @@ class Dispatch:
             if old is task:
                 break
             work_s = old.unsent(route) / link.rate.bps(now) if link else old.run_s
-            if not self._under_way(old) or work_s > old.due_at - now:
+            in_flight = link is not None and link.up and old is link.queue[0]  # though nothing is acknowledged yet
+            if not (in_flight or self._under_way(old)) or work_s > old.due_at - now:
                 stale.append(old)
                 needed_s -= work_s
                 if needed_s <= 0:
