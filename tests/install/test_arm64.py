@@ -42,7 +42,7 @@ def test_the_daemon_answers_a_task(tmp_path, wheel):
 
     create_fleet(tmp_path / "fleet", 1)
     folder, log = tmp_path / "fleet/drone-1", tmp_path / "daemon.log"
-    (folder / "config.toml").write_text("")  # no links
+    (folder / "config.toml").write_text("format = 1\n")  # no links
     picture, data = Image.effect_noise((320, 240), 12).convert("RGB"), io.BytesIO()
     picture.paste((255, 40, 0), (100, 100, 112, 112))
     picture.save(data, "JPEG")
