@@ -1,4 +1,4 @@
-"""What the daemon and the edge share as long-running services: signals, and systemd's notifications."""
+"""What the daemon and the edge share as long-running services: the event loop, signals, and systemd's notifications."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +18,24 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TRIM_EVERY_S = 10.0
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":
+        new_event_loop = asyncio.SelectorEventLoop
+    else:
+        from uvloop import new_event_loop
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(main)
+
+
+def call_at(when: float, callback: Callable[..., None], *arguments: object) -> asyncio.TimerHandle:
+    """`when` is on the monotonic clock.
+
+    uvloop rounds a delay to the nearest millisecond, so a callback that finds itself early and waits again would spin.
+    """
+    delay_s = when - time.monotonic()
+    return asyncio.get_running_loop().call_later(delay_s + 0.00051 if delay_s > 0 else 0, callback, *arguments)
 
 
 def notify(message: str) -> None:

@@ -12,23 +12,20 @@ from uav_runtime.cli.common import config_option, edge_config_option, log_to_std
 @config_option
 def run(config_path: Path) -> None:
     """Run the daemon, on the drone."""
-    import asyncio
-
+    from uav_runtime import service
     from uav_runtime.daemon.main import run_daemon
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the daemon's own arrays are tiny
     log_to_stderr()
-    asyncio.run(run_daemon(config_path))
+    service.run(run_daemon(config_path))
 
 
 @click.command()
 @edge_config_option
 def edge(config_path: Path) -> None:
     """Run the edge server, on the ground."""
-    import asyncio
-
+    from uav_runtime import service
     from uav_runtime.edge.server import run_edge
 
     log_to_stderr()
-    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        runner.run(run_edge(config_path))
+    service.run(run_edge(config_path))

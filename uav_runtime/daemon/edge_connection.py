@@ -11,6 +11,7 @@ import msgspec
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
 from uav_runtime.scheduling.turns import Claim
+from uav_runtime.service import call_at
 from uav_runtime.transport import radio_frames as frames
 from uav_runtime.transport.framing import FrameError, new_body, pack
 from uav_runtime.transport.pacing import Pacer
@@ -136,7 +137,7 @@ class EdgeConnection(GreetedStream):
             for topic in list(self._notes):
                 self._pump_note(topic, pacer, now)
         if pacer.resume_at and pacer.resume_at > now and not self._resume:
-            self._resume = asyncio.get_running_loop().call_later(pacer.resume_at - now, self._resumed)
+            self._resume = call_at(pacer.resume_at, self._resumed)
 
     def _resumed(self) -> None:
         self._resume = None

@@ -27,6 +27,7 @@ from uav_runtime.routing.task import (
     Withdraw,
 )
 from uav_runtime.sensors.energy.meter import EnergyMeter
+from uav_runtime.service import call_at
 from uav_runtime.transport.radio_frames import Topic
 from uav_runtime.workloads.pool import Job, Outcome, Workers
 
@@ -64,7 +65,6 @@ class Engine:
         self.flushed_at = 0.0
         self._meter = meter
         self._shrinking = Shrinking(config, self, meter)
-        self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
         self._flushing = False
@@ -122,7 +122,7 @@ class Engine:
             if self._timer:
                 self._timer.cancel()
             self._timer_at = router.wake_at
-            self._timer = self._loop.call_later(router.wake_at - now, self._tick)
+            self._timer = call_at(router.wake_at, self._tick)
 
     def _tick(self) -> None:
         self._timer, self._timer_at = None, inf

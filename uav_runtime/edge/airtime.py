@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.scheduling.base import Scheduler
 from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
+from uav_runtime.service import call_at
 from uav_runtime.transport.radio_frames import Airtimes, Turn, Want
 
 if TYPE_CHECKING:
@@ -59,5 +60,4 @@ class Airtime:
         if not keeper.places:
             del self._keepers[radio]
         elif keeper.wake_at < inf:
-            delay_s = keeper.wake_at - time.monotonic()
-            self._timers[radio] = asyncio.get_running_loop().call_later(delay_s, self._tick, asker)
+            self._timers[radio] = call_at(keeper.wake_at, self._tick, asker)

@@ -11,7 +11,8 @@ from uav_runtime.transport.framing import Frame, FrameError, Parser, pack
 log = logging.getLogger(__name__)
 
 SCRATCH_BYTES = 131_072
-JOIN_BYTES = 262_144  # up to here, copying a body behind its head is cheaper than a second write
+# So much of a body goes out with its head, in two TLS records. It is on its way while the rest is being encrypted.
+LEAD_BYTES = 32_000
 MAX_UNREAD_BYTES = 64_000_000  # a peer that lets this much pile up is not reading
 
 Body = bytes | bytearray | memoryview
@@ -46,11 +47,10 @@ class FrameStream(asyncio.BufferedProtocol):
             return
         if not body:
             transport.write(before + pack(head))
-        elif len(body) <= JOIN_BYTES:
-            transport.write(b"".join((before, pack(head, len(body)), body)))
         else:
-            transport.write(before + pack(head, len(body)))
-            transport.write(body)
+            transport.write(b"".join((before, pack(head, len(body)), body[:LEAD_BYTES])))
+            if len(body) > LEAD_BYTES and not transport.is_closing():
+                transport.write(memoryview(body)[LEAD_BYTES:])
         if transport.get_write_buffer_size() > MAX_UNREAD_BYTES:
             self.protocol_broken(FrameError("it is not reading"))
 

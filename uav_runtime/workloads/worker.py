@@ -126,11 +126,12 @@ def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slo
 
 
 def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) -> None:
-    incoming = channel.makefile("rb")
-
     def receive(size: int) -> bytes:
-        if len(data := incoming.read(size)) < size:
-            raise ConnectionResetError
+        data = b""
+        while len(data) < size:
+            if not (piece := channel.recv(size - len(data), socket.MSG_WAITALL)):
+                raise ConnectionResetError
+            data += piece
         return data
 
     setup = msgspec.msgpack.decode(receive(*LENGTH.unpack(receive(LENGTH.size))), type=Setup)
