@@ -10,11 +10,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.errors import UserError
 from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
 from uav_runtime.sensors.autopilot.session import Session
 from uav_runtime.sensors.autopilot.track import moved
-from uav_runtime.sensors.autopilot.wire import Message, Reader, frame_size, mavlink
+from uav_runtime.sensors.autopilot.wire import Message, Reader, frame_size, pack
 
 Packet = tuple[float, bytes]  # seconds from the start of the flight, and one frame
 Script = Callable[[float], tuple[float, float, float] | None]  # seconds -> metres north, east and up; None: no GPS
@@ -92,8 +94,7 @@ def scripted_flight(script: Script, system_id: int = 1, home: Base = HOME) -> It
                 codec.sys_status_encode(0, 0, 0, 0, 14000 + 28 * left_pct, -1, left_pct, 0, 0, 0, 0, 0, 0),
             ]
         for message in messages:
-            yield time_s, bytes(message.pack(codec))
-            codec.seq = (codec.seq + 1) % 256
+            yield time_s, pack(message, codec)
 
 
 class EmulatedAutopilot:
@@ -117,7 +118,7 @@ class EmulatedAutopilot:
         """Until the packets run out."""
         # The flight's own clock drives this session, so `distance_m` is right from the first moment at any speed-up.
         truth = Session(MavlinkConfig(f"udpin:127.0.0.1:{self._address[1]}"), lambda: None, 0.0)
-        replies, homes = Reader(mavlink.mavlink_map), Reader({_HOME_ID})
+        replies, homes = Reader(mavlink.mavlink_map, mavlink), Reader({_HOME_ID})
         home_frame, began_at_s = b"", None
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
             sock.bind(("127.0.0.1", 0))

@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.errors import UserError
 from uav_runtime.sensors.autopilot.config import GCS_SYSTEM_ID, Base
-from uav_runtime.sensors.autopilot.wire import Message, Reader, mavlink
+from uav_runtime.sensors.autopilot.wire import Message, Reader, pack
 from uav_sitl.missions import ABOVE_SEA, DELAY, LAST_NAVIGATION, NO_PLACE, WAYPOINT, Item, Mission
 
 T = TypeVar("T")
@@ -34,7 +36,7 @@ class Ground:
         self.simulated = False
         self._write, self._name = write, name
         self._codec = mavlink.MAVLink(None, GCS_SYSTEM_ID, mavlink.MAV_COMP_ID_MISSIONPLANNER)
-        self._reader = Reader({_id(name) for name in (*_WANTED, "MISSION_REQUEST", "MISSION_REQUEST_INT")})
+        self._reader = Reader({_id(name) for name in (*_WANTED, "MISSION_REQUEST", "MISSION_REQUEST_INT")}, mavlink)
         self._target: tuple[int, int] | None = None
 
     @property
@@ -171,8 +173,7 @@ class Ground:
     def _send(self, message: Message, harmless: bool = False) -> None:
         if not (harmless or self.simulated):
             raise self._not_simulated("it has not been checked")
-        self._write(bytes(message.pack(self._codec)))
-        self._codec.seq = (self._codec.seq + 1) % 256
+        self._write(pack(message, self._codec))
 
     def _not_simulated(self, why: str) -> UserError:
         return UserError(f"the vehicle on {self._name} does not prove to be simulated ({why}), so it is not armed")

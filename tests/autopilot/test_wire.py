@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import frame, heartbeat, position
+from uav_runtime.sensors.autopilot import dialect
 from uav_runtime.sensors.autopilot.wire import Reader
 
 FRAMES = [frame(position(n, north_m=n), v1=n % 2 == 0) for n in range(8)]
@@ -44,3 +45,11 @@ def test_signed_frames_are_read():
     codec = mav.MAVLink(None, 1, 1)
     codec.signing.secret_key, codec.signing.sign_outgoing = bytes(32), True
     assert uptimes(Reader({33}).feed(bytes(position(5).pack(codec)) + FRAMES[6], 0.0)) == [5, 6]
+
+
+def test_the_daemon_keeps_few_messages_and_leaves_pymavlink_whole():
+    assert len(dialect.mavlink.mavlink_map) < 20 and not dialect.mavlink.enums
+    assert {kind: message.crc_extra for kind, message in mav.mavlink_map.items()} == dialect.CRC_EXTRA
+    ack = mav.MAVLink(None).command_ack_encode(400, mav.MAV_RESULT_DENIED)
+    [heard] = Reader({ack.id}, mav).feed(frame(ack), 0.0)
+    assert mav.enums["MAV_RESULT"][heard.result].name == "MAV_RESULT_DENIED"

@@ -15,12 +15,12 @@ from functools import partial
 from typing import NamedTuple
 
 import psutil
+from pymavlink.dialects.v20 import common as mavlink
 
 from tests.daemon.fleets import command
 from tests.faults.world import DISK_SIZE, PATIENCE_S, WORKLOADS, mount, patient_client
 from uav_runtime.fleet.names import REVOKED_FILE, add_names
 from uav_runtime.fleet.setup import add_drone
-from uav_runtime.sensors.autopilot.wire import mavlink
 from uav_runtime.shipped import shipped_model
 from uav_runtime.transport.client_frames import Submit, socket_address
 from uav_runtime.transport.framing import pack

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import importlib
 import logging
 import time
 from collections.abc import Callable
@@ -64,7 +63,7 @@ class Autopilot:
         """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
         while True:
             try:
-                session = self._session = self._session or await self._new_session()
+                session = self._session = self._session or self._new_session()
                 with contextlib.closing(await open_port(self._config.endpoint)) as port:
                     await self._serve(port, session)
             except OSError as error:
@@ -80,10 +79,11 @@ class Autopilot:
             await asyncio.sleep(self._retry_s)
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
 
-    async def _new_session(self) -> "Session":
-        module = await asyncio.to_thread(importlib.import_module, "uav_runtime.sensors.autopilot.session")
-        session: Session = module.Session(self._config, self._ground_status, time.monotonic())
-        return session
+    def _new_session(self) -> "Session":
+        # Not on a thread, whose own heap would keep the memory that loading the dialect frees.
+        from uav_runtime.sensors.autopilot.session import Session
+
+        return Session(self._config, self._ground_status, time.monotonic())
 
     async def _serve(self, port: Port, session: "Session") -> None:
         opened_at_s = time.monotonic()

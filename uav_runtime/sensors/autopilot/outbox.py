@@ -2,9 +2,10 @@
 
 import math
 
+from uav_runtime.sensors.autopilot.dialect import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, mavlink
 from uav_runtime.sensors.autopilot.readings import GroundStatus
-from uav_runtime.sensors.autopilot.vehicle import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Vehicle
-from uav_runtime.sensors.autopilot.wire import Message, mavlink
+from uav_runtime.sensors.autopilot.vehicle import Vehicle
+from uav_runtime.sensors.autopilot.wire import Message
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
 _STREAMS_S = {POSITION: (0.25, 3.0), GPS: (0.5, 5.0), SYS_STATUS: (1.0, 10.0), SYSTEM_TIME: (1.0, 30.0)}

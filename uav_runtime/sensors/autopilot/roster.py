@@ -4,7 +4,8 @@ import math
 
 from uav_runtime.health import Finding
 from uav_runtime.sensors.autopilot.config import GCS_SYSTEM_ID
-from uav_runtime.sensors.autopilot.wire import Message, mavlink
+from uav_runtime.sensors.autopilot.dialect import mavlink
+from uav_runtime.sensors.autopilot.wire import Message
 
 SETTLE_S = 1.5  # heartbeats come at 1 Hz, so by then everyone on the link has been heard
 GONE_AFTER_S = 5.0

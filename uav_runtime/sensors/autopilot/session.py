@@ -7,10 +7,11 @@ from uav_runtime.health import Finding
 from uav_runtime.result import Position
 from uav_runtime.sensors.autopilot import outbox
 from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
+from uav_runtime.sensors.autopilot.dialect import GPS, HEARD, HEARTBEAT, POSITION, mavlink
 from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.sensors.autopilot.roster import GONE_AFTER_S, Roster
-from uav_runtime.sensors.autopilot.vehicle import GPS, HEARTBEAT, MESSAGES, POSITION, Vehicle
-from uav_runtime.sensors.autopilot.wire import Message, Reader, mavlink
+from uav_runtime.sensors.autopilot.vehicle import Vehicle
+from uav_runtime.sensors.autopilot.wire import Message, Reader, pack
 
 _BEAT_S = 1.0
 _KNOCK_S = 3.0  # how long empty datagrams get to draw an answer
@@ -24,7 +25,7 @@ class Session:
         self._config = config
         self._status = status
         self._calls_first = config.endpoint.kind in ("udpout", "udpbcast")
-        self._reader = Reader(MESSAGES)
+        self._reader = Reader(HEARD)
         self._codec = mavlink.MAVLink(None, srcComponent=config.component_id)
         self._vehicle = Vehicle()
         self._requests = outbox.Requests()
@@ -119,8 +120,5 @@ class Session:
         return Finding("autopilot.silent", "fail", f"nothing arrives on {url}", fix)
 
     def _pack(self, message: Message, system: int) -> bytes:
-        codec = self._codec
-        codec.srcSystem = system
-        frame = bytes(message.pack(codec, force_mavlink1=self.roster.speaks_v1))
-        codec.seq = (codec.seq + 1) % 256
-        return frame
+        self._codec.srcSystem = system
+        return pack(message, self._codec, self.roster.speaks_v1)

@@ -4,11 +4,11 @@ import math
 
 from uav_runtime.result import Position
 from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.sensors.autopilot.dialect import GPS, GPS2, HEARTBEAT, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, mavlink
 from uav_runtime.sensors.autopilot.readings import Flight, Origin
 from uav_runtime.sensors.autopilot.track import Track, ground_distance_m
-from uav_runtime.sensors.autopilot.wire import Message, mavlink
+from uav_runtime.sensors.autopilot.wire import Message
 
-HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, POSITION, GPS2, HOME = MESSAGES = (0, 1, 2, 24, 33, 124, 242)
 STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0}
 _UNKNOWN = 65535
 _REORDERING_S = 3.0  # the autopilot's clock going back by more than this is a reboot

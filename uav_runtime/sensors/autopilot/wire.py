@@ -1,12 +1,10 @@
-"""MAVLink frames, in and out. Importing this loads pymavlink's `common` dialect, so do it on use."""
+"""MAVLink frames, in and out. Importing this loads the dialect, so do it on use."""
 
 import re
 from collections.abc import Container
 from typing import Any, TypeAlias
 
-from pymavlink.dialects.v20 import common as mavlink
-
-__all__ = ["Message", "Reader", "frame_size", "mavlink"]
+from uav_runtime.sensors.autopilot.dialect import CRC_EXTRA, mavlink
 
 Message: TypeAlias = Any  # pymavlink generates a class per message
 _V1, _V2 = 0xFE, 0xFD
@@ -21,15 +19,23 @@ def frame_size(data: bytes, at: int) -> int:
     return data[at + 1] + (25 if data[at + 2] & 1 else 12)
 
 
+def pack(message: Message, codec: Any, v1: bool = False) -> bytes:
+    """The next frame of the sender that `codec` stands for."""
+    frame = bytes(message.pack(codec, force_mavlink1=v1))
+    codec.seq = (codec.seq + 1) % 256
+    return frame
+
+
 class Reader:
     """Finds frames in a byte stream and has pymavlink decode the wanted ones.
 
     pymavlink's own parser decodes everything, and after a damaged length byte it discards the good frames behind it.
     """
 
-    def __init__(self, wanted: Container[int]) -> None:
+    def __init__(self, wanted: Container[int], dialect: Any = mavlink) -> None:
+        """Messages that the daemon has no use for need pymavlink's whole `common` as the `dialect`."""
         self._wanted = wanted
-        self._codec = mavlink.MAVLink(None)
+        self._codec = dialect.MAVLink(None)
         self._held = b""  # an unfinished frame
         self._held_at_s = 0.0
 
@@ -55,12 +61,11 @@ class Reader:
                 kind, checksum_at = data[start + 5], end - 2
             else:
                 kind, checksum_at = int.from_bytes(data[start + 7 : start + 10], "little"), start + 10 + data[at]
-            definition = mavlink.mavlink_map.get(kind)
-            if definition is None:  # another dialect's: its checksum cannot be checked, only that a frame follows
+            if kind not in CRC_EXTRA:  # another dialect's: its checksum cannot be checked, only that a frame follows
                 if end == len(data) or data[end] in (_V1, _V2):
                     at = end
                 continue
-            checksum = mavlink.x25crc(data[at:checksum_at] + bytes((definition.crc_extra,))).crc
+            checksum = mavlink.x25crc(data[at:checksum_at] + bytes((CRC_EXTRA[kind],))).crc
             if checksum == data[checksum_at] | data[checksum_at + 1] << 8:
                 at = end
                 if kind in self._wanted:
