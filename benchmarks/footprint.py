@@ -36,13 +36,6 @@ def cpu_s(process):
     )
 
 
-def lte_bytes(namespace):
-    with namespace.inside():
-        rows = Path("/proc/thread-self/net/dev").read_text().splitlines()
-    counts = next(row.split(":")[1].split() for row in rows if "wwan0:" in row)
-    return int(counts[0]) + int(counts[8])
-
-
 def main(idle_s=120.0):
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -95,9 +88,9 @@ def main(idle_s=120.0):
         daemon = psutil.Process(drone.pid)
         [worker] = daemon.children(recursive=True)
         namespace = bench.namespaces[drone.name]
-        before = cpu_s(daemon), cpu_s(worker), lte_bytes(namespace)
+        before = cpu_s(daemon), cpu_s(worker), sum(namespace.byte_counts("wwan0"))
         time.sleep(idle_s)
-        after = cpu_s(daemon), cpu_s(worker), lte_bytes(namespace)
+        after = cpu_s(daemon), cpu_s(worker), sum(namespace.byte_counts("wwan0"))
         daemon_s, worker_s, moved = (now - then for now, then in zip(after, before, strict=True))
         assert drone.status()["sensors"]["modem"]["fresh"]
         print(f"Ready in {statistics.median(ready_s):.2f} s (median of 5; the worst {max(ready_s):.2f})")

@@ -13,8 +13,7 @@ from pathlib import Path
 from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
-from uav_runtime.sensors.autopilot.session import Session
+from uav_runtime.sensors.autopilot.config import Base
 from uav_runtime.sensors.autopilot.track import moved
 from uav_runtime.sensors.autopilot.wire import Message, Reader, frame_size, pack
 
@@ -107,7 +106,6 @@ class EmulatedAutopilot:
         if not 0 < speedup < math.inf:
             raise UserError(f"the speed-up must be above 0, not {speedup}")
         self.time_s = start_s  # into the flight
-        self.distance_m: float | None = None  # from home, in three dimensions; it holds through GPS loss
         self.received = deque[Message](maxlen=10_000)  # what the daemon sent
         self._packets = packets
         self._address = ("127.0.0.1", port)
@@ -116,8 +114,6 @@ class EmulatedAutopilot:
 
     async def run(self) -> None:
         """Until the packets run out."""
-        # The flight's own clock drives this session, so `distance_m` is right from the first moment at any speed-up.
-        truth = Session(MavlinkConfig(f"udpin:127.0.0.1:{self._address[1]}"), lambda: None, 0.0)
         replies, homes = Reader(mavlink.mavlink_map, mavlink), Reader({_HOME_ID})
         home_frame, began_at_s = b"", None
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
@@ -137,5 +133,3 @@ class EmulatedAutopilot:
                             self.received.extend(messages)
                             if home_frame and any(getattr(m, "param1", None) == _HOME_ID for m in messages):
                                 sock.sendto(home_frame, self._address)
-                if truth.receive(frame, time_s) and (distance_m := truth.flight(None, time_s).distance_m) is not None:
-                    self.distance_m = distance_m

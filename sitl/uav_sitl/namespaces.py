@@ -95,11 +95,15 @@ class Namespace:
             raise
         return device
 
-    def bytes_sent(self, interface: str) -> int:
-        """By the kernel's own counter."""
+    def byte_counts(self, interface: str) -> tuple[int, int]:
+        """Received and sent, by the kernel's own counters."""
         with self.inside():
             rows = Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]
-        return next(int(row.split(":")[1].split()[8]) for row in rows if row.split(":")[0].strip() == interface)
+        counts = next(row.split(":")[1].split() for row in rows if row.split(":")[0].strip() == interface)
+        return int(counts[0]), int(counts[8])
+
+    def bytes_sent(self, interface: str) -> int:
+        return self.byte_counts(interface)[1]
 
 
 def unavailable() -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import socket
 import subprocess
@@ -16,6 +17,7 @@ from uav_runtime.sensors.autopilot.config import MavlinkConfig
 from uav_runtime.sensors.autopilot.link import Autopilot, check_autopilot
 from uav_runtime.sensors.autopilot.readings import GroundStatus
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, SCRIPT_EPOCH_S, EmulatedAutopilot, read_tlog, scripted_flight
+from uav_sitl.vehicle import Replay
 
 
 def free_port(kind=socket.SOCK_DGRAM):
@@ -155,7 +157,7 @@ def test_a_scripted_flight_drives_the_driver():
             found = await until(lambda: autopilot.position_at(time.monotonic()))
             assert (found.height_m, found.heading_deg, found.alt_msl_m) == (80, 90, HOME.alt_msl_m + 80)
             assert found.gps_time_s - SCRIPT_EPOCH_S == approx(vehicle.time_s, abs=3)
-            assert distance_m(autopilot) == approx(vehicle.distance_m, abs=20)
+            assert distance_m(autopilot) == approx(math.hypot(10 * vehicle.time_s, 80), abs=20)
             autopilot.base = HOME
             await until(lambda: autopilot.feed.fresh(time.monotonic()).origin == "base")
 
@@ -168,8 +170,11 @@ def test_a_log_replays_from_the_middle_and_a_broken_status_costs_no_position(cap
         vehicle = EmulatedAutopilot(read_tlog(SAMPLE_FLIGHT), port, speedup=2, start_s=140)
         async with running(driver(f"udp:127.0.0.1:{port}", lambda: 1 / 0), vehicle) as autopilot:
             await until(lambda: of_type(vehicle.received, "HEARTBEAT") and distance_m(autopilot))
-            assert distance_m(autopilot) == approx(vehicle.distance_m, rel=0.2)
-            assert vehicle.distance_m > 500
+            flown_m, truth = distance_m(autopilot), Replay([])
+            for time_s, packet in read_tlog(SAMPLE_FLIGHT):
+                if time_s <= vehicle.time_s:
+                    truth.track(packet, time_s)
+            assert flown_m == approx(truth.place.distance_m, rel=0.2) and truth.place.distance_m > 500
 
     asyncio.run(fly())
     assert len(caplog.records) == 1
