@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -114,3 +115,14 @@ def test_crops_past_the_bound_go_lowest_score_first_and_visibly(run, monkeypatch
     assert [task_id for _, _, task_id in gather.gather([Path("logs")]).sheets.kept] == [0, 2]
     assert "3 detection(s)" in run("report logs").output
     assert "lowest scores are left out" in Path("report.html").read_text("utf-8")
+
+
+def test_a_store_in_a_folder_that_cannot_be_written_is_read_to_its_last_record(run, store, monkeypatch):
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
+    store.add("drone-1", "run", FLIGHT[:-1])
+    store.use(lambda database: database.sql.execute("PRAGMA wal_checkpoint"))
+    store.add("drone-1", "run", FLIGHT[-1:])  # only in the write-ahead log
+    assert "2 detection(s)" in run("report edge").output
+    store.close()
+    assert "2 detection(s)" in run("report edge").output

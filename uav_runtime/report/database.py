@@ -43,8 +43,10 @@ class Database:
     """Not thread-safe. Raises `sqlite3.Error`."""
 
     def __init__(self, path: Path, write: bool) -> None:
-        # Even a reader makes files beside the database, which it cannot on a write-protected card.
-        options = "mode=rwc" if write else "mode=ro" if os.access(path.parent, os.W_OK) else "immutable=1"
+        # Even a reader makes files beside the database, which it cannot on a write-protected card. If they are
+        # there already they hold the latest records, which `immutable` would pass over.
+        sealed = not os.access(path.parent, os.W_OK) and not os.access(f"{path}-wal", os.F_OK)
+        options = "mode=rwc" if write else "immutable=1" if sealed else "mode=ro"
         self.sql = sqlite3.connect(f"{path.absolute().as_uri()}?{options}", 30.0, uri=True, check_same_thread=False)
         try:
             (version,) = self.sql.execute("PRAGMA user_version").fetchone()
