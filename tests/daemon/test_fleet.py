@@ -87,6 +87,11 @@ def test_a_drone_cannot_pose_as_the_edge(tmp_path):
         assert not drone.status()["links"]["wifi"]["up"]
 
 
+def test_an_edge_that_one_link_reaches_by_ipv6_listens_on_both_versions(tmp_path):
+    create_fleet(tmp_path, 1, "192.0.2.1:7447", "[2001:db8::1]:7447")
+    assert 'listen = "[::]:7447"' in (tmp_path / "edge" / "config.toml").read_text()
+
+
 def test_a_name_is_given_out_once(tmp_path):
     create_fleet(tmp_path, 2)
     assert tls.own_name(str(add_drone(tmp_path, None) / "credentials")) == "drone-3"

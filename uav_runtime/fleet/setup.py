@@ -41,7 +41,7 @@ def create_fleet(folder: Path, drones: int, wifi_edge: str | None = None, lte_ed
             raise UserError(f"{folder / name} already exists, and init overwrites nothing: choose another folder")
     host, port = addresses[0]
     if not all(is_loopback(each) for each, _ in addresses):
-        host = "::" if ":" in host else "0.0.0.0"
+        host = "::" if any(":" in each for each, _ in addresses) else "0.0.0.0"  # the first takes IPv4 too
     listen = join_address(host, port)
     together = wifi_edge and is_loopback(host) and port + drones < 65536
     peers = [f"127.0.0.1:{port + number}" for number in range(1, drones + 1)] if together and drones > 1 else []
