@@ -1,5 +1,6 @@
 """A watched folder as the queue."""
 
+import asyncio
 import io
 import os
 import shutil
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.daemon.fleets import fleet, stored, wait_until_delivered
+from uav_runtime.config import WatchConfig
 from uav_runtime.watch.picture import looks_unfinished, taken
 from uav_runtime.watch.scanner import Scanner
+from uav_runtime.watch.watcher import Watcher
 from uav_sitl.processes import amend_config, wait_for
 
 SYDNEY = {1: "S", 2: (33.0, 51.0, 36.0), 3: "E", 4: (151.0, 12.0, 0.0), 6: 120.5, 7: (1.0, 2.0, 3.0), 29: "2027:01:02"}
@@ -138,3 +141,25 @@ def test_the_scanner_reports_only_changes_between_full_scans(tmp_path):
     assert scanner.look([]) == {}
     (tmp_path / "a.jpg").rename(tmp_path / "b.png")
     assert {name: stamp and stamp[0] for name, stamp in scanner.look([]).items()} == {"a.jpg": None, "b.png": 1}
+
+
+def test_a_subfolder_that_cannot_be_read_is_a_fault_until_it_can(tmp_path, monkeypatch):
+    closed, scandir = {"lost+found", "100CANON"}, os.scandir
+    for name in closed:
+        (tmp_path / name).mkdir()
+
+    def guarded(path):
+        if path.name in closed:
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    def look():
+        asyncio.run(watcher._look())
+        return watcher.fault
+
+    watcher = Watcher(WatchConfig(str(tmp_path)), None, None, None)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", guarded)
+        assert "100CANON: Permission denied" in look().message
+        closed.remove("100CANON")
+        assert look() is None

@@ -17,6 +17,7 @@ Stamp = tuple[int, int]  # size, and modification time in nanoseconds
 class Scanner:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.unreadable: tuple[Path, OSError] | None = None  # a subfolder, at the last look
         self._folders: dict[str, tuple[int, set[str], list[str]]] = {}  # modification time, pictures, subfolders
         self._full_at = 0.0
 
@@ -29,16 +30,18 @@ class Scanner:
         full = began_at >= self._full_at
         names = set(unsettled)
         before, self._folders = self._folders, {}
-        waiting = [""]
+        waiting, self.unreadable = [""], None
         try:
             while waiting:
                 folder = waiting.pop()
                 known = before.pop(folder, (-1, set(), []))
                 try:
                     self._folders[folder] = found = self._list(folder, known, full)
-                except OSError:
+                except OSError as error:
                     if not folder:
                         raise
+                    if not (isinstance(error, FileNotFoundError) or folder.endswith("lost+found/")):  # that is root's
+                        self.unreadable = self.root / folder, error
                     found = (-1, set(), [])
                 if found is not known:
                     names |= found[1] | known[1] if full else found[1] ^ known[1]

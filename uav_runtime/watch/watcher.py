@@ -96,7 +96,9 @@ class Watcher:
         except OSError as error:
             self._complain(self._scanner.root, error)
             return
-        if not self._unsettled:
+        if self._scanner.unreadable:
+            self._complain(*self._scanner.unreadable)
+        elif not self._unsettled:
             self.fault = None
         if self._untracked is None:
             self._untracked = {name: stamp for name, stamp in stamps.items() if name not in self._ledger}
