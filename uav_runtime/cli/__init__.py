@@ -23,11 +23,11 @@ from uav_runtime.cli.common import SETTINGS, Commands
         model.model,
         report.report,
         report.import_logs,
+        install.install,
+        install.uninstall,
     ],
 )
 @click.version_option(package_name="uav-runtime")
 def main() -> None:
     """Route a drone's camera tasks between its own computer, Wi-Fi and LTE."""
-
-
-install.mount(main)
+    install.mend_afterwards()

@@ -78,16 +78,7 @@ def _mend() -> None:
         click.echo(printable(f"Could not hand new files to the installed service: {error}"), err=True)
 
 
-def mount(group: click.Group) -> None:
-    """Add the commands. Also, whatever any command of the group writes as root goes to the service when it ends."""
-    group.add_command(install)
-    group.add_command(uninstall)
-    begin = group.callback
-
-    def begin_and_mend_later() -> None:
-        if sys.platform == "linux" and os.geteuid() == 0:
-            click.get_current_context().call_on_close(_mend)
-        if begin:
-            begin()
-
-    group.callback = begin_and_mend_later
+def mend_afterwards() -> None:
+    """Whatever the running command writes as root goes to the installed service when it ends."""
+    if sys.platform == "linux" and os.geteuid() == 0:
+        click.get_current_context().call_on_close(_mend)

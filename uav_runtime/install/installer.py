@@ -2,25 +2,20 @@
 
 import contextlib
 import os
-import shlex
 import shutil
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from uav_runtime.errors import UserError
-from uav_runtime.install import access, folder, ownership, program, revocations, units
+from uav_runtime.install import data, folder, ownership, program, revocations, swap, systemd, units
 from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, NAMES, RECORD_FILE, SOCKET_GROUP, Layout, read_record
 from uav_runtime.install.machine import Machine
 from uav_runtime.install.parcel import Parcel
 from uav_runtime.shipped import shipped_folder
-from uav_runtime.storage import sole_use, write_atomically
-
-_LAUNCHER_HEAD = b"#!/bin/sh\n# Written by `uav-runtime install`.\n"
-_REMOVABLE = ("/media", "/mnt", "/run/media")
+from uav_runtime.storage import sole_use
 
 
 def installed_roles(machine: Machine) -> list[str]:
@@ -28,32 +23,12 @@ def installed_roles(machine: Machine) -> list[str]:
     return [role for role in NAMES if (Layout(role, machine.root).folder / CONFIG_FILE).exists()]
 
 
-def _beside(path: Path, ending: str) -> Path:
-    return path.with_name(f".{path.name}.{ending}")
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _write(path: Path, data: bytes | None, mode: int = 0o644) -> None:
-    if data is None:
-        path.unlink(missing_ok=True)
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data, mode)
-
-
 class Installer:
     def __init__(self, machine: Machine, role: str, say: Callable[[str], None]) -> None:
         self.machine, self.say = machine, say
         self.layout = layout = Layout(role, machine.root)
-        self._unit = f"{layout.name}.service"
         self._places = (layout.folder, layout.program)
-        self._stage, self._next_program = (_beside(place, "new") for place in self._places)
+        self._stage, self._next_program = map(swap.successor, self._places)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
@@ -75,10 +50,7 @@ class Installer:
 
     def _tidy(self) -> None:
         for place in self._places:
-            if not place.exists() and _beside(place, "old").exists():  # the power went between two renames
-                _beside(place, "old").rename(place)
-            _remove(_beside(place, "new"))
-            _remove(_beside(place, "old"))
+            swap.tidy(place)
 
     def install(self, source: Path | None, camera_users: Sequence[str] = (), replace: bool = False) -> None:
         """`source` is a config file. Without one, the installed config stays and the program is renewed."""
@@ -89,32 +61,33 @@ class Installer:
             for user in camera_users:
                 machine.account(user)
             before = read_record(layout.folder)
-            parcel, old_state = self._prepare(source, replace)
+            parcel, by_hand = self._prepare(source, replace)
             drop_in = units.drop_in(layout, parcel.state, parcel.watched, machine.limits_memory())
             machine.run("systemd-sysusers", shipped_folder("systemd") / f"{layout.name}.sysusers")
             uid, gid = machine.account(layout.name)
-            self._check_state(parcel.state, uid)
+            data.check_state(parcel.state, layout, uid)
             ownership.protect(self._stage, gid)
             self._try_out(parcel)
             with contextlib.ExitStack() as undo:
-                undo.callback(self._start_previous, layout.program.exists())
+                undo.callback(systemd.start_previous, machine, layout, layout.program.exists())
                 machine.run("sync")
-                machine.run("systemctl", "stop", self._unit, check=False)
-                self._carry_state(Path(before.state) if before.state else old_state, parcel.state, undo)
+                machine.run("systemctl", "stop", layout.unit, check=False)
+                if data.carry_state(old_state := Path(before.state or by_hand), parcel.state, undo):
+                    self.say(f"Copied the state from {old_state}.")
                 ownership.hand_over(parcel.state, uid, gid)
-                undo.callback(self._grant, before.state, before.watched, uid)
-                self._withdraw({before.state, before.watched} - {str(parcel.state), str(parcel.watched)}, uid)
-                undo.callback(self._withdraw, {parcel.state, parcel.watched}, uid)
-                self._grant(parcel.state, parcel.watched, uid)
+                undo.callback(data.grant, before.state, before.watched, uid)
+                data.withdraw({before.state, before.watched} - {str(parcel.state), str(parcel.watched)}, uid)
+                undo.callback(data.withdraw, {parcel.state, parcel.watched}, uid)
+                data.grant(parcel.state, parcel.watched, uid)
                 self._switch(drop_in, undo)
-                self._start()
+                systemd.start(machine, layout)
                 undo.pop_all()
             for user in camera_users:
                 machine.run("gpasswd", "--add", user, SOCKET_GROUP)
-            self._write_launcher()
+            program.write_launcher(machine.root)
             self._report(parcel, camera_users)
 
-    def _prepare(self, source: Path | None, replace: bool) -> tuple[Parcel, Path | None]:
+    def _prepare(self, source: Path | None, replace: bool) -> tuple[Parcel, Path]:
         """Fill the stage. Also gives the state folder of runs made by hand."""
         layout, stage = self.layout, self._stage
         if source and source.resolve() == (layout.folder / CONFIG_FILE).resolve():
@@ -129,20 +102,13 @@ class Installer:
             for note in folder.merge(offered, stage, layout, record, replace):
                 self.say(note)
         else:
-            _write(stage / CONFIG_FILE, offered.text.encode())
+            swap.write(stage / CONFIG_FILE, offered.text.encode())
         parcel = folder.complete(stage, layout)
         if layout.role == "edge":
             revocations.archive(offered.credentials, layout)
         record.state, record.watched = str(parcel.state), str(parcel.watched) if parcel.watched else None
-        _write(stage / RECORD_FILE, msgspec.json.encode(record))
+        swap.write(stage / RECORD_FILE, msgspec.json.encode(record))
         return parcel, offered.old_state
-
-    def _check_state(self, state: Path, uid: int) -> None:
-        if state != self.layout.state and state.exists() and state.stat().st_uid != uid and any(state.iterdir()):
-            raise UserError(
-                f"state_dir: the service would take over all of {state}. Name an empty folder or, if it holds only "
-                f"state, run: sudo chown -R {self.layout.name}: {shlex.quote(str(state))}"
-            )
 
     def _try_out(self, parcel: Parcel) -> None:
         layout, target = self.layout, self._next_program
@@ -160,88 +126,28 @@ class Installer:
             cause = str(error).replace(f"{self._stage}/", "").replace(str(self._stage), "the config's folder")
             raise UserError(f"nothing was replaced, because the config does not load: {cause}") from error
 
-    def _carry_state(self, old: Path | None, new: Path, undo: contextlib.ExitStack) -> None:
-        """Unsent finds and the data used go along to a new state folder."""
-        if old and old != new and old.is_dir() and not (new.exists() and any(new.iterdir())):
-            with sole_use(old):
-                undo.callback(shutil.rmtree, new, ignore_errors=True)
-                shutil.copytree(old, new, symlinks=True, dirs_exist_ok=True)
-            self.say(f"Copied the state from {old}.")
-        new.mkdir(parents=True, exist_ok=True)
-        new.chmod(0o750)
-
-    def _grant(self, state: str | Path | None, watched: str | Path | None, uid: int) -> None:
-        if state:
-            access.open_way(Path(state), uid)
-        if watched:
-            if not any(Path(watched).is_relative_to(place) for place in _REMOVABLE):
-                _make_as_parent(Path(watched))
-            access.grant_reading(Path(watched), uid)
-
-    def _withdraw(self, folders: set[str | None] | set[Path | None], uid: int) -> None:
-        for each in folders:
-            if each:
-                access.withdraw(Path(each), uid)
-
     def _switch(self, drop_in: str, undo: contextlib.ExitStack) -> None:
         layout = self.layout
         if layout.role == "edge":  # this late, so that one made during the trial counts
             self._archive_revocations()
             revocations.restore(self._stage / CREDENTIALS, layout)
         for place in self._places:
-            if place.exists():
-                place.rename(_beside(place, "old"))
-                undo.callback(_beside(place, "old").rename, place)
-            _beside(place, "new").rename(place)
-            undo.callback(_remove, place)
+            swap.replace_folder(place, undo)
         files = {path: (shipped_folder("systemd") / name).read_bytes() for name, path in layout.system_files.items()}
-        for path, data in (files | {layout.drop_in: drop_in.encode()}).items():
-            undo.callback(_write, path, path.read_bytes() if path.exists() else None)
-            _write(path, data)
-        undo.callback(self.machine.run, "systemctl", "disable", "--now", self._unit, check=False)
+        for path, content in (files | {layout.drop_in: drop_in.encode()}).items():
+            swap.replace_file(path, content, undo)
+        undo.callback(self.machine.run, "systemctl", "disable", "--now", layout.unit, check=False)
 
     def _archive_revocations(self) -> None:
         revocations.take_from_origin(self.layout)
         revocations.archive(self.layout.folder / CREDENTIALS, self.layout)
 
-    def _start(self) -> None:
-        run, since = self.machine.run, f"@{time.time():.3f}"
-        self._apply_device_rules()
-        run("systemctl", "daemon-reload")
-        run("systemctl", "enable", self._unit)
-        try:
-            run("systemctl", "start", self._unit)
-        except UserError as error:
-            log = run("journalctl", "--unit", self._unit, "--since", since, "--output", "cat", check=False).splitlines()
-            causes = [line.removeprefix("Error: ") for line in log if line.startswith("Error: ")]
-            cause = causes[0] if causes else f"see `journalctl -u {self.layout.name}`"
-            raise UserError(f"the service did not start, so the install was undone: {cause}") from error
-        run("sync")
-
-    def _start_previous(self, existed: bool) -> None:
-        self.machine.run("systemctl", "daemon-reload", check=False)
-        if existed:
-            self.machine.run("systemctl", "enable", "--now", self._unit, check=False)
-
-    def _apply_device_rules(self) -> None:
-        if self.layout.role == "drone":  # a container has no udev
-            self.machine.run("udevadm", "control", "--reload", check=False)
-            matches = [f"--sysname-match={name}" for name in ("ttyUSB*", "vcio", "intel-rapl:*")]
-            self.machine.run("udevadm", "trigger", "--settle", *matches, check=False)
-
-    def _write_launcher(self) -> None:
-        """Puts the command on every user's PATH, and sudo's."""
-        path = self.machine.root / "usr/local/bin/uav-runtime"
-        if os.path.lexists(path) and not (path.is_file() and path.read_bytes().startswith(_LAUNCHER_HEAD)):
-            return
-        pythons = [each for role in NAMES if (each := Layout(role, self.machine.root).program / "bin/python").exists()]
-        line = f'exec {shlex.quote(str(pythons[0]))} -I -m uav_runtime "$@"\n' if pythons else None
-        _write(path, _LAUNCHER_HEAD + line.encode() if line else None, 0o755)
-
     def _report(self, parcel: Parcel, camera_users: Sequence[str]) -> None:
         layout, say = self.layout, self.say
         config = layout.folder / CONFIG_FILE
-        say(f"{self._unit} is running, and starts at boot. Its config is {config}, and its state is in {parcel.state}.")
+        say(
+            f"{layout.unit} is running, and starts at boot. Its config is {config}, and its state is in {parcel.state}."
+        )
         if Path(sys.prefix) == layout.program:
             say("The program is unchanged. To upgrade it, run the `uav-runtime` of the venv that has the new release.")
         if layout.role == "edge":
@@ -264,38 +170,30 @@ class Installer:
         layout, machine = self.layout, self.machine
         with self._working():
             record = read_record(layout.folder)
-            if layout.system_files[self._unit].exists():
-                machine.run("systemctl", "disable", "--now", self._unit)
-                self._withdraw({record.state, record.watched}, machine.account(layout.name)[0])
+            if layout.system_files[layout.unit].exists():
+                machine.run("systemctl", "disable", "--now", layout.unit)
+                data.withdraw({record.state, record.watched}, machine.account(layout.name)[0])
             if layout.role == "edge":
                 self._archive_revocations()
             for path in (*layout.system_files.values(), layout.drop_in, layout.program):
-                _remove(path)
+                swap.remove(path)
             for place in ("run", "var/cache"):
-                _remove(machine.root / place / layout.name)
+                swap.remove(machine.root / place / layout.name)
             with contextlib.suppress(OSError):  # it may hold the user's own overrides
                 layout.drop_in.parent.rmdir()
-            self._write_launcher()
+            program.write_launcher(machine.root)
             machine.run("systemctl", "daemon-reload")
-            self._apply_device_rules()
+            systemd.apply_device_rules(machine, layout)
             if not purge:
-                self.say(f"Removed {self._unit}. Kept {layout.folder} and {record.state}; --purge deletes them.")
+                self.say(f"Removed {layout.unit}. Kept {layout.folder} and {record.state}; --purge deletes them.")
                 return
             for path in (layout.folder, layout.state, layout.drop_in.parent):
-                _remove(path)
+                swap.remove(path)
             machine.run("userdel", layout.name, check=False)
             for group in [layout.name] + [SOCKET_GROUP] * (layout.role == "drone"):
                 machine.run("groupdel", group, check=False)
-            self.say(f"Removed {self._unit}, its user, {layout.folder} and {layout.state}.")
+            self.say(f"Removed {layout.unit}, its user, {layout.folder} and {layout.state}.")
             if record.state and Path(record.state).exists():
                 self.say(f"{record.state} is a folder of your choosing, and is left for you to delete.")
             if layout.role == "edge" and revocations.archive_folder(layout).exists():
                 self.say(f"The names of revoked drones stay in {revocations.archive_folder(layout)}.")
-
-
-def _make_as_parent(path: Path) -> None:
-    """A missing folder goes to the owner of the one above, whose camera program will fill it."""
-    if not path.exists():
-        _make_as_parent(path.parent)
-        path.mkdir()
-        os.chown(path, path.parent.stat().st_uid, path.parent.stat().st_gid)

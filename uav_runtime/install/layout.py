@@ -24,6 +24,10 @@ class Layout:
         return NAMES[self.role]
 
     @property
+    def unit(self) -> str:
+        return f"{self.name}.service"
+
+    @property
     def folder(self) -> Path:
         return self.root / "etc" / self.name
 
@@ -37,7 +41,7 @@ class Layout:
 
     @property
     def drop_in(self) -> Path:
-        return self.root / "etc/systemd/system" / f"{self.name}.service.d/00-install.conf"
+        return self.root / "etc/systemd/system" / f"{self.unit}.d/00-install.conf"
 
     @property
     def sysusers(self) -> Path:
@@ -47,7 +51,7 @@ class Layout:
     def system_files(self) -> dict[str, Path]:
         """The place of each shipped file."""
         etc = self.root / "etc"
-        units = [f"{self.name}.service"] + ["uav-edge-revocations.service"] * (self.role == "edge")
+        units = [self.unit] + ["uav-edge-revocations.service"] * (self.role == "edge")
         files = {f"{self.name}.sysusers": self.sysusers} | {unit: etc / "systemd/system" / unit for unit in units}
         if self.role == "drone":
             files["uav-runtime.udev.rules"] = etc / "udev/rules.d/78-uav-runtime.rules"

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import shlex
 import shutil
 import site
 import stat
@@ -14,9 +15,12 @@ from pathlib import Path
 import uav_runtime
 from uav_runtime import shipped
 from uav_runtime.errors import UserError
+from uav_runtime.install import swap
+from uav_runtime.install.layout import NAMES, Layout
 
 _VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PACKAGES = Path("lib") / _VERSION / "site-packages"
+_LAUNCHER_HEAD = b"#!/bin/sh\n# Written by `uav-runtime install`.\n"
 
 
 def interpreter() -> Path:
@@ -77,6 +81,16 @@ def build(target: Path, previous: Path, modules: Iterable[str]) -> None:
             copy(shipped.shipped_folder(name), packages / "uav_runtime" / name)
     for parent, _, _ in os.walk(target):
         Path(parent).chmod(0o755)
+
+
+def write_launcher(root: Path) -> None:
+    """Puts the command on every user's PATH, and sudo's, for as long as a program is installed."""
+    path = root / "usr/local/bin/uav-runtime"
+    if os.path.lexists(path) and not (path.is_file() and path.read_bytes().startswith(_LAUNCHER_HEAD)):
+        return
+    pythons = [each for role in NAMES if (each := Layout(role, root).program / "bin/python").exists()]
+    line = f'exec {shlex.quote(str(pythons[0]))} -I -m uav_runtime "$@"\n' if pythons else None
+    swap.write(path, _LAUNCHER_HEAD + line.encode() if line else None, 0o755)
 
 
 def _source_of(module: str) -> Path | None:
