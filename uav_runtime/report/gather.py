@@ -10,10 +10,11 @@ from pathlib import Path
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import CHUNK_S, Chunk, Run, window_s
-from uav_runtime.report.digest import Stills, digest
+from uav_runtime.report.digest import digest
 from uav_runtime.report.overview import Drone, overview
 from uav_runtime.report.shots import OMITTED, Detection, Shot, finite, shot_of, taken_s
 from uav_runtime.report.sources import Source, find_sources, passing_over
+from uav_runtime.report.track import Stills
 
 MAX_CROP_BYTES = 32_000_000  # in one report, so that it opens quickly
 SheetKey = tuple[str, str, int]  # drone, run, task

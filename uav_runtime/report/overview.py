@@ -7,7 +7,8 @@ import msgspec
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import Ends, Fix, Gap, Moment, Run
-from uav_runtime.report.digest import SILENCE_S, hole
+from uav_runtime.report.places import SILENCE_S
+from uav_runtime.report.track import hole
 
 SAME_FLIGHT_S = 1800.0  # runs further apart are not joined: the drone was probably carried
 RunEnds = tuple[Run, Mapping[int, Ends]]  # by chunk number
