@@ -1,6 +1,6 @@
 """Time and memory of the report for a large search, and how long Chromium takes to open it.
 
-    python -m benchmarks.report [--drones 10] [--hours 10] [--keep DIR] [--live]
+    python -m benchmarks.report [--drones 10] [--hours 10] [--finds 0.02] [--keep DIR] [--live]
 
 The flights are synthetic: lawnmower patterns with two tasks and a sample a second, full observations, outages, and
 crops of JPEG noise as large as real ones.
@@ -36,7 +36,6 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.senses import Senses
 
 SPEED_MPS, LANE_M, SPACING_M = 10.0, 1500.0, 40.0
-FINDS_SHARE = 0.02  # of pictures, each with one to three detections
 REASONS = ["the deadline passed: it was still running on board", "the deadline passed: wifi did not reach the edge"]
 
 
@@ -48,7 +47,7 @@ def sheet(cells: int, seed: int) -> bytes:
     return data.getvalue()
 
 
-def flight(drone: int, seconds: int) -> Iterator[TaskRecord | Sample]:
+def flight(drone: int, seconds: int, finds: float) -> Iterator[TaskRecord | Sample]:
     rng = random.Random(drone)
     sheets = {cells: sheet(cells, drone) for cells in (1, 2, 3)}
     observations = [[rng.random() for _ in FEATURES] for _ in range(50)]
@@ -72,7 +71,7 @@ def flight(drone: int, seconds: int) -> Iterator[TaskRecord | Sample]:
         if rng.random() < 0.003 or 200 < (at_s + 61 * drone) % 1200 < 215:
             yield task(tick, at_s, where, "expired", error=rng.choice(REASONS), **common)
             continue
-        count = rng.randint(1, 3) if rng.random() < FINDS_SHARE else 0
+        count = rng.randint(1, 3) if rng.random() < finds else 0
         found = [
             {
                 "label": rng.choice(["person", "car"]),
@@ -89,12 +88,12 @@ def flight(drone: int, seconds: int) -> Iterator[TaskRecord | Sample]:
         )
 
 
-def write_fleet(folder: Path, drones: int, seconds: int) -> None:
+def write_fleet(folder: Path, drones: int, seconds: int, finds: float) -> None:
     for drone in range(drones):
         name = f"drone-{drone + 1}"
         (folder / name).mkdir(parents=True)
         files = [bytearray()]
-        for record in flight(drone, seconds):
+        for record in flight(drone, seconds, finds):
             if len(files[-1]) > MAX_FILE_BYTES:
                 files.append(bytearray())
             files[-1] += msgspec.json.encode(record) + b"\n"
@@ -161,13 +160,14 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
 @click.command(help=__doc__)
 @click.option("--drones", default=10)
 @click.option("--hours", default=10.0)
+@click.option("--finds", default=0.02, help="The share of pictures that have one to three detections.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Work in this folder, using the logs that it has.")
 @click.option("--live", is_flag=True, help="Also time the live page's work at the edge.")
-def main(drones: int, hours: float, keep: Path | None, live: bool) -> None:
+def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, seconds = (keep or Path(scratch)).absolute(), int(hours * 3600)
         if not (folder / "logs").exists():
-            write_fleet(folder / "logs", drones, seconds)
+            write_fleet(folder / "logs", drones, seconds, finds)
         figures = {"logs_mb": sum(path.stat().st_size for path in folder.glob("logs/*/*")) / 1e6, **time_report(folder)}
         figures["page_mb"] = (folder / "report.html").stat().st_size / 1e6
         if why := missing_browser():

@@ -28,6 +28,10 @@ def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
             partial.unlink()
 
 
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
+
+
 def write_page(report: Report, out: Path) -> None:
     _, before, after = page(live=False)
     sheets = report.sheets
@@ -37,10 +41,12 @@ def write_page(report: Report, out: Path) -> None:
             f"To keep this file small, the crops of the {len(sheets.left_out):,} pictures with the lowest scores are "
             "left out. Their detections are all listed."
         )
-    data = {"drones": report.drones, "chunks": report.chunks, "notes": notes, "sheets": list(sheets.kept)}
+    data = {"drones": report.drones, "notes": notes, "sheets": list(sheets.kept)}
     with writing(Path(out)) as file:
         file.write(before + '<script type="application/json" id="data">')
-        file.write(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+        file.write(_json(data).removesuffix("}") + ',"chunks":[')  # one at a time: together they may be 100 MB
+        file.writelines("," * bool(index) + _json(chunk) for index, chunk in enumerate(report.chunks))
+        file.write("]}")
         # A line for each sheet, outside the JSON, so that none is parsed until it is shown.
         file.write('</script><script type="text/plain" id="sheets">')
         file.writelines(base64.b64encode(sheet).decode() + "\n" for sheet in sheets.kept.values())
