@@ -1,160 +1,21 @@
-"""Uploads as fluids. Drones that send on one kind of radio at once share its airtime equally."""
+"""Drones that send on one kind of radio at once share its airtime equally."""
 
-from collections import deque
 from collections.abc import Callable
 from math import inf
 
-from uav_runtime.routing.link import Link
 from uav_runtime.routing.routes import LTE, WIFI
-from uav_runtime.routing.task import Task
-from uav_runtime.transport.pacing import MIN_WINDOW, after_idling, first_window, queue_target_s
 from uav_training.sim.clock import Clock
-from uav_training.sim.course import Course
 from uav_training.sim.edge import Edge
-from uav_training.sim.transfer import Transfer
+from uav_training.sim.sender import DUST_BYTES, Sender
 
-ACK_BYTES = 4096  # the edge acknowledges whole records, so a trickle looks like silence
-GROWTH = 0.75  # of what it would in whole rounds: its bytes in flight lag behind a growing window
-DUST_BYTES = 0.01  # rounding error
-
-Ack = tuple[float, int, int, int, float]  # when it reaches the drone, route, task id, bytes held, the pacer's ceiling
-
-
-class Sender:
-    """The sending end of one connection: probe padding first, then the link's queue in order."""
-
-    def __init__(self, link: Link, course: Course, padding_sent: Callable[[float], None]) -> None:
-        self.link = link
-        self.route = link.route
-        self.course = course
-        self.padding_sent = padding_sent
-        self.padding = 0.0
-        self.task: Task | None = None
-        self.bps = 0.0
-        self.rivals = 0
-        self.held = False  # as of the last `pick`
-        self._window = first_window(course.rtt_s)
-        self._ceiling_bps = inf
-        self.tail = inf  # bytes of a task that has stopped, which are already in the radio's queue
-        self._transfer = Transfer()  # of `task`
-        self._round_ends_at = self._sent_at = self._since = 0.0
-        # Steady spells whose acknowledgements are still to come: when the last does, task, bytes held by then, rate,
-        # and the pacer's ceiling.
-        self.spells: deque[tuple[float, Task, Transfer, float, float, float]] = deque()
-
-    def advance(self, now: float) -> None:
-        took_s, self._since = now - self._since, now
-        if not took_s:
-            return
-        if (task := self.task) is not None:
-            if rivals := self.rivals:
-                task.context.crowded_s[self.route] += took_s * rivals
-                task.context.yielded_s[self.route] += took_s * rivals / (rivals + 1)
-            if sent := self.bps * took_s:
-                transfer, rtt_s = self._transfer, self.course.rtt_s
-                if not transfer.whole:
-                    held = transfer.held[self.route] = transfer.held[self.route] + sent
-                    self.spells.append((now + rtt_s, task, transfer, held, self.bps, self._ceiling_bps))
-                self.tail -= sent
-                self._sent_at = now
-                if self._ceiling_bps == inf:  # a window that is too large shrinks only as its bytes get through
-                    self._window = max(self.bps * (rtt_s + queue_target_s(rtt_s)), self._window - sent, MIN_WINDOW)
-        elif self.padding:
-            self.padding -= self.bps * took_s
-            if self.padding < DUST_BYTES:
-                self.padding = 0.0
-                self.padding_sent(now)
-
-    def left(self, task: Task) -> float:
-        """Until the payload is whole."""
-        transfer = self._transfer
-        held = transfer.held
-        return inf if transfer.whole else task.size - (held[1] + held[2] if task.pooled else held[self.route])
-
-    def finish(self, task: Task, now: float) -> Transfer:
-        """The payload's last byte has just left, and is acknowledged whatever the size of its record."""
-        transfer, route = self._transfer, self.route
-        transfer.whole = True
-        held = transfer.held
-        held[3 - route] -= held[3 - route] % ACK_BYTES
-        held[route] = task.size - held[3 - route] if task.pooled else task.size
-        self.spells.append((now + self.course.rtt_s, task, transfer, held[route], inf, self._ceiling_bps))
-        self.task = None
-        return transfer
-
-    def pick(self) -> bool:
-        """Take up what is next to send, and say whether there is anything."""
-        link, wanted = self.link, None
-        self.held = link.held
-        if link.connected and not (link.held or self.padding):
-            for task in link.queue:
-                if not task.context.transfer.whole:
-                    wanted = task
-                    break
-        if (last := self.task) is not None and not (wanted and wanted.context.transfer is self._transfer):
-            if self.tail == inf:
-                self.tail = min(
-                    self._window - self.bps * self.course.rtt_s, last.size - self._transfer.held[self.route]
-                )
-            if self.tail > DUST_BYTES:
-                return True
-        self.task, self.tail = wanted, inf
-        if wanted:
-            self._transfer = wanted.context.transfer
-        return bool(wanted or self.padding)
-
-    def pace(self, bps: float, now: float) -> float:
-        """Send at `bps`, or as fast as the pacer's window allows; return when either will next change."""
-        rtt_s = self.course.rtt_s
-        if now > self._sent_at + rtt_s:
-            self._window, self._sent_at = after_idling(self._window, now - self._sent_at, rtt_s), now
-            self._round_ends_at = now + rtt_s
-        elif now >= self._round_ends_at:
-            if self._ceiling_bps < inf:
-                self._window *= 1 + GROWTH * queue_target_s(rtt_s) / rtt_s
-            self._round_ends_at = now + rtt_s
-        if self.task is None or self._window >= bps * rtt_s:
-            self.bps, self._ceiling_bps = bps, inf
-            return self.course.until
-        self.bps = self._ceiling_bps = self._window / rtt_s
-        return min(self._round_ends_at, self.course.until)
-
-    def take_acks(self, now: float, acks: list[Ack]) -> None:
-        """Add the acknowledgements that have reached the drone by `now`, the last of each steady spell."""
-        if self.task is not None:
-            self.advance(now)
-        spells, route = self.spells, self.route
-        while spells:
-            at, task, transfer, held, bps, ceiling_bps = spells[0]
-            arrived = at <= now
-            if bps != inf:
-                record = held if arrived else held - (at - now) * bps
-                record -= record % ACK_BYTES
-                at, held = at - (held - record) / bps, record
-            elif not arrived:
-                return
-            if held > task.acked[route] and transfer is task.context.transfer:
-                ack = (at, route, task.id, round(held), ceiling_bps)
-                if not acks or acks[-1][1:3] != ack[1:3] or acks[-1][4] != ceiling_bps:
-                    acks.append(ack)
-                elif ack[3] > acks[-1][3]:
-                    acks[-1] = ack
-            if not arrived:
-                return
-            spells.popleft()
-
-    def reset(self) -> None:
-        """The connection is gone, and with it whatever was not acknowledged."""
-        for _, task, transfer, *_ in self.spells:
-            if not transfer.whole:
-                transfer.held[self.route] = min(transfer.held[self.route], task.acked[self.route])
-        self.spells.clear()
-        self.task, self.padding = None, 0.0
-        self._window = first_window(self.course.rtt_s)
+# In a crowd one sender more or less hardly changes the others' shares, so each keeps its own until it is this far off.
+# Otherwise a run's work would grow with the square of the fleet.
+CROWD, DRIFT = 15, 0.1
 
 
 def equal_airtime(route: int, lone_bps: list[float]) -> list[float]:
-    return [bps / len(lone_bps) for bps in lone_bps]
+    count = len(lone_bps)
+    return [bps / count for bps in lone_bps]
 
 
 class Air:
@@ -162,25 +23,36 @@ class Air:
         self.clock = clock
         self.edge = edge
         self.share: Callable[[int, list[float]], list[float]] = equal_airtime
-        self._active: list[Sender] = []
+        self._due: dict[Sender, float] = {}  # those with work: when each next needs an update
+        self._on: dict[int, list[Sender]] = {WIFI: [], LTE: []}  # the same, by route
         self._due_at = inf
 
-    def update(self, now: float, changed: Sender | None = None) -> None:
-        """Bring every upload up to `now` and share the air anew. Call when a sender's work has changed."""
-        active = self._active
-        if changed is not None and changed not in active:
-            active.append(changed)
-        for sender in active:
-            sender.advance(now)
-            if now >= sender.course.until:
-                sender.course.seek(now)
-        for sender in active:
-            task = sender.task
-            if task and sender.bps and sender.left(task) < DUST_BYTES:
-                self.clock.at(now + sender.course.rtt_s / 2, self.edge.receive, task, sender.finish(task, now))
-        self._active = [sender for sender in active if sender.pick()]
-        due_at = self._share(now) if self._active else inf
-        if due_at != self._due_at:
+    def update(self, now: float, sender: Sender) -> None:
+        """Bring a drone's uploads up to `now` and share the air anew. Call when a sender's work has changed."""
+        due = self._due
+        pair = (sender, sender.twin) if sender.twin in due and sender.twin else (sender,)
+        for each in pair:
+            each.advance(now)
+            each.course.seek(now)
+        for each in pair:
+            if (task := each.task) and each.bps and each.left(task) < DUST_BYTES:
+                self.clock.at(now + each.course.rtt_s / 2, self.edge.receive, task, each.finish(task, now))
+        paced: list[Sender] = []
+        for each in pair:
+            was_busy, busy = each in due, each.pick()
+            if busy and not was_busy:
+                self._on[each.route].append(each)
+            elif was_busy and not busy:
+                self._on[each.route].remove(each)
+                del due[each]
+            if busy or was_busy:
+                self._share(each, now, paced)
+        for each in paced:
+            if (twin := each.twin) and twin.task and twin.task is each.task:
+                twin.advance(now)
+                due[twin] = min(twin.changes_at, twin.done_at(now))
+            due[each] = min(each.changes_at, each.done_at(now))
+        if (due_at := min(due.values()) if due else inf) != self._due_at:
             self._due_at = due_at
             if due_at < inf:
                 self.clock.at(due_at, self._on_time)
@@ -188,27 +60,15 @@ class Air:
     def _on_time(self, now: float) -> None:
         if now == self._due_at:
             self._due_at = inf
-            self.update(now)
+            self.update(now, min(self._due, key=self._due.__getitem__))
 
-    def _share(self, now: float) -> float:
-        """Set each sender's rate, and return when the next of them finishes or its link changes."""
-        due_at = inf
-        joint_bps: dict[Task, float] = {}
-        for route in (WIFI, LTE):
-            senders = [sender for sender in self._active if sender.route == route]
-            if not senders:
-                continue
-            for sender, share in zip(senders, self.share(route, [each.course.bps for each in senders]), strict=True):
-                task, sender.rivals = sender.task, len(senders) - 1
-                if (changes_at := sender.pace(share, now)) < due_at:
-                    due_at = changes_at
-                if bps := sender.bps:
-                    left_s = (sender.tail if task else sender.padding) / bps
-                    if task:
-                        if task.pooled:
-                            joint_bps[task] = bps = joint_bps.get(task, 0.0) + bps
-                        if (whole_s := sender.left(task) / bps) < left_s:
-                            left_s = whole_s
-                    if now + left_s < due_at:
-                        due_at = now + left_s + 1e-10
-        return due_at
+    def _share(self, changed: Sender, now: float, paced: list[Sender]) -> None:
+        """Set the rates on its radio, and add to `paced` the senders that got one."""
+        senders = self._on[changed.route]
+        rivals, drift = len(senders) - 1, DRIFT if len(senders) > CROWD else 0.0
+        for sender, bps in zip(senders, self.share(changed.route, [each.course.bps for each in senders]), strict=True):
+            if sender is changed or abs(bps - sender.share_bps) > drift * bps:
+                sender.advance(now)
+                sender.rivals = rivals
+                sender.pace(bps, now)
+                paced.append(sender)

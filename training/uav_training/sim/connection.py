@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.routing.task import Task
 from uav_runtime.scheduling.turns import Claim
-from uav_training.sim.air import Sender
 from uav_training.sim.course import Course
+from uav_training.sim.sender import Sender
 from uav_training.sim.transfer import Transfer
 
 if TYPE_CHECKING:

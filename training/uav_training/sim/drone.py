@@ -7,9 +7,10 @@ from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
 from uav_training.flight import Flight
 from uav_training.scenario import Scenario
-from uav_training.sim.air import Ack, Air
+from uav_training.sim.air import Air
 from uav_training.sim.connection import WORKLOAD, Connection
 from uav_training.sim.course import Course
+from uav_training.sim.sender import Ack
 from uav_training.sim.transfer import Errand, Transfer
 
 
@@ -22,6 +23,8 @@ class Drone:
         self.tasks: list[Task] = []  # in the order of submission
         self.connections = {route: Connection(self, route, Course(route, t)) for route, t in flight.links.items()}
         self._senders = [connection.sender for connection in self.connections.values()]
+        if len(self._senders) == 2:
+            self._senders[0].twin, self._senders[1].twin = reversed(self._senders)
         work = scenario.workload
         self._size, self._deadline_s, self._local_w = round(work.payload_mb * 1e6), work.deadline_s, router.local_w
         self._told_at = 0.0  # the router's clock never goes back
