@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import gc
 import logging
 import os
 import signal
@@ -95,6 +96,7 @@ class Reloading(Generic[T]):
                     await serve(setup, self._switch)
                 finally:
                     await self._release(setup)
+                gc.collect()  # a set-up is full of cycles, and a full collection may be hours away
         finally:
             for chore in chores:
                 chore.cancel()

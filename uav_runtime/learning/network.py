@@ -21,7 +21,9 @@ class Network:
         self.head = self.vector[layers["w1"].size + layers["b1"].size :]  # the weights on which outputs depend linearly
 
     @classmethod
-    def random(cls, inputs: int, hidden: int, outputs: int, rng: np.random.Generator, skip: bool = False) -> "Network":
+    def random(
+        cls, inputs: int, hidden: int, outputs: int, rng: "np.random.Generator", skip: bool = False
+    ) -> "Network":
         """Its outputs start at zero."""
         shapes = {"b1": (hidden,), "w2": (hidden, outputs), "b2": (outputs,)} | (
             {"skip": (inputs, outputs)} if skip else {}
