@@ -13,14 +13,16 @@ import click
 @click.option("--traces", required=True, type=click.Path(exists=True), help="A folder with wifi/ and lte/.")
 @click.option("--workload", required=True, help="A [workloads] table for an ONNX model, as JSON.")
 @click.option("--photos", required=True, multiple=True, type=click.Path(exists=True), help="May be repeated.")
-def main(traces, workload, photos):
+@click.option("--plot", type=click.Path(dir_okay=False), help="A PNG file for the plot of the policies' costs.")
+def main(traces, workload, photos, plot):
     parts = {
-        "policies": [traces],
+        "policies": [traces, plot] if plot else [traces],
         "round_trip": [],
         "black_hole": [],
         "real_photos": [workload, traces, *photos],
         "sim_vs_real": [traces],
         "footprint": [],
+        "width": [],
     }
     for name, arguments in parts.items():
         print(f"\n## {name}\n", flush=True)

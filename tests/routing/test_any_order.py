@@ -2,6 +2,7 @@
 
 from math import inf, isfinite
 
+import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -10,6 +11,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.router import MAX_TASKS, Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
+from uav_runtime.routing.steering import SHAPES, Steering
 from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Upload, Withdraw
 
 MAX_BYTES = 12_000_000
@@ -17,9 +19,13 @@ picks = st.integers(0, 1000)
 
 
 class Whim:
-    """A policy that takes whichever allowed route it is told to."""
+    """A policy that takes whichever allowed route it is told to, and may steer wildly."""
 
     pick = 0
+
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        self.steering = Steering({name: rng.normal(size=shape) for name, shape in SHAPES.items()}) if seed else None
 
     def choose(self, observation, mask):
         assert len(observation) == len(FEATURES)
@@ -36,9 +42,10 @@ class AnyOrder(RuleBasedStateMachine):
         mechanisms=st.just(Mechanisms()) | st.builds(Mechanisms, *[st.booleans()] * 5),
         weights=st.sampled_from([Weights(), Weights(1, 0), Weights(0, 1)]),
         connected=st.booleans(),
+        seed=st.integers(0, 3),
     )
-    def start(self, routes, mechanisms, weights, connected):
-        self.router = Router(Whim(), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES, routes)
+    def start(self, routes, mechanisms, weights, connected, seed):
+        self.router = Router(Whim(seed), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES, routes)
         self.claims = {}
         self.now, self.tasks, self.answered, self.worker, self.probes = 0.0, [], set(), "ready", set()
         for route in routes if connected else ():

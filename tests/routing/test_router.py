@@ -47,6 +47,15 @@ def test_with_no_edge_the_drone_works_on_board():
     assert (task.status, task.route, task.cost) == ("ok", LOCAL, pytest.approx(0.5 * 0.45 + 0.5 * 2.0))
 
 
+def test_a_rescue_overtakes_a_backlog_of_patient_tasks():
+    router = make_router()
+    for _ in range(3):
+        submit(router, deadline_s=60.0, pinned=LTE)
+    task = submit(router)
+    tick_until(router, 0.1)
+    assert task.choice == ON_WIFI and router.link(LTE).queue[0] is task
+
+
 def test_the_other_radio_finishes_a_stalled_upload_from_where_it_stopped():
     router = make_router()
     task = submit(router)

@@ -90,6 +90,15 @@ def test_drones_share_airtime_equally_and_queue_at_the_edge():
     assert sorted(together.latency_s) == pytest.approx([2.11, 2.21])
 
 
+def test_a_crowd_that_comes_one_by_one_gets_the_whole_link_between_them():
+    crowd = Scenario(40, Workload(1.0, (5.0, 5.0), deadline_s=60.0, local_s=90.0, edge_s=0.001))
+    arrivals_s = 3.0 + 0.05 * np.arange(40)
+    _, outcome = fly(crowd, "wifi", steady(8), steady(8), arrivals_s[:, None].tolist(), duration_s=5)
+    done_s = arrivals_s + outcome.latency_s - 3.0
+    assert done_s.max() == pytest.approx(40.0, rel=0.03)
+    assert done_s.argmin() == 0 and done_s.argmax() > 30
+
+
 def test_an_upload_follows_the_trace_through_an_outage():
     _, outcome = fly(LONE, "wifi", steps((3.5, 8), (4.5, 0), (1e4, 16)), steady(8), [[3.0]])
     assert outcome.latency_s == pytest.approx([0.5 + 1.0 + 0.25 + 0.11])
@@ -127,7 +136,7 @@ def test_at_three_times_what_all_routes_carry_results_stay_fresh_and_every_route
     flood = Scenario(1, Workload(0.3, (1 / (3 * capacity),) * 2, deadline_s=1.0, local_s=0.45, edge_s=0.025))
     _, outcome = fly(flood, "actor", steady(6), steady(6), duration_s=20)
     for half in np.array_split(outcome.route, 2):
-        assert np.sum(half != MISSED) > 0.7 * capacity * 10
+        assert np.sum(half != MISSED) > 0.85 * capacity * 10
         assert set(half) == {MISSED, LOCAL, WIFI, LTE}
 
 

@@ -5,8 +5,12 @@ from click.testing import CliRunner
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import RULES
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_training.cli import main
-from uav_training.rollout import HINDSIGHT_FEATURES, ArrayPolicy, Track
+from uav_training.evolve import descent, straight
+from uav_training.rollout import HINDSIGHT_FEATURES, ArrayPolicy, Settings, Track
+from uav_training.scenario import SCENARIOS, Scenario
+from uav_training.traces import Trace
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -14,13 +18,13 @@ from uav_training.checkpoint import load_checkpoint  # noqa: E402
 from uav_training.export import export  # noqa: E402
 from uav_training.network import ActorNetwork  # noqa: E402
 from uav_training.ppo import Learner  # noqa: E402
-from uav_training.train import Settings, train  # noqa: E402
+from uav_training.train import train  # noqa: E402
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (50, len(FEATURES))).astype(np.float32)
 
 
 def test_the_untrained_actor_is_the_greedy_rule():
-    policy = ArrayPolicy(ActorNetwork().arrays())
+    policy = ArrayPolicy(ActorNetwork().arrays(), straight())
     assert all(policy.choose(row, 7)[0] == RULES["greedy"].choose(row, 7)[0] for row in ROWS)
 
 
@@ -30,13 +34,26 @@ def test_ppo_learns_a_cost_that_falls_on_the_next_task():
     torch.manual_seed(0)
     learner, observation = Learner(), np.zeros((500, len(FEATURES)))
     for update in range(15):
-        policy = ArrayPolicy(learner.actor.arrays(), update)
+        policy = ArrayPolicy(learner.actor.arrays(), straight(), update)
         route = np.array([policy.choose(row, 7)[0].bit_length() - 1 for row in observation])
         cost = np.array([2.0, 1.0, 0.5])[route] + 3.0 * np.roll(route == 2, 1)
         learner.learn(
             [Track(observation, np.zeros((500, HINDSIGHT_FEATURES)), np.ones((500, 3), bool), route, cost)], 1
         )
-    assert ArrayPolicy(learner.actor.arrays()).choose(observation[0], 7)[0] == 1 << 1
+    assert ArrayPolicy(learner.actor.arrays(), straight()).choose(observation[0], 7)[0] == 1 << 1
+
+
+def test_evolution_undoes_a_steering_that_shuns_the_better_radio():
+    links = {route: [Trace(np.array([1e4]), np.array([15.0]))] for route in (WIFI, LTE)}
+    settings = Settings("", 0, 1, 800, Scenario(1, SCENARIOS["search"].workload), links)
+    layers, steering = ActorNetwork().arrays(), straight()
+    steering["link"][1, 0] = 0.7  # LTE, which draws more power, is taken to be far faster
+    (sortie,) = settings.sorties(1, 0)
+    before = sortie.mean_cost(ArrayPolicy(layers, steering))
+    for update in range(6):
+        change = descent(settings, layers, steering, update, 0)
+        steering = {name: steering[name] + change[name] for name in steering}
+    assert sortie.mean_cost(ArrayPolicy(layers, steering)) < 1.02 * sortie.mean_cost(RULES["greedy"]) < 0.9 * before
 
 
 def test_the_exported_model_matches_torch_in_batches_and_takes_weights_as_inputs(tmp_path):
@@ -55,7 +72,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
     settings = Settings("uav-train train", seed=3, updates=2, batch=100, scenario=None, traces={})
     *_, whole = train(settings, tmp_path / "whole", resume=False)
     next(state for state in train(settings, tmp_path / "broken", resume=False) if state.updates == 1)
-    *_, resumed = train(settings, tmp_path / "broken", resume=True)
+    *_, resumed = train(settings, tmp_path / "broken", resume=True, processes=2)
+    assert all(torch.equal(weight, resumed.steering[name]) and weight.any() for name, weight in whole.steering.items())
     assert all(torch.equal(weight, resumed.learner[name]) for name, weight in whole.learner.items())
     assert resumed.best_ratio == whole.best_ratio
 
@@ -65,7 +83,9 @@ def test_train_then_export_gives_a_model_that_says_how_it_was_made(tmp_path):
     words = ["train", "--scenario", "search", "--updates", "1", "--batch", "100", "--seed", "7", "--out", str(tmp_path)]
     assert "uav-train export" in run(main, words).output
     assert "Wrote" in run(main, ["export", str(tmp_path)]).output
-    provenance = Actor(tmp_path / "actor.onnx").card.provenance
+    actor = Actor(tmp_path / "actor.onnx")
+    assert (actor.steering.weights["link"] == load_checkpoint(tmp_path).best_steering["link"].numpy()).all()
+    provenance = actor.card.provenance
     assert provenance["seed"] == 7 and "--scenario search" in provenance["command"]
 
     assert "add --resume" in run(main, words).output

@@ -1,6 +1,7 @@
 """A training run's saved state."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +9,38 @@ import msgspec
 import torch
 
 from uav_runtime.errors import UserError
-from uav_runtime.learning.network import Network
+from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import Critics
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.storage import write_atomically
+from uav_training.evolve import straight
 from uav_training.network import ActorNetwork
+from uav_training.rollout import ArrayPolicy
 
 FILE_NAME = "checkpoint.pt"
 FORMAT = [1, OBSERVATION_VERSION, *FEATURES]
+
+
+def tensors(weights: Mapping[str, Floats]) -> dict[str, Any]:
+    return {name: torch.tensor(each, dtype=torch.float32) for name, each in weights.items()}
+
+
+def arrays(weights: Mapping[str, Any]) -> dict[str, Floats]:
+    return {name: each.numpy() for name, each in weights.items()}
 
 
 class Checkpoint(msgspec.Struct):
     command: str
     seed: int
     best: dict[str, Any]  # the actor that did best on the held-out flights
+    best_steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(straight()))
     best_update: int = 0
     best_ratio: float = 1.0  # its cost there, over the greedy rule's
     updates: int = 0
     greedy_costs: list[float] = []  # by held-out sortie
     learner: dict[str, Any] = {}
     optimiser: dict[str, Any] = {}
+    steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(straight()))
     critics: dict[str, Any] = {}  # fitted under `best` once training has ended
     started_from: str | None = None  # the hash of the shipped actor, if not from the greedy rule
     verdict: str | None = None  # on `best` against the shipped actor
@@ -43,16 +56,16 @@ class Checkpoint(msgspec.Struct):
         network.load_state_dict(self.best)
         return network
 
+    def best_policy(self) -> ArrayPolicy:
+        return ArrayPolicy(arrays(self.best), arrays(self.best_steering))
+
     def keep_critics(self, critics: Critics) -> None:
         self.critics = {"mean": critics.mean} | {
-            part: {name: torch.tensor(layer) for name, layer in network.layers.items()}
-            for part, network in (("value", critics.value), ("reward", critics.reward))
+            part: tensors(network.layers) for part, network in (("value", critics.value), ("reward", critics.reward))
         }
 
     def kept_critics(self) -> Critics:
-        value, reward = (
-            Network({name: layer.numpy() for name, layer in self.critics[part].items()}) for part in ("value", "reward")
-        )
+        value, reward = (Network(arrays(self.critics[part])) for part in ("value", "reward"))
         return Critics(self.critics["mean"], value, reward)
 
     def provenance(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from uav_training.flight_logs import read_runs, scenario_of, traces_of
 from uav_training.marl.command import marl
 from uav_training.policies import DEFAULT_POLICIES, POLICIES
 from uav_training.present import table, write_plots
+from uav_training.reproduction import seed_option
 from uav_training.scenario import Scenario, load_scenario
 from uav_training.trace_files import load_traces
 from uav_training.traces import Trace
@@ -61,7 +62,7 @@ def _world_options(command: Callable[..., None]) -> Callable[..., None]:
             type=click.Path(exists=True, path_type=Path),
             help=f"Recorded {label} links, a file or a folder, in place of the channel model.",
         )(command)
-    return click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Of everything random.")(command)
+    return seed_option(command)
 
 
 def _traces(wifi: Path | None, lte: Path | None) -> dict[int, list[Trace]]:
@@ -142,21 +143,23 @@ def evaluate(
 )
 @click.option("--scenario", metavar="NAME|FILE", help="Train for this fleet alone.  [default: randomised fleets]")
 @_world_options
-@click.option("--updates", type=click.IntRange(1), default=70, help="Rounds of flying and learning.")
-@click.option("--batch", type=click.IntRange(100, 1_000_000), default=8000, help="Tasks flown in each round.")
+@click.option("--updates", type=click.IntRange(1), default=50, help="Rounds of flying and learning.")
+@click.option(
+    "--batch", type=click.IntRange(100, 1_000_000), default=6000, help="Tasks in a batch; a round flies nine."
+)
 @click.option("--out", type=FOLDER, default=DEFAULT_RUN, help="Where the checkpoint is kept.")
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
 def train(out: Path, resume: bool, **options: Any) -> None:
-    """Train an actor with PPO, and compare it with the shipped one."""
+    """Train an actor, and compare it with the shipped one."""
     from uav_training import critics, retrain
     from uav_training import train as training
     from uav_training.checkpoint import FILE_NAME
-    from uav_training.rollout import ArrayPolicy
+    from uav_training.rollout import Settings
 
     scenario, traces = _team(options)
     traces_kept, traces_held = retrain.hold_out(traces)
     command = _command("train", options)
-    settings = training.Settings(command, options["seed"], options["updates"], options["batch"], scenario, traces_kept)
+    settings = Settings(command, options["seed"], options["updates"], options["batch"], scenario, traces_kept)
     begun = (out / FILE_NAME).exists()
     if options["logs"] and scenario and not options["scenario"] and not begun:
         out.mkdir(parents=True, exist_ok=True)
@@ -166,16 +169,16 @@ def train(out: Path, resume: bool, **options: Any) -> None:
         bar = progress.add_task("Trying the shipped actor", total=settings.updates)
         if (scenario or traces) and not (resume or begun):
             resume = retrain.start_from_shipped(settings, out)
-        for state in training.train(settings, out, resume):
+        for state in training.train(settings, out, resume, os.cpu_count() or 1):
             progress.update(bar, completed=state.updates, description=f"Training (best {state.best_ratio:.3f}× greedy)")
-        layers = state.best_actor().arrays()
+        actor = state.best_policy()
         progress.update(bar, description="Fitting the critics")
         sorties = settings.sorties(CRITIC_BATCHES * settings.batch, critics.STREAM)
-        state.keep_critics(critics.fit_critics(layers, sorties, settings.seed))
+        state.keep_critics(critics.fit_critics(actor, sorties, settings.seed))
         progress.update(bar, description="Comparing with the shipped actor")
         unseen = replace(settings, traces=traces_held)
         sorties = unseen.sorties(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
-        verdict = retrain.verdict(ArrayPolicy(layers), sorties)
+        verdict = retrain.verdict(actor, sorties)
         state.verdict = verdict if scenario or traces else None  # else it may become the shipped actor itself
         state.save(out)
     if state.best_update:
@@ -221,13 +224,13 @@ def _flag(name: str) -> str:
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/actor.onnx]")
 def export(run: Path, out: Path | None) -> None:
     """Write the best actor of a training run as ONNX, checked against torch."""
-    from uav_training.checkpoint import load_checkpoint
+    from uav_training.checkpoint import arrays, load_checkpoint
     from uav_training.export import export as write
 
     state, out = load_checkpoint(run), out or run / "actor.onnx"
     if not state.critics:
         raise UserError(f"the training in {run} has not ended: {state.command} --out {shlex.quote(str(run))} --resume")
-    difference = write(state.best_actor(), state.provenance(), out, state.kept_critics())
+    difference = write(state.best_actor(), state.provenance(), out, state.kept_critics(), arrays(state.best_steering))
     click.echo(f"Wrote {out}. Its scores are within {difference:.1g} of torch's.")
     if state.verdict:
         click.echo(state.verdict)

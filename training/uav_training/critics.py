@@ -4,7 +4,7 @@ PPO's own critic will not do: it is discounted, and knows things that no drone d
 """
 
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ import torch
 from uav_runtime.learning.experience import reward_of, teaches
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, critic_rows
+from uav_runtime.routing.routes import routes_in
 from uav_training.rollout import ArrayPolicy, Sortie
 from uav_training.sim.fleet import Fleet
 
@@ -24,19 +25,19 @@ EPOCHS, BATCH = 25, 256
 
 
 class _Straying(ArrayPolicy):
-    def __init__(self, layers: Mapping[str, Floats], seed: int) -> None:
-        super().__init__(layers)
+    def __init__(self, actor: ArrayPolicy, seed: int) -> None:
+        super().__init__(actor.layers, actor.steering.weights)
         self._chance = random.Random(seed)
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
         if self._chance.random() < STRAY_CHANCE:
-            mask = self._chance.choice([1 << route for route in range(ROUTES) if mask >> route & 1])
+            mask = 1 << self._chance.choice(routes_in(mask))
         return super().choose(observation, mask)
 
 
-def fit_critics(layers: Mapping[str, Floats], sorties: Iterable[Sortie], seed: int) -> Critics:
+def fit_critics(actor: ArrayPolicy, sorties: Iterable[Sortie], seed: int) -> Critics:
     torch.set_num_threads(1)
-    rng, policy = np.random.default_rng(seed), _Straying(layers, seed)
+    rng, policy = np.random.default_rng(seed), _Straying(actor, seed)
     tracks = [track for sortie in sorties for track in _tracks(sortie.fly(policy)[0], rng)]
     rows, taken, rewards, values = (np.concatenate(column, dtype=np.float32) for column in zip(*tracks, strict=True))
     # An error matters in proportion to the cost, and cheap routes are the usual ones.

@@ -1,9 +1,7 @@
 """Flies several policies through the same runs and compares them by the yardstick."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_training.baselines.model import essentials, load
 from uav_training.baselines.shelf import model_path, shipped_baselines
 from uav_training.flight import World, draw_flights
+from uav_training.parallel import mapping
 from uav_training.policies import POLICIES, Kit
 from uav_training.sim.fleet import MISSED, Outcome
 from uav_training.traces import Array
@@ -60,14 +59,8 @@ class Trial:
         return {name: POLICIES[name].fleet(self.world.scenario, flights, kit).run() for name in self.policies}
 
     def runs(self, count: int, jobs: int) -> Iterator[Run]:
-        if min(jobs, count) == 1:
-            yield from map(self.fly, range(count))
-            return
-        pool = ProcessPoolExecutor(min(jobs, count), get_context("spawn"))
-        try:
-            yield from pool.map(self.fly, range(count))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with mapping(min(jobs, count)) as spread:
+            yield from spread(self.fly, range(count))
 
 
 def summarise(runs: Sequence[Run]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from onnx import TensorProto, checker, helper, numpy_helper
 from uav_runtime.errors import UserError
 from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import ROUTES, Critics
-from uav_runtime.routing.actor import CARD_KEY, MEAN, MODEL_FORMAT, REWARD, VALUE, Actor, ModelCard, seal
+from uav_runtime.routing.actor import CARD_KEY, MEAN, MODEL_FORMAT, REWARD, STEERING, VALUE, Actor, ModelCard, seal
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.storage import write_atomically
 
@@ -22,11 +22,17 @@ OPSET, IR_VERSION = 13, 8  # old enough for every supported onnxruntime
 TOLERANCE = 1e-3
 
 
-def export(network: "ActorNetwork", provenance: dict[str, Any], path: Path, critics: Critics | None = None) -> float:
+def export(
+    network: "ActorNetwork",
+    provenance: dict[str, Any],
+    path: Path,
+    critics: Critics | None = None,
+    steering: Mapping[str, Floats] | None = None,
+) -> float:
     """Returns the largest difference from torch's scores. A model that differs is not written."""
     import torch
 
-    content = serialise(network.arrays(), FEATURES, provenance, critics)
+    content = serialise(network.arrays(), FEATURES, provenance, critics, steering)
     actor = Actor(path, content)
     rows = np.random.default_rng(0).uniform(-2, 2, (256, len(FEATURES))).astype(np.float32)
     expected = network(torch.from_numpy(rows)).detach().numpy()
@@ -39,10 +45,14 @@ def export(network: "ActorNetwork", provenance: dict[str, Any], path: Path, crit
 
 
 def serialise(
-    layers: Mapping[str, Floats], features: Sequence[str], provenance: dict[str, Any], critics: Critics | None = None
+    layers: Mapping[str, Floats],
+    features: Sequence[str],
+    provenance: dict[str, Any],
+    critics: Critics | None = None,
+    steering: Mapping[str, Floats] | None = None,
 ) -> bytes:
     """`layers` are a `Network`'s, of any width, with or without the skip."""
-    stored = dict(layers)
+    stored = dict(layers) | {STEERING + name: weights for name, weights in (steering or {}).items()}
     if critics:
         stored[MEAN] = np.array([critics.mean], np.float32)
         for prefix, network in ((VALUE, critics.value), (REWARD, critics.reward)):

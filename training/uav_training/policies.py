@@ -11,7 +11,7 @@ import numpy as np
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, WIFI
+from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in
 from uav_training.baselines.foresight import foresee
 from uav_training.baselines.methods import METHODS
 from uav_training.baselines.model import load
@@ -30,17 +30,17 @@ RESCUED = replace(FIXED, mask=True, rescue=True, pool=True, rate_probes=True)
 RESCUE_SUFFIX = "+rescue"
 
 
-class Random:
+class Random(Policy):
     """Any route that is up."""
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        return 1 << self._random.choice([route for route in (LOCAL, WIFI, LTE) if mask >> route & 1]), "random"
+        return 1 << self._random.choice(routes_in(mask)), "random"
 
 
-class Duplicate:
+class Duplicate(Policy):
     """Every radio that is up, else local."""
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:

@@ -1,10 +1,8 @@
-"""What surrounds PPO when a team trains: its links held out, the start from the shipped actor, and the verdict."""
+"""Around a team's training run: its links held out, the start from the shipped actor, and the verdict."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from pathlib import Path
-from statistics import geometric_mean
 
 import msgspec
 import numpy as np
@@ -13,16 +11,16 @@ import torch
 from uav_runtime.errors import UserError
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.observation import FEATURES
-from uav_runtime.routing.policy import RULES, Policy
+from uav_runtime.routing.policy import Policy
 from uav_runtime.shipped import shipped_model
-from uav_training.checkpoint import Checkpoint
+from uav_training.checkpoint import Checkpoint, tensors
 from uav_training.policies import PRODUCT
 from uav_training.ppo import Learner
-from uav_training.rollout import Sortie
+from uav_training.rollout import Settings, Sortie
 from uav_training.scenario import Scenario
 from uav_training.sim.fleet import Fleet
 from uav_training.traces import Trace
-from uav_training.train import HELD_OUT_BATCHES, HELD_OUT_STREAM, Settings
+from uav_training.train import held_out_ratio
 
 VERDICT_STREAM = 4  # of random flights; it has neither trained the actor nor picked its checkpoint
 VERDICT_BATCHES = 3
@@ -51,16 +49,15 @@ def start_from_shipped(settings: Settings, folder: Path) -> bool:
     shipped = Actor(shipped_model("actor.onnx"))
     if shipped.network is None or shipped.card.features != list(FEATURES):
         return False
-    sorties = list(settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM))
-    greedy, costs = ([float(s.fly(policy)[1].mean()) + 1e-9 for s in sorties] for policy in (RULES["greedy"], shipped))
-    ratio = geometric_mean(np.divide(costs, greedy))
-    if ratio >= 1:
+    state = Checkpoint(settings.command, settings.seed, tensors(shipped.network.layers), started_from=shipped.hash)
+    state.best_ratio = held_out_ratio(settings, shipped, state)
+    if state.best_ratio >= 1:
         return False
+    if shipped.steering:
+        state.steering = state.best_steering = tensors(shipped.steering.weights)
     torch.manual_seed(settings.seed)
     learner = Learner()
-    learner.actor.load_state_dict({name: torch.tensor(layer) for name, layer in shipped.network.layers.items()})
-    state = Checkpoint(settings.command, settings.seed, deepcopy(learner.actor.state_dict()), best_ratio=ratio)
-    state.greedy_costs, state.started_from = greedy, shipped.hash
+    learner.actor.load_state_dict(state.best)
     state.learner, state.optimiser = learner.state_dict(), learner.optimiser.state_dict()
     state.save(folder)
     return True

@@ -8,9 +8,12 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_runtime.learning.network import Floats, Network
+from uav_runtime.learning.update import allowed_routes
+from uav_runtime.routing.forecast import MISS_AVERSION
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_runtime.routing.senses import MBPS
+from uav_runtime.routing.routes import LOCAL, LTE, WIFI, best_route
+from uav_runtime.routing.steering import Steering
 from uav_runtime.routing.task import Task
 from uav_training.flight import Flight, World, draw_flights
 from uav_training.policies import PRODUCT
@@ -21,7 +24,6 @@ from uav_training.traces import Array, Trace
 
 TASKS_PER_SORTIE = 200  # short sorties: the links differ more between flights than within one
 LONGEST_SORTIE_S = 400.0
-MISS_SURCHARGE = 0.7  # a miss is trained against as this much dearer than the yardstick says
 # Each second that a task shares the air costs every rival up to a second; some would have switched route instead.
 CROWDING_SHARE = 0.7
 HINDSIGHT_FEATURES = 15
@@ -30,17 +32,16 @@ HINDSIGHT_FEATURES = 15
 class ArrayPolicy:
     """An actor's weights in numpy. With a seed it samples from the scores' softmax; without, it takes the best."""
 
-    def __init__(self, weights: Mapping[str, NDArray[np.float32]], seed: int | None = None) -> None:
-        self._weights = [weights[name].astype(np.float64) for name in ("w1", "b1", "w2", "b2", "skip")]
+    def __init__(self, layers: Mapping[str, Floats], steering: dict[str, Floats], seed: int | None = None) -> None:
+        self.layers, self.steering = layers, Steering(steering)
+        self._network = Network(layers)
         self._random = None if seed is None else random.Random(seed)
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        w1, b1, w2, b2, skip = self._weights
-        row = np.array(observation)
-        scores = (np.maximum(row.dot(w1) + b1, 0).dot(w2) + b2 + row.dot(skip)).tolist()
+        scores = self._network(np.array(observation, np.float32)).tolist()
         if self._random:
             scores = [score - log(self._random.expovariate(1) + 1e-300) for score in scores]  # Gumbel noise
-        return 1 << max((route for route in (LOCAL, WIFI, LTE) if mask >> route & 1), key=scores.__getitem__), "actor"
+        return 1 << best_route(scores, mask), "actor"
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,13 @@ class Sortie:
         return min(by_radio, on_board) + 1e-6
 
     def fly(self, policy: Policy) -> tuple[Fleet, Array]:
-        """The fleet after landing, and each task's scaled cost."""
+        """The fleet after landing, and each task's scaled cost, with a miss as dear as the plans make it."""
         fleet = Fleet(self.scenario, self.flights, policy, PRODUCT)
         outcome = fleet.run()
-        return fleet, outcome.cost * (1 + MISS_SURCHARGE * (outcome.route == MISSED)) / self.cost_scale
+        return fleet, outcome.cost * np.where(outcome.route == MISSED, MISS_AVERSION, 1.0) / self.cost_scale
+
+    def mean_cost(self, policy: Policy) -> float:
+        return float(self.fly(policy)[1].mean()) + 1e-9
 
 
 def draw_sorties(
@@ -75,6 +79,19 @@ def draw_sorties(
         flights = draw_flights(World(fleet, traces, missing_sensors(rng)), duration_s, (*seed, tasks))
         tasks -= sum(len(flight.arrivals_s) for flight in flights)
         yield Sortie(fleet, flights)
+
+
+@dataclass(frozen=True)
+class Settings:
+    command: str  # all the options that shape the result
+    seed: int
+    updates: int
+    batch: int  # tasks flown for each update
+    scenario: Scenario | None  # None: a random one for each sortie
+    traces: Mapping[int, Sequence[Trace]]
+
+    def sorties(self, tasks: int, stream: int, *place: int) -> Iterator[Sortie]:
+        return draw_sorties(self.scenario, self.traces, tasks, (self.seed, stream, *place))
 
 
 @dataclass(frozen=True)
@@ -102,7 +119,7 @@ def tracks(sortie: Sortie, policy: Policy) -> Iterator[Track]:
             yield Track(
                 np.array([task.observation for task in tasks]),
                 _hindsight(sortie, drone.flight, np.array([task.submitted_at for task in tasks]), everyone),
-                np.array([task.mask for task in tasks])[:, None] >> np.arange(3) & 1 > 0,
+                allowed_routes(np.array([task.mask for task in tasks])),
                 np.array([task.choice.bit_length() - 1 for task in tasks]),
                 (own + np.array(harm) / sortie.cost_scale)[decided],
             )
@@ -124,11 +141,9 @@ def _hindsight(sortie: Sortie, flight: Flight, times_s: Array, everyone: Sequenc
         if route not in flight.links:
             columns += [3.0] * 4 + [0.0] * 2
             continue
-        trace = flight.links[route]
-        edges_s = np.append(0.0, trace.ends_s)
-        carried_mb = np.append(0.0, np.cumsum(trace.rate_mbps * np.diff(edges_s))) * MBPS / 1e6
+        carried = flight.links[route].carried()
         for span_s in (work.deadline_s / 8, work.deadline_s / 2, work.deadline_s, 3 * sum(work.gap_s)):
-            span_mb = np.interp(times_s + span_s, edges_s, carried_mb) - np.interp(times_s, edges_s, carried_mb)
+            span_mb = (np.interp(times_s + span_s, *carried) - np.interp(times_s, *carried)) / 1e6
             upload_s = work.payload_mb * span_s / (span_mb + 1e-9)
             columns.append(np.minimum(np.log(upload_s * weights.of(1.0, watts) / scale + 1e-3), 3.0))
         rivals = [task for task in everyone if task.choice >> route & 1]

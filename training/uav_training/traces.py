@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_runtime.routing.senses import MBPS
+
 Array = NDArray[np.float64]
 
 
@@ -23,6 +25,11 @@ class Trace:
 
     def steps_at(self, times_s: Array) -> NDArray[np.intp]:
         return np.minimum(np.searchsorted(self.ends_s, times_s, side="right"), len(self.ends_s) - 1)
+
+    def carried(self) -> tuple[Array, Array]:
+        """The steps' edges in seconds, from 0, and the bytes that the link has carried by each."""
+        edges_s = np.append(0.0, self.ends_s)
+        return edges_s, np.append(0.0, np.cumsum(self.rate_mbps * np.diff(edges_s))) * MBPS
 
     def resampled(self, ends_s: Array, steps: NDArray[np.intp]) -> "Trace":
         return Trace(ends_s, self.rate_mbps[steps], {name: column[steps] for name, column in self.columns.items()})

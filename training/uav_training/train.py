@@ -1,8 +1,11 @@
-"""The training loop: fly, learn, and keep the actor that does best on flights it never trained on."""
+"""The training loop: fly, learn, and keep the actor that does best on flights it never trained on.
 
-from collections.abc import Iterator, Mapping, Sequence
+PPO trains the first choice in this process, while others fly the steering's trials.
+"""
+
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -10,11 +13,11 @@ import torch
 
 from uav_runtime.errors import UserError
 from uav_runtime.routing.policy import RULES, Policy
-from uav_training.checkpoint import FILE_NAME, Checkpoint, load_checkpoint
+from uav_training import evolve
+from uav_training.checkpoint import FILE_NAME, Checkpoint, arrays, load_checkpoint, tensors
+from uav_training.parallel import mapping
 from uav_training.ppo import Learner
-from uav_training.rollout import ArrayPolicy, Sortie, draw_sorties, tracks
-from uav_training.scenario import Scenario
-from uav_training.traces import Trace
+from uav_training.rollout import ArrayPolicy, Settings, tracks
 
 TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
 CRITIC_ONLY_SHARE = 0.04  # of the updates: advantages mean little until the critic has learned
@@ -22,45 +25,37 @@ HELD_OUT_BATCHES = 3
 CHECKS = (0.7, 0.85, 1.0)  # shares of the run; earlier, large steps make an actor good by luck and erratic elsewhere
 
 
-@dataclass(frozen=True)
-class Settings:
-    command: str  # all the options that shape the result
-    seed: int
-    updates: int
-    batch: int  # tasks flown for each update
-    scenario: Scenario | None  # None: a random one for each sortie
-    traces: Mapping[int, Sequence[Trace]]
-
-    def sorties(self, tasks: int, stream: int, update: int = 0) -> Iterator[Sortie]:
-        return draw_sorties(self.scenario, self.traces, tasks, (self.seed, stream, update))
-
-
-def train(settings: Settings, folder: Path, resume: bool) -> Iterator[Checkpoint]:
-    """Saves and yields after every update. A resumed run ends exactly as an unbroken one would."""
+def train(settings: Settings, folder: Path, resume: bool, processes: int = 1) -> Iterator[Checkpoint]:
+    """Saves and yields after every update. A resumed run ends exactly as an unbroken one would, on any `processes`."""
     torch.set_num_threads(1)
     torch.manual_seed(settings.seed)
     learner = Learner()
     state = _begin(settings, learner, folder, resume)
     yield state
     checked = {round(settings.updates * share) for share in CHECKS}
-    for update in range(state.updates + 1, settings.updates + 1):
-        torch.manual_seed(seed := settings.seed * 1_000_003 + update)
-        explorer = ArrayPolicy(learner.actor.arrays(), seed)
-        sorties = settings.sorties(settings.batch, TRAINING_STREAM, update)
-        done = (update - 1) / settings.updates
-        pace = 0.0 if update <= CRITIC_ONLY_SHARE * settings.updates else 1 - done
-        learner.learn([track for sortie in sorties for track in tracks(sortie, explorer)], pace)
+    with mapping(min(processes, evolve.BATCHES)) as spread:
+        for update in range(state.updates + 1, settings.updates + 1):
+            torch.manual_seed(seed := settings.seed * 1_000_003 + update)
+            layers, steering = learner.actor.arrays(), arrays(state.steering)
+            changes = spread(partial(evolve.descent, settings, layers, steering, update), range(evolve.BATCHES))
 
-        if update in checked:
-            state.greedy_costs = state.greedy_costs or _held_out_costs(settings, RULES["greedy"])
-            costs = _held_out_costs(settings, ArrayPolicy(learner.actor.arrays()))
-            # Sortie by sortie, or one overloaded fleet would decide for all.
-            ratio = geometric_mean(cost / greedy for cost, greedy in zip(costs, state.greedy_costs, strict=True))
-            if ratio < state.best_ratio:
-                state.best, state.best_update, state.best_ratio = deepcopy(learner.actor.state_dict()), update, ratio
-        state.updates, state.learner, state.optimiser = update, learner.state_dict(), learner.optimiser.state_dict()
-        state.save(folder)
-        yield state
+            explorer = ArrayPolicy(layers, steering, seed)
+            sorties = settings.sorties(settings.batch, TRAINING_STREAM, update)
+            pace = 1 - (update - 1) / settings.updates
+            actor_pace = 0.0 if update <= CRITIC_ONLY_SHARE * settings.updates else pace
+            learner.learn([track for sortie in sorties for track in tracks(sortie, explorer)], actor_pace)
+            for change in changes:
+                steering = {name: steering[name] + pace * change[name] for name in steering}
+            state.steering = tensors(steering)
+
+            if update in checked:
+                ratio = held_out_ratio(settings, ArrayPolicy(learner.actor.arrays(), steering), state)
+                if ratio < state.best_ratio:
+                    state.best, state.best_steering = deepcopy(learner.actor.state_dict()), state.steering
+                    state.best_update, state.best_ratio = update, ratio
+            state.updates, state.learner, state.optimiser = update, learner.state_dict(), learner.optimiser.state_dict()
+            state.save(folder)
+            yield state
 
 
 def _begin(settings: Settings, learner: Learner, folder: Path, resume: bool) -> Checkpoint:
@@ -76,6 +71,11 @@ def _begin(settings: Settings, learner: Learner, folder: Path, resume: bool) -> 
     return state
 
 
-def _held_out_costs(settings: Settings, policy: Policy) -> list[float]:
-    sorties = settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)
-    return [float(sortie.fly(policy)[1].mean()) + 1e-9 for sortie in sorties]
+def held_out_ratio(settings: Settings, policy: Policy, state: Checkpoint) -> float:
+    """Its cost over the greedy rule's: sortie by sortie, or one overloaded fleet would decide for all."""
+
+    def costs(policy: Policy) -> list[float]:
+        return [each.mean_cost(policy) for each in settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)]
+
+    state.greedy_costs = state.greedy_costs or costs(RULES["greedy"])
+    return geometric_mean(cost / greedy for cost, greedy in zip(costs(policy), state.greedy_costs, strict=True))

@@ -68,6 +68,7 @@ class Daemon:
         self.memory = Memory(config)
         self.sensing: Sensing = Sensing(config, ground_status, before.sensing if before else None)
         self.engine = engine = Engine(config, self.pilot, self.sensing.meter, setup.workers)
+        engine.router.adviser = self.pilot.adviser
         for route, link in config.links.by_route().items():
             context = tls.context(config.credentials, server=False)
             engine.uplinks[route] = Uplink(engine, route, link, context, self.memory.budget(route, link))

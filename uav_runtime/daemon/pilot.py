@@ -11,7 +11,7 @@ from uav_runtime.learning.acting import Acting
 from uav_runtime.learning.models import Model, Models, first_usable
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.routes import plan_name
+from uav_runtime.routing.steering import Steering
 
 log = logging.getLogger(__name__)
 
@@ -61,16 +61,18 @@ class Pilot:
     def policy(self) -> str:
         return "greedy" if self._wanted == "actor" and self.acting is None else self._wanted
 
+    @property
+    def steering(self) -> Steering | None:
+        return self.acting.steering if self.acting and self._wanted == "actor" else None
+
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
         if self.acting and self._wanted == "actor":
             return self.acting.choose(observation, mask)
         return RULES[self.policy].choose(observation, mask)
 
-    def advice(self, observation: Sequence[float], mask: int) -> str | None:
-        """What the actor would do, while a fixed rule flies."""
-        if self.actor is None or self._wanted == "actor" or not observation:
-            return None
-        return plan_name(self.actor.choose(observation, mask)[0])
+    def adviser(self) -> Actor | None:
+        """The actor, while a fixed rule flies."""
+        return None if self._wanted == "actor" else self.actor
 
     def before_change(self, under_way: Iterable[int]) -> None:
         """The weights may be about to change, and these tasks' records must name the ones that decided them."""

@@ -87,7 +87,7 @@ class Recorder:
             decision=plan_name(task.choice) if task.choice else None,
             reason=task.reason,
             **self._pilot.credits(task.id),
-            advice=self._pilot.advice(task.observation, task.mask),
+            advice=plan_name(task.advice) if task.advice else None,
             moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
             cost=task.cost,
             local_s=task.times.local_s,

@@ -8,7 +8,7 @@ from math import log
 from uav_runtime.learning.network import unpack
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.observation import COST_FEATURES, FEATURES
-from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_runtime.routing.routes import ROUTE_NAMES, routes_in
 
 # A decision's reason, when it is not simply the installed actor's.
 ADAPTED = "adapted"  # the adapted weights overruled the installed ones
@@ -27,6 +27,7 @@ class Acting:
 
     def __init__(self, installed: Actor, seed: int | None = None) -> None:
         self.installed = installed
+        self.steering = installed.steering
         self.head: bytes | None = None
         self.version: str | None = None  # names `head`
         self.trying = False
@@ -57,7 +58,7 @@ class Acting:
                 plan, reason = other, ADAPTED
         if trial == EXPLORE:
             costs = [observation[feature] for feature in COST_FEATURES]
-            others = [r for r in range(len(costs)) if (mask & ~plan) >> r & 1 and _timely(observation, r)]
+            others = [route for route in routes_in(mask & ~plan) if _timely(observation, route)]
             rival = min(others, key=costs.__getitem__, default=None)
             if rival is not None and costs[rival] < costs[plan.bit_length() - 1] + EXPLORE_WITHIN:
                 return 1 << rival, EXPLORE

@@ -14,13 +14,15 @@ import numpy as np
 from uav_runtime.learning.network import LAYERS, Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, critic_rows
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.routing.routes import best_route
 from uav_runtime.routing.session import open_session, read_model, refusing
+from uav_runtime.routing.steering import SHAPES, Steering
 
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
 UNSEALED = "?" * 64
 MEAN, VALUE, REWARD = "mean", "value.", "reward."  # the critics' outputs, and the prefixes of their layers'
-_ROUTES_OF = [[route for route in range(ROUTES) if mask >> route & 1] for mask in range(1 << ROUTES)]
+STEERING = "steering."  # the prefix of its outputs
 
 
 class ModelCard(msgspec.Struct):
@@ -50,7 +52,12 @@ class Actor:
             self._bind({})
             if not np.isfinite(self.scores([0.0] * len(FEATURES))).all():
                 raise ValueError("it does not give three finite scores")
-            self.network, self.critics = self._stored()  # None in a model that cannot learn in flight
+            names = [output.name for output in self._session.get_outputs()]
+            rows = np.zeros((1, len(self.columns)), np.float32)
+            stored = dict(zip(names, self._session.run(names, {"observation": rows}), strict=True))
+            self.network, self.critics = _learners(stored, rows)
+            steering = {name: stored[STEERING + name] for name in SHAPES if STEERING + name in stored}
+            self.steering = Steering(steering) if steering else None
         self.hash = hashlib.sha256(content).hexdigest()[:16]
 
     def running_on(self, network: Network) -> "Actor":
@@ -66,7 +73,7 @@ class Actor:
         return self._scores.tolist()  # type: ignore[no-any-return]
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        return 1 << max(_ROUTES_OF[mask], key=self.scores(observation).__getitem__), "actor"
+        return 1 << best_route(self.scores(observation), mask), "actor"
 
     def _bind(self, weights: Mapping[str, Floats]) -> None:
         """The session reads and writes these arrays where they lie, which costs far less than feeding them."""
@@ -78,20 +85,19 @@ class Actor:
         self._row, self._scores = row.data.cast("B"), scores[0]
         self._pack, self._pick = Struct(f"{row.size}f").pack, _picker(self.columns.tolist())
 
-    def _stored(self) -> tuple[Network | None, Critics | None]:
-        names = [output.name for output in self._session.get_outputs()]
-        if MEAN not in names:
-            return None, None
-        rows = np.zeros((1, len(self.columns)), np.float32)
-        stored = dict(zip(names, self._session.run(names, {"observation": rows}), strict=True))
-        actor, value, reward = (
-            Network({name: stored[prefix + name] for name in LAYERS if prefix + name in stored})
-            for prefix in ("", VALUE, REWARD)
-        )
-        critics, state = Critics(stored[MEAN].item(), value, reward), critic_rows(rows, np.zeros(ROUTES))
-        if (value(state).size, reward(state).size) != (1, ROUTES) or not np.isfinite(critics.vector()).all():
-            raise ValueError("its critics do not give one finite value and three finite rewards")
-        return actor, critics
+
+def _learners(stored: Mapping[str, Floats], rows: Floats) -> tuple[Network | None, Critics | None]:
+    """None in a model that cannot learn in flight."""
+    if MEAN not in stored:
+        return None, None
+    actor, value, reward = (
+        Network({name: stored[prefix + name] for name in LAYERS if prefix + name in stored})
+        for prefix in ("", VALUE, REWARD)
+    )
+    critics, state = Critics(stored[MEAN].item(), value, reward), critic_rows(rows, np.zeros(ROUTES))
+    if (value(state).size, reward(state).size) != (1, ROUTES) or not np.isfinite(critics.vector()).all():
+        raise ValueError("its critics do not give one finite value and three finite rewards")
+    return actor, critics
 
 
 def _picker(columns: list[int]) -> Callable[[Sequence[float]], Sequence[float]]:

@@ -3,6 +3,7 @@
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
+from uav_runtime.routing.steering import Steer
 from uav_runtime.routing.task import Task
 
 MISS_AVERSION = 1.9  # a missed picture is unexamined ground, so plans weigh it above its yardstick cost
@@ -61,26 +62,26 @@ def _after_sending(
     return sending_s + edge_s, joules, risk
 
 
-def on_radio(task: Task, link: Link, edge_wait_s: float, now: float) -> Outlook:
-    bps = link.rate.bps(now)
+def on_radio(task: Task, link: Link, edge_wait_s: float, steer: Steer, now: float) -> Outlook:
+    bps = link.rate.bps(now) * steer.rate[link.route]
     queue_s, outage_s = _before_sending_s(task, link, bps, now)
     unsent = task.unsent(link.route)
     flying_s = link.flying_s(task, now)
     air_s = outage_s + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
-    joules = link.watts * (air_s + link.rtt_s - flying_s) if unsent else 0.0
+    joules = link.watts * steer.watts[link.route] * (air_s + link.rtt_s - flying_s) if unsent else 0.0
     return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, link.crowding, now)
 
 
-def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, now: float) -> Outlook:
+def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, steer: Steer, now: float) -> Outlook:
     """Each radio starts when its queue has drained, and they meet in the middle of the payload."""
-    one_bps, other_bps = one.rate.bps(now), other.rate.bps(now)
+    one_bps, other_bps = one.rate.bps(now) * steer.rate[one.route], other.rate.bps(now) * steer.rate[other.route]
     one_s = sum(_before_sending_s(task, one, one_bps, now))
     other_s = sum(_before_sending_s(task, other, other_bps, now))
     one_flying_s, other_flying_s = one.flying_s(task, now), other.flying_s(task, now)
     work = task.unsent(one.route) + (one_s - one_flying_s) * one_bps + (other_s - other_flying_s) * other_bps
     done_s = max(work / (one_bps + other_bps), one_s, other_s)
-    joules = one.watts * (done_s - one_s + one.rtt_s - one_flying_s)
-    joules += other.watts * (done_s - other_s + other.rtt_s - other_flying_s)
+    joules = one.watts * steer.watts[one.route] * (done_s - one_s + one.rtt_s - one_flying_s)
+    joules += other.watts * steer.watts[other.route] * (done_s - other_s + other.rtt_s - other_flying_s)
     crowding = (one.crowding + other.crowding) / 2
     return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, crowding, now)
 
@@ -91,15 +92,15 @@ def raced(one: Outlook, other: Outlook) -> Outlook:
     return time_s, one[1] * time_s / (one[0] + 1e-9) + other[1] * time_s / (other[0] + 1e-9), one[2] * other[2]
 
 
-def stakes(task: Task, local: Outlook | None, weights: Weights, now: float) -> tuple[float, float]:
+def stakes(task: Task, local: Outlook | None, weights: Weights, steer: Steer, now: float) -> tuple[float, float]:
     """What it costs if a plan runs late: on board, and on the radios alone.
 
     While there is still time to start a local run later, a late upload costs that run, not a miss.
     """
     miss = MISS_AVERSION * (weights.time * task.deadline_s + weights.energy * task.run_s * task.times.local_w)
     if local and task.due_at - now - local[0] > SPARE_SHARE * task.deadline_s:
-        return miss, min(FALLBACK_FACTOR * weights.of(local[0], local[1]), miss)
-    return miss, miss
+        return miss, min(FALLBACK_FACTOR * steer.stake * weights.of(local[0], local[1]), miss)
+    return miss * steer.stake, miss * steer.stake
 
 
 def price(task: Task, outlook: Outlook, weights: Weights, stake: float, now: float) -> float:

@@ -11,6 +11,7 @@ from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.revise import best_plan, settled_s
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import Senses
+from uav_runtime.routing.steering import STRAIGHT
 from uav_runtime.routing.task import Task
 
 REVIEW_S = (0.05, 0.5)  # the least and most time between looks at the tasks under way
@@ -47,6 +48,7 @@ class Planner:
         local_s = times.local_s
         if allowed == ON_BOARD and local_s and local_s > 0.9 * task.deadline_s and now - times.local_at > 3 * local_s:
             times.local_s = None  # the only route seems too slow: check that it still is
+        task.steering = policy.steering if task.pinned is None else None
         outlooks, prices = self.look(task, allowed, gap_s, now)
         if task.pinned is None:
             task.choice, task.reason = policy.choose(task.observation, task.mask)
@@ -73,16 +75,23 @@ class Planner:
         period_s = min(task.deadline_s / REVIEWS, outlook[0] / 8 if outlook and route else inf)
         self.review_at = min(self.review_at, now + min(max(period_s, REVIEW_S[0]), REVIEW_S[1]))
 
+    def advise(self, task: Task, adviser: Policy, gap_s: float | None, now: float) -> None:
+        """Note what another policy would choose. Comes before `decide`, which replaces all else that it sets."""
+        task.steering = adviser.steering
+        self.look(task, self.allowed(task), gap_s, now)
+        task.advice = adviser.choose(task.observation, task.mask)[0]
+
     def look(
         self, task: Task, allowed: int, gap_s: float | None, now: float
     ) -> tuple[list[forecast.Outlook | None], list[float]]:
         """Set the task's observation and mask, and return each route's outlook and price."""
+        steer = task.steering(task, self.local, self.links, self.weights, now) if task.steering else STRAIGHT
         outlooks: list[forecast.Outlook | None] = [forecast.on_board(task, self.local, now), None, None]
         for link in self.links:
             if allowed & link.bit:
-                outlooks[link.route] = forecast.on_radio(task, link, self.edge_wait_s, now)
+                outlooks[link.route] = forecast.on_radio(task, link, self.edge_wait_s, steer, now)
         weights = self.weights
-        miss, late = forecast.stakes(task, outlooks[LOCAL], weights, now)
+        miss, late = forecast.stakes(task, outlooks[LOCAL], weights, steer, now)
         prices = [
             forecast.price(task, outlook, weights, late if route else miss, now) if outlook else inf
             for route, outlook in enumerate(outlooks)
@@ -122,6 +131,8 @@ class Planner:
         for link in self.links:
             if task.plan & link.bit and link.connected:  # a silent link may yet return
                 mask |= link.bit
+            elif len(link.queue) > 1 and 0 < link.queue[-1].due_at - task.due_at < task.deadline_s:
+                mask &= ~link.bit  # jumping a backlog of tasks as urgent as itself would only spoil their uploads
         plan = best_plan(task, self.local, self.links, mask & ~without, self.weights, self.edge_wait_s, now)
         if plan != task.plan:
             if task.measuring and task.plan & ON_BOARD and plan:

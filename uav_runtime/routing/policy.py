@@ -4,25 +4,28 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from uav_runtime.routing.observation import COST_FEATURES
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
+from uav_runtime.routing.routes import LTE, ON_BOARD, WIFI, best_route
+from uav_runtime.routing.steering import Steering
 
 
 class Policy(Protocol):
+    @property
+    def steering(self) -> Steering | None:
+        """Its corrections to the forecasts, for the first decision and for revisions."""
+        return None
+
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
         """A plan (usually one route's bit) within `mask`, which always allows local, and the reason for it."""
 
 
-class Greedy:
+class Greedy(Policy):
     """The route with the least predicted cost."""
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        best = min(
-            (route for route in (LOCAL, WIFI, LTE) if mask >> route & 1), key=lambda r: observation[COST_FEATURES[r]]
-        )
-        return 1 << best, "greedy"
+        return 1 << best_route([-observation[feature] for feature in COST_FEATURES], mask), "greedy"
 
 
-class InOrder:
+class InOrder(Policy):
     """The first of `routes` that the mask allows, else local."""
 
     def __init__(self, name: str, *routes: int) -> None:

@@ -5,6 +5,8 @@ from math import exp, expm1, inf
 RECENT_S = 0.2  # the span of "now"
 USUAL_S = 2.5  # the span of "lately"
 MEMORY_S = 4.0  # for how long "now" says more than "lately"
+TYPICAL_S = 12.0  # of transfer, not of the clock
+TRICKLE_BPS = 1e5  # added to each rate in a geometric mean, or one outage would make it zero
 PEAK_S = 6.0  # measured links keep their rate for 4 to 15 s
 PRIOR_WEIGHT_S = 0.4  # a guess from the signal counts as this much real transfer
 HOPE_S = 30.0
@@ -25,9 +27,11 @@ class RateEstimate:
         self.hope_bps = 0.0  # for a link that only real tasks can measure: the longer it goes untried, the nearer this
         self.recent_bps = prior_bps
         self.peak_bps = 0.0  # far above the estimate, it hints that other drones are sharing the air
+        self.typical_bps = prior_bps  # a geometric mean that does not fade
         self.sampled_at = -inf
         self.sampled_prior_bps = prior_bps  # what the signal promised then
         self._recent_bytes = self._recent_s = self._usual_sum = self._usual_s = 0.0
+        self._typical_s = 1.0
 
     def sample(self, size: float, took_s: float, now: float) -> None:
         if now < self.sampled_at:
@@ -49,6 +53,8 @@ class RateEstimate:
         weight_s = gap_s if gap_s < 1.0 else 1.0
         self._usual_sum = self._usual_sum * kept + recent_bps * weight_s
         self._usual_s = self._usual_s * kept + weight_s
+        self._typical_s = min(self._typical_s + weight_s, TYPICAL_S)
+        self.typical_bps *= ((recent_bps + TRICKLE_BPS) / self.typical_bps) ** (weight_s / self._typical_s)
         self.sampled_at, self.sampled_prior_bps = now, self.prior_bps
 
     def bps(self, now: float) -> float:

@@ -9,6 +9,7 @@ from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
+from uav_runtime.routing.steering import STRAIGHT
 from uav_runtime.routing.task import Task
 
 # A new plan must be cheaper by these shares, or noise would toss tasks back and forth.
@@ -45,14 +46,15 @@ def best_plan(
     Where the policy knowingly paid more than another route was predicted to cost, that route must now win by
     more than this premium: only news overrules the policy.
     """
+    steer = task.steering(task, local, links, weights, now) if task.steering else STRAIGHT
     outlooks: dict[int, Outlook] = {
-        link.bit: forecast.on_radio(task, link, edge_wait_s, now) for link in links if mask & link.bit
+        link.bit: forecast.on_radio(task, link, edge_wait_s, steer, now) for link in links if mask & link.bit
     }
     if len(outlooks) == 2 and task.pooled and task.uploaded_at is None:
-        outlooks[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], edge_wait_s, now)
+        outlooks[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], edge_wait_s, steer, now)
     on_board = forecast.on_board(task, local, now) if mask & ON_BOARD else None
     # A run under way is no fallback: stopping it throws its progress away.
-    miss, late = forecast.stakes(task, None if local.running is task else on_board, weights, now)
+    miss, late = forecast.stakes(task, None if local.running is task else on_board, weights, steer, now)
     prices = {plan: forecast.price(task, outlook, weights, late, now) for plan, outlook in outlooks.items()}
     if on_board:
         if on_board[2] < 0.9 and (late == miss or task.plan & ON_BOARD):
@@ -65,7 +67,7 @@ def best_plan(
     best, lowest = held, prices[held]
     # Near a certain miss every price is mostly the miss, so the margin is on the part that can be changed.
     burn = weights.energy * task.run_s * task.times.local_w
-    scale, burn = min(lowest, weights.time * task.run_s + burn), min(lowest, burn)
+    scale, burn = min(lowest, weights.time * task.run_s + burn), min(lowest, burn) * steer.local_margin
     for plan, price in prices.items():
         if held and price < lowest:
             added = plan & ~held

@@ -4,7 +4,7 @@ A driver reports events, each with the time, and then carries out and clears `co
 It calls `tick` when `wake_at` comes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -39,6 +39,7 @@ class Router:
         shared: Collection[int] = (),  # the routes whose air other drones use too
     ) -> None:
         self.policy = policy
+        self.adviser: Callable[[], Policy | None] = lambda: None  # is asked about each task, but not obeyed
         self.local_w = local_w
         self.weights = weights
         self.mechanisms = mechanisms
@@ -75,6 +76,8 @@ class Router:
                 self._review_soon(now)
         self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
         if task.status is None:
+            if adviser := self.adviser():
+                self._planner.advise(task, adviser, self._gap_s, now)
             self._planner.decide(task, self.policy, self._gap_s, now)
             self._wake(min(self._planner.review_at, task.due_at))
         self._settle(now)

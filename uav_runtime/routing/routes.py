@@ -1,5 +1,7 @@
 """The three routes. A set of them (a mask, or a task's plan) is an int with bit `1 << route` set for each."""
 
+from collections.abc import Sequence
+
 LOCAL, WIFI, LTE = 0, 1, 2
 ROUTE_NAMES = ("local", "wifi", "lte")
 ON_BOARD, ON_WIFI, ON_LTE = 1, 2, 4
@@ -8,3 +10,15 @@ ON_RADIOS = ON_WIFI | ON_LTE
 
 def plan_name(plan: int) -> str:
     return "+".join(name for route, name in enumerate(ROUTE_NAMES) if plan >> route & 1) or "wait"
+
+
+def routes_in(mask: int) -> list[int]:
+    return [route for route in (LOCAL, WIFI, LTE) if mask >> route & 1]
+
+
+_ROUTES_IN = [routes_in(mask) for mask in range(8)]
+
+
+def best_route(scores: Sequence[float], mask: int) -> int:
+    """The one with the highest score, of those that `mask` allows."""
+    return max(_ROUTES_IN[mask], key=scores.__getitem__)

@@ -6,6 +6,7 @@ from typing import Any
 
 from uav_runtime.result import Status
 from uav_runtime.routing.runtimes import RunTimes
+from uav_runtime.routing.steering import Steering
 from uav_runtime.scheduling.turns import Claim
 
 
@@ -26,6 +27,8 @@ class Task:
     mask: int = 0
     choice: int = 0  # a plan
     reason: str = ""
+    advice: int = 0  # the plan that the router's adviser would have chosen
+    steering: Steering | None = None  # the policy's, which stays with the task to its end
     premium: tuple[float, ...] = (0.0, 0.0, 0.0)  # per route: the predicted cost that the policy chose to pay over it
 
     # Progress.

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from uav_runtime.learning import update
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, Samples
+from uav_runtime.routing.routes import best_route
 from uav_training.baselines.adam import Adam
 from uav_training.baselines.crew import FEATURES, Coach, Crew, Readings, joined
 from uav_training.baselines.model import Model, Settings, arrays_of
@@ -28,7 +29,7 @@ class SingleAc(Crew):
 
     def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
         scores = (self.actors[drone](state) + self.rng.gumbel(size=ROUTES)).tolist()  # the best is a softmax draw
-        return max((route for route in range(ROUTES) if mask >> route & 1), key=scores.__getitem__)
+        return best_route(scores, mask)
 
     def learn(self, samples: dict[int, Samples]) -> None:
         settings = self.settings

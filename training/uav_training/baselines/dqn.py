@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Samples
+from uav_runtime.routing.routes import best_route
 from uav_training.baselines.adam import Adam
 from uav_training.baselines.crew import FEATURES, Coach, Crew, Readings
 from uav_training.baselines.model import Model, Settings, arrays_of
@@ -52,7 +53,7 @@ class SingleDqn(Crew):
         learner = self.learners[drone]
         exploring = self.rng.random() < max(self.settings.explore, 0.5 ** (len(learner.memory) / EXPLORATION_HALF_LIFE))
         scores = (self.rng.random(ROUTES) if exploring else learner.q(state)).tolist()
-        return max((route for route in range(ROUTES) if mask >> route & 1), key=scores.__getitem__)
+        return best_route(scores, mask)
 
     def learn(self, samples: dict[int, Samples]) -> None:
         for drone, own in samples.items():

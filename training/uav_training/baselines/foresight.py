@@ -1,6 +1,7 @@
 """A reference, not a policy: routers whose rate estimates are replaced by what the traces will really carry."""
 
 from bisect import bisect_left, bisect_right
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,10 +17,11 @@ class TrueRate(RateEstimate):
     def __init__(self, fleet: Fleet, drone: Drone, route: int) -> None:
         super().__init__(drone.router.link(route).rate.prior_bps)
         trace = drone.flight.links[route]
-        times_s = np.append(0.0, trace.ends_s)
+        trace = replace(trace, rate_mbps=np.maximum(trace.rate_mbps, FLOOR_BPS / MBPS))
+        times_s, carried = trace.carried()
         self._times_s: list[float] = times_s.tolist()
-        self._bps: list[float] = np.maximum(trace.rate_mbps * MBPS, FLOOR_BPS).tolist()
-        self._carried: list[float] = np.append(0.0, np.cumsum(np.diff(times_s) * self._bps)).tolist()
+        self._bps: list[float] = (trace.rate_mbps * MBPS).tolist()
+        self._carried: list[float] = carried.tolist()
         self._tasks, self._link = drone.router.tasks, drone.router.link(route)
         self._others = [other.router.link(route) for other in fleet.drones if other is not drone]
 

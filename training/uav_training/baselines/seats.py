@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
 from uav_training.baselines.crew import Crew, Decision, Readings
@@ -23,7 +24,7 @@ def readings(drone: Drone, now: float) -> Readings:
 def seat(crew: Crew, fleet: Fleet) -> None:
     under_way: list[tuple[Task, Decision]] = []
 
-    class Seat:
+    class Seat(Policy):
         def __init__(self, drone: Drone) -> None:
             self.drone = drone
 

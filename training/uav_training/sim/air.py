@@ -10,7 +10,7 @@ from uav_training.sim.sender import DUST_BYTES, Sender
 
 # In a crowd one sender more or less hardly changes the others' shares, so each keeps its own until it is this far off.
 # Otherwise a run's work would grow with the square of the fleet.
-CROWD, DRIFT = 15, 0.1
+CROWD, DRIFT = 15, 0.05
 
 
 def equal_airtime(route: int, lone_bps: list[float]) -> list[float]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_runtime.routing.senses import MBPS
 from uav_training.flight import Flight
 from uav_training.scenario import Scenario
 from uav_training.sim.course import round_trips_s
@@ -43,7 +42,6 @@ def _upload_s(flight: Flight, route: int, sizes_mb: Array) -> Array:
     arrivals_s, sizes_mb, never_s = np.array(flight.arrivals_s), sizes_mb[:, None], 1e9
     if (trace := flight.links.get(route)) is None:
         return np.where(sizes_mb > 0, np.full(len(arrivals_s), never_s), 0.0)
-    edges_s = np.append(0.0, trace.ends_s)
-    carried_mb = np.append(0.0, np.cumsum(trace.rate_mbps * np.diff(edges_s))) * MBPS / 1e6
-    done_s = np.interp(np.interp(arrivals_s, edges_s, carried_mb) + sizes_mb, carried_mb, edges_s, right=never_s)
+    edges_s, carried = trace.carried()
+    done_s = np.interp(np.interp(arrivals_s, edges_s, carried) + sizes_mb * 1e6, carried, edges_s, right=never_s)
     return np.where(sizes_mb > 0, done_s - arrivals_s + round_trips_s(route, trace)[trace.steps_at(arrivals_s)], 0.0)
