@@ -39,6 +39,11 @@ def call_at(when: float, callback: Callable[..., None], *arguments: object) -> a
     return asyncio.get_running_loop().call_later(delay_s + 0.00051 if delay_s > 0 else 0, callback, *arguments)
 
 
+async def look_up(host: str, port: int, kind: socket.SocketKind) -> list[Any]:
+    """Not the loop's own: uvloop makes two at a time, and every `sock_connect` waits behind those that hang."""
+    return await asyncio.to_thread(socket.getaddrinfo, host.encode(), port, type=kind)  # text would load IDNA, 0.5 MiB
+
+
 def notify(message: str) -> None:
     """Tell systemd, if it started us."""
     if address := os.environ.get("NOTIFY_SOCKET"):

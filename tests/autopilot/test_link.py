@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import tty
 from pytest import approx
 
 from tests.autopilot.bench import assert_harmless, decode, of_type, telemetry
+from uav_runtime import service
 from uav_runtime.sensors.autopilot.config import MavlinkConfig
 from uav_runtime.sensors.autopilot.link import Autopilot, check_autopilot
 from uav_runtime.sensors.autopilot.readings import GroundStatus
@@ -82,7 +84,8 @@ async def udp_server_is_called():
         server.bind(("127.0.0.1", 0))
         server.setblocking(False)
         async with running(driver(f"udpout:127.0.0.1:{server.getsockname()[1]}")) as autopilot:
-            knock, client = await asyncio.get_running_loop().sock_recvfrom(server, 100)
+            await asyncio.to_thread(select.select, [server], [], [], 60)
+            knock, client = server.recvfrom(100)
             assert knock == b""
             await converse(autopilot, lambda data: server.sendto(data, client), server.recv)
 
@@ -142,7 +145,7 @@ def test_every_kind_of_port_works_and_recovers_quietly(tmp_path, capfd, caplog):
                 cable_is_pulled(tmp_path / "serial0"),
             )
 
-    asyncio.run(side_by_side())
+    service.run(side_by_side())
     assert capfd.readouterr() == ("", "")
     assert caplog.records == []
 
@@ -161,7 +164,7 @@ def test_a_scripted_flight_drives_the_driver():
             autopilot.base = HOME
             await until(lambda: autopilot.feed.fresh(time.monotonic()).origin == "base")
 
-    asyncio.run(fly())
+    service.run(fly())
 
 
 def test_a_log_replays_from_the_middle_and_a_broken_status_costs_no_position(caplog):
@@ -176,7 +179,7 @@ def test_a_log_replays_from_the_middle_and_a_broken_status_costs_no_position(cap
                     truth.track(packet, time_s)
             assert flown_m == approx(truth.place.distance_m, rel=0.2) and truth.place.distance_m > 500
 
-    asyncio.run(fly())
+    service.run(fly())
     assert len(caplog.records) == 1
 
 
@@ -194,7 +197,7 @@ def test_a_flood_is_read_a_little_at_a_time():
                             await asyncio.sleep(0)
                     assert len(seen) > 10  # the loop had a turn between the pieces
 
-    asyncio.run(flood())
+    service.run(flood())
 
 
 def test_doctor_names_the_cause_or_passes(tmp_path):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import psutil
 import pytest
 
 from tests.workloads import graphs
+from uav_runtime import service
 from uav_runtime.errors import UserError
 from uav_runtime.workloads import pool
 from uav_runtime.workloads.config import WorkloadConfig
@@ -22,7 +24,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
 
 def synchronous(test):
-    return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
+    return functools.wraps(test)(lambda **fixtures: service.run(test(**fixtures)))
 
 
 async def until(condition):
@@ -122,6 +124,24 @@ async def test_a_death_or_hang_costs_one_job(tmp_path):
         await workers.begin(b"sleep 1000")
     assert [kind for kind in workers.events if kind != "idle"] == ["crashed", "ok", "crashed", "cancelled"]
     assert not any(map(psutil.pid_exists, pids))
+
+
+@posix
+@synchronous
+async def test_a_job_given_to_a_worker_that_has_just_died_is_answered():
+    async with Pool({"act": ACT}) as workers:
+        for turns in range(4):  # of the loop, in which the pool learns of the death step by step
+            await until(lambda: workers.idle)
+            (worker,) = map(psutil.Process, workers.pids)
+            worker.kill()
+            while worker.status() != psutil.STATUS_ZOMBIE or worker.num_threads() > 1:
+                time.sleep(0.001)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            if workers.idle:
+                outcome = asyncio.Future()
+                workers.run("act", b"x", outcome.set_result)
+                assert (await outcome).kind == "crashed"
 
 
 @synchronous

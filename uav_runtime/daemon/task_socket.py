@@ -118,7 +118,7 @@ class ClientConnection(ServedStream):
 
     async def _map(self, share: frames.Share) -> None:
         """An ordinary read would discard the descriptor, so the transport stands aside for one byte."""
-        if not (transport := self.transport):
+        if not (transport := self.transport) or transport.is_closing():
             return
         transport.pause_reading()
         self.send(frames.Reply(0))

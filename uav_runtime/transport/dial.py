@@ -8,6 +8,7 @@ import ssl
 from typing import Any
 
 from uav_runtime.address import split_address
+from uav_runtime.service import look_up
 from uav_runtime.transport.stream import FrameStream
 from uav_runtime.transport.tls import HANDSHAKE_S
 
@@ -63,7 +64,7 @@ class Dialer:
 
     async def _look_up(self) -> None:
         try:
-            found = await asyncio.get_running_loop().getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+            found = await look_up(self.host, self.port, socket.SOCK_STREAM)
         except OSError:
             return
         if {each[4] for each in found} != {each[4] for each in self.found}:

@@ -67,7 +67,7 @@ class _Worker(asyncio.BufferedProtocol):
 
     async def load(self, setup: Setup) -> dict[str, WorkloadInfo]:
         self._transport, _ = await self._loop.create_connection(lambda: self, sock=self.process.channel)
-        self._transport.write(frame(setup))
+        self._write(frame(setup))
         infos = {}
         for name in setup.workloads:
             try:
@@ -86,18 +86,22 @@ class _Worker(asyncio.BufferedProtocol):
         return infos
 
     def send(self, job: Job, index: int, payload: Payload, shrink: bool) -> None:
-        assert self._transport
         self.job = job
         self._number += 1
         shared = self.process.shared
         if shared is None or job.size <= INLINE_BYTES:
-            self._transport.write(REQUEST.pack(self._number, index, job.size, False, shrink) + payload)
+            self._write(REQUEST.pack(self._number, index, job.size, False, shrink) + payload)
             return
         shared[: job.size] = payload
-        self._transport.write(REQUEST.pack(self._number, index, job.size, True, shrink))
+        self._write(REQUEST.pack(self._number, index, job.size, True, shrink))
         self._shared_at_s = job.started_at_s
         if self._release_timer is None:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
+
+    def _write(self, data: bytes) -> None:
+        """uvloop raises on a closed transport, but a death is reported once, through `lost`."""
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(data)
 
     def cancel(self, grace_s: float) -> None:
         if self._kill_timer is None and not self.lost.is_set():

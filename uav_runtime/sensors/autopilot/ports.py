@@ -7,6 +7,7 @@ import socket
 from typing import Any, Protocol
 
 from uav_runtime.sensors.autopilot.config import Endpoint
+from uav_runtime.service import look_up
 
 READ_BYTES = 2048  # a read stops about here, which bounds the work between two turns of the event loop
 _CONNECT_S = 5.0
@@ -29,8 +30,7 @@ async def open_port(endpoint: Endpoint) -> Port:
     kind = socket.SOCK_STREAM if endpoint.kind.startswith("tcp") else socket.SOCK_DGRAM
     loop = asyncio.get_running_loop()
     async with asyncio.timeout(_CONNECT_S):
-        host = (endpoint.place or "0.0.0.0").encode()  # as text it would load the IDNA tables, 0.5 MiB
-        found = await loop.getaddrinfo(host, endpoint.number, type=kind)
+        found = await look_up(endpoint.place or "0.0.0.0", endpoint.number, kind)
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)  # as pymavlink: IPv4 first
         with contextlib.ExitStack() as on_failure:
             sock = on_failure.enter_context(socket.socket(family, kind))
