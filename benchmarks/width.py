@@ -1,6 +1,6 @@
 """Each interface at its usual size and at ten times that: python -m benchmarks.width
 
-A growth well above 10 means that something grows faster than its job. `benchmarks.report` times the report.
+A growth well above 10 means that something grows faster than its job.
 """
 
 import contextlib
@@ -15,10 +15,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.peers.servers import TRIVIAL
+from benchmarks.report import write_fleet
 from uav_sitl.bench import Bench
 from uav_sitl.processes import wait_for
 from uav_sitl.scenes import scene
-from uav_training.trace_files import read_trace
+from uav_training.trace_files import load_traces, read_trace
 
 SCENARIO = """drones = {}
 [workload]
@@ -81,15 +82,18 @@ def on_the_drone(folder):
 
         row("`submit`: a photo refused, MB", (70, 700), refused)
         Image.new("RGB", (320, 240)).save(small := io.BytesIO(), "JPEG")
+        status_s = {}
 
         def watched(count):
             done = drone.status()["watch"]["done"]
             for number in range(count):
                 (photos / f"{count}-{number}.jpg").write_bytes(small.getvalue())
-            return timed(lambda: wait_for(lambda: drone.status()["watch"]["done"] == done + count, "the folder", 600))
+            took_s = timed(lambda: wait_for(lambda: drone.status()["watch"]["done"] == done + count, "the folder", 600))
+            status_s[count] = command("uav-runtime", "status", "--config", drone.config)
+            return took_s
 
         row("Watched folder: small pictures", (1000, 10_000), watched)
-        print(f"| `status`, after all that | | | {command('uav-runtime', 'status', '--config', drone.config):.3g} | |")
+        row("`status`: pictures added before it", (1000, 10_000), status_s.get)
 
 
 def on_the_ground(folder):
@@ -103,10 +107,22 @@ def on_the_ground(folder):
         (folder / "scenario.toml").write_text(SCENARIO.format(drones))
         return folder / "scenario.toml"
 
+    def logs(hours):
+        if not (place := folder / f"logs-{hours}").exists():
+            write_fleet(place, 1, 3600 * hours, 0.02)
+        return place
+
+    def logged_trace(hours):
+        place = logs(hours)
+        return timed(lambda: load_traces(place, "wifi"))
+
+    report = ("uav-runtime", "report", "--out", folder / "report.html")
+    row("`report`: hours of flight log", (1, 10), lambda hours: command(*report, logs(hours)))
     row("Trace CSV: rows", (36_000, 360_000), trace)
-    evaluate = ("uav-train", "eval", "--policies", "actor", "--runs", 2, "--scenario")
-    row("`eval`, two runs: drones", (5, 50), lambda drones: command(*evaluate, scenario(drones)))
-    train = ("uav-train", "train", "--updates", 2, "--scenario")
+    row("Flight log as a trace: hours", (1, 10), logged_trace)
+    evaluate = ("uav-train", "eval", "--policies", "actor", "--runs", 1, "--scenario")
+    row("`eval`, one run: drones", (5, 50), lambda drones: command(*evaluate, scenario(drones)))
+    train = ("uav-train", "train", "--updates", 2, "--batch", 1500, "--scenario")
     row("`train`, two updates: drones", (5, 50), lambda n: command(*train, scenario(n), "--out", folder / f"run-{n}"))
 
 
