@@ -11,14 +11,16 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.peers import clients
 from benchmarks.peers.servers import GRPC_OPTIONS, TRIVIAL
 from uav_runtime.transport import tls
 from uav_sitl.bench import Bench
 from uav_sitl.namespaces import Namespace
 
-CALLS = {100_000: 400, 7_000_000: 30}  # in each round
-ROUNDS = 5
+CALLS = {100_000: 200, 7_000_000: 10}  # in each round
+ROUNDS = 25
 
 
 def timed(call, payload, count):
@@ -104,7 +106,7 @@ def measure():
                 for label, run in runners.items():
                     run(payload, count // 10)
                     medians[label, size].append(1000 * statistics.median(run(payload, count)))
-                    time.sleep(0.2)
+                    time.sleep(0.1)
         for task in asyncio.all_tasks(loop):
             task.cancel()
             loop.run_until_complete(asyncio.wait([task]))
@@ -113,15 +115,15 @@ def measure():
 
 def main():
     labels, medians = measure()
-    print(f"Median ms (the range of {ROUNDS} rounds), and the ratio to Gabriel\n")
+    picks = np.random.default_rng(0).integers(ROUNDS, size=(2000, ROUNDS))
+    print(f"Median ms over {ROUNDS} rounds, and the median ratio to Gabriel in the same round (95 % interval)\n")
     print("| | 100 kB | 7 MB |\n|---|---|---|")
     for label in labels:
         cells = []
         for size in CALLS:
-            rounds = medians[label, size]
-            middle = statistics.median(rounds)
-            ratio = middle / statistics.median(medians[labels[1], size])
-            cells.append(f"{middle:.3g} ({min(rounds):.3g}-{max(rounds):.3g}), {ratio:.2f}×")
+            ratios = np.divide(medians[label, size], medians[labels[1], size])
+            low, high = np.percentile(np.median(ratios[picks], axis=1), [2.5, 97.5])
+            cells.append(f"{np.median(medians[label, size]):.3g}, {np.median(ratios):.2f}× ({low:.2f}-{high:.2f})")
         print(f"| {label} | {' | '.join(cells)} |")
 
 
