@@ -10,7 +10,7 @@ RATE, KIND = 0, 1  # a factor's column, and the row of the cue that is positive 
 
 
 class Steered(Greedy):
-    steering = None
+    steering = None  # in place of the read-only property
 
     def __init__(self, weight=0.0):
         weights = {name: np.zeros(shape) for name, shape in SHAPES.items()}

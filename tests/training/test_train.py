@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -54,6 +56,14 @@ def test_evolution_undoes_a_steering_that_shuns_the_better_radio():
         change = descent(settings, layers, steering, update, 0)
         steering = {name: steering[name] + change[name] for name in steering}
     assert sortie.mean_cost(ArrayPolicy(layers, steering)) < 1.02 * sortie.mean_cost(RULES["greedy"]) < 0.9 * before
+
+
+def test_a_huge_batch_moves_the_steering_no_further_than_a_large_one(monkeypatch):
+    alike = SimpleNamespace(mean_cost=lambda policy: 1.0)
+    monkeypatch.setattr(Settings, "sorties", lambda self, tasks, *_: [alike] * tasks)
+    layers, steering = ActorNetwork().arrays(), {name: each + 1 for name, each in straight().items()}
+    large, huge = (descent(Settings("", 0, 1, batch, None, {}), layers, steering, 1, 0) for batch in (100, 2000))
+    assert huge["link"] == pytest.approx(large["link"], rel=1e-3) and (large["link"] < 0).all()
 
 
 def test_the_exported_model_matches_torch_in_batches_and_takes_weights_as_inputs(tmp_path):
