@@ -19,6 +19,7 @@ from uav_runtime.learning import agent
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.shipped import shipped_model
+from uav_training.claims import resamples
 from uav_training.fleet_learning import attach, neighbours
 from uav_training.flight import World, draw_flights
 from uav_training.policies import PRODUCT
@@ -110,7 +111,7 @@ def fly(condition: Condition, actor: Actor, run: int, learner: str | None) -> Ar
 
 def saving_pct(costs: Array, frozen: Array) -> str:
     """With a 95 % interval over runs."""
-    picks = np.random.default_rng(0).integers(len(costs), size=(2000, len(costs)))
+    picks = resamples(len(costs))
     low, high = np.percentile(100 - 100 * costs.sum(1)[picks].sum(1) / frozen.sum(1)[picks].sum(1), [2.5, 97.5])
     return f"{100 - 100 * costs.sum() / frozen.sum():+5.1f} % ({low:+.1f} to {high:+.1f})"
 

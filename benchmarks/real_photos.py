@@ -26,6 +26,7 @@ from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.config import WorkloadConfig
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
+from uav_training.claims import resamples
 from uav_training.flight import World, draw_flights
 from uav_training.scenario import SCENARIOS
 
@@ -122,7 +123,7 @@ def main(table, traces, *folders):
             for place, (name, how) in enumerate(CONTENDERS.items())
         }
         latencies = {name: future.result() for name, future in futures.items()}
-    picks = np.random.default_rng(0).integers(STRETCHES, size=(2000, STRETCHES))
+    picks = resamples(STRETCHES)
     ours = np.array([sum(stretch) for stretch in latencies["uav-runtime"]])
     print(f"{sum(len(flight.arrivals_s) for flight in flights)} pictures in {STRETCHES} stretches\n")
     print("| | Mean latency s | Missed % | Ours ÷ this (95 %) |\n|---|---|---|---|")

@@ -18,6 +18,7 @@ from benchmarks.peers.servers import GRPC_OPTIONS, TRIVIAL
 from uav_runtime.transport import tls
 from uav_sitl.bench import Bench
 from uav_sitl.namespaces import Namespace
+from uav_training.claims import resamples
 
 CALLS = {100_000: 200, 7_000_000: 10}  # in each round
 ROUNDS = 25
@@ -115,7 +116,7 @@ def measure():
 
 def main():
     labels, medians = measure()
-    picks = np.random.default_rng(0).integers(ROUNDS, size=(2000, ROUNDS))
+    picks = resamples(ROUNDS)
     print(f"Median ms over {ROUNDS} rounds, and the median ratio to Gabriel in the same round (95 % interval)\n")
     print("| | 100 kB | 7 MB |\n|---|---|---|")
     for label in labels:

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from rich.table import Table
 from rich.text import Text
 
@@ -33,6 +33,11 @@ class Estimate:
 
     def __str__(self) -> str:
         return f"{self.value:.1f} ({self.low:.1f} to {self.high:.1f})"
+
+
+def resamples(count: int) -> NDArray[np.int64]:
+    """For a bootstrap: rows of `count` indices, drawn with replacement and the same every time."""
+    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
 
 
 def gain_pct(ours: ArrayLike, theirs: ArrayLike) -> Estimate:

@@ -11,6 +11,7 @@ from uav_runtime.errors import UserError
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_training.baselines.model import essentials, load
 from uav_training.baselines.shelf import model_path, shipped_baselines
+from uav_training.claims import resamples
 from uav_training.flight import World, draw_flights
 from uav_training.parallel import mapping
 from uav_training.policies import POLICIES, Kit
@@ -19,7 +20,6 @@ from uav_training.traces import Array
 
 REPORT_VERSION = 1
 EVALUATION_STREAM = 0  # training draws its flights from other random streams
-RESAMPLES = 2000
 FEWEST_RUNS_FOR_INTERVALS = 5
 
 Run = dict[str, Outcome]  # by policy
@@ -68,7 +68,7 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
 
     The 95 % intervals resample whole runs, the same ones for every policy, so those of the ratios are paired.
     """
-    picks = np.random.default_rng(0).integers(len(runs), size=(RESAMPLES, len(runs)))
+    picks = resamples(len(runs))
     picks[0] = np.arange(len(runs))  # the runs as they were
     means = {name: _means([run[name] for run in runs], picks) for name in runs[0]}
     reference = next(iter(means))

@@ -14,6 +14,7 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import Policy
 from uav_runtime.shipped import shipped_model
 from uav_training.checkpoint import Checkpoint, tensors
+from uav_training.claims import resamples
 from uav_training.policies import PRODUCT
 from uav_training.ppo import Learner
 from uav_training.rollout import Settings, Sortie
@@ -70,7 +71,7 @@ def verdict(new: Policy, sorties: Iterable[Sortie]) -> str:
     except UserError as error:  # as when it is being rebuilt for a new observation
         return f"Not compared: {error}."
     costs = np.array([[_cost(sortie, policy) for policy in (new, shipped)] for sortie in sorties]) + 1e-9
-    picks = np.random.default_rng(0).integers(len(costs), size=(2000, len(costs)))
+    picks = resamples(len(costs))
     low, high = np.percentile(np.divide(*costs[picks].sum(1).T), [2.5, 97.5])
     ratio = np.divide(*costs.sum(0))
     figure = f"it costs {ratio:.3f} times as much on {len(costs)} flights that it did not train on"
