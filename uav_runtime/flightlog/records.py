@@ -23,6 +23,8 @@ class Header(Record, tag="header", kw_only=True):
     weights: Weights
     radio_w: dict[str, float]
     emulated: bool = False
+    fleet: str | None = None  # tells this fleet from another whose drones have the same names
+    aircraft: str | None = None  # tells this board from another that was given a copy of its folder
 
 
 class Move(msgspec.Struct, array_like=True):
@@ -33,7 +35,8 @@ class Move(msgspec.Struct, array_like=True):
 
 class TaskRecord(Record, tag="task", kw_only=True):
     id: int  # unique within the run; negative if it was refused at the door
-    picture: str | None = None  # the file's name, for a watched folder; a later task may try the same one again
+    picture: str | None = None  # the name of its file, if it was watched or given to `submit`
+    picture_id: str | None = None  # a hash of that file's bytes: the same in every try, however it is named or shrunk
     at_s: float  # when the picture was taken
     time_s: float  # the same by the drone's wall clock, which may be wrong; `result.position` has GPS time
     size: int

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from uav_runtime.finds import hits
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.result import Position
 
@@ -90,16 +91,7 @@ def apart_m(lat_a: float, lon_a: float, lat_b: float, lon_b: float) -> float:
 
 def detections_in(output: Any) -> list[Detection]:
     """A user's function may return anything: what is not a label, score and box is shown as text."""
-    if not isinstance(output, dict):
-        return []
-    if found := output.get("detections"):
-        if isinstance(found, list):
-            return [_detection(each) for each in found]
-        return [_detection(found if isinstance(found, dict) else {"detections": found})]
-    classes = output.get("classes")
-    if classes and isinstance(classes, list) and isinstance(classes[0], dict) and "label" in classes[0]:
-        return [_detection(classes[0])]  # a classifier's best
-    return []
+    return [_detection(each) for each in hits(output)]
 
 
 def _detection(value: Any) -> Detection:
