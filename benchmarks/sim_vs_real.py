@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.replaying import link_traces, replay
 from uav_runtime.routing.actor import Actor
@@ -68,7 +69,7 @@ def fly_for_real(scenario, flights, edge=None):
 
 
 def compare(name, traces, runs, duration_s):
-    scenario, real, simulated = SCENARIOS[name], [], []
+    scenario, real, simulated = replace(SCENARIOS[name], cell_capacity=1), [], []  # as the bench's radios
     for run in range(runs):
         flights = draw_flights(World(scenario, link_traces(traces)), duration_s, [0, run])
         outcome = Fleet(scenario, flights, Actor(shipped_model("actor.onnx")), PRODUCT).run()

@@ -1,12 +1,14 @@
 """The simulator against cases that can be worked out by hand, and the core against faults in the simulator."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from uav_runtime.errors import UserError
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
@@ -16,7 +18,7 @@ from uav_runtime.transport.pacing import Pacer
 from uav_training.flight import WARM_UP_S, World, draw_flights
 from uav_training.policies import POLICIES
 from uav_training.randomise import random_scenario
-from uav_training.scenario import SCENARIOS, Board, Scenario, Workload
+from uav_training.scenario import SCENARIOS, Board, Scenario, Workload, load_scenario
 from uav_training.sim.fleet import MISSED, Fleet
 from uav_training.sim.floor import floor
 from uav_training.traces import Trace
@@ -88,6 +90,33 @@ def test_drones_share_airtime_equally_and_queue_at_the_edge():
     assert staggered.latency_s == pytest.approx([1.61, 1.61])
     _, together = fly(pair, "wifi", steady(8), steady(8), [[3.0], [3.0]])
     assert sorted(together.latency_s) == pytest.approx([2.11, 2.21])
+
+
+@pytest.mark.parametrize(
+    ("cell", "slowdown"),
+    [({}, 2), ({"cell_capacity": 1}, 4), ({"cell_capacity": 2.5}, 1.6), ({"cell_capacity": inf}, 1)],
+)
+def test_four_drones_split_the_cells_capacity_and_not_one_drones_rate(cell, slowdown):
+    four = Scenario(4, Workload(1.0, (5.0, 5.0), deadline_s=20.0, local_s=90.0, edge_s=0.001), **cell)
+    fleet, on_lte = fly(four, "lte", steady(4), steady(4), [[3.0]] * 4)
+    assert on_lte.latency_s == pytest.approx([2.0 * slowdown] * 4, abs=0.15)
+    task = fleet.drones[0].tasks[0].context
+    assert task.yielded_s[LTE] == pytest.approx(2.0 * (slowdown - 1), abs=0.1)
+    assert task.crowded_s[LTE] == pytest.approx(3 * 2.0 * slowdown * (slowdown > 1), abs=0.2)
+    _, on_wifi = fly(four, "wifi", steady(4), steady(4), [[3.0]] * 4)
+    assert on_wifi.latency_s == pytest.approx([8.0] * 4, abs=0.15)
+
+
+def test_a_scenario_file_takes_an_unshared_cell_and_refuses_less_than_one_drone(tmp_path):
+    def load(capacity):
+        work = "payload_mb = 3\ngap_s = [3, 5]\ndeadline_s = 9\nlocal_s = 5\nedge_s = 0.2"
+        (tmp_path / "team.toml").write_text(f"drones = 4\ncell_capacity = {capacity}\n[workload]\n{work}\n")
+        return load_scenario(str(tmp_path / "team.toml"))
+
+    assert load("inf").cell_capacity == inf and load(1).cell_capacity == 1
+    for bad in 0.5, "nan", '"two"':
+        with pytest.raises(UserError, match="cell_capacity"):
+            load(bad)
 
 
 def test_a_crowd_that_comes_one_by_one_gets_the_whole_link_between_them():

@@ -198,6 +198,8 @@ def _team(options: dict[str, Any]) -> tuple[Scenario | None, dict[int, list[Trac
         runs = read_runs(options["logs"])
         if scenario is None:
             scenario, notes = scenario_of(runs)
+            if "lte" in scenario.links and scenario.drones > 1:
+                notes.append(f"Logs do not tell the cell's capacity: {scenario.cell_capacity:g} drones are assumed.")
         for route in (WIFI, LTE):
             if (name := ROUTE_NAMES[route]) in scenario.links and route not in traces:
                 if logged := traces_of(runs, name):

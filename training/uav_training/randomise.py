@@ -1,6 +1,6 @@
 """The fleets that an actor trains on, varied so that one model serves any team."""
 
-from math import ceil
+from math import ceil, inf
 
 from numpy.random import Generator
 
@@ -9,6 +9,7 @@ from uav_training.channel import log_uniform
 from uav_training.scenario import Board, Scenario, Workload
 
 TYPICAL_MBPS = 15.0
+CELL_CAPACITIES = (1.0, 2.0, 2.0, inf)  # half the fleets get the default, and the rest either extreme
 SENSOR_GROUPS = (
     ("distance_m",),
     ("height_m", "speed_mps"),
@@ -39,6 +40,7 @@ def random_scenario(rng: Generator) -> Scenario:
         Weights(time_weight, 1 - time_weight),
         edge_workers=ceil(drones * edge_s / gap_s / log_uniform(rng, 0.2, 1.2)),
         links=frozenset(("wifi",) if links < 0.05 else ("lte",) if links < 0.1 else ("wifi", "lte")),
+        cell_capacity=float(rng.choice(CELL_CAPACITIES)),
     )
 
 

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from uav_runtime.errors import UserError
 from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.routes import LTE
 from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
 from uav_runtime.tomlfile import convert, read_toml
 
@@ -41,7 +42,14 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     edge_workers: Annotated[int, Meta(ge=1)] = 1
     links: frozenset[Literal["wifi", "lte"]] = frozenset(("wifi", "lte"))
     scheduler: SchedulerName = DEFAULT_SCHEDULER
+    # How many drones the LTE cell carries at their full rates; `inf` if they never slow each other. Two is an
+    # assumption: a recorded rate is one modem's, which its power or its plan may limit before the cell does.
+    cell_capacity: Annotated[float, Meta(ge=1)] = 2.0
     version: Literal[1] = 1
+
+    def capacity(self, route: int) -> float:
+        """How many drones can send on this radio before they slow each other. Wi-Fi is one channel."""
+        return self.cell_capacity if route == LTE else 1.0
 
     @property
     def local_j(self) -> float:
@@ -61,6 +69,7 @@ SCENARIOS = {
         Workload(7.0, (10.0, 30.0), deadline_s=60.0, local_s=_PAPER_CYCLES / 2.3e9, edge_s=_PAPER_CYCLES / 3.4e9),
         Board(local_w=1.32 / (_PAPER_CYCLES / 2.3e9)),
         edge_workers=1000,  # no queue
+        cell_capacity=1.0,  # one band for all, as in the paper
     ),
 }
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import Samples
-from uav_runtime.routing.routes import LOCAL, WIFI
+from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.baselines.adam import Adam
 from uav_training.baselines.crew import Coach, Crew, Readings, rate_feature
 from uav_training.baselines.model import Model, Settings
@@ -49,6 +49,7 @@ class Droo(Crew):
         self._upload_s = np.full((groups, group), 1e9)  # alone, on the better radio
         self._rtt_s, self._watts = np.zeros((2, groups, group))
         self._radios = np.zeros((groups, group, 2))
+        self._capacity = np.ones((groups, group))  # of the better radio, in drones
 
     def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
         group, place = seat = divmod(drone, self._group)
@@ -80,14 +81,15 @@ class Droo(Crew):
             readings.rtt_s[radio],
             watts[radio],
         )
-        self._radios[seat] = (1 - radio, radio)
+        self._radios[seat], self._capacity[seat] = (1 - radio, radio), scenario.capacity((WIFI, LTE)[radio])
         return radio
 
     def _costs(self, candidates: Floats, group: int) -> Floats:
         """Of each row, summed over the drones."""
         work, weights, radios = self.scenario.workload, self.scenario.cost, self._radios[group]
         rivals = np.maximum(candidates @ radios @ radios.T - 1, 0)
-        air_s = self._upload_s[group] * (1 + self.settings.overlap * rivals) + self._rtt_s[group]
+        slowdown = np.maximum((1 + self.settings.overlap * rivals) / self._capacity[group], 1)
+        air_s = self._upload_s[group] * slowdown + self._rtt_s[group]
         time_s, joules = air_s + work.edge_s, np.minimum(air_s, work.deadline_s) * self._watts[group]
         miss = weights.of_miss(work.deadline_s, 0.0, self.scenario.local_j)
         offloaded = np.where(time_s > work.deadline_s, miss, weights.time * time_s) + weights.energy * joules

@@ -7,6 +7,7 @@ import numpy as np
 
 from uav_runtime.routing.rate import FLOOR_BPS, RateEstimate
 from uav_runtime.routing.senses import MBPS
+from uav_training.sim.air import slowdown
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet
 
@@ -23,6 +24,7 @@ class TrueRate(RateEstimate):
         self._bps: list[float] = (trace.rate_mbps * MBPS).tolist()
         self._carried: list[float] = carried.tolist()
         self._tasks, self._link = drone.router.tasks, drone.router.link(route)
+        self._capacity = fleet.scenario.capacity(route)
         self._others = [other.router.link(route) for other in fleet.drones if other is not drone]
 
     def bps(self, now: float) -> float:
@@ -32,7 +34,11 @@ class TrueRate(RateEstimate):
         work = max(sum(task.unsent(self._link.route) for task in tasks), 1)
         steps = len(self._bps)
         step = min(bisect_right(self._times_s, now), steps) - 1
-        goal = self._carried[step] + (now - self._times_s[step]) * self._bps[step] + work * senders
+        goal = (
+            self._carried[step]
+            + (now - self._times_s[step]) * self._bps[step]
+            + work * slowdown(senders, self._capacity)
+        )
         step = min(bisect_left(self._carried, goal), steps) - 1
         done_at = self._times_s[step] + (goal - self._carried[step]) / self._bps[step]
         return max(work / max(done_at - now, 1e-9), FLOOR_BPS)

@@ -1,4 +1,4 @@
-"""Drones that send on one kind of radio at once share its airtime equally."""
+"""Drones that send on one kind of radio at once share its capacity equally."""
 
 from collections.abc import Callable
 from math import inf
@@ -13,16 +13,17 @@ from uav_training.sim.sender import DUST_BYTES, Sender
 CROWD, DRIFT = 15, 0.05
 
 
-def equal_airtime(route: int, lone_bps: list[float]) -> list[float]:
-    count = len(lone_bps)
-    return [bps / count for bps in lone_bps]
+def slowdown(senders: int, capacity: float) -> float:
+    """How many times longer an upload takes than it would alone."""
+    return max(senders / capacity, 1.0)
 
 
 class Air:
-    def __init__(self, clock: Clock, edge: Edge) -> None:
+    def __init__(self, clock: Clock, edge: Edge, capacity: Callable[[int], float]) -> None:
         self.clock = clock
         self.edge = edge
-        self.share: Callable[[int, list[float]], list[float]] = equal_airtime
+        self.capacity = capacity  # by route, in drones
+        self.share: Callable[[int, list[float]], list[float]] = self._equal_shares
         self._due: dict[Sender, float] = {}  # those with work: when each next needs an update
         self._on: dict[int, list[Sender]] = {WIFI: [], LTE: []}  # the same, by route
         self._due_at = inf
@@ -57,6 +58,10 @@ class Air:
             if due_at < inf:
                 self.clock.at(due_at, self._on_time)
 
+    def _equal_shares(self, route: int, lone_bps: list[float]) -> list[float]:
+        slower = slowdown(len(lone_bps), self.capacity(route))
+        return [bps / slower for bps in lone_bps]
+
     def _on_time(self, now: float) -> None:
         if now == self._due_at:
             self._due_at = inf
@@ -65,10 +70,13 @@ class Air:
     def _share(self, changed: Sender, now: float, paced: list[Sender]) -> None:
         """Set the rates on its radio, and add to `paced` the senders that got one."""
         senders = self._on[changed.route]
-        rivals, drift = len(senders) - 1, DRIFT if len(senders) > CROWD else 0.0
+        drift = DRIFT if len(senders) > CROWD else 0.0
+        capacity = self.capacity(changed.route)
+        # A sender slows the others only by as much of its load as the radio has no room for.
+        rivals = (len(senders) - 1) * min(max(len(senders) - capacity, 0.0), 1.0)
         for sender, bps in zip(senders, self.share(changed.route, [each.course.bps for each in senders]), strict=True):
             if sender is changed or abs(bps - sender.share_bps) > drift * bps:
                 sender.advance(now)
-                sender.rivals = rivals
+                sender.rivals, sender.slowdown = rivals, slowdown(len(senders), capacity)
                 sender.pace(bps, now)
                 paced.append(sender)

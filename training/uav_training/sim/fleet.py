@@ -39,7 +39,8 @@ class Fleet:
         self.scenario = scenario
         self.clock = Clock()
         self.ends_at = len(flights[0].senses) - 0.5  # after the last deadline
-        self.air = air = Air(self.clock, Edge(self.clock, scenario.edge_workers, _scheduler(scenario.scheduler)))
+        edge = Edge(self.clock, scenario.edge_workers, _scheduler(scenario.scheduler))
+        self.air = air = Air(self.clock, edge, scenario.capacity)
         board = scenario.board
         self.watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in flights[0].links}
         shared = self.watts if air.edge.keepers else ()

@@ -29,7 +29,8 @@ class Sender:
         self.task: Task | None = None
         self.twin: Sender | None = None  # the drone's other radio
         self.bps = self.share_bps = 0.0  # what it sends at, and what the air would allow
-        self.rivals = 0
+        self.rivals = 0.0  # the other senders that it slows
+        self.slowdown = 1.0  # its own, by them
         self.changes_at = inf  # when its window or its link next does
         self.held = False  # as of the last `pick`
         self._window = first_window(course.rtt_s)
@@ -48,7 +49,7 @@ class Sender:
         if (task := self.task) is not None:
             if rivals := self.rivals:
                 task.context.crowded_s[self.route] += took_s * rivals
-                task.context.yielded_s[self.route] += took_s * rivals / (rivals + 1)
+                task.context.yielded_s[self.route] += took_s * (1 - 1 / self.slowdown)
             if sent := self.bps * took_s:
                 transfer, rtt_s = self._transfer, self.course.rtt_s
                 if not transfer.whole:
