@@ -1,0 +1,6 @@
+import time
+
+
+def size(payload):
+    time.sleep(0.02)
+    return {"size": len(payload)}
