@@ -1,13 +1,19 @@
 """Traces and scenario files."""
 
-import json
+import re
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from uav_runtime.errors import UserError
+from uav_runtime.flightlog.files import file_name
+from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Sample
+from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.senses import Senses
+from uav_training.flight_logs import read_runs
 from uav_training.scenario import SCENARIOS, load_scenario
 from uav_training.trace_files import load_traces, read_trace
 from uav_training.traces import Trace, draw_stretch
@@ -54,11 +60,29 @@ def test_mahimahi_counts_packets(saved):
     assert trace.rate_mbps == pytest.approx([12, 0, 6])
 
 
-def test_iperf3_intervals_are_read_without_the_omitted_ones(saved):
-    sums = [(0, 1, 9e9, True), (0, 1, 8e6, False), (1, 3, 2e6, False)]
-    keys = ("start", "end", "bits_per_second", "omitted")
-    trace = read_trace(saved(json.dumps({"intervals": [{"sum": dict(zip(keys, s, strict=True))} for s in sums]})))
-    assert (trace.ends_s.tolist(), trace.rate_mbps.tolist()) == ([1, 3], [8, 2])
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#NAME?", "#WERT!", "#NV", "#####", "Err:502"])
+def test_a_row_that_starts_with_a_spreadsheets_error_is_not_a_comment(saved, error):
+    trace = read_trace(saved(f"rssi_dbm,time_s,rate_mbps\n-70,0,5\n{error},1,0\n# note, 2\n#####,,\n-60,2,{error}\n"))
+    assert trace.rate_mbps.tolist() == [5, 0, 0] and np.isnan(trace.columns["rssi_dbm"][1])
+    with pytest.raises(UserError, match=re.escape(f"line 3: time_s is '{error}'")):
+        read_trace(saved(f"time_s,rate_mbps\n0,5\n{error},0\n2,5\n"))
+
+
+def test_the_demos_folder_gives_each_flight_once(tmp_path):
+    def write_log(folder, run, emulated=True):
+        facts = {"observation_version": 1, "features": [], "weights": Weights(), "radio_w": {}, "emulated": emulated}
+        samples = [Sample(at_s=s, time_s=0, links={"lte": LinkSample(True, 0, 8)}, senses=Senses()) for s in range(4)]
+        records = [Header(format=LOG_FORMAT, drone="drone-1", run=run, **facts), *samples]
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / file_name(1)).write_bytes(msgspec.json.Encoder().encode_lines(records))
+
+    write_log("demo/drone-1/state/log", "flown")
+    write_log("demo/edge/state/logs/drone-1", "flown")
+    write_log("demo/compared/local/drone-1/state/log", "repeat")
+    assert [trace.duration_s for trace in load_traces(tmp_path, "lte")] == [3]
+    assert [run.header.run for run in read_runs(tmp_path / "demo/compared/local")] == ["repeat"]
+    write_log("compared/card", "real", emulated=False)
+    assert [run.header.run for run in read_runs(tmp_path)] == ["real", "flown"]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from uav_training.scenario import Scenario
 from uav_training.traces import Trace, holding_rates
 
 IDLE_AFTER_S = 5.0  # samples further apart were taken on the ground
+COMPARED_FOLDER = "compared"  # where `uav-sitl demo` flies its one flight again, under other policies
 FEWEST_TASKS = 20
 PAUSE_GAPS = 10  # a gap this many times the usual one is a pause between passes
 LTE_SENSORS = ("rsrq_db", "rsrp_dbm", "sinr_db")
@@ -45,10 +46,13 @@ class Run:
 
 
 def read_runs(path: Path) -> list[Run]:
+    """Each flight once, however many copies of its log lie below `path`, and without the demo's repeats of it."""
     runs: dict[str, Run] = {}
     for file in log_files(path):
         for record in read_log(file):
             if isinstance(record, Header):
+                if record.emulated and COMPARED_FOLDER in file.relative_to(path).parts:
+                    break
                 run = runs.setdefault(record.run, Run(record))
             elif isinstance(record, Sample):
                 run.samples[record.at_s] = record

@@ -5,19 +5,20 @@ import re
 from math import isfinite, nan
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from uav_runtime.errors import UserError
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.routing.senses import MBPS, Senses
 from uav_training.flight_logs import read_runs, traces_of
+from uav_training.iperf3 import is_iperf3, read_iperf3
+from uav_training.spreadsheets import is_error_value
 from uav_training.traces import Trace, holding_rates
 
 MAX_FILE_BYTES = 200_000_000
 OPTIONAL_COLUMNS = ("rtt_ms", "loss_pct", *Senses.__struct_fields__)
 NOT_NEGATIVE = ("rate_mbps", "rtt_ms", "loss_pct")
-UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+UNKNOWN = ("", "-", "na", "n/a", "nan", "null", "none")
 MAHIMAHI_PACKET_BYTES = 1500
 MAHIMAHI_STEP_MS = 100
 MAHIMAHI_MAX_MS = 7 * 24 * 3600 * 1000
@@ -48,39 +49,15 @@ def read_trace(path: Path) -> Trace:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES // 10**6} MB")
         text = path.read_text(encoding="utf-8-sig")
-        if text.lstrip().startswith("{"):
-            return _iperf3(text)
+        if is_iperf3(text):
+            return read_iperf3(text)
         if text.strip() and re.fullmatch(r"[0-9\s]+", text) and not re.search(r"\d[ \t]+\d", text):
             return _mahimahi(text)
         return _csv(text.split("\n"))
     except UnicodeError as error:
         raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except (OSError, ValueError, csv.Error, msgspec.DecodeError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         raise UserError(f"{path} is not a usable trace: {error}") from error
-
-
-class _Sum(msgspec.Struct):
-    start: float
-    end: float
-    bits_per_second: float
-    omitted: bool = False
-
-
-class _Interval(msgspec.Struct):
-    sum: _Sum
-
-
-class _Iperf3(msgspec.Struct):
-    intervals: list[_Interval]
-    error: str = ""
-
-
-def _iperf3(text: str) -> Trace:
-    report = msgspec.json.decode(text, type=_Iperf3)
-    sums = [i.sum for i in report.intervals if not i.sum.omitted and i.sum.end > i.sum.start]
-    if not sums:
-        raise ValueError(f"iperf3 recorded no interval. {report.error}".strip())
-    return Trace(np.cumsum([s.end - s.start for s in sums]), np.array([max(s.bits_per_second, 0) / 1e6 for s in sums]))
 
 
 def _mahimahi(text: str) -> Trace:
@@ -106,7 +83,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 def _number(cell: str, name: str, separator: str, line: int) -> float:
     cell = cell.strip().replace("−", "-")
-    if cell.lower() in UNKNOWN and name != "time_s":
+    if (cell.lower() in UNKNOWN or is_error_value(cell)) and name != "time_s":
         return nan
     try:
         value = float(cell.replace(",", ".") if separator == ";" else cell)  # semicolons go with decimal commas
@@ -118,6 +95,10 @@ def _number(cell: str, name: str, separator: str, line: int) -> float:
     return value
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and not (is_error_value(row[0]) and "".join(row[1:]).strip())
+
+
 def _csv(lines: list[str]) -> Trace:
     header_line, separator, names = _header(lines)
     values: dict[str, list[float]] = {n: [] for n in ("time_s", "rate_mbps", *OPTIONAL_COLUMNS) if n in names}
@@ -125,7 +106,7 @@ def _csv(lines: list[str]) -> Trace:
         raise ValueError(f"it has two {twice[0]} columns")
     rows = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
     for line, row in enumerate(rows, header_line + 1):
-        if not "".join(row).strip() or row[0].startswith("#"):
+        if not "".join(row).strip() or _is_comment(row):
             continue
         if "".join(row[len(names) :]).strip():
             raise ValueError(f"line {line} has {len(row)} cells, but the header has {len(names)}")
