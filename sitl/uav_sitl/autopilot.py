@@ -7,7 +7,7 @@ import math
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pymavlink.dialects.v20 import common as mavlink
@@ -26,31 +26,65 @@ HOME = Base(-35.363261, 149.165230, 584.0)  # where ArduPilot's simulator starts
 SCRIPT_EPOCH_S = 1_800_000_000  # the GPS time at which a scripted flight starts
 _HOME_ID = mavlink.MAVLINK_MSG_ID_HOME_POSITION
 _STEPS_PER_S = 4
-_LONGEST_PAUSE_S = 86_400
+_NEAR_S = 86_400  # stray bytes, read as a time, hardly ever fall this near to a true one
+# Radios' buffers and busy simulators hold frames back for a few seconds. A longer pause is believed only if the
+# autopilot's uptime shows it too.
+_JITTER_S = 5.0
 
 
 def read_tlog(path: Path) -> list[Packet]:
-    """Each record is a big-endian Unix time in µs and a frame. Damaged stretches are skipped."""
     try:
-        data = path.read_bytes()
+        records = list(_records(path.read_bytes()))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    packets: list[Packet] = []
-    at, before_s, time_s = 0, None, 0.0
-    while at + 16 <= len(data):
-        unix_s = int.from_bytes(data[at : at + 8]) / 1e6
-        plausible = unix_s < 2**32 if before_s is None else abs(unix_s - before_s) < _LONGEST_PAUSE_S
-        if data[at + 8] not in b"\xfd\xfe" or not plausible:
-            at += 1
-            continue
-        time_s += 0.0 if before_s is None else max(0.0, unix_s - before_s)  # the recorder's clock can step back
-        before_s = unix_s
-        end = at + 8 + frame_size(data, at + 8)
-        packets.append((time_s, data[at + 8 : end]))
-        at = end
-    if not packets:
+    if not records:
         raise UserError(f"{path} holds no MAVLink; a .tlog from a ground station is expected")
-    return packets
+    stamps_s, frames = zip(*records, strict=True)
+    return list(zip(itertools.accumulate(_pauses_s(stamps_s, frames), initial=0.0), frames, strict=True))
+
+
+def _records(data: bytes) -> Iterator[tuple[float, bytes]]:
+    """Each is a big-endian Unix time in µs and a frame. Damaged stretches are skipped."""
+
+    def stamp_s(at: int) -> float:
+        """NaN where no record can start."""
+        starts = at + 16 <= len(data) and data[at + 8] in b"\xfd\xfe"
+        return int.from_bytes(data[at : at + 8]) / 1e6 if starts else math.nan
+
+    at, before_s = 0, None
+    while at < len(data):
+        if (unix_s := stamp_s(at)) < 2**32:
+            end = at + 8 + frame_size(data, at + 8)
+            # When the recorder's clock is set, a time is far from the one before it, but near to the next.
+            if before_s is None or abs(unix_s - before_s) < _NEAR_S or abs(stamp_s(end) - unix_s) < _NEAR_S:
+                yield unix_s, data[at + 8 : end]
+                at, before_s = end, unix_s
+                continue
+        at += 1
+
+
+def _pauses_s(stamps_s: Sequence[float], frames: Sequence[bytes]) -> list[float]:
+    """Between the records. The autopilot's uptime tells a loss of telemetry from a step of the recorder's clock."""
+    pauses_s = [max(0.0, after - before) for before, after in itertools.pairwise(stamps_s)]
+    uptimes = [(0, math.nan), *_uptimes_s(frames), (len(pauses_s), math.nan)]
+    for (first, from_s), (last, until_s) in itertools.pairwise(uptimes):
+        if not until_s >= from_s:  # it restarted, or has not been heard on both sides
+            pauses_s[first:last] = [min(pause_s, _JITTER_S) for pause_s in pauses_s[first:last]]
+        elif (excess_s := sum(pauses_s[first:last]) - (until_s - from_s)) > _JITTER_S:
+            longest = max(range(first, last), key=pauses_s.__getitem__)
+            pauses_s[longest] = max(0.0, pauses_s[longest] - excess_s)
+    return pauses_s
+
+
+def _uptimes_s(frames: Sequence[bytes]) -> list[tuple[int, float]]:
+    """By frame number, from the positions of the first vehicle heard. Others count from their own starts."""
+    reader = Reader({mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT}, mavlink)
+    heard = [
+        (number, message.get_srcSystem(), message.time_boot_ms / 1e3)
+        for number, frame in enumerate(frames)
+        for message in reader.feed(frame, number)
+    ]
+    return [(number, uptime_s) for number, system, uptime_s in heard if system == heard[0][1]]
 
 
 def scripted_flight(script: Script, system_id: int = 1, home: Base = HOME) -> Iterator[Packet]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,21 @@ import msgspec
 
 from uav_runtime.errors import UserError
 from uav_runtime.sensors.autopilot.config import Base
-from uav_sitl.missions import ABOVE_HOME, ABOVE_SEA, ABOVE_TERRAIN, JUMP, LAST_NAVIGATION, NO_PLACE, Item, Mission
+from uav_sitl.missions import (
+    ABOVE_HOME,
+    ABOVE_SEA,
+    ABOVE_TERRAIN,
+    JUMP,
+    LAST_NAVIGATION,
+    NO_PLACE,
+    SET_HOME,
+    TAKEOFF,
+    VTOL_TAKEOFF,
+    WAYPOINT,
+    Item,
+    Mission,
+)
+from uav_training.spreadsheets import is_error_value
 
 MAX_BYTES, MAX_ITEMS = 20_000_000, 10_000
 _FRAMES = {f: f for f in (ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN)} | {
@@ -18,6 +33,7 @@ _FRAMES = {f: f for f in (ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN)} | {
     11: 10,
 }  # and their _INT twins
 _COLUMNS = ("index", "current", "frame", "command", "p1", "p2", "p3", "p4", "latitude", "longitude", "altitude", "auto")
+_PADDING = " \t\r,;"  # a spreadsheet fills short rows with separators
 _LARGEST = 2e9  # fits the protocol's 32-bit fields
 
 
@@ -41,13 +57,10 @@ def parse_mission(text: str) -> Mission:
     home, items = _plan(text) if text.lstrip().startswith("{") else _waypoints(text)
     if len(items) > MAX_ITEMS:
         raise ValueError(f"it has over {MAX_ITEMS:,} items")
-    for number, item in enumerate(items, 1):
-        if item.command == JUMP and not 1 <= item.params[0] <= len(items):
-            raise ValueError(f"item {number} jumps to item {item.params[0]:g}, which is not there")
     moves = [item for item in items if item.command <= LAST_NAVIGATION]
     if not moves:
         raise ValueError("it has no take-off or waypoint")
-    if not home.lat_deg and not home.lon_deg:  # Mission Planner saves this when no home was set
+    if not home.lat_deg and not home.lon_deg:  # the file has no home, or Mission Planner saved it with none set
         first = next((item for item in moves if item.lat_deg or item.lon_deg), None)
         if first is None:
             raise ValueError("neither its home nor any waypoint has a place")
@@ -77,25 +90,72 @@ def _home(lat_deg: float, lon_deg: float, alt_msl_m: float) -> Base:
 
 
 def _waypoints(text: str) -> tuple[Base, list[Item]]:
-    lines = [(n, line) for n, raw in enumerate(text.split("\n"), 1) if (line := raw.partition("#")[0].strip(" \t\r,;"))]
+    lines = [(n, line) for n, raw in enumerate(text.split("\n"), 1) if (line := _uncommented(raw))]
     start = next((i for i, (_, line) in enumerate(lines[:20]) if re.match(r"(?i)QGC\s+WPL", line)), None)
     if start is None:
         raise ValueError("it neither starts with `QGC WPL 110` nor is a QGroundControl .plan")
     if lines[start][1].split()[2:] != ["110"]:
         raise ValueError(f"it is {lines[start][1][:40]!r}, and only QGC WPL 110 is read")
-    items: list[Item] = []
+    rows: dict[float, Item] = {}  # by the number that the file gives each
     for number, line in lines[start + 1 : start + MAX_ITEMS + 3]:
-        # A comma separates only where nothing else does; otherwise it is a decimal comma.
-        cells = re.split(r"\s*;\s*|\s+", line) if re.search(r";|[^,\s]\s", line) else line.split(",")
-        if len(cells) != len(_COLUMNS):
+        if len(cells := _cells(line)) != len(_COLUMNS):
             raise ValueError(f"line {number} has {len(cells)} columns, not {len(_COLUMNS)}")
         index, _, frame, command, *values, _ = (_number(c, n, number) for c, n in zip(cells, _COLUMNS, strict=True))
-        if index != len(items):
-            raise ValueError(f"line {number} is item {index:g}, but {len(items)} comes next (item 0 is home)")
-        items.append(_item(f"line {number}", frame, command if items else 16, values))
-    if not items:
+        if not (index.is_integer() and index > next(reversed(rows), -1)):
+            raise ValueError(f"line {number} is item {index:g}, but items need whole numbers that rise, from 0 or more")
+        if index == 0 and command in (0, SET_HOME):  # other ways to write the home row
+            command = WAYPOINT
+        rows[index] = _item(f"line {number}", frame, command, values)
+    if not rows:
         raise ValueError("it has no items")
-    return _home(items[0].lat_deg, items[0].lon_deg, items[0].alt_m), items[1:]
+    home = _take_home(rows)
+    return home, _renumbered(list(rows.items()))
+
+
+def _uncommented(line: str) -> str:
+    """A row whose number is a spreadsheet's error value looks like a comment, but dropping it would lose a waypoint."""
+    cells = _cells(line.strip(_PADDING))
+    return (line if len(cells) == len(_COLUMNS) and is_error_value(cells[0]) else line.partition("#")[0]).strip(
+        _PADDING
+    )
+
+
+def _cells(line: str) -> list[str]:
+    """A comma separates only where nothing else does; otherwise it is a decimal comma."""
+    return re.split(r";\s*|\s+(?:;\s*)?", line) if re.search(r";|[^,\s]\s", line) else line.split(",")
+
+
+def _take_home(rows: dict[float, Item]) -> Base:
+    """Removes the home row, if there is one: the first, as a waypoint that is numbered 0 or cannot be one to fly to."""
+    (index, first), *rest = rows.items()
+    moves = [item for _, item in rest if item.command <= LAST_NAVIGATION]
+    others_above_sea = any(map(_above_sea, moves))
+    before_takeoff = bool(moves) and moves[0].command in (TAKEOFF, VTOL_TAKEOFF)
+    on_the_ground = first.frame == ABOVE_SEA and (before_takeoff or not others_above_sea)
+    if first.command == WAYPOINT and (index == 0 or on_the_ground):
+        del rows[index]
+        return _home(first.lat_deg, first.lon_deg, first.alt_m)
+    if others_above_sea or _above_sea(first):
+        raise ValueError("it has heights above sea level, but no home to give the ground's: add home as item 0")
+    return Base(0.0, 0.0, 0.0)
+
+
+def _above_sea(item: Item) -> bool:
+    return item.command <= LAST_NAVIGATION and item.frame == ABOVE_SEA and item.alt_m != 0
+
+
+def _renumbered(named: Sequence[tuple[float | None, Item]]) -> list[Item]:
+    """Jumps name their targets as the file does. An autopilot counts the items from 1."""
+    numbers = {name: number for number, (name, _) in enumerate(named, 1)}
+    items = []
+    for number, (name, item) in enumerate(named, 1):
+        if item.command == JUMP:
+            target, *others = item.params
+            if target not in numbers:
+                raise ValueError(f"item {name or number:g} jumps to item {target:g}, which is not there")
+            item = item._replace(params=(numbers[target], *others))
+        items.append(item)
+    return items
 
 
 def _number(cell: str, column: str, line: int) -> float:
@@ -115,7 +175,7 @@ class _PlanItem(msgspec.Struct, rename="camel"):
     frame: Annotated[int, msgspec.Meta(ge=0, le=255)] = NO_PLACE
     params: list[float | None] = []
     coordinate: list[float | None] = []  # older files keep the last three parameters here
-    do_jump_id: int | None = None
+    do_jump_id: float | None = None
     complex_item_type: str = ""
     transects: _Transects | None = msgspec.field(default=None, name="TransectStyleComplexItem")
 
@@ -147,15 +207,10 @@ def _plan(text: str) -> tuple[Base, list[Item]]:
             kind = entry.complex_item_type or entry.type
             raise ValueError(f"its {kind[:40]!r} pattern is saved without waypoints: export the plan as .waypoints")
         simple += entry.transects.items if entry.transects else [entry]
-    numbers: dict[float | None, int] = {entry.do_jump_id: number for number, entry in enumerate(simple, 1)}
-    items = []
+    named: list[tuple[float | None, Item]] = []
     for number, entry in enumerate(simple, 1):
         if len(values := [value or 0.0 for value in entry.params + entry.coordinate]) != 7:
             raise ValueError(f"item {number} has {len(values)} parameters, not 7")
-        if entry.command == JUMP:
-            if values[0] not in numbers:
-                raise ValueError(f"item {number} jumps to item {values[0]:g}, which is not there")
-            values[0] = numbers[values[0]]
-        items.append(_item(f"item {number}", entry.frame, entry.command, values))
+        named.append((entry.do_jump_id, _item(f"item {number}", entry.frame, entry.command, values)))
     lat, lon, alt = mission.planned_home_position
-    return _home(lat, lon, alt or 0.0), items
+    return _home(lat, lon, alt or 0.0), _renumbered(named)

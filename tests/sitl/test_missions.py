@@ -85,7 +85,8 @@ def test_a_file_as_people_save_it(tmp_path, text):
         ("", "neither"),
         ("QGC WPL 120\n", "only QGC WPL 110"),
         (TEXT[:-20], "columns"),
-        (TEXT.replace("\n3\t", "\n4\t"), "3 comes next"),
+        (TEXT.replace("\n3\t", "\n4\t"), "line 6 is item 4, but items need whole numbers that rise"),
+        (TEXT.replace("\n3\t", "\n#N/A\t"), "line 5: index is '#N/A'"),
         (TEXT.replace("20.0", "twenty"), "line 3: altitude is 'twenty'"),
         (as_waypoints(Mission(HOME, [Item(WAYPOINT, lat_deg=149, lon_deg=-35)])), "not a latitude"),
         (as_waypoints(Mission(HOME, [Item(TAKEOFF), Item(JUMP, params=(9, 1, 0, 0))])), "jumps to item 9"),
@@ -93,11 +94,41 @@ def test_a_file_as_people_save_it(tmp_path, text):
         (as_plan(Mission(HOME, [])), "no take-off or waypoint"),
         (as_plan(SURVEY).replace("SimpleItem", "ComplexItem"), "saved without waypoints"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_name_the_cause(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse_mission(text)
+
+
+def numbered(*rows):
+    """Each row is its number, frame, command, first parameter and altitude."""
+    return "QGC WPL 110\n" + "".join(f"{n} 0 {f} {c} {p} 1 0 0 46.5 7.5 {alt} 1\n" for n, f, c, p, alt in rows)
+
+
+@pytest.mark.parametrize(
+    ("home", "numbers"),
+    [(0, (1, 2, 3, 4)), (0, (1, 5, 7, 20)), (1, (2, 3, 4, 5)), (None, (1, 2, 3, 4)), (None, (0, 1, 2, 3))],
+    ids=["plain", "gaps", "home is 1", "no home", "take-off is 0"],
+)
+def test_however_items_are_numbered_none_is_lost_and_jumps_keep_their_targets(home, numbers):
+    takeoff, first, second, jump = numbers
+    rows = [(takeoff, 3, TAKEOFF, 0, 30), (first, 3, WAYPOINT, 0, 40), (second, 3, WAYPOINT, 0, 50)]
+    rows = [(home, 0, WAYPOINT, 0, 840)] * (home is not None) + rows + [(jump, 3, JUMP, first, 0)]
+    mission = parse_mission(numbered(*rows))
+    assert [item.alt_m for item in mission.items] == [30, 40, 50, 0] and mission.items[3].params[0] == 2
+    assert mission.home == Base(46.5, 7.5, 0 if home is None else 840)
+
+
+def test_a_first_waypoint_in_the_air_is_not_taken_for_home():
+    assert len(parse_mission(numbered((1, 3, WAYPOINT, 0, 40), (2, 3, WAYPOINT, 0, 50))).items) == 2
+    with pytest.raises(ValueError, match="add home as item 0"):
+        parse_mission(numbered((1, 0, WAYPOINT, 0, 880), (2, 0, WAYPOINT, 0, 890)))
+
+
+def test_a_jump_into_a_gap_is_refused():
+    with pytest.raises(ValueError, match="item 4 jumps to item 2, which is not there"):
+        parse_mission(numbered((1, 3, TAKEOFF, 0, 30), (3, 3, WAYPOINT, 0, 40), (4, 3, JUMP, 2, 0)))
 
 
 def test_jumps_keep_their_targets():
