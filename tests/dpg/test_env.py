@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.scheduling.state import ACTIONS, HORIZON, JOB_SLOTS, LOCAL, OFFLOAD, WAIT
 from uav_training.dpg.baselines import all_local, all_offloaded, by_coin, by_scheduler
-from uav_training.dpg.env import Shares, Turns
-from uav_training.dpg.jobs import Cell
+from uav_training.dpg.env import Halves, Shares, Turns
+from uav_training.dpg.jobs import READINGS, Cell
 
 
 def job_set(*jobs):
@@ -34,6 +34,19 @@ def test_a_finishing_job_leaves_its_share_to_the_others():
     assert finishes(Shares, all_offloaded, (0, 3, 1, 9), (0, 1, 1, 9), (1, 1, 1, 9)) == [6, 4, 5]
 
 
+def test_a_fixed_half_is_slow_even_for_a_lone_job_and_a_third_job_waits():
+    jobs = (0, 2, 3, 9), (0, 2, 3, 9), (0, 1, 1, 9), (20, 1, 1, 3)
+    assert finishes(Halves, all_offloaded, *jobs) == [10, 10, 12, 24]
+
+
+def test_steady_arrivals_put_all_local_the_papers_30_percent_under_random():
+    rng = np.random.default_rng(0)
+    job_sets = [READINGS["steady"].cell(users=50).draw(rng) for _ in range(300)]
+    coin = partial(by_coin, rng.random((300, 50)) < 0.5)
+    local, random = (Turns(job_sets).play(policy).latency().mean() for policy in (all_local, coin))
+    assert 1 - local / random == pytest.approx(0.3, abs=0.03)
+
+
 def test_baselines_place_jobs_as_named():
     jobs = (0, 4, 1, 30), (0, 1, 1, 30), (0, 8, 1, 3)
     assert finishes(Turns, all_local, *jobs) == [30, 30, 3]
@@ -56,7 +69,7 @@ def test_the_backlog_refills_the_job_slots_in_order():
     assert station.state.jobs[0, 0].tolist() == [1, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("station_type", [Turns, Shares])
+@pytest.mark.parametrize("station_type", [Turns, Shares, Halves])
 @given(st.integers(0, 1000))
 def test_any_play_ends_and_its_rewards_add_up_to_its_latency(station_type, seed):
     rng = np.random.default_rng(seed)
@@ -67,7 +80,7 @@ def test_any_play_ends_and_its_rewards_add_up_to_its_latency(station_type, seed)
     assert station.rewards().sum(axis=1).tolist() == (-station.latency()).tolist()
 
 
-@pytest.mark.parametrize("station_type", [Turns, Shares])
+@pytest.mark.parametrize("station_type", [Turns, Shares, Halves])
 def test_episodes_in_a_batch_do_not_affect_each_other(station_type):
     job_sets = [Cell(users).draw(np.random.default_rng(users)) for users in (3, 12, 7)]
     alone = [station_type([jobs]).play(all_offloaded).latency()[0] for jobs in job_sets]

@@ -66,11 +66,15 @@ def test_reproduce_reports_what_it_measured_and_draws_the_figures(tmp_path, monk
     assert result.exit_code == 0, result.exception
     report = json.loads((tmp_path / "results.json").read_text())
     assert json.dumps(report, indent=2) in result.stdout
-    crowd = next(row["policies"] for row in report["total_latency_slots"] if row["users"] == row["window"] == 50)
-    for key, rival in ("gain_over_dpgm_pct", "DPGM"), ("gain_over_shortest_first_pct", "shortest-first"):
-        assert report[key]["users_50"] == pytest.approx(100 * (1 - crowd["DPG"][0] / crowd[rival][0]))
-    assert report["claims"][0]["verdict"] == "fails"  # one iteration does not converge
-    assert {f"figure-{number}.png" for number in (3, 4, 5, 6)} <= {path.name for path in tmp_path.iterdir()}
+    steady = report["other_readings"]["steady"]
+    for results, folder, window in (report, tmp_path, 50), (steady, tmp_path / "steady", 120):
+        rows = results["total_latency_slots"]
+        crowd = next(row["policies"] for row in rows if (row["users"], row["window"]) == (50, window))
+        for key, rival in ("dpgm", "DPGM"), ("dpgm_halves", "DPGM-halves"), ("shortest_first", "shortest-first"):
+            gain_pct = 100 * (1 - crowd["DPG"][0] / crowd[rival][0])
+            assert results[f"gain_over_{key}_pct"]["users_50"] == pytest.approx(gain_pct)
+        assert results["claims"][0]["verdict"] == "fails"  # one iteration does not converge
+        assert {f"figure-{number}.png" for number in (3, 4, 5, 6)} <= {path.name for path in folder.iterdir()}
 
 
 def test_an_unusable_folder_is_refused_before_training(tmp_path):

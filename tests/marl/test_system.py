@@ -5,19 +5,15 @@ from uav_runtime.routing.policy import InOrder
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import MBPS
 from uav_training import paper_channel
-from uav_training.baselines.actor_critic import AcCoach, SingleAc
-from uav_training.baselines.model import Settings
 from uav_training.flight import World, draw_flights
+from uav_training.marl.experiment import READINGS, FixedRoute
 from uav_training.marl.system import Episode, Setting
 from uav_training.policies import FIXED
 from uav_training.sim.fleet import Fleet
 
 
-def always(route, setting, seed):
-    rng = np.random.default_rng(0)
-    crew = SingleAc(AcCoach(Settings(), setting.scenario, rng).model, setting.scenario, rng, logbook=[])
-    crew.choose = lambda *_: route
-    return Episode(setting, crew, 15, [seed]).run()
+def always(route, setting, seed, interference=True):
+    return Episode(setting, FixedRoute(route, setting.scenario), 15, [seed], interference).run()
 
 
 def test_rates_follow_equations_10_and_11():
@@ -39,6 +35,13 @@ def test_a_crowd_jams_itself_and_every_task_is_still_answered():
     lone, crowd = (always(WIFI, Setting(drones), 0) for drones in (1, 30))
     assert lone.time_s.max() < 10 and (crowd.time_s == 120).mean() > 0.5
     assert np.isfinite(crowd).all()
+
+
+def test_with_their_own_links_a_crowd_gains_by_offloading_and_equation_27_can_tell():
+    reading = READINGS["own-links"]
+    local, wifi = (always(route, Setting(30), 0, reading.interference).cost.mean() for route in (LOCAL, WIFI))
+    assert 1 - wifi / local == pytest.approx(0.21, abs=0.02)
+    assert all(each.tolerance < 1 - wifi / local for each in (reading.published, *reading.candidates["paper-marl"]))
 
 
 @pytest.mark.parametrize(("route", "drones"), [(LOCAL, 2), (WIFI, 1), (WIFI, 3), (LTE, 3)])

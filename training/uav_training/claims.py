@@ -87,8 +87,8 @@ def weakest(cases: Iterable[Claim]) -> Claim:
     return min(cases, key=strength)
 
 
-def claims_table(claims: Sequence[Claim]) -> Table:
-    table = Table("Fig.", "Claim", "Measured (95 % interval)", "Verdict")
+def claims_table(claims: Sequence[Claim], title: str | None = None) -> Table:
+    table = Table("Fig.", "Claim", "Measured (95 % interval)", "Verdict", title=title)
     for claim in claims:
         measured = f"{claim.measured} {claim.unit}\n{claim.where}".strip()
         verdict = Text(claim.verdict, VERDICT_COLOURS[claim.verdict])

@@ -1,4 +1,4 @@
-"""The policies that need no training. DPGM is the trainer run on `env.Shares`."""
+"""The policies that need no training. DPGM is the trainer run on `env.Shares` or `env.Halves`."""
 
 import numpy as np
 

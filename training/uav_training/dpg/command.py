@@ -8,17 +8,18 @@ import click
 from rich.console import Console
 
 from uav_training.claims import prepare_folder
+from uav_training.dpg.jobs import READINGS, draw_fleet
 from uav_training.reproduction import paper_command, reproduce, seed_option
 
 
-@paper_command
-def dpg(quick: bool, as_json: bool, out: Path, seed: int) -> None:
+@paper_command(READINGS)
+def dpg(quick: bool, only: str | None, as_json: bool, out: Path, seed: int) -> None:
     """Redraw figures 3 to 6 of Cheng, Zhang and Liu's scheduling paper and test its claims."""
     _use_one_thread()
     from uav_training.dpg import experiment, findings
 
     effort = experiment.QUICK if quick else experiment.FULL
-    reproduce(experiment.measure, effort, findings, as_json, out, seed, findings.gains_table)
+    reproduce(experiment.measure, READINGS, effort, findings, only, as_json, out, seed)
 
 
 @click.command("train-scheduler")
@@ -37,7 +38,6 @@ def train_scheduler(out: Path, iterations: int, seed: int) -> None:
     from uav_runtime.scheduling.dpg import DpgScheduler
     from uav_training.dpg.env import RescaledTurns
     from uav_training.dpg.export import export
-    from uav_training.dpg.jobs import draw_fleet
     from uav_training.dpg.rehearsal import rehearse
     from uav_training.dpg.reinforce import Settings, train
 

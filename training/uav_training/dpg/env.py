@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_runtime.scheduling.state import FEATURES, JOB_SLOTS, LOCAL, OFFLOAD, WAIT, Floats, Ints, State
+from uav_runtime.scheduling.state import FEATURES, JOB_SLOTS, LOCAL, OFFLOAD, UNIT, WAIT, Floats, Ints, State
 from uav_training.dpg.jobs import JobSet
 
 Observation = tuple[State, Floats, NDArray[np.bool_]]  # the state, its features and the allowed actions
@@ -98,13 +98,19 @@ class Station(ABC):
 class Turns(Station):
     """The uplink and the server each take one job at a time, in the order booked."""
 
+    parts = 1  # into which each is divided for good. A part takes one job, and is that many times slower
+
     def _open(self) -> None:
-        self._uplink_free_at, self._server_free_at = np.zeros((2, len(self.now)), np.float32)
+        self.times[:2] *= self.parts
+        self._free_at = np.zeros((2, len(self.now), self.parts), np.float32)  # the uplink's parts, then the server's
+
+    def _busy(self) -> Floats:
+        """For how long each part stays busy, the soonest free first."""
+        busy: Floats = np.maximum(self._free_at[:, self.rows] - self.now[self.rows, None], 0)
+        return busy
 
     def _observe(self, in_view: Floats, waiting: Ints) -> Observation:
-        uplink, server = (
-            np.maximum(at - self.now, 0)[self.rows] for at in (self._uplink_free_at, self._server_free_at)
-        )
+        uplink, server = self._busy()[:, :, 0]
         state = self._in_slots(State(in_view, waiting, uplink, server))
         return state, state.features(), state.allowed()
 
@@ -112,10 +118,11 @@ class Turns(Station):
         return state
 
     def _offload(self, rows: Ints, jobs: Ints) -> None:
-        uploaded_at = np.maximum(self._uplink_free_at[rows], self.now[rows]) + self.times[0, rows, jobs]
-        done_at = np.maximum(self._server_free_at[rows], uploaded_at) + self.times[1, rows, jobs]
-        self._uplink_free_at[rows] = uploaded_at
-        self._server_free_at[rows] = self.finish[rows, jobs] = done_at
+        uploaded_at = np.maximum(self._free_at[0, rows, 0], self.now[rows]) + self.times[0, rows, jobs]
+        done_at = np.maximum(self._free_at[1, rows, 0], uploaded_at) + self.times[1, rows, jobs]
+        self._free_at[0, rows, 0] = uploaded_at
+        self._free_at[1, rows, 0] = self.finish[rows, jobs] = done_at
+        self._free_at.sort(axis=2)
 
     def _advance(self, rows: Ints, until: Floats) -> None:
         self.now[rows] = until
@@ -131,8 +138,19 @@ class RescaledTurns(Turns):
         return state.rescaled()
 
 
+class Halves(Turns):
+    """One reading of DPGM's station: a job gets half the uplink and half the server, even if the rest is idle."""
+
+    parts = 2
+    feature_count = len(FEATURES) + 2  # it also sees how long the other half of each stays busy
+
+    def _observe(self, in_view: Floats, waiting: Ints) -> Observation:
+        state, features, allowed = super()._observe(in_view, waiting)
+        return state, _with_columns(state, features, self._busy()[:, :, 1] / np.float32(UNIT)), allowed
+
+
 class Shares(Station):
-    """DPGM's station: an offloaded job starts at once, and uplink and server are each divided equally."""
+    """The other reading: an offloaded job starts at once, and those present divide all of the uplink and server."""
 
     feature_count = len(FEATURES) + 2  # it also sees how many jobs share each
 
@@ -146,8 +164,7 @@ class Shares(Station):
         state = State(in_view, waiting, uplink, np.maximum(uplink, running) + coming)
         allowed = state.allowed()
         allowed[:, WAIT] = state.server > 0  # here it can pay to hold a job back from a busy server too
-        sharers = (left > 0).sum(axis=2, dtype=np.float32).T[:, None, :] * state.present[:, :, None]
-        return state, np.concatenate([state.features(), sharers], axis=2), allowed
+        return state, _with_columns(state, state.features(), (left > 0).sum(axis=2, dtype=np.float32)), allowed
 
     def _offload(self, rows: Ints, jobs: Ints) -> None:
         self._left[0, rows, jobs] = self.times[0, rows, jobs]
@@ -169,6 +186,11 @@ class Shares(Station):
 
     def _drain(self) -> None:
         self._advance(np.arange(len(self.now)), np.full_like(self.now, np.inf))
+
+
+def _with_columns(state: State, features: Floats, columns: Floats) -> Floats:
+    """Appends `columns`, which are (columns, episodes), to the features of each job that is present."""
+    return np.concatenate([features, columns.T[:, None, :] * state.present[:, :, None]], axis=2)
 
 
 def _share_one_slot(work: Floats) -> Floats:

@@ -7,19 +7,22 @@ from typing import Any
 from rich.table import Table
 
 from uav_training.claims import Claim, Estimate, figure, gain_pct, weakest
-from uav_training.dpg.experiment import SWEEPS, Measurements
+from uav_training.dpg.experiment import DPGMS, Measurements
 from uav_training.dpg.jobs import Cell
 
-HEADLINES = {"users_50": Cell(users=50), "ratio_5": Cell(cpu_ratio=5)}
-RIVALS = ("DPGM", "shortest-first", "rule-with-sharing", "all-local")
-PAPER_BASELINES = ("DPGM", "all-local", "random", "all-offloaded")
-CONTENDERS = ("DPG", "DPGM", "shortest-first")
+RIVALS = (*DPGMS, "shortest-first", "rule-with-sharing", "rule-with-halves", "all-local")
+FIXED_RULES = ("all-local", "random", "all-offloaded")
+CONTENDERS = ("DPG", *DPGMS, "shortest-first")
 PLOTS = {  # by sweep: file, title, x axis
     "users": ("figure-4", "Figure 4: latency against users", "Users"),
     "cpu_ratio": ("figure-5", "Figure 5: latency against server speed", "Server CPU / local CPU"),
     "bandwidth_mhz": ("figure-6", "Figure 6: latency against bandwidth", "Bandwidth (MHz)"),
     "window": ("arrivals", "Not in the paper: 50 users, arriving faster or slower", "Arrival window (slots)"),
 }
+
+
+def _headlines(measured: Measurements) -> dict[str, Cell]:
+    return {"users_50": measured.reading.cell(users=50), "ratio_5": measured.reading.cell(cpu_ratio=5)}
 
 
 def gain(measured: Measurements, cell: Cell, ours: str, theirs: str) -> Estimate:
@@ -34,32 +37,37 @@ def judge(measured: Measurements) -> list[Claim]:
             for pair in pairs
         )
 
+    def against(dpgm: str) -> list[Claim]:
+        ahead = [("DPG", name) for name in (dpgm, *FIXED_RULES)]
+        level = [("DPG", "all-local"), (dpgm, "all-local")]
+        slow = [measured.reading.cell(cpu_ratio=1)]
+        return [
+            Claim("4", f"DPG is over 10 % under {dpgm} at 50 users", gain(measured, crowd, "DPG", dpgm), 10),
+            always("4", f"DPG leads {dpgm} and the fixed rules at every number of users", sweeps["users"], ahead),
+            always("4", f"{dpgm} leads all-local at every number of users", sweeps["users"], [(dpgm, "all-local")]),
+            Claim("5", f"DPG is over 20 % under {dpgm} at CPU ratio 5", gain(measured, fast, "DPG", dpgm), 20),
+            always("5", f"DPG and {dpgm} are within 1 % of all-local at ratio 1", slow, level, above=-1, below=1),
+            always("6", f"DPG leads {dpgm} and the fixed rules at every bandwidth", sweeps["bandwidth_mhz"], ahead),
+        ]
+
+    sweeps, (crowd, fast) = measured.reading.sweeps, _headlines(measured).values()
     gap = measured.rollouts.mean(axis=3) - measured.rollouts.min(axis=3)
-    crowd, fast = HEADLINES.values()
-    ahead = [("DPG", name) for name in PAPER_BASELINES]
-    worst = [(name, "all-offloaded") for name in ("DPG", *PAPER_BASELINES[:3])]
-    level = [("DPG", "all-local"), ("DPGM", "all-local")]
-    everywhere = SWEEPS["users"] + SWEEPS["cpu_ratio"] + SWEEPS["bandwidth_mhz"]
+    local_lead = gain(measured, crowd, "all-local", "random")
+    worst = [(name, "all-offloaded") for name in ("DPG", *DPGMS, "all-local", "random")]
+    everywhere = sweeps["users"] + sweeps["cpu_ratio"] + sweeps["bandwidth_mhz"]
     return [
         Claim("3", "Best and mean rollouts converge: over 90 % of their gap closes", gain_pct(gap[-1], gap[0]), 90),
-        Claim("4", "DPG is over 10 % under DPGM at 50 users", gain(measured, crowd, "DPG", "DPGM"), 10),
-        Claim(
-            "4", "All-local is 30 % or more under random at 50 users", gain(measured, crowd, "all-local", "random"), 30
-        ),
-        always("4", "DPG leads the four baselines at every number of users", SWEEPS["users"], ahead),
-        Claim("5", "DPG is over 20 % under DPGM at CPU ratio 5", gain(measured, fast, "DPG", "DPGM"), 20),
-        always(
-            "5", "DPG and DPGM are within 1 % of all-local at ratio 1", [Cell(cpu_ratio=1)], level, above=-1, below=1
-        ),
-        always("6", "DPG leads the four baselines at every bandwidth", SWEEPS["bandwidth_mhz"], ahead),
+        Claim("4", "All-local is 30 % under random at 50 users: 25 to 35 %", local_lead, 25, 35),
         always("4-6", "All-offloaded is always worst", everywhere, worst),
+        *(claim for dpgm in DPGMS for claim in against(dpgm)),
     ]
 
 
-def gains_table(measured: Measurements) -> Table:
-    table = Table("DPG's latency, % under", *(rival.replace("-", " ") for rival in RIVALS))
-    for cell in (*HEADLINES.values(), *(cell for cell in SWEEPS["window"] if cell.window != Cell.window)):
-        table.add_row(str(cell), *(str(gain(measured, cell, "DPG", rival)) for rival in RIVALS))
+def table(measured: Measurements) -> Table:
+    cells = _headlines(measured).values()
+    table = Table("DPG's latency, % under", *map(str, cells))
+    for rival in RIVALS:
+        table.add_row(rival, *(str(gain(measured, cell, "DPG", rival)) for cell in cells))
     return table
 
 
@@ -67,7 +75,7 @@ def to_json(measured: Measurements, claims: list[Claim]) -> dict[str, Any]:
     report: dict[str, Any] = {"intervals": {}}
     for rival in RIVALS:
         key = f"gain_over_{rival.lower().replace('-', '_')}_pct"
-        gains = {name: gain(measured, cell, "DPG", rival) for name, cell in HEADLINES.items()}
+        gains = {name: gain(measured, cell, "DPG", rival) for name, cell in _headlines(measured).items()}
         report[key] = {name: each.value for name, each in gains.items()}
         report["intervals"][key] = {name: [each.low, each.high] for name, each in gains.items()}
     report["claims"] = [claim.to_json() for claim in claims]
@@ -90,10 +98,10 @@ def draw(measured: Measurements, folder: Path) -> None:
         axes.xaxis.set_major_formatter("{x:g}")
 
     for sweep, (name, title, label) in PLOTS.items():
-        cells = SWEEPS[sweep]
+        cells = measured.reading.sweeps[sweep]
         x = [getattr(cell, sweep) for cell in cells]
         with figure(folder / f"{name}.png", title, panels=2) as (total, close_up):
-            for policy in (*CONTENDERS, *PAPER_BASELINES[1:]):
+            for policy in (*CONTENDERS, *FIXED_RULES):
                 total.plot(x, [measured.latency[cell][policy].mean() for cell in cells], label=policy)
             for policy in CONTENDERS:
                 gains = [gain(measured, cell, policy, "all-local") for cell in cells]

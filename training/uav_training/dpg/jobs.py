@@ -17,11 +17,10 @@ class Cell:
     users: int = 30
     cpu_ratio: int = 3
     bandwidth_mhz: int = 20
-    window: int = 50  # slots over which the jobs arrive; the paper gives no figure
+    window: int = 50  # slots over which the jobs arrive; see `Reading`
 
     def __str__(self) -> str:
-        pace = f", over {self.window} slots" if self.window != Cell.window else ""
-        return f"{self.users} users, ratio {self.cpu_ratio}, {self.bandwidth_mhz} MHz{pace}"
+        return f"{self.users} users, ratio {self.cpu_ratio}, {self.bandwidth_mhz} MHz, over {self.window} slots"
 
     def draw(self, rng: np.random.Generator) -> JobSet:
         """One job per user. The paper's durations are taken to hold at table 1's bandwidth and server speed."""
@@ -31,6 +30,31 @@ class Cell:
         arrival = np.sort(rng.integers(self.window, size=self.users))
         upload = np.ceil(upload * Cell.bandwidth_mhz / self.bandwidth_mhz)
         return np.array([arrival, upload, np.ceil(local / self.cpu_ratio), local], np.float32)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The paper gives no arrival rate. Here the jobs arrive over `slots`, and `slots_per_user` more for each user."""
+
+    slots: int = 0
+    slots_per_user: float = 0.0
+
+    def cell(self, users: int = Cell.users, **others: int) -> Cell:
+        return Cell(users, window=round(self.slots + self.slots_per_user * users), **others)
+
+    @property
+    def sweeps(self) -> dict[str, list[Cell]]:
+        return {
+            "users": [self.cell(users) for users in (10, 20, 30, 40, 50)],
+            "cpu_ratio": [self.cell(cpu_ratio=ratio) for ratio in (1, 2, 3, 4, 5)],
+            "bandwidth_mhz": [self.cell(bandwidth_mhz=mhz) for mhz in (10, 15, 20, 25, 30)],
+            # Not in the paper: it shows how much rests on the guess at the arrivals.
+            "window": [Cell(users=50, window=slots) for slots in (25, 50, 100, 200, 400)],
+        }
+
+
+# The steady rate is the one at which all-local is the paper's 30 % under random, at 50 users.
+READINGS = {"burst": Reading(slots=50), "steady": Reading(slots_per_user=2.4)}
 
 
 def draw_from(cells: Sequence[Cell], rng: np.random.Generator) -> JobSet:

@@ -6,7 +6,8 @@ from uav_training.marl import experiment, findings
 from uav_training.reproduction import paper_command, reproduce
 
 
-@paper_command
-def marl(quick: bool, as_json: bool, out: Path, seed: int) -> None:
+@paper_command(experiment.READINGS)
+def marl(quick: bool, only: str | None, as_json: bool, out: Path, seed: int) -> None:
     """Redraw figures 2 to 5 of Sacco et al.'s offloading paper and test its claims."""
-    reproduce(experiment.measure, experiment.QUICK if quick else experiment.FULL, findings, as_json, out, seed)
+    effort = experiment.QUICK if quick else experiment.FULL
+    reproduce(experiment.measure, experiment.READINGS, effort, findings, only, as_json, out, seed)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
+from rich.table import Table
 
 from uav_training.baselines.model import Settings
-from uav_training.claims import Claim, figure, gain_pct, weakest
-from uav_training.marl.experiment import LEARNERS, MARL, PUBLISHED, RIVALS, SWEEPS, VARIANTS, Measurements
+from uav_training.claims import Claim, Estimate, figure, gain_pct, weakest
+from uav_training.marl.experiment import FIXED_ROUTES, LEARNERS, MARL, RIVALS, SWEEPS, Measurements
 from uav_training.marl.system import PAPER, Setting
 from uav_training.traces import Array
 
@@ -28,6 +29,9 @@ NAMES = {
     "single-ac": "Single AC",
     "single-dqn": "Single DQN",
     "marl-dqn": "MARL DQN",
+    "local": "Always local",
+    "wifi": "Always Wi-Fi",
+    "lte": "Always LTE",
 }
 
 
@@ -36,6 +40,14 @@ def _by_episode(measured: Measurements, setting: Setting, name: str, metric: str
     results = measured.tests[setting][name]
     values: Array = results.time_s.std((2, 3)) if metric == "spread_s" else getattr(results, metric).mean((2, 3))
     return values
+
+
+def _gain_between(measured: Measurements, ours: Setting, theirs: Setting) -> Estimate:
+    """In MARL's completion time. Fleets of two sizes hover at other places, so each drone's flight is a sample."""
+    times_s = [measured.tests[setting][MARL].time_s.mean(3) for setting in (ours, theirs)]
+    flights = [each.reshape(len(each), -1) for each in times_s]
+    count = min(each.shape[1] for each in flights)
+    return gain_pct(*(each[:, :count] for each in flights))
 
 
 def _settled(curves: Array) -> Array:
@@ -48,6 +60,8 @@ def _describe(sweep: str, settings: Settings) -> str:
 
 
 def judge(measured: Measurements) -> list[Claim]:
+    published, variants = measured.reading.published, measured.reading.variants
+
     def leads(figures: str, text: str, settings: Iterable[Setting], metric: str) -> Claim:
         return weakest(
             Claim(
@@ -63,18 +77,17 @@ def judge(measured: Measurements) -> list[Claim]:
     def cheaper(figures: str, text: str, pairs: dict[str, tuple[Array, Array]], above: float = 0.0) -> Claim:
         return weakest(Claim(figures, text, gain_pct(*pair), above, where=where) for where, pair in pairs.items())
 
-    def good(figures: str, text: str, sweep: str, others: Callable[[Settings], bool] = PUBLISHED.__ne__) -> Claim:
+    def good(figures: str, text: str, sweep: str, others: Callable[[Settings], bool] = published.__ne__) -> Claim:
         pairs = {
             f"under {_describe(sweep, other)}": (_settled(ours), _settled(measured.curves[MARL, other]))
-            for other in filter(others, VARIANTS[sweep])
+            for other in filter(others, variants[sweep])
         }
         return cheaper(figures, text, pairs, -GOOD_WITHIN_PCT)
 
     fleets, distances, workloads = SWEEPS.values()
-    small, large = (_by_episode(measured, fleets[end], MARL, "time_s") for end in (0, -1))
-    growth = gain_pct(large.mean(1, keepdims=True), small.mean(1, keepdims=True))  # their episodes are not paired
-    ours = measured.curves[MARL, PUBLISHED]
-    learners = {NAMES[name]: measured.curves[name, PUBLISHED] for name in LEARNERS}
+    growth = _gain_between(measured, fleets[-1], fleets[0])
+    ours = measured.curves[MARL, published]
+    learners = {NAMES[name]: measured.curves[name, published] for name in LEARNERS}
     early = ours.shape[1] // 3
     return [
         leads("2a", "MARL's completion time is the lowest at every fleet size", fleets, "time_s"),
@@ -104,9 +117,30 @@ def judge(measured: Measurements) -> list[Claim]:
     ]
 
 
+def _costs(measured: Measurements) -> dict[str, dict[str, Array]]:
+    """At 15 drones, by how the policy came about and by its name."""
+    published = measured.reading.published
+    return {
+        "fixed": {name: _by_episode(measured, Setting(), name, "cost") for name in FIXED_ROUTES},
+        "trained": {name: _by_episode(measured, Setting(), name, "cost") for name in (MARL, *RIVALS)},
+        "from_scratch": {name: _settled(measured.curves[name, published]) for name in (MARL, *LEARNERS)},
+    }
+
+
+def table(measured: Measurements) -> Table:
+    table = Table("Policy", "Kind", "Cost per task at 15 drones")
+    for kind, costs in _costs(measured).items():
+        for name, cost in costs.items():
+            table.add_row(NAMES[name], kind.replace("_", " "), f"{cost.mean():.2f}")
+    return table
+
+
 def to_json(measured: Measurements, claims: list[Claim]) -> dict[str, Any]:
     return {
         "claims": [claim.to_json() for claim in claims],
+        "cost_at_15_drones": {
+            kind: {name: cost.mean() for name, cost in costs.items()} for kind, costs in _costs(measured).items()
+        },
         "points": [  # one mean for each training seed
             asdict(setting)
             | {
@@ -132,6 +166,8 @@ def _band(axes: "Axes", x: Any, by_seed: Array, **style: Any) -> None:
 
 
 def draw(measured: Measurements, folder: Path) -> None:
+    published, variants = measured.reading.published, measured.reading.variants
+
     def sweep(axes: "Axes", name: str, metric: str, label: str = "", shown: Callable[[Array], Array] = np.copy) -> None:
         x = [getattr(setting, name) for setting in SWEEPS[name]]
         for method in (MARL, *RIVALS):
@@ -142,9 +178,11 @@ def draw(measured: Measurements, folder: Path) -> None:
     def learning(axes: "Axes", curves: dict[str, Array]) -> None:
         for (label, costs), colour in zip(curves.items(), ("C0", "C3", "C4", "C5"), strict=True):
             _band(axes, np.arange(1, costs.shape[1] + 1), -costs, label=label, color=colour, marker="")
-        axes.set_yscale("symlog")
-        axes.set(xlabel="Episode", ylabel="Utility per task", yticks=[-60, -30, -15, -10, -8, -6], ylim=(-80, -5.5))
-        axes.yaxis.set_major_formatter("{x:g}")
+        if measured.reading.interference:  # a jam costs ten times what a good choice does
+            axes.set(yscale="symlog")
+            axes.set(yticks=[-60, -30, -15, -10, -8, -6], ylim=(-80, -5.5))
+            axes.yaxis.set_major_formatter("{x:g}")
+        axes.set(xlabel="Episode", ylabel="Utility per task")
         axes.legend(loc="lower right")
 
     with figure(folder / "figure-2.png", "Figure 2: fleet size and distance (bands span the seeds)", 3) as panels:
@@ -164,14 +202,14 @@ def draw(measured: Measurements, folder: Path) -> None:
         for name in (MARL, *RIVALS):
             panels[1].plot(np.quantile(measured.tests[Setting()][name].time_s, shares), shares, marker="")
         panels[1].set(xlabel="Completion time (s), 15 drones", ylabel="Share of tasks", xlim=(7, 15))
-        learning(panels[2], {NAMES[name]: measured.curves[name, PUBLISHED] for name in (MARL, *LEARNERS)})
+        learning(panels[2], {NAMES[name]: measured.curves[name, published] for name in (MARL, *LEARNERS)})
 
     with figure(folder / "figure-5.png", "Figure 5: MARL's sensitivity (bands span the seeds)", 3) as panels:
         for axes, name, label in (panels[0], "interval_s", "Interval (s)"), (panels[1], "hidden", "Hidden units"):
-            x = [getattr(settings, name) for settings in VARIANTS[name]]
-            settled = [_settled(measured.curves[MARL, settings]).mean(1) for settings in VARIANTS[name]]
+            x = [getattr(settings, name) for settings in variants[name]]
+            settled = [_settled(measured.curves[MARL, settings]).mean(1) for settings in variants[name]]
             _band(axes, x, np.array(settled).T, label=NAMES[MARL])
             axes.set(xlabel=label, xticks=x, ylabel="Cost per task, last third of episodes")
-        steps = {_describe("steps", settings): measured.curves[MARL, settings] for settings in VARIANTS["steps"]}
+        steps = {_describe("steps", settings): measured.curves[MARL, settings] for settings in variants["steps"]}
         learning(panels[2], steps)
         panels[2].legend(title="Actor/critic step", loc="lower right", ncols=2)

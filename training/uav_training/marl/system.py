@@ -62,9 +62,12 @@ class _Task:
 
 
 class Episode:
-    def __init__(self, setting: Setting, crew: Crew, tasks: int, seed: Sequence[int]) -> None:
-        """`tasks` for each drone. The seed alone decides their arrivals and the channel."""
-        self.crew, self.scenario, self.clock = crew, crew.scenario, Clock()
+    def __init__(self, setting: Setting, crew: Crew, tasks: int, seed: Sequence[int], interference: bool) -> None:
+        """`tasks` for each drone. The seed alone decides their arrivals and the channel.
+
+        Without `interference`, each drone has its own links, as in the paper's testbed (section VI-A).
+        """
+        self.crew, self.scenario, self.clock, self._interference = crew, crew.scenario, Clock(), interference
         work, rng = self.scenario.workload, np.random.default_rng(seed)
         gaps_s = rng.uniform(*work.gap_s, (setting.drones, tasks))
         arrivals_s = gaps_s.cumsum(1) - gaps_s[:, :1] * rng.random((setting.drones, 1))
@@ -98,7 +101,10 @@ class Episode:
 
     def _readings(self, drone: int) -> Readings:
         wifi, lte = (
-            (self._snr(drone, route, self._sensed_at), sum(senders.values()) - senders.get(drone, 0.0))
+            (
+                self._snr(drone, route, self._sensed_at),
+                self._interference * (sum(senders.values()) - senders.get(drone, 0.0)),
+            )
             for route, senders in self._senders.items()
         )
         rates = (paper_channel.rate_mbps(WIFI, *wifi), paper_channel.rate_mbps(LTE, *lte))
@@ -139,7 +145,7 @@ class Episode:
                 queue[0].snr = self._snr(drone, route, now)
         total, due_at = sum(queue[0].snr for queue in queues.values()), inf
         for task, *_ in queues.values():
-            task.mbps = paper_channel.rate_mbps(route, task.snr, total - task.snr) + 1e-12
+            task.mbps = paper_channel.rate_mbps(route, task.snr, self._interference * (total - task.snr)) + 1e-12
             due_at = min(due_at, now + task.unsent_mbit / task.mbps, task.submitted_at + work.deadline_s)
         self._due_at[route] = due_at
         if queues:
