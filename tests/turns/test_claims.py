@@ -1,5 +1,7 @@
 """The drone's side of turns: by hand, and in the simulator."""
 
+from math import inf
+
 import pytest
 from msgspec.structs import replace
 
@@ -56,12 +58,27 @@ def test_a_task_in_too_long_a_line_runs_on_board_in_time(wait_s):
     assert router.local.running is task
 
 
+def volleys(scheduler, wifi_mbps, lte_mbps, **keys):
+    """Four drones shoot almost at once, ten times. The mean seconds and joules of a task."""
+    work = replace(LONE.workload, payload_mb=2.0, gap_s=(12.0, 12.0), deadline_s=30.0, local_s=28.0)
+    four = replace(LONE, drones=4, workload=work, scheduler=scheduler, **keys)
+    arrivals_s = [[3.0 + 12 * volley + 0.3 * drone for volley in range(10)] for drone in range(4)]
+    outcome = fly(four, "greedy", steady(wifi_mbps), steady(lte_mbps), arrivals_s, 180)[1]
+    return outcome.latency_s.mean(), outcome.energy_j.mean()
+
+
 @pytest.mark.parametrize("scheduler", ["shortest-first", "dpg"])
 def test_four_drones_that_shoot_at_once_finish_sooner_and_spend_less_with_turns(scheduler):
-    four = replace(LONE, drones=4, workload=replace(LONE.workload, deadline_s=20.0, local_s=15.0))
-    shared, in_turn = (
-        fly(replace(four, scheduler=name), "greedy", steady(8), steady(0), [[3.0]] * 4)[1]
-        for name in ("none", scheduler)
-    )
-    assert in_turn.latency_s.mean() < 0.75 * shared.latency_s.mean()
-    assert in_turn.energy_j.mean() < 0.4 * shared.energy_j.mean()
+    shared, in_turn = (volleys(name, 8, 0) for name in ("none", scheduler))
+    assert in_turn[0] < 0.8 * shared[0]
+    assert in_turn[1] < 0.5 * shared[1]
+
+
+def test_drones_on_lte_that_do_not_share_a_cell_wait_for_no_turns():
+    assert volleys("shortest-first", 0, 8, cell_capacity=inf) == pytest.approx(volleys("none", 0, 8, cell_capacity=inf))
+
+
+def test_turns_leave_no_room_unused_in_a_cell_that_carries_two():
+    shared, in_turn = (volleys(name, 0, 8, cell_capacity=2.0) for name in ("none", "shortest-first"))
+    assert in_turn[0] < shared[0]
+    assert in_turn[1] < 0.85 * shared[1]

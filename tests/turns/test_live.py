@@ -51,13 +51,19 @@ def send(client, size=SIZE):
 
 def begin_in_line(bench, clients):
     """The first drone has the turn, and the second is held."""
-    before = holds(bench)
-    futures = send(clients[0]), send(clients[1], 3 * SIZE)
-    wait_for(lambda: holds(bench) > before, "a drone to be held")
-    return futures
+    for _ in range(8):  # the first few collisions show the edge that they share the air
+        before = holds(bench)
+        futures = send(clients[0]), send(clients[1], 2 * SIZE)
+        wait_for(lambda: holds(bench) > before or futures[0].done(), "a drone to be held")  # noqa: B023
+        if holds(bench) > before:
+            return futures
+        futures[1].result()
+    pytest.fail("no drone was held")
 
 
 def test_small_tasks_and_drones_on_other_radios_are_never_held(bench, clients):
+    for future in begin_in_line(bench, clients):
+        future.result()
     before = holds(bench)
     futures = [send(clients[0]), send(clients[1], 2_000), send(clients[2])]
     assert [future.result().status for future in futures] == ["ok"] * 3
@@ -66,7 +72,7 @@ def test_small_tasks_and_drones_on_other_radios_are_never_held(bench, clients):
 
 def test_a_held_drone_waits_with_its_radio_idle(bench, clients):
     first, second = (future.result() for future in begin_in_line(bench, clients))
-    assert (first.output["size"], second.output["size"]) == (SIZE, 3 * SIZE)
+    assert (first.output["size"], second.output["size"]) == (SIZE, 2 * SIZE)
     assert second.energy_j < 1.0 * (second.latency_s - 0.2)  # Wi-Fi draws 1 W
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from math import inf
 from typing import TYPE_CHECKING, cast
 
@@ -9,6 +10,7 @@ from msgspec.structs import astuple
 
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.scheduling.base import Scheduler
+from uav_runtime.scheduling.sharing import Sharing
 from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
 from uav_runtime.service import call_at
 from uav_runtime.transport.radio_frames import Airtimes, Turn, Want
@@ -25,6 +27,8 @@ class Airtime:
         self._scheduler = scheduler
         self._metrics = metrics
         self._keepers: dict[str, TurnKeeper] = {}  # by radio, while it has claims
+        self._sharing: dict[str, Sharing] = {}  # by radio, while it has drones
+        self._drones: Counter[str] = Counter()  # connected, by radio
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
     def others_s(self, session: "Session") -> Airtimes:
@@ -37,12 +41,26 @@ class Airtime:
         keeper = self._keepers.get(connection.radio) if connection else None
         return min(keeper.others_s(connection, time.monotonic()), LONGEST_S) if keeper else 0.0
 
+    def join(self, radio: str) -> None:
+        self._sharing.setdefault(radio, Sharing())
+        self._drones[radio] += 1
+
+    def leave(self, connection: "DroneConnection") -> None:
+        radio = connection.radio
+        self.want(connection, Want(radio))
+        self._drones[radio] -= 1
+        if not self._drones[radio]:
+            del self._drones[radio], self._sharing[radio]
+
     def want(self, connection: "DroneConnection", want: Want) -> None:
         if self._scheduler is None:
             return
-        keeper = self._keepers.setdefault(connection.radio, TurnKeeper(self._scheduler))
+        keeper = self._keepers.setdefault(
+            connection.radio, TurnKeeper(self._scheduler, self._sharing[connection.radio])
+        )
         claim = Claim(*astuple(want)[1:])
-        self._tell(connection, keeper.claim(connection, claim, connection.wait_s(), time.monotonic()))
+        verdicts = keeper.claim(connection, claim, connection.delivered(), connection.wait_s(), time.monotonic())
+        self._tell(connection, verdicts)
 
     def _tick(self, asker: "DroneConnection") -> None:
         self._tell(asker, self._keepers[asker.radio].tick(asker.wait_s(), time.monotonic()))

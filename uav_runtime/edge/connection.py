@@ -65,10 +65,15 @@ class DroneConnection(ServedStream):
             if self.session.sharing.get(self.link) is self:
                 del self.session.sharing[self.link]
             if self.radio:
-                self._edge.airtime.want(self, frames.Want(self.radio))
+                self._edge.airtime.leave(self)
 
     def wait_s(self) -> float:
         return self._jobs.wait_s(self.session) if self.session else 0.0
+
+    def delivered(self) -> int:
+        """The bytes that this link has brought of the drone's unfinished uploads."""
+        tasks = self.session.tasks.values() if self.session else ()
+        return sum(task.held[self.link == "lte"] for task in tasks if not task.whole)
 
     def buffer_updated(self, nbytes: int) -> None:
         if self._direct:
@@ -147,6 +152,8 @@ class DroneConnection(ServedStream):
         elif isinstance(head, frames.Want):
             if not head.radio or self.radio not in ("", head.radio):
                 raise FrameError("it must name one shared radio, and keep to it")
+            if not self.radio:
+                self._edge.airtime.join(head.radio)
             self.radio, session.sharing[self.link] = head.radio, self
             self._edge.airtime.want(self, head)
         elif isinstance(head, frames.Cancel):

@@ -1,15 +1,18 @@
 """Keeps the turns on one shared radio. The edge server and the simulator both drive it.
 
 A drone claims the air as it starts a large upload, without waiting for an answer, and renews the claim while it sends.
-The keeper speaks only to stop it, to let it go on, or to hand its task back.
+The keeper speaks only to stop it, to let it go on, or to hand its task back. It stops none while the radio has
+room for all who claim it, as `sharing` measures.
 """
 
+import heapq
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
 from typing import Literal, NamedTuple
 
 from uav_runtime.scheduling.base import HandBack, Job, Scheduler, book
+from uav_runtime.scheduling.sharing import Sharing
 from uav_runtime.scheduling.shortest import ShortestFirst
 
 SchedulerName = Literal["shortest-first", "dpg", "none"]
@@ -66,6 +69,11 @@ class _Place:
         )
 
     @property
+    def sends_until(self) -> float:
+        """Unless it renews its claim."""
+        return self.at + min(self.claim.upload_s, LEASE_S)
+
+    @property
     def lapses_at(self) -> float:
         """The next drone needs a round trip to get going, so a turn ends that much early."""
         return self.at + min(max(self.claim.upload_s - self.claim.rtt_s, 1e-3), LEASE_S + self.claim.rtt_s)
@@ -80,39 +88,59 @@ def load_scheduler(name: SchedulerName) -> Scheduler | None:
     return ShortestFirst(margins=False) if name == "shortest-first" else None
 
 
+def _waits_s(turns_s: list[float], room: int) -> list[float]:
+    """When each turn starts, if they are taken in order and `room` at a time."""
+    free_s, waits_s = [0.0] * min(room, len(turns_s)), []
+    for turn_s in turns_s:
+        waits_s.append(heapq.heapreplace(free_s, free_s[0] + turn_s))
+    return waits_s
+
+
 class TurnKeeper:
     """The driver sends each verdict that a call returns, and calls `tick` when `wake_at` comes."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, sharing: Sharing) -> None:
         self.scheduler = scheduler
+        self.sharing = sharing
         self.places: dict[Hashable, _Place] = {}
         self.wake_at = inf
 
     def others_s(self, drone: Hashable, now: float) -> float:
-        """The airtime that other drones have claimed."""
-        total = 0.0
-        for place in self.places.values():
-            if place.drone != drone and (place.go_at is not None or now < place.lapses_at):
-                total += place.left_s(now)
-        return total
+        """For how long other drones' claims leave no room for this one."""
+        if len(self.places) < self.sharing.room:
+            return 0.0
+        claims_s = [
+            place.left_s(now)
+            for place in self.places.values()
+            if place.drone != drone and (place.go_at is not None or now < place.lapses_at)
+        ]
+        return _waits_s([*sorted(claims_s), 0.0], self.sharing.room)[-1]
 
-    def claim(self, drone: Hashable, claim: Claim, edge_wait_s: float, now: float) -> list[Verdict]:
-        place = self.places.get(drone)
+    def claim(self, drone: Hashable, claim: Claim, delivered: float, edge_wait_s: float, now: float) -> list[Verdict]:
+        """`delivered` counts the bytes that have come of the drone's unfinished uploads on this radio."""
+        place, sharing = self.places.get(drone), self.sharing
+        sharing.advance(now)
         if not claim.upload_s:
+            sharing.stops(drone, now)
             return self.tick(edge_wait_s, now) if self.places.pop(drone, None) else []
         if place and place.claim.number == claim.number:
             place.claim, place.at, place.committed_at = claim, now, now + claim.fallback_s
+            if place.go_at is None:
+                sharing.goes_on(drone, delivered, place.sends_until)
             return self.tick(edge_wait_s, now)
         overrun_at = now + min(2 * claim.upload_s, MAX_HOLD_S)
         if place and place.go_at is None and now < place.lapses_at:
             overrun_at = min(overrun_at, place.overrun_at)
         free_at = now + min(HOLD_SHARE * claim.slack_s, MAX_HOLD_S)
-        self.places[drone] = _Place(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
+        place = _Place(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
+        self.places[drone] = place
+        sharing.starts(drone, now, place.sends_until)
         return self.tick(edge_wait_s, now)
 
     def tick(self, edge_wait_s: float, now: float) -> list[Verdict]:
         verdicts: list[Verdict] = []
-        line = []
+        self.sharing.advance(now)
+        room, line = self.sharing.room, []
         for place in list(self.places.values()):
             if place.go_at is None and now >= place.lapses_at:
                 del self.places[place.drone]
@@ -120,29 +148,31 @@ class TurnKeeper:
                 self._tell(place, 0.0, now, verdicts)
             else:
                 line.append(place)
-        if len(line) > 1:
+        if len(line) > room:
             line = self._line_up(line, edge_wait_s, now, verdicts)
-        wait_s = 0.0
-        for place in line:
+        turns_s = [max(place.left_s(now) - place.claim.rtt_s, 1e-3) for place in line]
+        for place, wait_s in zip(line, _waits_s(turns_s, room), strict=True):
             self._tell(place, min(wait_s, place.free_at - now), now, verdicts)
-            wait_s += max(place.left_s(now) - place.claim.rtt_s, 1e-3)
-        self.wake_at = min(line[0].lapses_at, *(place.free_at for place in line)) if len(line) > 1 else inf
+        self.wake_at = inf
+        if len(line) > room:
+            self.wake_at = min(*(place.lapses_at for place in line[:room]), *(place.free_at for place in line))
         return verdicts
 
     def _line_up(self, line: list[_Place], edge_wait_s: float, now: float, verdicts: list[Verdict]) -> list[_Place]:
-        """The one to send first, and then those that wait. The others are handed back."""
+        """Those that send, and then those that wait. The others are handed back."""
         ranks = {place: place.rank_s(now) for place in line}
-        line.sort(key=ranks.__getitem__)
-        if urgent := next((place for place in line if place.urgent(now)), None):
-            line.remove(urgent)
-            return [urgent, *line]
+        line.sort(key=lambda place: (not place.urgent(now), ranks[place]))
+        # A scheduler knows of one uplink, so it fills the last of the room, and the most pressing claims take the rest.
+        granted, line = line[: self.sharing.room - 1], line[self.sharing.room - 1 :]
+        if line[0].urgent(now):
+            return granted + line
         jobs = [Job(ranks[place], place.claim.edge_s, place.claim.local_s) for place in line[:IN_VIEW]]
-        granted: list[_Place] = []
         busy_s = 0.0, edge_wait_s
         while jobs and (decision := self.scheduler.decide(jobs, *busy_s)):
             job, place = jobs.pop(decision.index), line.pop(decision.index)
             if isinstance(decision, HandBack):
                 del self.places[place.drone]
+                self.sharing.stops(place.drone, now + place.claim.rtt_s)
                 verdicts.append(Verdict(place.drone, place.claim.number, None))
             else:
                 granted.append(place)
@@ -155,7 +185,9 @@ class TurnKeeper:
                 return
             place.overrun_at += now - place.at
             place.go_at, place.at = None, now + place.claim.rtt_s
+            self.sharing.starts(place.drone, place.at, place.sends_until)
         elif place.go_at is None:
+            self.sharing.stops(place.drone, now + place.claim.rtt_s)
             place.claim = place.claim._replace(upload_s=max(place.left_s(now), 1e-3))
             place.go_at, place.at = now + wait_s, now
         elif abs(now + wait_s - place.go_at) > RENEW_S / 2:

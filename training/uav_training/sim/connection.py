@@ -62,11 +62,12 @@ class Connection:
     def announce(self, now: float, claim: Claim) -> None:
         if self.sender.link.connected:
             self._announced_at = max(self._announced_at, self.course.carries_at(now) + self.course.rtt_s / 2)
-            self.clock.at(self._announced_at, self._claim_arrives, self._number, claim)
+            sent = sum(task.context.transfer.held[self.route] for task in self.sender.link.queue)
+            self.clock.at(self._announced_at, self._claim_arrives, self._number, claim, sent)
 
-    def _claim_arrives(self, now: float, number: int, claim: Claim) -> None:
+    def _claim_arrives(self, now: float, number: int, claim: Claim, delivered: float) -> None:
         if number == self._number:
-            self.edge.claim(now, self, claim)
+            self.edge.claim(now, self, claim, delivered)
 
     def turn(self, now: float, number: int, hold_s: float | None) -> None:
         self._told_at = max(self._told_at, self.course.carries_at(now) + self.course.rtt_s / 2)

@@ -7,6 +7,7 @@ from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
 from uav_runtime.scheduling.base import Scheduler
+from uav_runtime.scheduling.sharing import Sharing
 from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
 from uav_training.sim.clock import Clock
 from uav_training.sim.transfer import Transfer
@@ -19,13 +20,12 @@ class Edge:
     def __init__(self, clock: Clock, workers: int, scheduler: Scheduler | None) -> None:
         self.clock = clock
         self.queue = EdgeQueue(workers)
-        self.keepers = {route: TurnKeeper(scheduler) for route in (WIFI, LTE)} if scheduler else {}
+        self.keepers = {route: TurnKeeper(scheduler, Sharing()) for route in (WIFI, LTE)} if scheduler else {}
         self._tick_at = dict.fromkeys(self.keepers, inf)
 
-    def claim(self, now: float, connection: "Connection", claim: Claim) -> None:
-        self._tell(
-            now, connection, self.keepers[connection.route].claim(connection, claim, connection.wait_s(now), now)
-        )
+    def claim(self, now: float, connection: "Connection", claim: Claim, delivered: float) -> None:
+        keeper = self.keepers[connection.route]
+        self._tell(now, connection, keeper.claim(connection, claim, delivered, connection.wait_s(now), now))
 
     def _tick(self, now: float, asker: "Connection") -> None:
         if now == self._tick_at[asker.route]:
