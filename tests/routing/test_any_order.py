@@ -42,14 +42,15 @@ class AnyOrder(RuleBasedStateMachine):
         mechanisms=st.just(Mechanisms()) | st.builds(Mechanisms, *[st.booleans()] * 5),
         weights=st.sampled_from([Weights(), Weights(1, 0), Weights(0, 1)]),
         connected=st.booleans(),
+        two_edges=st.booleans(),
         seed=st.integers(0, 3),
     )
-    def start(self, routes, mechanisms, weights, connected, seed):
+    def start(self, routes, mechanisms, weights, connected, two_edges, seed):
         self.router = Router(Whim(seed), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES, routes)
         self.claims = {}
         self.now, self.tasks, self.answered, self.worker, self.probes = 0.0, [], set(), "ready", set()
         for route in routes if connected else ():
-            self.router.link_up(route, 1, ["a", "b"], 0.02, 0.0)
+            self.router.link_up(route, route if two_edges else 1, ["a", "b"], 0.02, 0.0)
 
     def obey(self):
         for command in self.router.commands:
@@ -165,7 +166,7 @@ class AnyOrder(RuleBasedStateMachine):
     @rule(pick=picks, wait_s=st.sampled_from([0.0, 0.2, 0.2, 5.0, None]), stale=st.sampled_from([0, 0, 0, 1]))
     def hear_verdict(self, pick, wait_s, stale):
         if (link := self.link(pick)) and link.route in self.claims:
-            self.router.others_claim((wait_s or 0.0, 0.0), self.now)
+            self.router.others_claim(link.route, (wait_s or 0.0, 0.0), self.now)
             self.router.turn(link.route, self.claims[link.route] - stale, wait_s, self.now)
 
     @rule(which=picks)

@@ -88,7 +88,7 @@ class EdgeConnection(GreetedStream):
             self.announce(Claim(0, 0.0))
 
     def announce(self, claim: Claim) -> None:
-        self.send(frames.Want(self._engine.shared_radios[self.route], *claim[:-1], min(claim.rtt_s, frames.MAX_RTT_S)))
+        self.send(frames.Want(self._engine.shared_radios[self.route], *claim))
 
     def upload(self, task: Task, now: float) -> None:
         if not task.unsent(self.route):
@@ -208,7 +208,7 @@ class EdgeConnection(GreetedStream):
             router.edge_forgot(route, head.task, now)
             self._engine.flush()
         elif not isinstance(head, frames.Welcome):
-            router.others_claim(head.others_s, now)
+            router.others_claim(route, head.others_s, now)
             self._reply(head, body, pacer, now)
 
     def _reply(
@@ -246,4 +246,5 @@ class EdgeConnection(GreetedStream):
             if self._link.probing:  # the padded one is still to come
                 self._router.heard(self.route, now, pong.wait_s)
                 return
-        self._router.probed(self.route, self._probe_rtt_s, elapsed_s - self._probe_rtt_s, pong.wait_s, now)
+        if self._router.probed(self.route, self._probe_rtt_s, elapsed_s - self._probe_rtt_s, pong.wait_s, now):
+            pacer.start(self._link.rtt_s, now)

@@ -7,7 +7,7 @@ from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS
 from uav_runtime.routing.task import Announce, Task
-from uav_runtime.scheduling.turns import RENEW_S, Claim
+from uav_runtime.scheduling.turns import MAX_RTT_S, RENEW_S, Claim
 
 # An upload shorter than these is mostly in the radio's queue before a verdict could stop it.
 SMALL_S, SMALL_RTTS = 0.4, 3.0
@@ -37,7 +37,7 @@ class Claimant:
             link.go_at = now
         renewal, self.first = self._claimed and task is self.first, task
         self.due_at = now + RENEW_S if task else inf
-        upload_s = self._upload_s(task, now) if task and not link.silent else 0.0
+        upload_s = self._upload_s(task, now) if task and not link.silent and link.rtt_s <= MAX_RTT_S else 0.0
         if task and upload_s > (link.rtt_s if renewal else max(SMALL_S, SMALL_RTTS * link.rtt_s)):
             self._claimed = True
             self._dispatch.commands.append(Announce(link.route, self._claim(task, upload_s, now)))
@@ -76,5 +76,5 @@ class Claimant:
         if risk < 0.1 and weights.time and task.pinned is None and not task.barred & ON_BOARD:
             local_s = max(time_s + weights.energy / weights.time * (joules - link.watts * upload_s), 0.0)
             fallback_s = slack_s - time_s
-        edge_s = task.times.edge_run_s(task.deadline_s, now)
+        edge_s = link.edge.run_s(task.times, task.deadline_s, now)
         return Claim(self._number, upload_s, edge_s, local_s, slack_s, fallback_s, link.rtt_s)

@@ -7,7 +7,7 @@ from uav_runtime.result import Status
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
-from uav_runtime.routing.routes import LOCAL, ON_BOARD, ON_RADIOS, ROUTE_NAMES, plan_name
+from uav_runtime.routing.routes import LOCAL, ON_BOARD, ROUTE_NAMES, plan_name
 from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, Task, Upload, Withdraw
 
 
@@ -29,7 +29,7 @@ class Dispatch:
             self.answer(next(waiting, task), "dropped", "the drone's task queue is full", None, now)
 
     def _under_way(self, task: Task) -> bool:
-        return task is self.local.running or task.uploaded_at is not None or any(task.acked)
+        return task is self.local.running or task.uploaded_to is not None or any(task.acked)
 
     def make_way(self, task: Task, route: int, needed_s: float, now: float) -> list[Task]:
         """The oldest waiting tasks whose going would free `needed_s` ahead of `task`; none if that cannot be done."""
@@ -55,15 +55,15 @@ class Dispatch:
         if removed & ON_BOARD:
             self._leave_board(task, now)
         # A whole payload that nobody is waiting for would only take the edge's time.
-        forget = not plan & ON_RADIOS and (task.status is not None or task.uploaded_at is not None)
+        deserted = task.uploaded_to.routes if task.uploaded_to and not plan & task.uploaded_to.routes else 0
         for link in self.links:
             if removed & link.bit:
                 link.withdraw(task, now)
-                self.commands.append(Withdraw(link.route, task, forget))
+                self.commands.append(Withdraw(link.route, task, task.status is not None or bool(deserted & link.bit)))
             elif added & link.bit:
                 self._upload(task, link, now)
-        if forget and task.status is None:
-            self._reset_upload(task)
+        if deserted and task.status is None:
+            self._reset_upload(task, deserted)
         if added & ON_BOARD:
             queue = self.local.queue
             queue.append(task)
@@ -77,21 +77,23 @@ class Dispatch:
             link.join(task, now)
         self.commands.append(Upload(link.route, task))
 
-    def uploaded(self, task: Task, by: Link, edge_wait_s: float, now: float) -> None:
+    def uploaded(self, task: Task, by: Link, now: float) -> None:
         for link in self.links:
             if not task.unsent(link.route):
                 link.leave(task, now)
-        if task.uploaded_at is None:
-            task.uploaded_at = now
-            task.edge_due_at = now + edge_wait_s + 1.2 * task.times.edge_run_s(task.deadline_s, now) + by.rtt_s / 2
+        if task.uploaded_to is None:
+            task.uploaded_to = edge = by.edge
+            task.edge_due_at = now + edge.wait_s + 1.2 * edge.run_s(task.times, task.deadline_s, now) + by.rtt_s / 2
 
-    def _reset_upload(self, task: Task) -> None:
-        task.acked = [0, 0, 0]
-        task.uploaded_at, task.edge_due_at = None, inf
+    def _reset_upload(self, task: Task, routes: int) -> None:
+        task.acked = [0 if routes >> route & 1 else held for route, held in enumerate(task.acked)]
+        if task.uploaded_to and not task.uploaded_to.routes & ~routes:
+            task.uploaded_to, task.edge_due_at = None, inf
 
-    def restart_upload(self, task: Task, now: float) -> None:
-        links = [link for link in self.links if task.plan & link.bit]
-        self._reset_upload(task)
+    def restart_upload(self, task: Task, routes: int, now: float) -> None:
+        """The edge that `routes` reach holds nothing of the task any more."""
+        links = [link for link in self.links if task.plan & routes & link.bit]
+        self._reset_upload(task, routes)
         for link in links:
             link.leave(task, now)
             self.commands.append(Withdraw(link.route, task, False))
@@ -176,7 +178,7 @@ class Dispatch:
             state = "it was still running on board"
         elif down:
             state = f"{' and '.join(down)} did not reach the edge"
-        elif task.uploaded_at is not None:
+        elif task.uploaded_to:
             state = "the edge had it but had not answered"
         else:
             state = f"it was still waiting for {plan_name(task.plan)}"

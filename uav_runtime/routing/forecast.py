@@ -3,6 +3,7 @@
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
+from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.steering import Steer
 from uav_runtime.routing.task import Task
 
@@ -49,10 +50,10 @@ def _before_sending_s(task: Task, link: Link, bps: float, now: float) -> tuple[f
 
 
 def _after_sending(
-    task: Task, sending_s: float, rtt_s: float, joules: float, wait_s: float, crowding: float, now: float
+    task: Task, sending_s: float, rtt_s: float, joules: float, edge: RemoteEdge, crowding: float, now: float
 ) -> Outlook:
-    if task.uploaded_at is None:
-        edge_s = wait_s + task.times.edge_run_s(task.deadline_s, now) + rtt_s
+    if task.uploaded_to is not edge:
+        edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + rtt_s
     else:
         edge_s = max(task.edge_due_at - now, 0.0)
         sending_s += 2 * max(now - task.edge_due_at, 0.0)  # an overdue result may never come
@@ -62,17 +63,17 @@ def _after_sending(
     return sending_s + edge_s, joules, risk
 
 
-def on_radio(task: Task, link: Link, edge_wait_s: float, steer: Steer, now: float) -> Outlook:
+def on_radio(task: Task, link: Link, steer: Steer, now: float) -> Outlook:
     bps = link.rate.bps(now) * steer.rate[link.route]
     queue_s, outage_s = _before_sending_s(task, link, bps, now)
     unsent = task.unsent(link.route)
     flying_s = link.flying_s(task, now)
     air_s = outage_s + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
     joules = link.watts * steer.watts[link.route] * (air_s + link.rtt_s - flying_s) if unsent else 0.0
-    return _after_sending(task, queue_s + air_s, link.rtt_s, joules, edge_wait_s, link.crowding, now)
+    return _after_sending(task, queue_s + air_s, link.rtt_s, joules, link.edge, link.crowding, now)
 
 
-def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, steer: Steer, now: float) -> Outlook:
+def on_both_radios(task: Task, one: Link, other: Link, steer: Steer, now: float) -> Outlook:
     """Each radio starts when its queue has drained, and they meet in the middle of the payload."""
     one_bps, other_bps = one.rate.bps(now) * steer.rate[one.route], other.rate.bps(now) * steer.rate[other.route]
     one_s = sum(_before_sending_s(task, one, one_bps, now))
@@ -83,7 +84,7 @@ def on_both_radios(task: Task, one: Link, other: Link, edge_wait_s: float, steer
     joules = one.watts * steer.watts[one.route] * (done_s - one_s + one.rtt_s - one_flying_s)
     joules += other.watts * steer.watts[other.route] * (done_s - other_s + other.rtt_s - other_flying_s)
     crowding = (one.crowding + other.crowding) / 2
-    return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, edge_wait_s, crowding, now)
+    return _after_sending(task, done_s, max(one.rtt_s, other.rtt_s), joules, one.edge, crowding, now)
 
 
 def raced(one: Outlook, other: Outlook) -> Outlook:

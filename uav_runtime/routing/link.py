@@ -4,13 +4,17 @@ from collections.abc import Collection
 from math import inf
 
 from uav_runtime.routing.rate import RateEstimate
+from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
-from uav_runtime.transport.pacing import queue_target_s
+from uav_runtime.transport.pacing import JITTER_S, queue_target_s
 
 PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
 REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
+REDIAL_RTTS = 3.0  # but on a long path, one lost packet takes this many round trips to be sent again
+# A late probe may have sat out an outage. If the next is as late, to within this share, the path has grown longer.
+AGREEMENT = 0.2
 PROBE_AIRTIME_S = 0.005
 PROBE_BYTES = (8_000, 48_000)  # fewer would be timed by jitter alone
 PROBE_SHARE = 0.006
@@ -34,7 +38,7 @@ class Link:
         self.allowance = inf  # bytes left in the data budget; set by the driver
         self.connected = False
         self.silent = False
-        self.edge_id: object = None
+        self.edge = RemoteEdge(None, self.bit)
         self.workloads: Collection[str] = ()  # those that the edge holds identically
         self.queue: list[Task] = []  # with bytes unacknowledged, earliest deadline first
         self.owed_since = inf  # since when the edge has owed us a word
@@ -48,6 +52,7 @@ class Link:
         self.go_at = 0.0  # when the last hold was expected to end
         self.others_until = 0.0  # when the airtime that other drones had claimed runs out
         self.crowding = 0.0  # how often they had claimed any, lately
+        self.late_rtt_s: float | None = None  # of the last probe, if it took long enough to count as silence
         self._busy_since = self._timed_from = 0.0
         self._billed_at = 0.0
 
@@ -58,6 +63,10 @@ class Link:
     @property
     def silent_at(self) -> float:
         return self.owed_since + PATIENCE_S + 2 * self.rtt_s
+
+    @property
+    def redial_at(self) -> float:
+        return self.silent_at + max(REDIAL_AFTER_S, REDIAL_RTTS * self.rtt_s)
 
     def notice_silence(self, now: float) -> bool:
         """Whether the link has just gone silent."""
@@ -153,14 +162,27 @@ class Link:
         self.silent = False
         self.owed_since = now if (self.queue and not self.held) or self.probing is not None else inf
 
-    def timed(self, rtt_s: float) -> None:
+    def timed(self, rtt_s: float, now: float) -> bool:
+        """Take in a probe's round trip, and say whether the path has grown longer."""
+        last_s, self.late_rtt_s = self.late_rtt_s, None
+        # An answer that comes right behind another has waited behind our own bytes, on a link that is only slow.
+        if last_s and abs(rtt_s - last_s) < AGREEMENT * last_s and now - self.heard_at > JITTER_S:
+            self.rtt_s = self.base_rtt_s = min(rtt_s, last_s)
+            return True
+        if rtt_s > PATIENCE_S + 2 * self.rtt_s:
+            self.late_rtt_s = rtt_s
         self.rtt_s += (0.25 if rtt_s > self.rtt_s / 2 else 0.75) * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)
         self.base_rtt_s = min(rtt_s, self.base_rtt_s + 0.1 * (self.rtt_s - self.base_rtt_s))
+        return False
 
     def probe_due_at(self, active: bool) -> float:
-        if not self.connected or self.probing is not None or self.queue:
+        if not self.connected or self.probing is not None:
             return inf
-        if self.silent:  # so that its return is noticed
+        if self.silent:  # so that its return is noticed, and timed
+            return -inf
+        if self.queue:  # an upload is watched at its reviews
+            return inf
+        if self.late_rtt_s:
             return -inf
         return self.probed_at + PROBE_EVERY_S[self.metered][not active]
 
@@ -170,7 +192,9 @@ class Link:
 
     def probe_padding(self, now: float) -> int:
         """Bytes worth sending to refresh the rate. A metered link gets no speed tests."""
-        if self.metered or self.silent or self.probe_j > self.probe_budget_j or now - self.rate.sampled_at < FRESH_S:
+        if self.metered or self.silent or self.late_rtt_s:
+            return 0
+        if self.probe_j > self.probe_budget_j or now - self.rate.sampled_at < FRESH_S:
             return 0
         return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, PROBE_BYTES[0]), PROBE_BYTES[1]))
 

@@ -10,7 +10,7 @@ from math import exp, log, log1p
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.link import Link
-from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import MBPS, Senses
 from uav_runtime.routing.task import Task
 
@@ -59,19 +59,21 @@ def observe(
     outlooks: Sequence[Outlook | None],
     prices: Sequence[float],
     weights: Weights,
-    edge_wait_s: float,
     gap_s: float | None,
     now: float,
 ) -> list[float]:
     """`links`, `outlooks` and `prices` are by route; a route that cannot be used has no outlook."""
-    deadline_s = task.deadline_s
+    deadline_s, wifi, lte = task.deadline_s, links[WIFI], links[LTE]
+    # If each radio has its own edge, the features are of the one that the cheaper radio reaches.
+    radio = wifi if wifi and (lte is None or prices[WIFI] <= prices[LTE]) else lte
+    edge_s = radio.edge.run_s(task.times, deadline_s, now) if radio else task.times.untried_edge_s(deadline_s)
     features = [
         *sensed,
         log(task.size / 1e6 + 1e-3) / 3,
         log(deadline_s) / 3,
         min(task.run_s / deadline_s, 2.0),
-        min(task.times.edge_run_s(deadline_s, now) / deadline_s, 2.0),
-        min(edge_wait_s / deadline_s, 2.0),
+        min(edge_s / deadline_s, 2.0),
+        min(radio.edge.wait_s / deadline_s, 2.0) if radio else 0.0,
         weights.time / weights.of(1.0, task.times.local_w + 1e-9),
         0.0 if gap_s is None else min(deadline_s / (gap_s + 1e-9) / 4, 2.0),
     ]

@@ -37,7 +37,6 @@ class Planner:
         self.links, self.local, self.weights = dispatch.links, dispatch.local, dispatch.weights
         self.by_route = [next((link for link in self.links if link.route == r), None) for r in (LOCAL, WIFI, LTE)]
         self.sensed = sensor_features(Senses())
-        self.edge_wait_s = 0.0
         self.review_at = inf
         self._dispatch = dispatch
         self._reviewed_id = 0
@@ -89,16 +88,14 @@ class Planner:
         outlooks: list[forecast.Outlook | None] = [forecast.on_board(task, self.local, now), None, None]
         for link in self.links:
             if allowed & link.bit:
-                outlooks[link.route] = forecast.on_radio(task, link, self.edge_wait_s, steer, now)
+                outlooks[link.route] = forecast.on_radio(task, link, steer, now)
         weights = self.weights
         miss, late = forecast.stakes(task, outlooks[LOCAL], weights, steer, now)
         prices = [
             forecast.price(task, outlook, weights, late if route else miss, now) if outlook else inf
             for route, outlook in enumerate(outlooks)
         ]
-        task.observation = observe(
-            task, self.sensed, self.by_route, outlooks, prices, weights, self.edge_wait_s, gap_s, now
-        )
+        task.observation = observe(task, self.sensed, self.by_route, outlooks, prices, weights, gap_s, now)
         task.mask = allowed if self.mechanisms.mask else ON_BOARD + sum(link.bit for link in self.links)
         return outlooks, prices
 
@@ -133,7 +130,7 @@ class Planner:
                 mask |= link.bit
             elif len(link.queue) > 1 and 0 < link.queue[-1].due_at - task.due_at < task.deadline_s:
                 mask &= ~link.bit  # jumping a backlog of tasks as urgent as itself would only spoil their uploads
-        plan = best_plan(task, self.local, self.links, mask & ~without, self.weights, self.edge_wait_s, now)
+        plan = best_plan(task, self.local, self.links, mask & ~without, self.weights, now)
         if plan != task.plan:
             if task.measuring and task.plan & ON_BOARD and plan:
                 plan |= ON_BOARD
@@ -155,7 +152,7 @@ class Planner:
     def hand_back(self, task: Task, route: int, now: float) -> None:
         """The edge would rather not give the task a turn. If it has nowhere else to go, it sends without one."""
         mask = self.allowed(task) & ~(1 << route)
-        if best_plan(task, self.local, self.links, mask, self.weights, self.edge_wait_s, now):
+        if best_plan(task, self.local, self.links, mask, self.weights, now):
             task.barred |= 1 << route
             self.rehome(task, route, f"the edge handed it back: the line for {ROUTE_NAMES[route]} is too long", now)
 

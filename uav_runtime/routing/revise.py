@@ -29,7 +29,7 @@ def settled_s(task: Task, local: LocalQueue, links: Sequence[Link], now: float) 
     for link in links:
         if task.plan & link.bit and not link.up:
             return 0.0
-    if task.uploaded_at is not None:
+    if task.uploaded_to:
         return task.edge_due_at - now if now < task.edge_due_at and not task.plan & ON_BOARD else 0.0
     for link in links:
         if task.plan == link.bit and (flying_s := link.flying_s(task, now)):
@@ -38,9 +38,7 @@ def settled_s(task: Task, local: LocalQueue, links: Sequence[Link], now: float) 
     return 0.0
 
 
-def best_plan(
-    task: Task, local: LocalQueue, links: Sequence[Link], mask: int, weights: Weights, edge_wait_s: float, now: float
-) -> int:
+def best_plan(task: Task, local: LocalQueue, links: Sequence[Link], mask: int, weights: Weights, now: float) -> int:
     """The cheapest set of routes within `mask`; 0 is to wait, when nothing is worth its energy.
 
     Where the policy knowingly paid more than another route was predicted to cost, that route must now win by
@@ -48,10 +46,10 @@ def best_plan(
     """
     steer = task.steering(task, local, links, weights, now) if task.steering else STRAIGHT
     outlooks: dict[int, Outlook] = {
-        link.bit: forecast.on_radio(task, link, edge_wait_s, steer, now) for link in links if mask & link.bit
+        link.bit: forecast.on_radio(task, link, steer, now) for link in links if mask & link.bit
     }
-    if len(outlooks) == 2 and task.pooled and task.uploaded_at is None:
-        outlooks[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], edge_wait_s, steer, now)
+    if len(outlooks) == 2 and task.pooled and task.uploaded_to is None:
+        outlooks[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], steer, now)
     on_board = forecast.on_board(task, local, now) if mask & ON_BOARD else None
     # A run under way is no fallback: stopping it throws its progress away.
     miss, late = forecast.stakes(task, None if local.running is task else on_board, weights, steer, now)

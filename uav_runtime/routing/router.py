@@ -11,12 +11,13 @@ from typing import Any
 from uav_runtime.routing.claims import Claimant
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.dispatch import Dispatch
-from uav_runtime.routing.link import PATIENCE_S, REDIAL_AFTER_S, Link
+from uav_runtime.routing.link import PATIENCE_S, Link
 from uav_runtime.routing.observation import sensor_features
 from uav_runtime.routing.planner import Mechanisms as Mechanisms
 from uav_runtime.routing.planner import Planner
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, WIFI
+from uav_runtime.routing.remote_edge import RemoteEdge
+from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class, smoothed
 from uav_runtime.routing.senses import Senses
 from uav_runtime.routing.task import Probe, Redial, Task, Upload
@@ -99,7 +100,7 @@ class Router:
         key, links = (workload, size_class(size)), self.links
         times = self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w))
         task = Task(self._last_id + 1, workload, size, deadline_s, now, now + deadline_s, times, pinned, context)
-        task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge_id == links[1].edge_id)
+        task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
         return task
 
     def abandon(self, task: Task, why: str, now: float) -> None:
@@ -149,16 +150,20 @@ class Router:
         link = self.link(route)
         link.bill(now)
         link.connected, link.workloads, link.probed_at = True, workloads, now
-        link.rtt_s = link.base_rtt_s = rtt_s
+        link.rtt_s, link.base_rtt_s, link.late_rtt_s = rtt_s, rtt_s, None
         link.heard(now)
         if link.queue:
             link.start_clock(now)
-        restarted, link.edge_id = edge_id != link.edge_id, edge_id
+        before, routes_before = link.edge, link.edge.routes
+        if edge_id != before.id:
+            link.edge = next((each.edge for each in self.links if each.edge.id == edge_id), RemoteEdge(edge_id, 0))
+            link.edge.routes |= link.bit
+            before.routes &= ~link.bit
         for task in list(self.tasks.values()):
-            if restarted:
+            if link.edge is not before:
                 task.pooled = False
-                if task.acked[route] or task.uploaded_at is not None:
-                    self._dispatch.restart_upload(task, now)
+                if task.acked[route] or task.uploaded_to is before:
+                    self._dispatch.restart_upload(task, routes_before, now)
                     continue
             if task.plan & link.bit:
                 if task.workload in workloads:
@@ -183,17 +188,21 @@ class Router:
             self._review_soon(now)
         link.heard(now)
         if edge_wait_s is not None:
-            self._planner.edge_wait_s = edge_wait_s
+            link.edge.wait_s = edge_wait_s
 
-    def probed(self, route: int, rtt_s: float, padding_s: float, edge_wait_s: float, now: float) -> None:
-        """`padding_s` is how long after the plain round trip the padding was acknowledged."""
+    def probed(self, route: int, rtt_s: float, padding_s: float, edge_wait_s: float, now: float) -> bool:
+        """`padding_s` is how long after the plain round trip the padding was acknowledged.
+
+        Says whether the path has grown longer, so that what the driver's pacer knows of it is out of date.
+        """
         link = self.link(route)
-        link.timed(rtt_s)
+        longer = link.timed(rtt_s, now)
         if link.probing:
             link.rate.sample(link.probing, max(padding_s, 5e-4), now)
         link.end_probe(padding_s)
         self.heard(route, now, edge_wait_s)
-        self._wake(link.probe_due_at(self._active(now)))
+        self._wake(max(link.probe_due_at(self._active(now)), now))
+        return longer
 
     def acked(self, route: int, task_id: int, held: int, now: float, ceiling_bps: float = inf) -> None:
         """The edge now holds `held` bytes of the task from this link's end of the payload.
@@ -206,7 +215,7 @@ class Router:
             link.delivered(held - task.acked[route], now, ceiling_bps)
             task.acked[route] = held
             if not task.unsent(route):
-                self._dispatch.uploaded(task, link, self._planner.edge_wait_s, now)
+                self._dispatch.uploaded(task, link, now)
                 self._settle(now)
         self.heard(route, now)
 
@@ -216,9 +225,10 @@ class Router:
         """The edge ran the task. An `error` is the task's own, and would be the same on any route."""
         if task := self.tasks.get(task_id):
             if error is None:
-                task.times.ran_at_edge(run_s, now)
+                self.link(route).edge.ran(task.times, run_s, now)
             self._dispatch.answer(task, "ok" if error is None else "failed", error, route, now)
-            if task.acked[other := WIFI + LTE - route] > task.acked[route]:
+            other = WIFI + LTE - route
+            if task.acked[other] > task.acked[route] and self.link(other).edge is self.link(route).edge:
                 task.route = other  # the radio that carried the picture, not the one that brought the result
             self._settle(now)
         self.heard(route, now, edge_wait_s)
@@ -229,7 +239,7 @@ class Router:
         """The edge handed the task back, or its worker died on it."""
         self.heard(route, now, edge_wait_s)
         if task := self.tasks.get(task_id):
-            task.barred |= ON_RADIOS
+            task.barred |= self.link(route).edge.routes
             self._planner.rehome(task, route, why, now, "failed" if crashed else "dropped")
             self._settle(now)
 
@@ -237,7 +247,7 @@ class Router:
         """The edge no longer holds bytes that it had acknowledged."""
         self.heard(route, now)
         if task := self.tasks.get(task_id):
-            self._dispatch.restart_upload(task, now)
+            self._dispatch.restart_upload(task, self.link(route).edge.routes, now)
             self._settle(now)
 
     def turn(self, route: int, number: int, wait_s: float | None, now: float) -> None:
@@ -251,10 +261,12 @@ class Router:
                 self._review_soon(now)
             self._settle(now)
 
-    def others_claim(self, airtimes_s: Sequence[float], now: float) -> None:
-        """What other drones have claimed of this one's Wi-Fi and LTE, as each reply tells."""
-        for route, claimant in self._claimants.items():
-            claimant.link.others_claim(airtimes_s[route - WIFI], now)
+    def others_claim(self, route: int, airtimes_s: Sequence[float], now: float) -> None:
+        """What other drones have claimed of this one's Wi-Fi and LTE. An edge knows only of the links that reach it."""
+        edge = self.link(route).edge
+        for claimed, claimant in self._claimants.items():
+            if claimant.link.edge is edge:
+                claimant.link.others_claim(airtimes_s[claimed - WIFI], now)
 
     # Sensors and time.
 
@@ -292,17 +304,16 @@ class Router:
         if not link.connected:
             return False
         stalled = link.owed_since < now and link.notice_silence(now)
-        if link.silent and now >= link.silent_at + REDIAL_AFTER_S:
+        if link.silent and now >= link.redial_at:
             self.commands.append(Redial(link.route))
             return stalled
-        if not link.queue:  # an upload is watched at its reviews
-            active = self._active(now)
-            if now < (due_at := link.probe_due_at(active)):
-                self._wake(due_at)
-            else:
-                self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
+        active = self._active(now)
+        if now < (due_at := link.probe_due_at(active)):
+            self._wake(due_at)
+        else:
+            self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
         if link.silent:
-            self._wake(link.silent_at + REDIAL_AFTER_S)
+            self._wake(link.redial_at)
         elif link.probing is not None:  # a submission looks for itself, so there is no hurry
             self._wake(link.silent_at + PROBE_LOOK_S)
         return stalled

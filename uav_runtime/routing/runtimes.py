@@ -1,12 +1,11 @@
 """How long a workload takes on board and at the edge, learned as tasks finish."""
 
-from math import exp, inf
+from math import inf
 
 import msgspec
 
 GAIN = 0.25
 EDGE_SPEED_UP = 8.0  # assumed until the edge has run the workload
-EDGE_RELAX_S = 60.0  # a slow spell at the edge is forgiven this fast, so that work returns to it
 
 
 def size_class(size: int) -> int:
@@ -19,23 +18,24 @@ def smoothed(mean: float | None, sample: float) -> float:
     return sample if mean is None else mean + GAIN * (min(sample, 4 * mean + 0.01) - mean)
 
 
-class RunTimes(msgspec.Struct):
+class RunTimes(msgspec.Struct, eq=False):
     """One workload at one size class. None means not yet measured."""
 
     local_w: float
     local_s: float | None = None
-    edge_s: float | None = None
-    best_edge_s: float = inf
+    edge_s: float | None = None  # at the edge that ran it last; each `RemoteEdge` keeps its own
+    best_edge_s: float = inf  # at any edge
     local_at: float = -inf
     edge_at: float = -inf
 
     def local_run_s(self, deadline_s: float) -> float:
         return 0.4 * deadline_s if self.local_s is None else self.local_s
 
-    def edge_run_s(self, deadline_s: float, now: float) -> float:
+    def untried_edge_s(self, deadline_s: float) -> float:
+        """An edge is taken to be as quick as the quickest so far, so that a slow one does not keep work from it."""
         if self.edge_s is None:
             return min(self.local_run_s(deadline_s), deadline_s) / EDGE_SPEED_UP
-        return self.best_edge_s + (self.edge_s - self.best_edge_s) * exp((self.edge_at - now) / EDGE_RELAX_S)
+        return self.best_edge_s
 
     def ran_locally(self, run_s: float, energy_j: float, now: float) -> None:
         self.local_s = smoothed(self.local_s, max(run_s, 1e-5))
@@ -48,7 +48,7 @@ class RunTimes(msgspec.Struct):
             self.local_s = smoothed(self.local_s, 1.25 * ran_s)
             self.local_at = now
 
-    def ran_at_edge(self, run_s: float, now: float) -> None:
-        self.edge_s = smoothed(self.edge_s, run_s)
-        self.best_edge_s = min(self.best_edge_s, self.edge_s)
-        self.edge_at = now
+    def timed_at_edge(self, mean_s: float, now: float) -> None:
+        self.edge_s, self.edge_at = mean_s, now
+        if mean_s < self.best_edge_s:
+            self.best_edge_s = mean_s

@@ -5,7 +5,7 @@ it prices what the forecast cannot: how a link like this one tends to go on, and
 """
 
 from collections.abc import Sequence
-from math import exp, log
+from math import exp, inf, log
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -93,8 +93,12 @@ def _offloading_worth(task: "Task", links: Sequence["Link"], cost: Weights, now:
     """By the rates that the links usually have, so that it does not swing with each fade."""
     if not links:
         return 0.0
-    by_radio = min([cost.of(1.0, link.watts) / max(link.rate.typical_bps, link.rate.prior_bps) for link in links])
-    by_radio = by_radio * task.size + cost.time * task.times.edge_run_s(task.deadline_s, now)
+    by_radio, edge, at_edge = inf, None, 0.0
+    for link in links:
+        if link.edge is not edge:
+            edge, at_edge = link.edge, cost.time * link.edge.run_s(task.times, task.deadline_s, now)
+        upload = cost.of(1.0, link.watts) * task.size / max(link.rate.typical_bps, link.rate.prior_bps)
+        by_radio = min(by_radio, upload + at_edge)
     return log((task.run_s * cost.of(1.0, task.times.local_w) + 1e-9) / (by_radio + 1e-9))
 
 

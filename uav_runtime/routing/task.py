@@ -5,6 +5,7 @@ from math import inf
 from typing import Any
 
 from uav_runtime.result import Status
+from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.steering import Steering
 from uav_runtime.scheduling.turns import Claim
@@ -35,9 +36,9 @@ class Task:
     plan: int = 0  # the routes working on it now
     barred: int = 0  # routes that refused it or cannot run it
     measuring: bool = False  # its local run times a new workload, so it may outlast the answer
-    acked: list[int] = field(default_factory=lambda: [0, 0, 0])  # per route: bytes that the edge holds
+    acked: list[int] = field(default_factory=lambda: [0, 0, 0])  # per route: bytes that its edge holds
     pooled: bool = True  # bytes delivered by one radio count for the other
-    uploaded_at: float | None = None
+    uploaded_to: RemoteEdge | None = None  # the edge that holds all of it
     edge_due_at: float = inf  # when the result is expected, once uploaded
     moves: list[tuple[float, int, str]] = field(default_factory=list)  # seconds after submission, new plan, why
     radio_j: float = 0.0

@@ -17,7 +17,7 @@ PROOF = 3.0  # a room is ruled out when its charges are this far above the least
 MAX_CHARGE = 12.0  # so that a few collisions can overturn the evidence of a whole flight
 # Turns prevent the collisions that would show that they are no longer needed. So the evidence fades, until one more
 # drone is let in and it is measured again.
-MEMORY_S = 120.0
+MEMORY_S = 300.0
 SHORTEST_SPAN_S = 0.1  # a shorter one is timed by jitter alone
 
 

@@ -20,6 +20,7 @@ DEFAULT_SCHEDULER: SchedulerName = "shortest-first"
 
 RENEW_S = 0.25
 LEASE_S = 2 * RENEW_S  # a sender that has not renewed for this long is dead or stalled
+MAX_RTT_S = 1.0  # on a longer path a verdict is out of date when it comes, so the drone claims nothing
 HOLD_SHARE = 0.7  # after this share of its slack, or MAX_HOLD_S, a drone sends whoever else does
 MAX_HOLD_S = 10.0
 URGENCY = 1.8  # a task that can no longer run on board goes first when it has under this many times the time it needs

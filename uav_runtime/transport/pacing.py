@@ -48,16 +48,20 @@ class Pacer:
     """
 
     def __init__(self, max_queue_s: float, rtt_s: float, now: float) -> None:
-        self.window = self._peak = first_window(rtt_s)
         self.in_flight = 0
         self.resume_at: float | None = None  # set when `room` is 0 and time, not an acknowledgement, will change that
         self._max_queue_s = max_queue_s
-        self._target_s = queue_target_s(rtt_s, max_queue_s)
+        self._chunks: deque[_Chunk] = deque()
+        self.start(rtt_s, now)
+
+    def start(self, rtt_s: float, now: float) -> None:
+        """Pace a path of which only the round trip is known."""
+        self.window = self._peak = first_window(rtt_s)
+        self._target_s = queue_target_s(rtt_s, self._max_queue_s)
         self._base_s = rtt_s
         self._timed_at = now
         self._retime_at = now + BASE_LIFE_S
         self._idle_since = self._paced_to = now
-        self._chunks: deque[_Chunk] = deque()
 
     def room(self, now: float) -> int:
         """The size of the next chunk; 0 is to wait."""

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from uav_runtime.scheduling.turns import MAX_RTT_S
 from uav_runtime.sensors.autopilot.config import Base
 from uav_runtime.transport.framing import Frame
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
 PROTOCOL = 1
 MAX_CHUNK_BYTES = 1_048_576
-MAX_RTT_S = 1.0
 MAX_NOTE_BYTES = 2_000_000
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]

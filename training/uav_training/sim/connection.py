@@ -96,7 +96,7 @@ class Connection:
     def wait_s(self, now: float) -> float:
         return self.edge.queue.wait_s(self.drone.number, now)
 
-    def _report(self, now: float, at: float, event: Callable[..., None], *args: Any) -> None:
+    def _report(self, now: float, at: float, event: Callable[..., object], *args: Any) -> None:
         """Call the router's `event(route, *args, at)` then, if this connection still stands."""
         others_s = [0.0, 0.0]
         for route, keeper in self.edge.keepers.items():
@@ -105,10 +105,10 @@ class Connection:
         self.clock.at(at, self._arrive, self._number, others_s, event, args)
 
     def _arrive(
-        self, now: float, number: int, others_s: list[float], event: Callable[..., None], args: tuple[Any, ...]
+        self, now: float, number: int, others_s: list[float], event: Callable[..., object], args: tuple[Any, ...]
     ) -> None:
         if number == self._number:
             self.drone.catch_up(now)
-            self.router.others_claim(others_s, now)
+            self.router.others_claim(self.route, others_s, now)
             event(self.route, *args, now)
             self.drone.obey(now)

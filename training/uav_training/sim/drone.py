@@ -35,7 +35,7 @@ class Drone:
         # The daemon keeps run times between flights.
         times = router.run_times[WORKLOAD, size_class(self._size)] = RunTimes(self._local_w)
         times.ran_locally(work.local_s, scenario.local_j, 0.0)
-        times.ran_at_edge(work.edge_s, 0.0)
+        times.timed_at_edge(work.edge_s, 0.0)
         for connection in self.connections.values():
             connection.dial(0.0)
         self._await_camera()
