@@ -131,6 +131,12 @@ def test_a_scenario_file_can_say_what_a_built_in_one_does(saved):
     assert load_scenario(str(saved("\ufeff" + SEARCH_TOML.replace("\n", "\r\n")))) == SCENARIOS["search"]
 
 
+def test_a_cell_without_a_limit_is_written_so_that_it_reads_back(saved):
+    retrain = pytest.importorskip("uav_training.retrain", reason="needs the train extra")
+    scenario = msgspec.structs.replace(SCENARIOS["search"], cell_capacity=np.inf)
+    assert load_scenario(str(saved(retrain.scenario_toml(scenario)))) == scenario
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [("drones", "drone", "unknown key `drone`"), ("0.25,", "2,", "shortest"), ("0.3", "300", "payload_mb")],

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -38,7 +38,7 @@ class _Interval(msgspec.Struct):
 
 
 class _Options(msgspec.Struct):
-    protocol: str = "TCP"
+    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
     reverse: int = 0
     target_bitrate: float = 0.0
 

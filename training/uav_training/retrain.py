@@ -94,5 +94,10 @@ def scenario_toml(scenario: Scenario) -> str:
     tables = {name: table.pop(name) for name, value in list(table.items()) if isinstance(value, dict)}
     parts = [("", table), *((f"[{name}]\n", values) for name, values in reversed(tables.items()))]
     return "\n".join(
-        title + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()) for title, values in parts
+        title + "".join(f"{key} = {_toml(value)}\n" for key, value in values.items()) for title, values in parts
     )
+
+
+def _toml(value: object) -> str:
+    """JSON writes a scenario's values as TOML does, but for an infinite one."""
+    return repr(value) if isinstance(value, float) else json.dumps(value)
