@@ -26,3 +26,7 @@ def act(payload):
     if verb == b"big":
         return "x" * 3_000_000
     return [type(payload).__name__, zlib.crc32(payload)]
+
+
+def one_find(payload):
+    return {"detections": ({"label": "person", "box": (1, 1, 5, 5)},)}

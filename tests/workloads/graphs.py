@@ -8,9 +8,10 @@ import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image, ImageDraw
 
-from uav_runtime.workloads import model
+from uav_runtime.workloads import anomaly, model
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.workloads.pictures import decode
 
 COLOURS = ["red", "lime", "blue"]  # one pure colour per channel, and so per class
 
@@ -112,3 +113,15 @@ def load(path, **settings):
 
 def run(path, payload, **settings):
     return load(path, **settings).run(payload, Stop())
+
+
+def pixels(payload):
+    return np.asarray(decode(payload, Stop()).image)
+
+
+def detect(payload, **settings):
+    return anomaly.load(WorkloadConfig(**settings)).run(payload, Stop())
+
+
+def boxes(payload):
+    return [each["box"] for each in detect(payload)["detections"]]

@@ -250,3 +250,9 @@ async def test_the_parent_stays_light_and_its_workers_die_with_it(tmp_path):
             parent.kill()
     assert len(children) == 2
     await until(lambda: not any(map(running, children)))
+
+
+@synchronous
+async def test_a_callables_tuple_of_detections_gets_crops():
+    async with Pool({"act": msgspec.structs.replace(ACT, call="callables:one_find")}) as workers:
+        assert (await workers.ask(graphs.picture((64, 64)))).crops.startswith(b"\xff\xd8")

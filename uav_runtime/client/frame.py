@@ -1,15 +1,19 @@
-"""Raw frames. They travel as PPM, which is a short header before the pixels."""
+"""Raw frames. They travel as PPM, PGM or PFM, which are a short header before the pixels."""
 
+import array
 import mmap
 import os
+import sys
 import weakref
 from typing import Any
 
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
+_NUMBERS = set("BHILQbhilqfd")  # the types of array that Python itself can read
 
-def _header(width: int, height: int) -> bytes:
-    return (f"P6 {width} {height}".ljust(59) + " 255\n").encode()  # 64 bytes, so that the pixels are aligned
+
+def _header(width: int, height: int, kind: str = "P6", scale: int = 255) -> bytes:
+    return (f"{kind} {width} {height}".ljust(57) + f"{scale:6}\n").encode()  # 64 bytes, so that the pixels are aligned
 
 
 class Frame:
@@ -36,12 +40,31 @@ class Frame:
 
 
 def as_bytes(payload: Any) -> memoryview:
+    """An array of height × width × 1, 3 or 4 numbers is a picture. Any other buffer is sent as its bytes."""
     if isinstance(payload, Frame):
         return payload.payload
     view = memoryview(payload)
     if not view.nbytes:
         return memoryview(b"")
-    if view.shape and len(view.shape) == 3 and view.shape[2] == 3 and view.format == "B":
-        pixels = view if view.c_contiguous else view.tobytes()
-        return memoryview(b"".join((_header(view.shape[1], view.shape[0]), pixels)))
-    return view.cast("B") if view.c_contiguous else memoryview(view.tobytes())
+    data = view.cast("B") if view.c_contiguous else memoryview(view.tobytes())
+    if view.shape and len(view.shape) == 3 and view.shape[2] in (1, 3, 4) and view.format in _NUMBERS:
+        return _picture(data, view.format, *view.shape)
+    return data
+
+
+def _picture(data: memoryview, number: str, height: int, width: int, channels: int) -> memoryview:
+    if number == "B" and channels != 4:
+        return memoryview(b"".join((_header(width, height, "P5" if channels == 1 else "P6"), data)))
+    samples = array.array(number)
+    samples.frombytes(data)
+    if channels == 4:  # picamera2's default, XBGR8888, is red, green, blue and a byte of padding
+        del samples[3::4]
+    if number in "BH":
+        if sys.byteorder == "little":
+            samples.byteswap()  # PPM and PGM store the upper byte first
+        header = _header(width, height, "P5" if channels == 1 else "P6", 256**samples.itemsize - 1)
+        return memoryview(b"".join((header, samples)))
+    floats, row = memoryview(samples if number == "f" else array.array("f", samples)), len(samples) // height
+    # In PFM the scale's sign gives the byte order, and the bottom row comes first.
+    header = _header(width, height, "Pf" if channels == 1 else "PF", -1 if sys.byteorder == "little" else 1)
+    return memoryview(b"".join((header, *(floats[y * row : (y + 1) * row] for y in reversed(range(height))))))

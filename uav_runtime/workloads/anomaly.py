@@ -9,6 +9,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from uav_runtime.workloads import pictures
 from uav_runtime.workloads.base import Stop, Workload, default, identify
 from uav_runtime.workloads.config import WorkloadConfig
 from uav_runtime.workloads.detections import Array, enclose, groups, report
@@ -36,7 +37,7 @@ def load(config: WorkloadConfig) -> Workload:
 
     Image.new("RGB", (16, 16)).save(blank := io.BytesIO(), "JPEG")
     run(blank.getvalue(), Stop())
-    return Workload(run, identify([b"reed-xiaoli"], [threshold, max_results]))
+    return Workload(run, identify([b"reed-xiaoli"], [pictures.REVISION, threshold, max_results]))
 
 
 def _reduction(width: int, height: int) -> int:

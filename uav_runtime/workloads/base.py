@@ -11,7 +11,7 @@ import msgspec
 
 from uav_runtime.workloads.channel import WorkloadInfo
 
-# Raise this when a change here alters any output, so that a drone and an edge on different releases see a mismatch.
+# Raise this when a change alters the output of every kind of workload, so that a drone and an edge notice.
 REVISION = 1
 
 T = TypeVar("T")

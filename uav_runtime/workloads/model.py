@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from uav_runtime.errors import UserError
-from uav_runtime.workloads import tiles
+from uav_runtime.workloads import pictures, tiles
 from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, identify
 from uav_runtime.workloads.config import Resize, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
@@ -148,7 +148,7 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
         infer = Server(config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked).infer
     decode(encode(Picture(Image.new("RGB", (8, 8)), 8, 8), None), Stop())  # loading codecs is no part of a run's time
     model = Model(settings, signature, infer, config.shrink_quality)
-    return Workload(model.run, identify(list(files.values()), settings), model.shrink)
+    return Workload(model.run, identify(list(files.values()), [pictures.REVISION, settings]), model.shrink)
 
 
 def _input_size(config: WorkloadConfig, signature: Signature, session: Session) -> Size:

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageChops, ImageFile, ImageStat, UnidentifiedImageError
 
 from uav_runtime.errors import UserError
+from uav_runtime.workloads import containers, depth, jpeg
 from uav_runtime.workloads.base import Cancelled, Stop
 from uav_runtime.workloads.config import MAX_PIXELS
 
+# Raise this when a change alters what a detector is shown, so that a drone and an edge on different releases notice.
+REVISION = 2
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 MAX_SIDE_PX = 65_535  # JPEG's own limit; a far longer, thinner picture costs memory and tiles beyond its pixels
 # A picture that was resized on board for its model: this, its original width and height, and then an image file.
@@ -75,24 +78,38 @@ def decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int] = la
     Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
     try:
         with warnings.catch_warnings(action="ignore"):  # damaged metadata would be logged for every frame
-            return _decode(Image.open(_Source(payload, stop), formats=FORMATS), reduction)
+            return _decode(payload, stop, reduction)
     except (UserError, Cancelled, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise UserError(f"the payload is not a picture ({', '.join(FORMATS)}), or its header is damaged") from None
+        raise UserError(
+            f"the payload is not a picture ({', '.join(FORMATS)}, or an array of height × width × 1, 3 or 4 channels), "
+            "or its header is damaged"
+        ) from None
     except Exception as error:  # Pillow's decoders raise many kinds
-        raise UserError(f"the picture is damaged or cut short: {error}") from None
+        raise UserError(f"the picture is damaged or cut short: {' '.join(str(error).split())}") from None
     finally:
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = theirs
 
 
-def _decode(image: Image.Image, reduction: Callable[[int, int], int]) -> Picture:
+def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) -> Picture:
+    def open_picture(data: bytes) -> Image.Image:
+        image = Image.open(_Source(data, stop), formats=FORMATS)
+        _check_size(*image.size)
+        containers.check_frames(image)
+        return image
+
+    containers.check_format(payload)
+    tags = containers.tiff_tags(payload)
+    if deep := _read_deep(payload, tags, open_picture):
+        samples, orientation = deep
+        height, width, _ = samples.shape
+        _check_size(width, height)
+        factor = reduction(width, height)
+        return _upright(_to_rgb(depth.to_8_bits(samples, tags)).reduce(factor), width, height, orientation)
+
+    image = open_picture(jpeg.checked(payload, open_picture, stop) if payload.startswith(jpeg.MAGIC) else payload)
     width, height = image.size
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
-        raise UserError(
-            f"the picture is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels "
-            f"or {MAX_SIDE_PX} pixels a side"
-        )
     factor = reduction(width, height)
     if factor > 1:
         image.draft("RGB", (max(width // factor, 1), max(height // factor, 1)))  # JPEG skips most of its work
@@ -101,9 +118,34 @@ def _decode(image: Image.Image, reduction: Callable[[int, int], int]) -> Picture
     if not drafted:
         width, height = image.size  # TIFF turns itself upright as it loads
     orientation = _orientation(image)
+    if image.mode[0] in "IF":  # one deep channel, which Pillow reads whole but would clip to white
+        image = depth.to_8_bits(np.atleast_3d(np.asarray(image)), tags)
     image = _to_rgb(image)
-    if factor > 1 and not drafted:
-        image = image.reduce(factor)
+    return _upright(image.reduce(factor) if factor > 1 and not drafted else image, width, height, orientation)
+
+
+def _read_deep(
+    payload: bytes, tags: containers.Tags, open_picture: Callable[[bytes], Image.Image]
+) -> tuple[depth.Samples, int] | None:
+    """The samples and the orientation of a picture whose bits Pillow would lose. None for any other."""
+    if (samples := depth.read_netpbm(payload)) is not None:
+        return samples, 1
+    if not depth.is_cut_by_pillow(payload, tags):
+        return None
+    if not tags:
+        open_picture(payload)  # which refuses an animated PNG
+    return depth.read_with_vips(payload, _check_size)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
+        raise UserError(
+            f"the picture is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels "
+            f"or {MAX_SIDE_PX} pixels a side"
+        )
+
+
+def _upright(image: Image.Image, width: int, height: int, orientation: int) -> Picture:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
         if orientation >= 5:
@@ -119,12 +161,12 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode[0] in "IF":
-        # A thermal camera's 16-bit or float values: Pillow would clip them to white, so stretch their range instead.
-        values = np.array(image, np.float32)
-        finite = np.isfinite(values)
-        values -= values.min(where=finite, initial=np.inf)
-        values[~finite] = 0
-        values *= 255 / (values.max() or 1)
-        image = Image.fromarray(values.round(out=values).astype(np.uint8))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    """A blank transparent area, such as a map tile's margin, becomes ordinary ground. Any other alpha is ignored."""
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    image = image.convert("RGBA")
+    hidden = image.getchannel("A").point(lambda alpha: 255 * (alpha == 0))
+    image = image.convert("RGB")
+    if hidden.getextrema() == (0, 255) and not any(ImageStat.Stat(image, hidden).var):
+        image.paste(tuple(ImageStat.Stat(image, ImageChops.invert(hidden)).median), mask=hidden)
+    return image

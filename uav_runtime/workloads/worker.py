@@ -14,6 +14,7 @@ from typing import BinaryIO, NoReturn
 import msgspec
 
 from uav_runtime.errors import UserError
+from uav_runtime.finds import hits
 from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
 from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Kind, Loaded, Outcome, Setup, frame
 from uav_runtime.workloads.config import WorkloadConfig
@@ -76,13 +77,13 @@ def _try_load(name: str, setup: Setup) -> Workload | str:
     return workload
 
 
-def _crops(output: object, payload: bytes, stop: Stop) -> bytes | None:
-    detections = output.get("detections") if isinstance(output, dict) else None
-    if not isinstance(detections, list) or not detections:
+def _crops(value: object, output: bytes, payload: bytes, stop: Stop) -> bytes | None:
+    """`value` is what the workload returned, and `output` is that as it is sent."""
+    if not (detections := hits(msgspec.msgpack.decode(output))):
         return None
     from uav_runtime.workloads import crops
 
-    return crops.sheet(payload, detections, getattr(output, "picture", None), stop)
+    return crops.sheet(payload, detections, getattr(value, "picture", None), stop)
 
 
 def _queued_s() -> float:
@@ -106,7 +107,8 @@ def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slo
             output = workload.shrink(payload, stop) if workload.shrink else b""
         else:
             value = workload.run(payload, stop)
-            output, crops = encode_output(value), _crops(value, payload, stop)
+            packed = encode_output(value)
+            output, crops = packed, _crops(value, packed, payload, stop)
     except Cancelled:
         kind, error = "cancelled", "cancelled"
     except (Unavailable, MemoryError) as cause:
