@@ -11,5 +11,5 @@ from uav_runtime import Client
 with Client(*sys.argv[2:]) as client:
     for path in sorted(Path(sys.argv[1]).iterdir()):
         if path.suffix.lower() in (".jpg", ".jpeg"):
-            result = client.run("anomaly", path.read_bytes(), captured_at=path.stat().st_mtime)
+            result = client.run("anomaly", path)
             print(path.name, result.route, len(result.output["detections"]) if result.status == "ok" else result.error)

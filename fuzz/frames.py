@@ -85,7 +85,7 @@ class _Fleet:
         from tests.faults.world import WORKLOADS
         from uav_runtime import service
         from uav_runtime.config import DroneConfig, load_config
-        from uav_runtime.daemon.main import Daemon, Setup
+        from uav_runtime.daemon.main import Daemon, Lasting, Setup
         from uav_runtime.edge.archive import Archive
         from uav_runtime.edge.server import Edge, EdgeSetup
         from uav_runtime.fleet.setup import create_fleet
@@ -99,7 +99,8 @@ class _Fleet:
             EdgeSetup(folder / "edge/config.toml"),
         )
         await asyncio.gather(self._setups[0].load(), self._setups[1].workers.start())
-        self.daemon = Daemon(self._setups[0], service.Reloading(None, None), lambda: None, None)
+        self._lasting = Lasting(self._setups[0].config)
+        self.daemon = Daemon(self._setups[0], self._lasting, service.Reloading(None, None), lambda: None, None)
         self.daemon.recorder.writer.write = self._logged(self.daemon.recorder.writer.write)
         self.archive = Archive(folder / "edge/state")
         self.edge = Edge(self._setups[1], self.archive)
@@ -116,6 +117,7 @@ class _Fleet:
 
     async def stop(self):
         await self.daemon.close()
+        await self._lasting.close()
         self.archive.close()
         await asyncio.gather(*(setup.workers.close() for setup in self._setups))
 

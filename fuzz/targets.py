@@ -77,12 +77,13 @@ def mission(folder):
 def exif(folder):
     from PIL import Image
 
+    from uav_runtime.capture.containers import looks_unfinished
+    from uav_runtime.capture.tags import read_tags
     from uav_runtime.result import Position
-    from uav_runtime.watch.picture import looks_unfinished, taken
 
     def run(data):
         looks_unfinished(data)
-        position, time_s = taken(data)
+        position, _, time_s, _ = read_tags(data)
         assert time_s is None or math.isfinite(time_s)
         assert msgspec.json.decode(msgspec.json.encode(position), type=Position | None) == position
 

@@ -79,6 +79,7 @@ class LearningConfig(Table):
 class WatchConfig(Table):
     folder: Text
     workload: str = "anomaly"
+    trust_camera_clock: bool = False  # even when its pictures arrive long after the times in them
 
 
 class CommonConfig(Table, kw_only=True):

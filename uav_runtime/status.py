@@ -82,10 +82,12 @@ class WatchStatus(msgspec.Struct):
     done: int = 0  # pictures, across restarts
     pending: int = 0
     failed: int = 0  # of those done: undecodable, or the workload raised
+    missed: int = 0  # overwritten or removed before they were examined
+    passed_over: int = 0  # files in the folder that are no kind of picture
 
 
 class DeliveryStatus(msgspec.Struct):
-    all_delivered: bool  # the edge has every result
+    all_delivered: bool  # Every picture has been examined, and the edge has every result.
     pending: int  # records
     pending_finds: int
     discarded: int  # unsent, when the outbox was full

@@ -11,6 +11,7 @@ from statistics import median_low
 
 from PIL import Image
 
+from uav_runtime.capture.containers import APP1, JPEG, jpeg_segments
 from uav_runtime.errors import UserError
 from uav_runtime.tomlfile import convert, read_toml
 from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig, resolve_workloads, too_large
@@ -19,6 +20,7 @@ from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.scenes import Scene, scene
 
 SCENES = 12
+_JPEG_COMMENT = 0xFE
 PI_FRAME_S, FRAME_PIXELS = 0.45, 1920 * 1080  # a small detector on a Pi 5, from its maker's benchmark
 LEAST_SLOWDOWN = 4.0  # assumed of a Pi against a laptop, for a workload that is slow even here
 _TIMED_RUNS, _TIMING_S, _HUNG_S = 9, 2.0, 120.0
@@ -44,10 +46,20 @@ class Job:
 
 
 def payload(picture: Picture) -> bytes:
+    """A user's JPEG goes without its tags, so that it counts as taken on the emulated flight and not on its own."""
     try:
-        return picture.jpeg if isinstance(picture, Scene) else picture.read_bytes()
+        return picture.jpeg if isinstance(picture, Scene) else without_tags(picture.read_bytes())
     except OSError as error:
         raise UserError(f"cannot read {picture}: {error.strerror}") from error
+
+
+def without_tags(data: bytes) -> bytes:
+    """EXIF and XMP become comments, so the size stays the same."""
+    plain = bytearray(data)
+    for kind, start, _ in jpeg_segments(data) if data.startswith(JPEG) else ():
+        if kind == APP1:
+            plain[start - 3] = _JPEG_COMMENT
+    return bytes(plain)
 
 
 def find_pictures(folder: Path | None, seed: int) -> Sequence[Picture]:

@@ -28,3 +28,7 @@ def finder(payload):
     """Finds something in a payload that says so."""
     found = [{"label": payload[:20].decode(), "score": 1.0, "box": [0, 0, 9, 9]}] if payload.startswith(b"find") else []
     return {"detections": found}
+
+
+def classifier(payload):
+    return {"classes": [{"label": "person", "score": 0.9}]}

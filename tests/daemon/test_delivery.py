@@ -1,6 +1,7 @@
 """Results and logs reach the edge."""
 
 import asyncio
+import signal
 
 import pytest
 
@@ -136,3 +137,48 @@ def test_an_unusable_outbox_file_stops_no_delivery(tmp_path, damage):
     rows, fault = with_outbox(tmp_path, use)
     assert rows == [row]
     assert (fault and fault.code) == {b"": None, None: "disk.write"}.get(damage, "state.damaged")
+
+
+def test_a_classifiers_hit_is_kept_and_sent_as_a_find(tmp_path):
+    with fleet(tmp_path, start=False) as bench:
+        bench.drones[0].start()
+        with bench.drones[0].client() as client:
+            client.run("classifier", b"x")
+            assert client.status()["delivery"]["pending_finds"] == 1
+
+
+def test_a_reload_with_a_full_card_and_no_edge_keeps_every_record(tmp_path):
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        drone = bench.drones[0]
+        (drone.folder / "state" / "outbox.sqlite").mkdir(parents=True)  # It cannot be written, as on a full card.
+        drone.start()
+        with drone.client() as client:
+            for index in range(30):
+                client.run("finder", (b"find %d" if index % 3 == 0 else b"nothing %d") % index)
+            drone.signal(signal.SIGHUP)
+            wait_for(lambda: drone.log.read_text().count("takes tasks") == 2, "the reload")
+        bench.edge.start()
+        wait_until_delivered(drone)
+        assert (len(stored(bench)), len(labels(bench))) == (30, 10)
+
+
+def test_a_reload_with_a_full_card_keeps_the_count_of_data_used(tmp_path):
+    with fleet(tmp_path, radios=False, start=False) as bench:
+        drone = bench.drones[0]
+        for name in (".lte-usage.json.partial", ".lte-usage.json.copy.partial"):
+            (drone.folder / "state" / name).mkdir(parents=True)
+        bench.start()
+        with drone.client() as client:
+            client.run("checksum", payload(2_000_000), route="lte")
+            drone.signal(signal.SIGHUP)
+            wait_for(lambda: drone.log.read_text().count("takes tasks") == 2, "the reload")
+            assert client.status()["links"]["lte"]["budget"]["used_mb"] >= 2
+
+
+def test_all_is_not_delivered_once_a_record_has_been_discarded(tmp_path):
+    async def use(outbox):
+        await stock(outbox, [Row(FIND, "run", False, bytes(1000))] * 3)
+        await drain(outbox)
+        return outbox.pending, outbox.all_delivered
+
+    assert with_outbox(tmp_path, use, 2500) == (0, False)

@@ -1,33 +1,19 @@
 """A watched folder as the queue."""
 
 import asyncio
-import io
 import os
 import shutil
 import time
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
+from tests.capture.photos import SYDNEY, photo
 from tests.daemon.fleets import fleet, stored, wait_until_delivered
-from uav_runtime.config import WatchConfig
-from uav_runtime.watch.picture import looks_unfinished, taken
+from uav_runtime.capture.placing import Placer
 from uav_runtime.watch.scanner import Scanner
 from uav_runtime.watch.watcher import Watcher
 from uav_sitl.processes import amend_config, wait_for
-
-SYDNEY = {1: "S", 2: (33.0, 51.0, 36.0), 3: "E", 4: (151.0, 12.0, 0.0), 6: 120.5, 7: (1.0, 2.0, 3.0), 29: "2027:01:02"}
-
-
-def photo(gps=None, camera=None, shade=0, form="JPEG"):
-    exif = Image.Exif()
-    exif.get_ifd(0x8825).update(gps or {})
-    exif.get_ifd(0x8769).update(camera or {})
-    file = io.BytesIO()
-    Image.new("RGB", (64, 64), (shade, 90, 30)).save(file, form, exif=exif)
-    return file.getvalue()
 
 
 def watching(tmp_path, workload="anomaly", **options):
@@ -55,7 +41,8 @@ def test_each_picture_is_processed_once_and_a_half_written_one_waits(tmp_path):
         for name, data in {**files, "half.jpg": whole[:-40], "notes.txt": b"x", "._plain.jpg": b"x"}.items():
             (photos / name).write_bytes(data)
         wait_for_counts(drone, 3, 1)
-        wait_until_delivered(drone)
+        wait_for(lambda: len(stored(bench)) == 3, "the results")
+        assert not drone.status()["delivery"]["all_delivered"]
         drone.kill()
         (photos / "half.jpg").write_bytes(whole)
         os.utime(photos / "plain.jpg", (1e9, 1e9))
@@ -110,29 +97,6 @@ def test_survey_stills_appear_at_their_exif_positions(tmp_path, shared_data):
         assert (positions[path.name].lat_deg, positions[path.name].lon_deg) == pytest.approx((north, -west), abs=1e-7)
 
 
-def test_exif_gives_the_time_and_never_a_void_position():
-    position, camera_s = taken(photo(SYDNEY, {0x9003: "2027:01:02 12:02:03", 0x9011: "+11:00", 0x9291: "25"}))
-    assert (position.gps_time_s, camera_s, position.height_m) == (1798851723, 1798851723.25, None)
-    for void in ({9: "V"}, {2: (0.0, 0.0, 0.0), 4: (0.0, 0.0, 0.0)}, {2: (95.0, 0.0, 0.0)}, {1: "?"}):
-        assert taken(photo(SYDNEY | void))[0] is None
-
-
-@pytest.mark.parametrize("form", ["JPEG", "PNG", "BMP", "WEBP"])
-def test_a_picture_cut_short_looks_unfinished(form):
-    data = photo(SYDNEY, form=form)
-    assert not looks_unfinished(data)
-    assert not looks_unfinished(data + b"a maker's trailer")
-    assert all(looks_unfinished(data[:length]) for length in [0, *range(8, len(data) - 1, 13)])
-
-
-@given(st.integers(0, 250), st.binary(min_size=1, max_size=8))
-def test_damaged_exif_gives_a_real_place_or_none(at, noise):
-    data = bytearray(photo(SYDNEY, {0x9003: "2027:01:02 12:02:03"}))
-    data[at : at + len(noise)] = noise
-    position, _ = taken(bytes(data))
-    assert position is None or (abs(position.lat_deg) <= 90 and abs(position.lon_deg) <= 180)
-
-
 def test_the_scanner_reports_only_changes_between_full_scans(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"1")
     scanner = Scanner(tmp_path)
@@ -153,13 +117,130 @@ def test_a_subfolder_that_cannot_be_read_is_a_fault_until_it_can(tmp_path, monke
             raise PermissionError(13, "Permission denied")
         return scandir(path)
 
-    def look():
-        asyncio.run(watcher._look())
-        return watcher.fault
+    async def faults_before_and_after():
+        watcher = Watcher(tmp_path, None, Placer())
+        await watcher._look()
+        before = watcher.faults()[0], watcher.finished
+        closed.remove("100CANON")
+        watcher._complained_at = 0.0
+        await watcher._look()
+        watcher.close()
+        return before, (watcher.faults()[0], watcher.finished)
 
-    watcher = Watcher(WatchConfig(str(tmp_path)), None, None, None)
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", guarded)
-        assert "100CANON: Permission denied" in look().message
-        closed.remove("100CANON")
-        assert look() is None
+        (fault, finished), after = asyncio.run(faults_before_and_after())
+    assert ("100CANON: Permission denied" in fault.message, finished) == (True, False)
+    assert after == (None, True)
+
+
+def test_the_scanner_follows_a_link_but_enters_no_folder_twice(tmp_path):
+    for folder in ("root/real", "card"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "a.jpg").write_bytes(b"1")
+    for name, target in (("again", "root/real"), ("loop", "root"), ("linked", "card")):
+        (tmp_path / "root" / name).symlink_to(tmp_path / target)
+    assert list(Scanner(tmp_path / "root").look([])) == ["linked/a.jpg", "real/a.jpg"]
+
+
+def test_the_scanner_passes_over_no_picture_but_a_raw_file_beside_its_jpeg(tmp_path):
+    pictures = ["a.JPG", "b.DNG", "c.HEIC", "d.MPO", "e.jfif", "f.pgm"]
+    for name in [*pictures, "a.DNG", "notes.txt"]:
+        (tmp_path / name).write_bytes(b"1")
+    scanner = Scanner(tmp_path)
+    assert (list(scanner.look([])), scanner.passed_over) == (pictures, 1)
+
+
+def test_a_picture_that_cannot_be_decoded_is_counted_and_named(tmp_path):
+    with watching(tmp_path) as bench:
+        drone = bench.drones[0]
+        (tmp_path / "photos" / "a.pgm").write_bytes(b"P5 64 64 255 " + bytes(64 * 64))
+        (tmp_path / "photos" / "b.jfif").write_bytes(b"\0\0\0\x18ftypheic" + bytes(100))
+        wait_for_counts(drone, 2)
+        status = drone.status()
+    assert status["watch"]["failed"] == 1
+    assert [fault["message"][:23] for fault in status["faults"]] == ["b.jfif was not examined"]
+
+
+def test_all_is_not_delivered_while_pictures_wait(tmp_path):
+    with watching(tmp_path, "slow", start=False) as bench:
+        for index in range(12):
+            (tmp_path / "photos" / f"{index}.jpg").write_bytes(photo(shade=index))
+        bench.start()
+        wait_until_delivered(bench.drones[0])
+        assert len(stored(bench)) == 12
+
+
+def examined(bench):
+    wait_until_delivered(bench.drones[0])
+    return [record.result.output["crc"] for record in stored(bench) if record.result.status == "ok"]
+
+
+@pytest.mark.parametrize("by_renaming", [False, True], ids=["overwritten", "renamed over"])
+def test_each_picture_written_under_one_name_is_examined_or_counted_as_missed(tmp_path, by_renaming):
+    latest, hidden = tmp_path / "photos" / "latest.jpg", tmp_path / "photos" / ".part"
+    with watching(tmp_path, "checksum") as bench:
+        drone = bench.drones[0]
+        wait_until_delivered(drone)
+        for index in range(30):
+            (hidden if by_renaming else latest).write_bytes(photo(shade=index))
+            if by_renaming:
+                hidden.rename(latest)
+            if index < 10:  # at a pace that the daemon keeps, and then faster than any could
+                wait_for(lambda seen=index: sum(drone.status()["watch"].values()) > seen, "it to be noticed")
+                time.sleep(0.1)
+            time.sleep(0.002)
+        sums = examined(bench)
+        counts = drone.status()["watch"]
+        misses = [record for record in stored(bench) if "overwritten" in (record.result.error or "")]
+    assert len(sums) == len(set(sums)) == counts["done"] > 5
+    assert counts["done"] + counts["missed"] == 30
+    assert len(misses) == counts["missed"]
+
+
+def test_a_picture_that_is_geotagged_just_after_it_is_written_is_examined_once(tmp_path):
+    with watching(tmp_path) as bench:
+        wait_until_delivered(bench.drones[0])
+        (tmp_path / "photos" / "a.jpg").write_bytes(photo())
+        time.sleep(0.05)
+        (tmp_path / "photos" / "a.jpg").write_bytes(photo(SYDNEY))
+        wait_for_counts(bench.drones[0], 1)
+        wait_until_delivered(bench.drones[0])
+        assert [record.result.position.lon_deg for record in stored(bench)] == [pytest.approx(151.2)]
+
+
+@pytest.mark.parametrize("while_stopped", [False, True], ids=["running", "stopped"])
+def test_a_renamed_subfolder_is_not_examined_again(tmp_path, while_stopped):
+    photos = tmp_path / "photos"
+    with watching(tmp_path, "checksum") as bench:
+        drone = bench.drones[0]
+        (photos / "today").mkdir()
+        for index in range(3):
+            (photos / "today" / f"{index}.jpg").write_bytes(photo(shade=index))
+        wait_for_counts(drone, 3)
+        if while_stopped:
+            drone.stop()
+        (photos / "today").rename(photos / "north-ridge")
+        (photos / "z.jpg").write_bytes(photo(shade=9))
+        if while_stopped:
+            drone.start()
+        wait_for_counts(drone, 4)
+        assert len(examined(bench)) == 4
+        assert drone.status()["watch"]["missed"] == 0
+
+
+def test_a_file_that_goes_before_its_turn_is_missed_until_it_comes_back(tmp_path):
+    photos, away = tmp_path / "photos", tmp_path / "away.jpg"
+    with watching(tmp_path, "slow", start=False) as bench:
+        drone = bench.drones[0]
+        amend_config(drone.config, {"links": None})
+        for index in range(20):
+            (photos / f"{index:02}.jpg").write_bytes(photo(shade=index))
+        drone.start()
+        wait_for(lambda: drone.status()["watch"]["done"], "the first picture")
+        (photos / "19.jpg").rename(away)
+        wait_for_counts(drone, 19)
+        assert drone.status()["watch"]["missed"] == 1
+        away.rename(photos / "19.jpg")
+        wait_for_counts(drone, 20)
+        assert drone.status()["watch"]["missed"] == 0

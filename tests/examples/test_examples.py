@@ -59,3 +59,34 @@ def test_picamera2(example, tmp_path):
     (tmp_path / "a.jpg").write_bytes(PICTURE)
     (tmp_path / "picamera2.py").write_text(PICAMERA2)
     assert ["'box'" in line for line in example("from_picamera2.py", "2", PYTHONPATH=str(tmp_path))] == [True] * 2
+
+
+# A stream of 100 frames a second, which queues what is not read, and a client that takes 30 ms for each picture.
+FAST_STREAM = """
+import time
+class VideoCapture:
+    def __init__(self, source): self.began, self.count = time.time(), 0
+    def read(self):
+        self.count += 1
+        time.sleep(max(0, self.began + self.count / 100 - time.time()))
+        return True, self.count if self.count <= 50 else None
+def imencode(suffix, frame): return True, frame
+"""
+SLOW_CLIENT = """
+import contextlib, time, types
+class Client(contextlib.nullcontext):
+    def __enter__(self): return self
+    def run(self, workload, frame, **options):
+        time.sleep(0.03)
+        return types.SimpleNamespace(route=frame, position=None, status="failed", error="")
+"""
+
+
+def test_opencv_on_a_fast_stream_skips_frames_so_that_none_is_stamped_late(tmp_path):
+    (tmp_path / "cv2.py").write_text(FAST_STREAM)
+    (tmp_path / "uav_runtime.py").write_text(SLOW_CLIENT)
+    command = [sys.executable, EXAMPLES / "from_opencv.py", "rtsp://127.0.0.1/camera"]
+    lines = subprocess.check_output(command, text=True, env=os.environ | {"PYTHONPATH": str(tmp_path)}).splitlines()
+    frames = [int(line.split()[0]) for line in lines]
+    assert frames[-1] == 50
+    assert len(frames) < 40

@@ -185,9 +185,7 @@ class Campaign:
             time.sleep(0.2)
             with patient_client(drone) as client:
                 status = client.status()
-            return (
-                status["delivery"]["all_delivered"] and not status["watch"]["pending"] and status["learning"]["peers"]
-            )
+            return status["delivery"]["all_delivered"] and status["learning"]["peers"]
 
         time.sleep(1.5)  # for the last still to be noticed
         for drone in world.drones:

@@ -7,12 +7,12 @@ import pytest
 
 from fuzz.frames import fleet
 from fuzz.targets import TARGETS
-from tests.daemon.test_watch import photo
+from tests.capture.photos import photo
 from tests.report.flights import header, sample
+from uav_runtime.capture.tags import read_tags
 from uav_runtime.flightlog.files import read_log
 from uav_runtime.transport.framing import pack
 from uav_runtime.transport.radio_frames import Done
-from uav_runtime.watch.picture import taken
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -43,4 +43,4 @@ def test_a_log_line_nested_beyond_reading_is_passed_over(tmp_path):
 
 
 def test_a_cameras_fraction_of_a_second_cannot_make_its_time_infinite():
-    assert math.isfinite(taken(photo(camera={0x9003: "2027:01:02 03:04:05", 0x9291: "1e999"}))[1])
+    assert math.isfinite(read_tags(photo(camera={0x9003: "2027:01:02 03:04:05", 0x9291: "1e999"})).camera_s)

@@ -7,7 +7,7 @@ import msgspec
 
 from uav_runtime.cli.common import printable
 from uav_runtime.health import Finding
-from uav_runtime.status import LinkStatus, Status
+from uav_runtime.status import LinkStatus, Status, WatchStatus
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -35,10 +35,30 @@ def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
     return parts
 
 
+def _watch(watch: WatchStatus) -> list[str]:
+    if watch == WatchStatus():
+        return []
+    parts = [f"{watch.done} done", f"{watch.failed} of them failed", f"{watch.pending} pending"]
+    return parts + _known(
+        ("{} missed", watch.missed or None), ("{} other files passed over", watch.passed_over or None)
+    )
+
+
+def _results(status: Status) -> list[str]:
+    delivery = status.delivery
+    if delivery.all_delivered:
+        return ["all delivered"]
+    return _known(
+        ("{} still to examine", status.watch.pending + status.tasks.pending or None),
+        (f"{{}} to send, {delivery.pending_finds} of them finds", delivery.pending or None),
+        ("{} discarded unsent", delivery.discarded or None),
+    )
+
+
 def status_text(state: dict[str, Any]) -> str:
     status = msgspec.convert(state, Status)
     wifi, lte, flight, tasks, energy = status.links.wifi, status.links.lte, status.flight, status.tasks, status.energy
-    routing, watch, delivery = status.routing, status.watch, status.delivery
+    routing = status.routing
     rows = {
         "routing": [routing.policy, f"model {routing.model_hash or 'unusable'}"],
         "wifi": _link(wifi, ("RSSI {:.0f} dBm", wifi.rssi_dbm)),
@@ -61,11 +81,8 @@ def status_text(state: dict[str, Any]) -> str:
         "tasks": [f"{getattr(tasks, name)} {name}" for name in ("ok", "expired", "dropped", "failed", "pending")],
         "routes": [f"{count} {name}" for name, count in tasks.routes.items()],
         "learning": status.learning.summary(),
-        "watch": [f"{watch.done} done", f"{watch.failed} of them failed", f"{watch.pending} pending"]
-        * bool(watch.done + watch.pending),
-        "results": ["all delivered"]
-        if delivery.all_delivered
-        else [f"{delivery.pending} to send", f"{delivery.pending_finds} of them finds"] * bool(delivery.pending),
+        "watch": _watch(status.watch),
+        "results": _results(status),
     }
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
     lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]

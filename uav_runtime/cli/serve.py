@@ -5,19 +5,22 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import config_option, edge_config_option, log_to_stderr
+from uav_runtime.cli.common import config_option, drone_config, edge_config_option, log_to_stderr
+from uav_runtime.client.presence import announce_daemon
 
 
 @click.command()
 @config_option
 def run(config_path: Path) -> None:
     """Run the daemon, on the drone."""
-    from uav_runtime import service
-    from uav_runtime.daemon.main import run_daemon
-
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the daemon's own arrays are tiny
     log_to_stderr()
-    service.run(run_daemon(config_path))
+    config = drone_config(config_path)
+    with announce_daemon(Path(config.socket)):  # before the slow imports, so that a client knows to wait
+        from uav_runtime import service
+        from uav_runtime.daemon.main import run_daemon
+
+        service.run(run_daemon(config_path, config))
 
 
 @click.command()

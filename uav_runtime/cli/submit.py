@@ -12,16 +12,6 @@ from uav_runtime.client import Client
 from uav_runtime.result import Result
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
-
-
-def _read(image: Path) -> bytes:
-    with image.open("rb") as file:
-        size = image.stat().st_size
-        payload = b"" if size > MAX_PAYLOAD_BYTES else file.read(size or MAX_PAYLOAD_BYTES + 1)  # a pipe has no size
-    if max(size, len(payload)) > MAX_PAYLOAD_BYTES:
-        raise OSError(None, too_large(max(size, len(payload))))
-    return payload
 
 
 @click.command()
@@ -37,23 +27,19 @@ def submit(
     config_path: Path, workload: str, deadline: float | None, route: str | None, parallel: int, images: tuple[Path, ...]
 ) -> None:
     """Run a workload on images, and print one JSON line for each, in order. Exits 1 unless all are ok."""
-    pending: deque[tuple[Path, Future[Result] | Result]] = deque()
+    pending: deque[tuple[Path, Future[Result]]] = deque()
     all_ok = True
 
     def print_oldest() -> None:
         nonlocal all_ok
         image, answer = pending.popleft()
-        result = answer if isinstance(answer, Result) else answer.result()
+        result = answer.result()
         all_ok &= result.status == "ok"
         click.echo(msgspec.json.encode({"image": click.format_filename(image), **msgspec.structs.asdict(result)}))
 
     with Client(drone_config(config_path).socket) as client:
         for image in images:
-            try:
-                pending.append((image, client.submit(workload, _read(image), deadline, route)))
-            except OSError as error:
-                why = f"cannot use {click.format_filename(image)}: {error.strerror}"
-                pending.append((image, Result(status="failed", error=why, workload=workload)))
+            pending.append((image, client.submit(workload, image, deadline, route)))
             if len(pending) >= parallel:
                 print_oldest()
         while pending:

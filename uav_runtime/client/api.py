@@ -12,9 +12,11 @@ from typing import Any, Self
 
 import msgspec
 
+from uav_runtime.capture.files import arrival_time_s, shown_name
 from uav_runtime.client.connection import GRACE_S, Connection, DaemonError
 from uav_runtime.client.frame import Frame, as_bytes
 from uav_runtime.client.pipeline import Pipeline, failed, lost, result_of
+from uav_runtime.client.presence import daemon_is_running
 from uav_runtime.errors import UserError
 from uav_runtime.result import Result
 from uav_runtime.transport import client_frames as frames
@@ -22,26 +24,29 @@ from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
 
 DEFAULT_SOCKET = "/run/uav-runtime/tasks.sock"
 REQUEST_S = 10.0
+WAIT_S = 2.0
+STARTING_S = 120.0  # A daemon that loads large models on a slow board may take this long.
 
-Payload = Any  # bytes or another buffer, a `Frame`, or a height × width × 3 array of 8-bit RGB
+Payload = Any  # bytes or another buffer, a file's `Path`, a `Frame`, or a height × width × 3 array of 8-bit RGB
 
 
 class Client:
     """Hands pictures to the daemon. Safe to share between threads, and to use after a fork.
 
-    Creating one waits up to `wait_s` for the daemon and then raises `DaemonError`. From then on every task gets a
-    `Result`, and a daemon that has restarted is found again.
+    Creating one waits up to `wait_s` for the daemon and then raises `DaemonError`. By default that is 2 s, or for as
+    long as a daemon is starting. From then on every task gets a `Result`, and a restarted daemon is found again.
     """
 
-    def __init__(self, socket_path: str | PathLike[str] = DEFAULT_SOCKET, *, wait_s: float = 2.0) -> None:
+    def __init__(self, socket_path: str | PathLike[str] = DEFAULT_SOCKET, *, wait_s: float | None = None) -> None:
         self._path = Path(socket_path)
-        self._wait_s = wait_s
+        self._wait_s = WAIT_S if wait_s is None else wait_s
         self._ids = itertools.count(1)
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._closed = False
-        self._idle = [self._connect(wait_s)]  # `run` has a connection to itself, which saves waking a thread
+        # `run` has a connection to itself, which saves waking a thread.
+        self._idle = [self._connect(self._wait_s, STARTING_S if wait_s is None else 0.0)]
 
     def run(
         self,
@@ -54,11 +59,11 @@ class Client:
         """Run a task and wait for its result.
 
         `route` pins it to "local", "wifi" or "lte". `captured_at` is the `time.time()` at which the picture was
-        taken, if that was earlier than now; the result's position is the drone's at that moment.
+        taken, if that was earlier than now. The result's position is the picture's geotag, or else the drone's then.
         """
         task, body = self._task(workload, payload, deadline_s, route, captured_at)
-        if len(body) > MAX_PAYLOAD_BYTES:
-            return failed(task, too_large(len(body)))
+        if isinstance(body, Result):
+            return body
         try:
             return result_of(*self._exchange(task, body, payload if isinstance(payload, Frame) else None))
         except OSError as error:
@@ -76,8 +81,8 @@ class Client:
         task, body = self._task(workload, payload, deadline_s, route, captured_at)
         future: Future[Result] = Future()
         future.set_running_or_notify_cancel()
-        if len(body) > MAX_PAYLOAD_BYTES:
-            future.set_result(failed(task, too_large(len(body))))
+        if isinstance(body, Result):
+            future.set_result(body)
             return future
         try:
             try:
@@ -124,7 +129,8 @@ class Client:
 
     def _task(
         self, workload: str, payload: Payload, deadline_s: float | None, route: str | None, captured_at: float | None
-    ) -> tuple[frames.Submit, memoryview]:
+    ) -> tuple[frames.Submit, memoryview | Result]:
+        """The request and its body, or the result at once if the payload cannot be sent."""
         if self._closed:
             raise ValueError("this client is closed")
         now = time.monotonic()
@@ -132,7 +138,13 @@ class Client:
         deadline_s = None if deadline_s is None else float(deadline_s)
         route = None if route is None else str(route)[:200]
         task = frames.Submit(next(self._ids), str(workload)[:200], deadline_s, route, now, float(taken_at))
-        return task, as_bytes(payload)
+        if isinstance(payload, PathLike):
+            try:
+                payload, task.file = _read(Path(payload))
+            except OSError as error:
+                return task, failed(task, f"cannot use {shown_name(payload)}: {error.strerror}")
+        body = as_bytes(payload)
+        return task, failed(task, too_large(len(body))) if len(body) > MAX_PAYLOAD_BYTES else body
 
     def _exchange(
         self, head: frames.Submit | frames.Request, body: memoryview, frame: Frame | None = None
@@ -191,8 +203,8 @@ class Client:
     def _patience_s(self, task: frames.Submit | None) -> float:
         return min(self._wait_s, task.deadline_s) if task and task.deadline_s else self._wait_s
 
-    def _connect(self, wait_s: float) -> Connection:
-        until = time.monotonic() + wait_s
+    def _connect(self, wait_s: float, starting_s: float = 0.0) -> Connection:
+        began_at = time.monotonic()
         while True:
             try:
                 return Connection(self._path, GRACE_S)
@@ -202,14 +214,29 @@ class Client:
                     "again, or set the daemon's `socket_group` to one of this user's groups"
                 ) from error
             except OSError as error:
-                if time.monotonic() < until:
+                waited_s = time.monotonic() - began_at
+                absent = isinstance(error, FileNotFoundError | ConnectionRefusedError)
+                starting = absent and waited_s >= wait_s and daemon_is_running(self._path)
+                if waited_s < (starting_s if starting else wait_s):
                     time.sleep(0.02)
-                elif isinstance(error, FileNotFoundError | ConnectionRefusedError):
+                elif starting:
+                    raise DaemonError(f"the daemon at {self._path} is still starting: try again") from error
+                elif absent:
                     raise DaemonError(
                         f"no daemon is listening at {self._path}: start it with `uav-runtime run --config FILE`"
                     ) from error
                 else:
                     raise DaemonError(f"cannot use the daemon at {self._path}: {error.strerror or error}") from error
+
+
+def _read(path: Path) -> tuple[bytes, frames.File]:
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        size = status.st_size
+        data = b"" if size > MAX_PAYLOAD_BYTES else file.read(size or MAX_PAYLOAD_BYTES + 1)  # A pipe has no size.
+    if max(size, len(data)) > MAX_PAYLOAD_BYTES:
+        raise OSError(None, too_large(max(size, len(data))))
+    return data, frames.File(shown_name(path)[-1000:], status.st_mtime_ns, arrival_time_s(status))
 
 
 def _give_up_at(task: frames.Submit, connection: Connection) -> float:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from uav_runtime.daemon.client_pictures import ClientPictures
 from uav_runtime.daemon.engine import Engine, Work
-from uav_runtime.daemon.recorder import Picture, Recorder, is_find, logged_output
-from uav_runtime.daemon.sensing import Sensing
+from uav_runtime.daemon.recorder import MAX_LOGGED_OUTPUT_BYTES, Picture, Recorder, logged_output
 from uav_runtime.errors import UserError
-from uav_runtime.result import Result
+from uav_runtime.finds import is_find
+from uav_runtime.result import Result, Status
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_runtime.transport.client_frames import MAX_DEADLINE_S, Submit
@@ -30,7 +31,9 @@ class Submission(NamedTuple):
 
 
 class Intake:
-    def __init__(self, engine: Engine, deadlines_s: dict[str, float], sensing: Sensing, recorder: Recorder) -> None:
+    def __init__(
+        self, engine: Engine, deadlines_s: dict[str, float], pictures: ClientPictures, recorder: Recorder
+    ) -> None:
         self.deadlines_s = deadlines_s
         self.submitted = 0
         self.statuses: Counter[str] = Counter()
@@ -38,7 +41,7 @@ class Intake:
         self.last_route: str | None = None
         self.finished: Callable[[Task], None] = lambda task: None  # for learning
         self._engine = engine
-        self._sensing = sensing
+        self._pictures = pictures
         self._recorder = recorder
         self._unfinished: list[Submission] | None = None
 
@@ -58,8 +61,25 @@ class Intake:
         deadline_s = request.deadline_s or self.deadlines_s.get(request.workload, 0.0)
         return request.submitted_at if 0 <= now - request.submitted_at < deadline_s + 60 else now, deadline_s
 
-    def refuse(self, request: Submit, size: int, why: str, respond: Respond) -> None:
-        self._refuse(request.workload, size, why, self._picture(request, time.monotonic()), respond)
+    def refuse(self, request: Submit, size: int, why: str, respond: Respond, status: Status = "failed") -> None:
+        """Its payload is not to be had, so neither are its tags."""
+        submitted_at = self.timing(request, time.monotonic())[0]
+        picture = self._pictures.describe(request, memoryview(b""), submitted_at)()
+        self._refuse(request.workload, size, why, picture, respond, status)
+
+    def record_miss(self, workload: str, size: int, why: str, picture: Picture) -> None:
+        """A watched picture that can no longer be examined."""
+        self._refuse(workload, size, why, picture, lambda *_: None)
+
+    @property
+    def pending(self) -> int:
+        """Tasks with no answer yet, one that is being shrunk included."""
+        return self.submitted - self.statuses.total()
+
+    @property
+    def room_bytes(self) -> int:
+        """What is left of `queue_mb`."""
+        return self._engine.router.max_bytes - sum(task.size for task in self._engine.router.tasks.values())
 
     def accept(self, submission: Submission) -> None:
         request, payload, respond = submission
@@ -68,12 +88,13 @@ class Intake:
             return
         now = time.monotonic()
         submitted_at, deadline_s = self.timing(request, now)
+        picture = self._pictures.describe(request, payload, submitted_at)
 
         def answered(task: Task) -> None:
             if self._unfinished is not None and task.status == "dropped":
                 self._unfinished.append(submission)
             else:
-                self._conclude(task, deadline_s, submitted_at, self._picture(request, submitted_at), respond)
+                self._conclude(task, deadline_s, submitted_at, picture(), respond)
 
         pinned = None if request.route is None else ROUTE_NAMES.index(request.route)
         self._submit(request.workload, Work(payload, answered), deadline_s, submitted_at, pinned, now)
@@ -119,16 +140,12 @@ class Intake:
         left_s = deadline_s - (now - submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
         self._engine.submit(workload, work, max(left_s, 1e-4), pinned, now)
 
-    def _picture(self, request: Submit, submitted_at: float) -> Picture:
-        earlier_s = request.submitted_at - request.captured_at
-        at = submitted_at - earlier_s if 0 < earlier_s < 1e10 else submitted_at
-        position = self._sensing.position_at(at) if -1 < earlier_s < 1e10 else None  # not for a time yet to come
-        return Picture(None, time.time() - (time.monotonic() - at), position)
-
-    def _refuse(self, workload: str, size: int, why: str, picture: Picture, respond: Respond) -> None:
+    def _refuse(
+        self, workload: str, size: int, why: str, picture: Picture, respond: Respond, status: Status = "failed"
+    ) -> None:
         self.submitted += 1
-        self.statuses["failed"] += 1
-        result = Result(status="failed", error=why, workload=workload, position=picture.position)
+        self.statuses[status] += 1
+        result = Result(status=status, error=why, workload=workload, position=picture.position)
         respond(result, None)
         self._recorder.refusal(size, result, picture)
 
@@ -156,7 +173,8 @@ class Intake:
         answer = partial(respond, result, work.output)
         record = partial(self._recorder.task, task, replace(result, output=output), deadline_s, picture)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
-        for step in (record, answer) if is_find(output) else (answer, record):
+        found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
+        for step in (record, answer) if found else (answer, record):
             step()
         self.statuses[task.status] += 1
         if task.status == "ok" and route:

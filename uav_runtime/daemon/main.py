@@ -9,8 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from uav_runtime import service
+from uav_runtime.capture.placing import Placer
 from uav_runtime.config import DroneConfig, load_config
 from uav_runtime.daemon import reporting
+from uav_runtime.daemon.budget import Budget
+from uav_runtime.daemon.client_pictures import ClientPictures
 from uav_runtime.daemon.engine import Engine
 from uav_runtime.daemon.intake import Intake
 from uav_runtime.daemon.learner import Learner
@@ -55,30 +58,58 @@ class Setup:
         await asyncio.gather(self.workers.start(), asyncio.to_thread(self.pilot.load))
 
 
+class Lasting:
+    """What a reload must not replace, since it holds results and pictures that may be only in memory."""
+
+    def __init__(self, config: DroneConfig) -> None:
+        self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
+        self.placer = Placer()
+        self.client_pictures = ClientPictures(self.placer)
+        self.watcher: Watcher | None = None
+
+    async def follow(self, config: DroneConfig) -> None:
+        self.outbox.resize(int(config.outbox_mb * 1e6))
+        folder = Path(config.watch.folder) if config.watch else None
+        if self.watcher and self.watcher.folder != folder:
+            self.watcher.close()
+            self.watcher = None
+        if folder and not self.watcher:
+            self.watcher = Watcher(folder, self.outbox, self.placer)
+            await self.watcher.recall()
+
+    async def close(self) -> None:
+        if self.watcher:
+            self.watcher.close()
+        await self.outbox.close()
+
+
 class Daemon:
     def __init__(
         self,
         setup: Setup,
+        lasting: Lasting,
         reloading: service.Reloading[Setup],
         ground_status: Callable[[], GroundStatus],
         before: "Daemon | None",
     ) -> None:
         self.config = config = setup.config
         self.name, self.pilot, self.reloading = setup.name, setup.pilot, reloading
+        self.outbox, self.placer, self.watcher = lasting.outbox, lasting.placer, lasting.watcher
         self.memory = Memory(config)
         self.sensing: Sensing = Sensing(config, ground_status, before.sensing if before else None)
+        self.placer.track_at = self.sensing.position_at if self.sensing.autopilot else None
         self.engine = engine = Engine(config, self.pilot, self.sensing.meter, setup.workers)
         engine.router.adviser = self.pilot.adviser
         for route, link in config.links.by_route().items():
             context = tls.context(config.credentials, server=False)
-            engine.uplinks[route] = Uplink(engine, route, link, context, self.memory.budget(route, link))
+            old = before.engine.uplinks.get(route) if before else None  # A full card may not have taken its count.
+            budget = Budget(link, old.budget.usage) if old else self.memory.budget(route, link)
+            engine.uplinks[route] = Uplink(engine, route, link, context, budget)
         self.memory.recall_times(engine)
-        self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
         self.recorder = Recorder(config, self.name, engine, self.pilot, self.sensing, self.outbox)
-        self.intake = Intake(engine, config.deadlines_s(), self.sensing, self.recorder)
+        self.intake = Intake(engine, config.deadlines_s(), lasting.client_pictures, self.recorder)
         self.courier = Courier(engine, self.outbox)
         self.shipping = LogShipping(engine, self.recorder.writer)
-        self.watcher = Watcher(config.watch, self.intake, self.sensing, self.outbox) if config.watch else None
         self.mesh = Mesh(config, self.name, engine)
         self.learner = Learner(config, self.pilot, self.mesh)
         self.intake.finished = self.learner.finished
@@ -93,12 +124,12 @@ class Daemon:
         jobs += [self._rounds(), self.memory.keep(engine), self.outbox.run(), self.learner.run()]
         if engine.uplinks:
             jobs += [self.courier.run(), self.shipping.run()]
-        if self.watcher:
-            jobs.append(self.watcher.run())
+        if self.watcher and self.config.watch:
+            jobs.append(self.watcher.run(self.config.watch, self.intake))
         await service.run_until(stop, jobs)
 
     async def close(self) -> None:
-        await asyncio.gather(self.memory.save_all(self.engine), self.outbox.close(), self.learner.close())
+        await asyncio.gather(self.memory.save_all(self.engine), self.learner.close())
         await asyncio.to_thread(self.recorder.writer.close)
 
     def _interface_changed(self, name: str, usable: bool) -> None:
@@ -125,8 +156,8 @@ class Daemon:
             await asyncio.sleep(ROUND_S)
 
 
-async def run_daemon(path: Path) -> None:
-    first = load_config(path, DroneConfig)
+async def run_daemon(path: Path, first: DroneConfig) -> None:
+    """`first` is the config at `path`, which a reload reads again."""
     daemon: Daemon | None = None
     desk: Desk | None = None
 
@@ -144,10 +175,9 @@ async def run_daemon(path: Path) -> None:
 
     async def serve(setup: Setup, stop: asyncio.Event) -> None:
         nonlocal daemon, desk
-        daemon = Daemon(setup, reloading, ground_status, daemon)
+        await lasting.follow(setup.config)
+        daemon = Daemon(setup, lasting, reloading, ground_status, daemon)
         try:
-            if daemon.watcher:
-                await daemon.watcher.recall()
             if desk:
                 desk.resume(daemon.intake, daemon.commands())
             else:
@@ -164,4 +194,6 @@ async def run_daemon(path: Path) -> None:
     reloading = service.Reloading(prepare, lambda setup: setup.workers.close())
     async with contextlib.AsyncExitStack() as cleanup:
         cleanup.enter_context(sole_use(Path(first.state_dir)))
+        lasting = Lasting(first)
+        cleanup.push_async_callback(lasting.close)
         await reloading.run(serve)

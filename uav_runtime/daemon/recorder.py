@@ -13,6 +13,7 @@ from uav_runtime.daemon.sensing import Sensing
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
 from uav_runtime.errors import UserError
+from uav_runtime.finds import is_find
 from uav_runtime.flightlog.files import LOG_FOLDER
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
@@ -30,9 +31,11 @@ MAX_LOGGED_OUTPUT_BYTES = 1_000_000
 
 
 class Picture(NamedTuple):
-    name: str | None  # of its file, if it came from the watched folder
+    name: str | None  # of its file, if it came from one
     time_s: float  # when it was taken, by the drone's wall clock
     position: Position | None
+    id: str | None = None  # the same in every try at one file
+    on_card: bool = False  # It is in the watched folder, so it would be examined again after a kill.
 
 
 def logged_output(packed: bytes | memoryview | None) -> Any:
@@ -45,10 +48,6 @@ def logged_output(packed: bytes | memoryview | None) -> Any:
         raise UserError(str(error)) from error
     encode_output(output)
     return output
-
-
-def is_find(output: Any) -> bool:
-    return isinstance(output, dict) and bool(output.get("detections"))
 
 
 class Recorder:
@@ -105,12 +104,19 @@ class Recorder:
     def _keep_task(self, task_id: int, size: int, result: Result, picture: Picture, **details: Any) -> None:
         at_s = time.monotonic() - self.started_at - (time.time() - picture.time_s)
         record = TaskRecord(
-            id=task_id, picture=picture.name, at_s=at_s, time_s=picture.time_s, size=size, result=result, **details
+            id=task_id,
+            picture=picture.name,
+            picture_id=picture.id,
+            at_s=at_s,
+            time_s=picture.time_s,
+            size=size,
+            result=result,
+            **details,
         )
         self.writer.write(record)
         record.observation, record.adapted_head = [], None
-        if is_find(result.output) or record.output_omitted:
-            self._post(record, FIND, journal=picture.name is None)  # after a kill, a watched file is run again
+        if is_find(result.output, record.output_omitted):
+            self._post(record, FIND, journal=not picture.on_card)
         else:
             self._post(record, ROUTINE if result.status == "ok" else TRACK)
 

@@ -14,6 +14,7 @@ from uav_runtime.routing.senses import MBPS
 from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.sensors.lte import LteSignal
 from uav_runtime.sensors.wifi import WifiSignal
+from uav_runtime.watch.watcher import Watcher
 
 if TYPE_CHECKING:
     from uav_runtime.daemon.main import Daemon
@@ -68,7 +69,8 @@ def faults(daemon: "Daemon") -> list[Finding]:
         *(uplink.fault for uplink in uplinks if uplink.budget.left),
         *_compared(daemon)[1],
         *daemon.sensing.faults(),
-        daemon.watcher.fault if daemon.watcher else None,
+        *(daemon.watcher.faults() if daemon.watcher else ()),
+        daemon.placer.fault,
         *daemon.recorder.writer.faults(),
         *daemon.memory.faults(),
         *daemon.outbox.faults(),
@@ -92,6 +94,11 @@ def _workloads(daemon: "Daemon") -> dict[str, status.WorkloadStatus]:
     return described
 
 
+def _watch(watcher: Watcher) -> status.WatchStatus:
+    counts = watcher.ledger.counts
+    return status.WatchStatus(counts.done, watcher.pending, counts.failed, counts.missed, watcher.passed_over)
+
+
 def describe(daemon: "Daemon") -> status.Status:
     now = time.monotonic()
     engine, sensing, intake, pilot = daemon.engine, daemon.sensing, daemon.intake, daemon.pilot
@@ -112,6 +119,7 @@ def describe(daemon: "Daemon") -> status.Status:
         ),
     )
     watcher, outbox = daemon.watcher, daemon.outbox
+    all_examined = not intake.pending and (watcher is None or watcher.finished)
     return status.Status(
         drone=daemon.name,
         pid=os.getpid(),
@@ -124,17 +132,15 @@ def describe(daemon: "Daemon") -> status.Status:
         energy=sensing.meter.status(),
         tasks=status.TaskCounts(
             submitted=intake.submitted,
-            pending=len(engine.router.tasks),
+            pending=intake.pending,
             **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
             routes={name: intake.routes[name] for name in ROUTE_NAMES},
         ),
         workloads=_workloads(daemon),
         learning=daemon.learner.status(),
-        watch=status.WatchStatus(watcher.counts.done, watcher.pending, watcher.counts.failed)
-        if watcher
-        else status.WatchStatus(),
+        watch=_watch(watcher) if watcher else status.WatchStatus(),
         delivery=status.DeliveryStatus(
-            all_delivered=bool(engine.uplinks) and outbox.all_delivered,
+            all_delivered=bool(engine.uplinks) and outbox.all_delivered and all_examined,
             pending=outbox.pending,
             pending_finds=outbox.pending_finds,
             discarded=sum(outbox.discarded),
@@ -156,6 +162,8 @@ def ground_status(daemon: "Daemon") -> GroundStatus:
         warnings["edge.lost"] = "No link to the edge: working on board"
     if daemon.pilot.fault:
         warnings[daemon.pilot.fault.code] = "Routing model unusable: fixed rule"
+    if daemon.placer.fault and daemon.placer.fault.level == "fail":
+        warnings[daemon.placer.fault.code] = "Camera clock: pictures have no position"
     if daemon.outbox.discarded[FIND]:
         warnings["results.discarded"] = "Outbox full: unsent finds are going"
     budget = _budget(uplinks.get(LTE))

@@ -30,11 +30,15 @@ class Outbox:
         self._rows = journal.recover()
         self._row_bytes = 0
         self._writing: list[Row] = []  # on their way to a shelf
+        self._write: asyncio.Future[bool] | None = None
         self._backlog_known = False
         self._overflowed = [0, 0, 0]
         self._pictures: dict[bytes, bytes | None] = {}
         self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+
+    def resize(self, max_bytes: int) -> None:
+        self._disk.max_bytes = max_bytes
 
     def add(self, row: Row, journal: bool = False) -> None:
         """With `journal`, the row outlasts a kill from the moment that this returns."""
@@ -61,8 +65,8 @@ class Outbox:
 
     @property
     def all_delivered(self) -> bool:
-        """False, too, while an earlier run's backlog has not been read."""
-        return self._backlog_known and not self.pending
+        """False, too, while an earlier run's backlog has not been read, and once a record has been discarded."""
+        return self._backlog_known and not self.pending and not any(self.discarded)
 
     @property
     def pending_finds(self) -> int:
@@ -121,6 +125,8 @@ class Outbox:
 
     async def _save(self) -> bool:
         """Whether everything so far is on the disk."""
+        if self._write:  # A reload may have cut the last save short, and its page must not be used until it is clear.
+            await asyncio.wait([self._write])
         rows, pictures, page = self._rows, self._pictures, self._journal.turn()
         self._rows, self._row_bytes, self._pictures = [], 0, {}
         self._changed.clear()
@@ -143,9 +149,9 @@ class Outbox:
                 self._disk.trim()
             return True
 
-        self._writing = rows
-        saved = await asyncio.shield(self._on_thread(write))
-        self._writing = []
+        self._writing, self._write = rows, self._on_thread(write)
+        saved = await asyncio.shield(self._write)
+        self._writing, self._write = [], None
         self.stocked.set()
         return saved
 

@@ -32,7 +32,7 @@ class Shelf:
         self.database = database
         self.counts = [0, 0, 0]  # by rank
         self.discarded = [0, 0, 0]
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._bytes = 0
         self._generation = -1
         self._gone = [0, 0, 0]  # ids up to these are delivered or discarded, even if a full disk forbids deleting them
@@ -54,14 +54,14 @@ class Shelf:
 
     def trim(self) -> None:
         for rank in RANKS:
-            while self._bytes > self._max_bytes and self.counts[rank]:
+            while self._bytes > self.max_bytes and self.counts[rank]:
                 with self._transaction() as sql:
                     query = "SELECT id, length(record) FROM outbox WHERE rank = ? AND id > ? ORDER BY id LIMIT 256"
                     oldest = sql.execute(query, (rank, self._gone[rank])).fetchall()
                 if not oldest:
                     self.counts[rank] = 0
                 for row_id, size in oldest:
-                    if self._bytes > self._max_bytes:
+                    if self._bytes > self.max_bytes:
                         self._forget(rank, row_id, size)
                         self.discarded[rank] += 1
 

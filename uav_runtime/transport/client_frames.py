@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from uav_runtime.result import Result
 from uav_runtime.transport.framing import Frame
@@ -14,6 +14,14 @@ from uav_runtime.transport.framing import Frame
 PROTOCOL = 1
 MAX_DEADLINE_S = 3600.0
 SHARED_SLOTS = 8
+
+
+class File(Struct, array_like=True):
+    """The file that a payload was read from. Times are by the machine's wall clock."""
+
+    name: Annotated[str, Meta(max_length=4096)]
+    modified_ns: int
+    arrived_s: float | None  # when it was put on this file system, if that is known
 
 
 class Submit(Frame, tag=1):
@@ -24,8 +32,9 @@ class Submit(Frame, tag=1):
     deadline_s: float | None
     route: str | None
     submitted_at: float
-    captured_at: float
+    captured_at: float  # the same as `submitted_at` if the client did not say
     shared: int = 0  # the slot that holds the payload, if there is no body
+    file: File | None = None
 
 
 class Request(Frame, tag=2):

@@ -2,23 +2,60 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from uav_runtime.watch.picture import SUFFIXES
-
-FULL_SCAN_SHARE = 0.002  # of the time; a full scan alone sees a file that was overwritten in place
+DECODED_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".dib", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+}
+# Cameras write these too, often beside a JPEG. Alone, such a file is given to the workload, which may refuse it.
+RAW_SUFFIXES = {
+    *(".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".raf", ".rw2", ".pef", ".srw", ".gpr", ".raw"),
+    *(".iiq", ".3fr", ".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif"),
+}
+FULL_SCAN_SHARE = 0.002  # of the time; where the kernel gives no notices, only this sees a file overwritten in place
 FULL_SCAN_S = 5.0  # at the most often
 COARSE_CLOCK_NS = 3 * 10**9  # FAT keeps times to two seconds
 
 Stamp = tuple[int, int]  # size, and modification time in nanoseconds
 
 
+def split_suffix(name: str) -> tuple[str, str]:
+    """Both in lower case."""
+    stem, dot, suffix = name.lower().rpartition(".")
+    return stem, dot + suffix
+
+
+def is_raw(name: str) -> bool:
+    return split_suffix(name)[1] in RAW_SUFFIXES
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_size, status.st_mtime_ns
+
+
+class _Listing(NamedTuple):
+    """One folder. Names are below the root, and those of folders end in a slash."""
+
+    modified_ns: int = -1
+    pictures: frozenset[str] = frozenset()
+    others: tuple[str, ...] = ()  # files that are no kind of picture
+    folders: tuple[str, ...] = ()
+    linked_folders: tuple[str, ...] = ()
+
+
 class Scanner:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, listing: Callable[[str], None] = lambda folder: None) -> None:
+        """`listing` is told of each folder just before it is read."""
         self.root = root
         self.unreadable: tuple[Path, OSError] | None = None  # a subfolder, at the last look
-        self._folders: dict[str, tuple[int, set[str], list[str]]] = {}  # modification time, pictures, subfolders
+        self.passed_over = 0  # files that are no kind of picture
+        self.first_passed_over: str | None = None
+        self._listing = listing
+        self._folders: dict[str, _Listing] = {}
         self._full_at = 0.0
 
     def look(self, unsettled: Collection[str]) -> dict[str, Stamp | None]:
@@ -28,28 +65,19 @@ class Scanner:
         """
         began_at, began_cpu_s = time.monotonic(), time.thread_time()
         full = began_at >= self._full_at
-        names = set(unsettled)
-        before, self._folders = self._folders, {}
-        waiting, self.unreadable = [""], None
+        before = self._folders
         try:
-            while waiting:
-                folder = waiting.pop()
-                known = before.pop(folder, (-1, set(), []))
-                try:
-                    self._folders[folder] = found = self._list(folder, known, full)
-                except OSError as error:
-                    if not folder:
-                        raise
-                    if not (isinstance(error, FileNotFoundError) or folder.endswith("lost+found/")):  # that is root's
-                        self.unreadable = self.root / folder, error
-                    found = (-1, set(), [])
-                if found is not known:
-                    names |= found[1] | known[1] if full else found[1] ^ known[1]
-                waiting += found[2]
+            self._folders = now = self._walk(full)
         except OSError:
-            self._full_at = 0.0
+            self._folders, self._full_at = {}, 0.0
             raise
-        names.update(*(pictures for _, pictures, _ in before.values()))
+        names = set(unsettled)
+        for folder in before.keys() | now.keys():
+            old, new = before.get(folder, _Listing()), now.get(folder, _Listing())
+            if new is not old:
+                names |= new.pictures | old.pictures if full else new.pictures ^ old.pictures
+        self.passed_over = sum(len(listing.others) for listing in now.values())
+        self.first_passed_over = next((listing.others[0] for listing in now.values() if listing.others), None)
         stamps = {name: self.stamp(name) for name in sorted(names)}
         if full:
             self._full_at = began_at + max(FULL_SCAN_S, (time.thread_time() - began_cpu_s) / FULL_SCAN_SHARE)
@@ -57,22 +85,58 @@ class Scanner:
 
     def stamp(self, name: str) -> Stamp | None:
         try:
-            found = os.stat(f"{self.root}/{name}")  # noqa: PTH116 (a Path for each of many files is slow)
+            return stamp_of(os.stat(f"{self.root}/{name}"))  # noqa: PTH116 (a Path for each of many files is slow)
         except OSError:
             return None
-        return found.st_size, found.st_mtime_ns
 
-    def _list(self, folder: str, known: tuple[int, set[str], list[str]], full: bool) -> tuple[int, set[str], list[str]]:
-        changed_ns = (self.root / folder).stat().st_mtime_ns
-        if changed_ns == known[0] and not full and abs(time.time_ns() - changed_ns) > COARSE_CLOCK_NS:
+    def lists(self, name: str) -> bool:
+        """Whether it was a picture at the last look. A raw file that has a JPEG beside it is not."""
+        return name in self._folders.get(name[: name.rfind("/") + 1], _Listing()).pictures
+
+    def _walk(self, full: bool) -> dict[str, _Listing]:
+        """Links are followed last, and no folder is entered twice, so a link can neither loop nor double a picture."""
+        found: dict[str, _Listing] = {}
+        entered: set[tuple[int, int]] = set()
+        waiting, unreadable = deque([""]), None
+        while waiting:
+            folder = waiting.popleft()
+            try:
+                status = (self.root / folder).stat()
+                if (status.st_dev, status.st_ino) in entered and status.st_ino:
+                    continue
+                entered.add((status.st_dev, status.st_ino))
+                found[folder] = listing = self._list(folder, status.st_mtime_ns, full)
+            except OSError as error:
+                if not folder:
+                    raise
+                if not (isinstance(error, FileNotFoundError) or folder.endswith("lost+found/")):  # that is root's
+                    unreadable = self.root / folder, error
+                continue
+            waiting.extendleft(listing.folders)
+            waiting.extend(listing.linked_folders)
+        self.unreadable = unreadable
+        return found
+
+    def _list(self, folder: str, modified_ns: int, full: bool) -> _Listing:
+        known = self._folders.get(folder, _Listing())
+        if modified_ns == known.modified_ns and not full and abs(time.time_ns() - modified_ns) > COARSE_CLOCK_NS:
             return known
-        pictures, folders = set(), []
+        self._listing(folder)
+        pictures, raws, others = set(), [], []
+        folders: dict[bool, list[str]] = {False: [], True: []}  # by whether it is a link
         with os.scandir(self.root / folder) as entries:
             for entry in entries:
                 if entry.name.startswith("."):  # hidden files are unfinished copies, or another system's metadata
                     continue
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(f"{folder}{entry.name}/")
-                elif entry.name[entry.name.rfind(".") :].lower() in SUFFIXES and entry.is_file():
-                    pictures.add(folder + entry.name)
-        return changed_ns, pictures, folders
+                name, suffix = folder + entry.name, split_suffix(entry.name)[1]
+                if entry.is_dir():
+                    folders[entry.is_symlink()].append(name + "/")
+                elif suffix in DECODED_SUFFIXES and entry.is_file():
+                    pictures.add(name)
+                elif suffix in RAW_SUFFIXES and entry.is_file():
+                    raws.append(name)
+                else:
+                    others.append(name)
+        stems = {split_suffix(name)[0] for name in pictures} if raws else set()
+        pictures.update(name for name in raws if split_suffix(name)[0] not in stems)
+        return _Listing(modified_ns, frozenset(pictures), tuple(others), tuple(folders[False]), tuple(folders[True]))
