@@ -44,36 +44,39 @@ async def timed_async(call, payload, count):
     return times
 
 
-def on_loop(loop, connecting):
-    call = loop.run_until_complete(connecting)
-    return lambda payload, count: loop.run_until_complete(timed_async(call, payload, count))
+def on_loop(loop, call):
+    return lambda payload, count: loop.run(timed_async(call, payload, count))
 
 
-def gabriel(port, credentials, loop):
-    return on_loop(loop, clients.gabriel("127.0.0.1", port))
+def gabriel(port, credentials, cleanup):
+    loop = cleanup.enter_context(asyncio.Runner())  # it cancels the client's task, which closes its ZeroMQ context
+    return on_loop(loop, loop.run(clients.gabriel("127.0.0.1", port)))
 
 
-def grpc_tls(port, credentials, loop):
+def grpc_tls(port, credentials, cleanup):
     import grpc
 
     files = [(credentials / name).read_bytes() for name in (tls.AUTHORITY_FILE, tls.KEY_FILE, tls.CERTIFICATE_FILE)]
     options = [*GRPC_OPTIONS, ("grpc.ssl_target_name_override", tls.EDGE_ROLE), ("grpc.enable_http_proxy", 0)]
-    call = grpc.secure_channel(f"127.0.0.1:{port}", grpc.ssl_channel_credentials(*files), options).unary_unary(
-        "/bench/run"
-    )
+    channel = grpc.secure_channel(f"127.0.0.1:{port}", grpc.ssl_channel_credentials(*files), options)
+    call = cleanup.enter_context(channel).unary_unary("/bench/run")
     return lambda payload, count: timed(call, payload, count)
 
 
-def imagezmq_sender(port, credentials, loop):
+def imagezmq_sender(port, credentials, cleanup):
     import imagezmq
 
-    sender = imagezmq.ImageSender(f"tcp://127.0.0.1:{port}")
+    # A ZeroMQ context that is left to the garbage collector waits for ever for its socket to close.
+    sender = cleanup.enter_context(imagezmq.ImageSender(f"tcp://127.0.0.1:{port}"))
     return lambda payload, count: timed(lambda data: sender.send_jpg("drone", data), payload, count)
 
 
-def asyncio_tls(port, credentials, loop):
+def asyncio_tls(port, credentials, cleanup):
     context = tls.context(str(credentials), server=False)
-    return on_loop(loop, clients.streams(host="127.0.0.1", port=port, ssl=context, server_hostname=tls.EDGE_ROLE))
+    loop = cleanup.enter_context(asyncio.Runner())
+    call = loop.run(clients.streams(host="127.0.0.1", port=port, ssl=context, server_hostname=tls.EDGE_ROLE))
+    cleanup.callback(call.writer.transport.abort)
+    return on_loop(loop, call)
 
 
 PEERS = {
@@ -85,7 +88,6 @@ PEERS = {
 
 
 def measure():
-    loop = asyncio.new_event_loop()
     with contextlib.ExitStack() as cleanup:
         cleanup.enter_context(cleanup.enter_context(Namespace("bench")).inside())
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -99,7 +101,7 @@ def measure():
         }
         for label, (name, connect) in PEERS.items():
             port = clients.start_server(cleanup, name, bench)
-            runners[label] = connect(port, bench.drones[0].folder / "credentials", loop)
+            runners[label] = connect(port, bench.drones[0].folder / "credentials", cleanup)
         medians = {(label, size): [] for label in runners for size in CALLS}
         for size, count in CALLS.items():
             payload = os.urandom(size)
@@ -108,9 +110,6 @@ def measure():
                     run(payload, count // 10)
                     medians[label, size].append(1000 * statistics.median(run(payload, count)))
                     time.sleep(0.1)
-        for task in asyncio.all_tasks(loop):
-            task.cancel()
-            loop.run_until_complete(asyncio.wait([task]))
     return list(runners), medians
 
 
