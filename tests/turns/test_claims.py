@@ -17,11 +17,11 @@ from uav_runtime.routing.task import Announce
 LARGE = 3_500_000
 
 
-def start(size=LARGE, shared=(WIFI,), rescue=True):
+def start(size=LARGE, shared=(WIFI,), rescue=True, rtt_s=0.01):
     router = Router(RULES["greedy"], {WIFI: 1.0}, 4.6, Weights(), Mechanisms(rescue=rescue), shared=shared)
     router.run_times["detect", size_class(size)] = RunTimes(4.6, 6.0)
-    router.link_up(WIFI, "edge", ["detect"], 0.01, 0.0)
-    task = router.submit("detect", size, 10.0, 0.0)
+    router.link_up(WIFI, "edge", ["detect"], rtt_s, 0.0)
+    task = router.submit("detect", size, 10.0, 0.0, pinned=WIFI if size > LARGE else None)
     return router, task, [command.claim for command in router.commands if isinstance(command, Announce)]
 
 
@@ -33,6 +33,11 @@ def tick_until(router, end):
 @pytest.mark.parametrize("options", [{"size": 100_000}, {"shared": ()}, {"rescue": False}])
 def test_small_tasks_unshared_radios_and_plain_rules_claim_nothing(options):
     assert not start(**options)[2]
+
+
+def test_a_path_too_long_for_a_verdict_claims_nothing():
+    assert start(size=60_000_000, rtt_s=0.9)[2]
+    assert not start(size=60_000_000, rtt_s=2.0)[2]
 
 
 def test_the_claim_counts_a_local_runs_joules_as_seconds():

@@ -82,7 +82,7 @@ class Connection:
             self._reply(now, task, transfer, self.course.rtt_s / 2)
 
     def forget(self, now: float, transfer: Transfer) -> None:
-        if not transfer.whole:
+        if not (transfer.whole or transfer.received):
             transfer.forgotten = True
         elif transfer.verdict is None and self.sender.link.connected:
             self.clock.at(self.course.carries_at(now) + self.course.rtt_s / 2, self.edge.forget, transfer)

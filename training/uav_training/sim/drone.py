@@ -88,6 +88,7 @@ class Drone:
                         continue
                     case Redial():
                         self.connections[command.route].redial(now)
+                        changed.update(self.connections)  # the other radio may have bytes to send again
                 changed.add(command.route)
             commands.clear()
             for route in changed:

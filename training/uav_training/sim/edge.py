@@ -41,8 +41,9 @@ class Edge:
             self.clock.at(wake_at, self._tick, asker)
 
     def receive(self, now: float, task: Task, transfer: Transfer) -> None:
-        if transfer.forgotten:
+        if transfer.forgotten or transfer.received:
             return
+        transfer.received = True
         job = EdgeJob(task.context.drone, task.workload, task.size, task.due_at, (task, transfer))
         if why := self.queue.refusal(job, now):
             _reply(now, task, transfer, why)

@@ -144,9 +144,10 @@ class Sender:
             spells.popleft()
 
     def reset(self) -> None:
-        """The connection is gone, and with it whatever was not acknowledged."""
+        """The connection is gone, and whatever was not acknowledged must be sent again."""
         for _, task, transfer, *_ in self.spells:
-            if not transfer.whole:
+            if task.unsent(self.route):
+                transfer.whole = False
                 transfer.held[self.route] = min(transfer.held[self.route], task.acked[self.route])
         self.spells.clear()
         self.task, self.padding = None, 0.0

@@ -14,7 +14,8 @@ class Transfer:
     """A payload on its way through the edge. A task that the edge is told to forget gets a new one."""
 
     held: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # by route: bytes that have left the drone
-    whole: bool = False
+    whole: bool = False  # nothing of it is left to send
+    received: bool = False  # by the edge, which stays so if the last bytes are sent again
     forgotten: bool = False
     job: EdgeJob | None = None  # while it waits for a worker
     verdict: float | str | None = None  # its run time, or why the edge refused it
