@@ -21,6 +21,7 @@ class Air:
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
+        self.capacity = 1.0  # how many drones can send before they slow each other
         self._waiting: deque[Radio] = deque()
         self._free_at = 0.0
         self._serving = False
@@ -36,8 +37,9 @@ class Air:
         """Airtime is booked on its own clock, so a late timer does not lower the rate."""
         self._serving = True
         while self._waiting and self._free_at <= self.loop.time():
+            side_by_side = min(self.capacity, len(self._waiting))
             radio = self._waiting.popleft()
-            self._free_at = radio.take_turn(self._free_at)
+            self._free_at += (radio.take_turn(self._free_at) - self._free_at) / side_by_side
             if radio.can_send:
                 self._waiting.append(radio)
         self._serving = bool(self._waiting)
@@ -74,7 +76,7 @@ class Radio:
         self.rtt_ms = rtt_ms
         self.queued_bytes = 0
         self.bytes_up = 0
-        self._air = air
+        self.air = air
         self._queue: deque[tuple[int, Deliver]] = deque()
         self._started = 0.0  # bytes of the first item that have left
         self._held_down: list[Deliver] = []
@@ -88,7 +90,7 @@ class Radio:
             for deliver in held:
                 self.send_down(deliver)
             if self._queue:
-                self._air.contend(self)
+                self.air.contend(self)
 
     @property
     def can_send(self) -> bool:
@@ -99,12 +101,12 @@ class Radio:
         self._queue.append((size, deliver))
         self.queued_bytes += size
         if self.can_send:
-            self._air.contend(self)
+            self.air.contend(self)
 
     def send_down(self, deliver: Deliver) -> None:
         """The downlink has the delay, and more capacity than results need."""
         if self.rate_mbps > 0:
-            self._down.add(self._air.loop.time() + self.rtt_ms / 2000, deliver)
+            self._down.add(self.air.loop.time() + self.rtt_ms / 2000, deliver)
         else:
             self._held_down.append(deliver)
 
