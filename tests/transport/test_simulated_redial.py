@@ -13,7 +13,7 @@ from uav_training.sim.fleet import Fleet
 
 def test_a_payload_whose_last_acknowledgement_was_lost_leaves_the_queue_and_runs_once():
     (flight,) = draw_flights(World(LONE), 30, [1])
-    flight = replace(flight, links={LTE: steady(16)}, arrivals_s=[3.0], edge_s=[2.0])
+    flight = replace(flight, links={LTE: steady(16)}, loss={}, arrivals_s=[3.0], edge_s=[2.0])
     fleet = Fleet(LONE, [flight], RULES["wifi-first"], Mechanisms(rescue=False))
     (drone,), now = fleet.drones, 3.0
     while not (drone.tasks and drone.tasks[0].context.transfer.whole):

@@ -126,11 +126,12 @@ class EdgeConnection(GreetedStream):
         return True
 
     def pump(self, now: float) -> None:
-        """Send as much as the pacer allows: results first, then uploads, then the other notes."""
+        """Send as much as the pacer allows: the drone's state, results, uploads, and then the other notes."""
         pacer = self._pacer
         if pacer is None or not (self._link.queue or self._notes):
             return
-        if "results" in self._notes:
+        if self._notes:
+            self._pump_note("state", pacer, now)
             self._pump_note("results", pacer, now)
         if not self._link.held:
             self._pump_uploads(pacer, now)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
@@ -169,7 +169,8 @@ class DroneConnection(ServedStream):
         if len(note) > frames.MAX_NOTE_BYTES:
             raise FrameError(f"malformed frame: a note is over the limit of {frames.MAX_NOTE_BYTES} bytes")
         self.send(_ACK)
-        if not head.more and (read := self._edge.readers.get(head.topic)):
+        # A drone's state is a result that has a topic of its own only so as to overtake the others.
+        if not head.more and (read := self._edge.readers.get("results" if head.topic == "state" else head.topic)):
             read(self, bytes(self._notes.pop(head.topic)))
 
     def send(self, head: Frame, body: Body | None = None, before: bytes = b"") -> None:
@@ -186,7 +187,7 @@ class DroneConnection(ServedStream):
         self.send(frames.Note(topic), body)
 
     def _greet(self, hello: frames.Hello) -> None:
-        welcome = self._edge.welcome()
+        welcome = msgspec.structs.replace(self._edge.welcome(), topics=get_args(frames.Topic))
         self.send(welcome)  # first, so that a drone of another release can say what is wrong
         if hello.protocol != frames.PROTOCOL:
             raise FrameError(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")

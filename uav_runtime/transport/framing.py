@@ -49,6 +49,10 @@ class Parser:
         self._body: memoryview | None = None
         self.missing = 0  # bytes of the current body
 
+    def abandon_body(self) -> None:
+        """Let go of the body that is being read and skip the rest of it. Its frame is delivered without one."""
+        self._body = None
+
     def gap(self) -> memoryview | None:
         """The unfilled part of the current body. A reader may fill it directly and call `filled`."""
         return self._body[-self.missing :] if self._body is not None else None

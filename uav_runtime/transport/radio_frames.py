@@ -15,7 +15,7 @@ MAX_CHUNK_BYTES = 1_048_576
 MAX_NOTE_BYTES = 2_000_000
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
-Topic = Literal["results", "log", "roster", "critics"]
+Topic = Literal["results", "log", "roster", "critics", "state"]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 RadioName = Annotated[str, Meta(max_length=64)]
 Airtimes = tuple[Seconds, Seconds]  # that other drones have claimed of this one's Wi-Fi and LTE
@@ -84,6 +84,7 @@ class Welcome(Frame, tag=21):
     run: int
     workloads: dict[str, str]
     base: Base | None = None
+    topics: tuple[str, ...] = ()  # of the notes that it takes; it hangs up on others. Release 0.1.0 names none
 
 
 class Ack(Frame, tag=22):

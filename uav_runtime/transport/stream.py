@@ -54,6 +54,9 @@ class FrameStream(asyncio.BufferedProtocol):
         if transport.get_write_buffer_size() > MAX_UNREAD_BYTES:
             self.protocol_broken(FrameError("it is not reading"))
 
+    def abandon_body(self) -> None:
+        self._parser.abandon_body()
+
     def drop(self) -> None:
         if self.transport:
             self.transport.abort()

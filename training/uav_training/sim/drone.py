@@ -63,7 +63,7 @@ class Drone:
         """Carry out the router's commands. Comes after every call to it."""
         router = self.router
         if commands := router.commands:
-            changed = set()
+            changed: set[int] = set()
             for command in commands:  # it may grow meanwhile
                 match command:
                     case Answer():
