@@ -29,6 +29,7 @@ from tests.report.flights import GPS_START_S, free_address, header, position, sa
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
+from uav_runtime.report.runs import Run
 from uav_runtime.report.server import PageServer
 from uav_runtime.report.sources import import_into
 from uav_runtime.report.store import Store
@@ -132,7 +133,7 @@ def time_opening(page: Path) -> dict[str, float]:
 
 def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
     """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
-    with contextlib.closing(Store(folder / "edge")) as store, PageServer(free_address(), store, dict) as server:
+    with contextlib.closing(Store(folder / "edge")) as store, PageServer(free_address(), store, list) as server:
         importing = time.process_time()
         import_into(store, [folder / "logs"], [])
         figures = {"import_cpu_s": time.process_time() - importing, "store_mb": store.path.stat().st_size / 1e6}
@@ -151,7 +152,7 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
             for drone in range(drones):
                 where = position(at_s, drone)
                 records = [sample(at_s, where), task(2 * at_s, at_s, where), task(2 * at_s + 1, at_s + 0.5, where)]
-                store.add(f"drone-{drone + 1}", "run", records, heard=True)
+                store.add(f"drone-{drone + 1}", "run", records, heard=Run(f"drone-{drone + 1}", "run"))
             if at_s % 3:  # the page asks every 1.5 s
                 seen = catch_up(*seen)
         return figures | {"live_load_cpu_s": loaded - began, "live_core_pct": (time.process_time() - loaded) / 2.4}

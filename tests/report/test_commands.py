@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.report.flights import flying, found, leg, task, write_log
+from tests.report.flights import flying, found, leg, numbered, task, write_log
 from uav_runtime.cli.common import Commands
 from uav_runtime.cli.report import import_logs, report
 from uav_runtime.report import gather
+from uav_runtime.report.runs import Run
 
-FLIGHT = [*leg(0, 20, missed=[5]), task(100, 10.5, flying(10.5), output=found("person", "dog"))]
+FLIGHT = numbered([*leg(0, 20, missed=[5]), task(0, 10.5, flying(10.5), output=found("person", "dog"))])
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_any_mix_of_sources_counts_each_record_once(run, store):
 
 
 def test_exports(run):
-    write_log(Path("logs"), [*FLIGHT, task(101, 30, None, output=found("cat"))])
+    write_log(Path("logs"), [*FLIGHT, task(22, 30, None, output=found("cat"))])
     run("report logs --geojson a.geojson --csv a.csv")
     features = json.loads(Path("a.geojson").read_text("utf-8"))["features"]
     shapes = [(each["properties"]["title"], each["geometry"] and each["geometry"]["type"]) for each in features]
@@ -100,7 +101,7 @@ def test_mistakes_are_named(run, line, message):
 
 
 def test_import_beside_a_running_edge(run, store):
-    store.add("drone-1", "run", FLIGHT[:10], heard=True)
+    store.add("drone-1", "run", FLIGHT[:10], heard=Run("drone-1", "run"))
     write_log(Path("card/var/lib/uav-runtime/log"), FLIGHT)
     assert run("import --config edge/config.toml card").output == "drone-1: 31 new record(s), 10 already there\n"
     assert store.add("drone-1", "run", FLIGHT) == 0

@@ -11,7 +11,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.report.flights import GPS_START_S, east_of, flying, leg, position, sample, task, write_log
+from tests.report.flights import (
+    GPS_START_S,
+    east_of,
+    flying,
+    found,
+    gaps,
+    labels,
+    leg,
+    numbered,
+    position,
+    sample,
+    task,
+    write_log,
+)
 from uav_runtime.report.exports import features
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
@@ -22,14 +35,8 @@ from uav_runtime.result import Position
 
 def report_of(folder, **runs):
     for run, records in runs.items():
-        write_log(folder, records, run=run)
+        write_log(folder, numbered(records), run=run)
     return gather([folder])
-
-
-def gaps(report):
-    """Each as its kind and the metres east where it starts and ends."""
-    rows = [(row["kind"], *map(east_of, line[:1] + line[-1:])) for row, line in features(report)]
-    return sorted(row for row in rows if row[0] != "detection")
 
 
 def drawn_as_examined(report):
@@ -85,7 +92,9 @@ def test_what_has_no_position_is_listed(tmp_path):
 
 
 def attempt(number, status, east_m=0, **fields):
-    return task(number, 300 * number, None if east_m is None else position(east_m), status, picture="a.jpg", **fields)
+    """As on a drone, every try at a picture has the same wall-clock time."""
+    where = None if east_m is None else position(east_m)
+    return task(number, 300 * number, where, status, **{"picture": "a.jpg", "time_s": 7.5, **fields})
 
 
 @pytest.mark.parametrize(
@@ -95,17 +104,56 @@ def attempt(number, status, east_m=0, **fields):
         ({"z": [attempt(5, "expired")], "a": [attempt(1, "ok")]}, []),
         ({"a": [attempt(1, "expired", None)], "b": [attempt(1, "ok")]}, []),
         ({"a": [attempt(1, "expired"), attempt(2, "expired"), attempt(3, "failed", None)]}, [("missed", 0, 0)]),
-        ({"a": [attempt(1, "ok"), attempt(2, "expired")]}, [("missed", 0, 0)]),
+        ({"a": [attempt(1, "ok"), attempt(2, "expired", time_s=9)]}, [("missed", 0, 0)]),
         ({"a": [attempt(1, "expired")], "b": [attempt(1, "ok", 500)]}, [("missed", 0, 0)]),  # the name was used again
-        ({"a": [attempt(1, "expired", None)], "b": [attempt(1, "ok", size=7)]}, [("missed",)]),
+        ({"a": [attempt(1, "expired", None)], "b": [attempt(1, "ok", time_s=9)]}, [("missed",)]),
+        ({"a": [attempt(1, "expired", None), attempt(2, "ok", None, size=7)]}, [("no_position",)]),  # It was shrunk.
+        ({"a": [attempt(1, "expired"), attempt(2, "ok", 10, time_s=8.5)]}, [("missed", 0, 0)]),  # the next latest.jpg
+        ({"a": [attempt(1, "failed", picture_id="x"), attempt(2, "ok", picture_id="x", picture="b", time_s=9)]}, []),
+        ({"a": [attempt(1, "failed", picture_id="cut short"), attempt(2, "ok", picture_id="whole")]}, []),
     ],
 )
 def test_a_miss_stands_until_the_same_picture_is_examined(tmp_path, runs, missed):
     assert gaps(report_of(tmp_path, **runs)) == missed
 
 
+def person(**fields):
+    return attempt(1, "ok", **{"output": found("person"), **fields})
+
+
+def by(workload, model_hash, record):
+    record.result.workload, record.result.model_hash = workload, model_hash
+    return record
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ({"a": [person(picture_id="x"), person(picture_id="x", picture="b.jpg", time_s=9, size=7)]}, ["person"]),
+        ({"a": [person()], "b": [person(size=7)]}, ["person"]),
+        ({"a": [person()], "b": [person(picture_id="x")]}, ["person"]),
+        ({"a": [person(picture="old/a.jpg"), person(picture="new/a.jpg")]}, ["person"]),
+        ({"a": [person(picture_id="x")], "b": [person(picture_id="x", output=found())]}, ["person"]),
+        ({"a": [person(picture_id="x"), person(picture_id="y")]}, ["person"] * 2),
+        ({"a": [person(), person(output=found("dog"))]}, ["dog", "person"]),
+        ({"a": [person()], "b": [person(east_m=500)]}, ["person"] * 2),
+        ({"a": [person(picture_id="x"), by("other", None, person(picture_id="x"))]}, ["person"] * 2),
+        (
+            {"a": [person(picture_id="x")], "b": [by("detect", "2", person(picture_id="x", output=found("dog")))]},
+            ["dog", "person"],
+        ),
+    ],
+    ids=[
+        *("same content", "shrunk", "across an upgrade", "renamed folder", "found only once"),
+        *("burst", "burst in 0.1.0", "stopped clock", "other workload", "other model"),
+    ],
+)
+def test_a_picture_examined_twice_has_its_detections_once(tmp_path, runs, expected):
+    assert labels(report_of(tmp_path, **runs)) == expected
+
+
 def test_another_drones_picture_clears_nothing(tmp_path):
-    write_log(tmp_path, [attempt(2, "ok")], drone="other")
+    write_log(tmp_path, [attempt(1, "ok")], drone="other")
     assert gaps(report_of(tmp_path, a=[attempt(1, "expired")])) == [("missed", 0, 0)]
 
 
@@ -123,7 +171,12 @@ def test_times_are_by_gps_where_any_is_known(tmp_path):
 
 
 FLIGHT = [("a", each) for each in leg(225, 255, missed=[239, 240], idle=range(243, 252)) + leg(0, 9, idle=range(9))]
-FLIGHT += [("a", attempt(3, "expired")), ("b", attempt(20, "ok")), *(("b", each) for each in BACKLOG[:3])]
+FLIGHT += [
+    ("a", attempt(3, "expired")),
+    ("b", attempt(20, "ok")),
+    ("a", attempt(300, "ok", picture_id="x")),
+    *(("b", each) for each in BACKLOG[:3]),
+]
 
 
 @settings(max_examples=5)
@@ -138,7 +191,9 @@ def test_the_live_page_ends_up_like_the_report_in_any_order_of_arrival(arrivals)
             while update["more"]:
                 update = json.loads(feed.update(update["epoch"], update["version"], {}))
                 seen |= {(chunk["run"], chunk["number"]): chunk for chunk in update["chunks"]}
-        report = report_of(Path(folder) / "logs", **{run: [each for its, each in FLIGHT if its == run] for run in "ab"})
+        for run in "ab":
+            write_log(Path(folder) / "logs", [each for its, each in FLIGHT if its == run], run=run)
+        report = gather([Path(folder) / "logs"])
     assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in report.chunks}
 
 

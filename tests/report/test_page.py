@@ -6,9 +6,23 @@ import numpy as np
 import pytest
 
 from tests.report.browser import Browser, missing_browser
-from tests.report.flights import flying, found, free_address, leg, position, sample, sheet_of, task, write_log
+from tests.report.flights import (
+    flying,
+    found,
+    free_address,
+    leg,
+    numbered,
+    over_antimeridian,
+    position,
+    sample,
+    sheet_of,
+    task,
+    write_log,
+    zero,
+)
 from uav_runtime.flightlog.records import LinkSample
 from uav_runtime.report import write_report
+from uav_runtime.report.runs import Run
 from uav_runtime.report.server import Live, PageServer
 from uav_runtime.report.store import Store
 
@@ -27,7 +41,7 @@ def browser():
 @pytest.fixture
 def open_report(browser, tmp_path):
     def show(records, **names):
-        write_report([write_log(tmp_path / "logs", records, **names)], tmp_path / "report.html")
+        write_report([write_log(tmp_path / "logs", numbered(records), **names)], tmp_path / "report.html")
         browser.open("about:blank")
         browser.errors()
         browser.open((tmp_path / "report.html").as_uri())
@@ -110,25 +124,60 @@ def test_names_stay_text_and_what_has_no_position_is_listed(browser, open_report
     assert browser.run("return document.images.length") == 0
 
 
+def test_the_page_does_not_say_no_gaps_where_it_cannot_know(browser, open_report, tmp_path):
+    open_report([task(n, n, position(10 * n)) for n in range(5)])
+    assert browser.text("#tab-gaps") == "Gaps (unknown)" and "no track was recorded" in browser.text("#alerts")
+    log = write_log(tmp_path / "zeroed", numbered(leg(0, 60)))
+    zero(log, 20, 28)
+    write_report([log], tmp_path / "zeroed.html")
+    browser.open((tmp_path / "zeroed.html").as_uri())
+    assert browser.text("#tab-gaps") == "Gaps (2 or more)" and "is damaged" in browser.text("#alerts")
+    browser.click("#tab-gaps")
+    assert "Records missing" in browser.text("#list") and "8 pictures" in browser.text("#list")
+
+
+def test_namesakes_are_numbered_and_keep_their_crops(browser, open_report, tmp_path):
+    for run in "ab":
+        records = [*leg(0, 20), task(0, 5.5, flying(5.5), output=found("person"), crops=sheet_of("red"))]
+        write_log(tmp_path / "logs", numbered(records), run=run)
+    write_report([tmp_path / "logs"], tmp_path / "report.html")
+    browser.open((tmp_path / "report.html").as_uri())
+    browser.wait("document.querySelectorAll('.crop img').length === 2")
+    assert "2 aircraft are named drone-1" in browser.text("#alerts") and "drone-1 #2" in browser.text("#drones")
+
+
+def test_a_flight_over_the_antimeridian_is_drawn_in_one_piece(browser, open_report):
+    open_report(over_antimeridian(leg(0, 101, missed=range(45, 55))))
+    image = browser.screenshot("#map")
+    examined, missed = columns(image, WIFI), columns(image, MISSED)
+    assert browser.text("#scale").endswith(" m")
+    assert (missed.mean() - examined[0]) / (examined[-1] - examined[0]) == pytest.approx(0.5, abs=0.02)
+
+
 def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
     address, links = free_address(), {"lte": LinkSample(True, 10, 8.0, 61.0, 0.0, 123.0)}
     store.add(
-        NASTY, "run", [*leg(0, 20), *leg(40, 50), sample(50, position(500), links=links, battery_pct=77)], heard=True
+        NASTY,
+        "run",
+        [*leg(0, 20), *leg(40, 50), sample(50, position(500), links=links, battery_pct=77)],
+        heard=Run(NASTY, "run"),
     )
-    store.add(NASTY, "run", [task(100, 10.5, flying(10.5), output=found("first"))])
-    with PageServer(address, store, lambda: {NASTY: Live(["lte"], 0.2, [NASTY])}) as server:
+    store.add(NASTY, "run", [task(50, 10.5, flying(10.5), output=found("first"))])
+    with PageServer(address, store, lambda: [Live(NASTY, "run", ["lte"], 0.2, [NASTY])]) as server:
         browser.open(server.url)
         browser.wait_for_text("#list", "first")
         drones = browser.text("#drones")
         assert all(each in drones for each in ("77 %", "123.0 MB left", "61 ms", " old", f"mismatch: {NASTY}"))
-        assert browser.text("#tab-gaps") == "Gaps (1)"
-        store.add_crops(NASTY, "run", 100, sheet_of("red"))
+        assert browser.text("#tab-gaps") == "Gaps (2 or more)"
+        store.add_crops({(NASTY, "run", 50): sheet_of("red")})
         browser.wait("document.querySelector('.crop img')")
     store.close()
     browser.wait_for_text("#alerts", "Lost the edge")
     assert "connected" not in browser.text("#drones")
-    with contextlib.closing(Store(store.path.parent)) as store, PageServer(address, store, dict):
-        store.add(NASTY, "run", [*leg(20, 40), task(101, 5.5, flying(5.5), output=found("late"))], heard=True)
+    with contextlib.closing(Store(store.path.parent)) as store, PageServer(address, store, list):
+        store.add(
+            NASTY, "run", [*leg(20, 40), task(51, 5.5, flying(5.5), output=found("late"))], heard=Run(NASTY, "run")
+        )
         browser.wait_for_text(".row.new:first-child", "late")
         assert (browser.text("#tab-finds"), browser.text("#tab-gaps")) == ("Detections (2)", "Gaps (0)")
         assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")

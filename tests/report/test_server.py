@@ -13,7 +13,7 @@ from uav_runtime.report.server import Live, PageServer
 def address(store):
     address = free_address()
     with PageServer(
-        address, store, lambda: {"new": Live(["lte"], 0.5, [])}, {"/metrics": lambda: ("text/plain", b"up 1")}
+        address, store, lambda: [Live("new", "run", ["lte"], 0.5, [])], {"/metrics": lambda: ("text/plain", b"up 1")}
     ):
         yield address
 
@@ -63,4 +63,4 @@ def test_it_is_read_only_and_strict(store, address):
 def test_an_unusable_address_is_explained(store, address):
     for unusable in (address, "8080"):
         with pytest.raises(UserError, match=f"cannot serve the page on {unusable}"):
-            PageServer(unusable, store, dict)
+            PageServer(unusable, store, list)

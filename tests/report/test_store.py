@@ -1,16 +1,20 @@
 import contextlib
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from tests.report.flights import GPS_START_S, flying, found, leg, position, sample, task
+from tests.report.flights import GPS_START_S, caught_up, flying, found, leg, position, sample, task
 from uav_runtime.errors import UserError
+from uav_runtime.report.database import Database
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
+from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
 
 
@@ -81,7 +85,7 @@ def test_a_folder_that_cannot_be_made_is_tried_again(tmp_path):
 def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch):
     def hear(now_s, run, record):
         monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)
-        store.add("a", run, [record], heard=True)
+        store.add("a", run, [record], heard=Run("a", run))
         (drone,) = json.loads(Feed(store).update("", 0, {}))["drones"]
         return drone["fix"]["at_s"], drone["fix_age_s"], drone["fix_age_at_least"]
 
@@ -90,3 +94,33 @@ def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch)
     assert hear(1130, "run", sample(10, position(100))) == (10, 120, False)
     assert hear(1131, "run", sample(7, position(70))) == (10, 121, False)
     assert hear(1132, "earlier run", sample(500, flying(500))) == (10, 122, False)
+
+
+@pytest.mark.parametrize("shared", [{}, {"time_s": 7.5}, {"picture_id": "x"}], ids=["name", "time too", "content too"])
+def test_finds_that_share_a_file_name_take_work_in_proportion(tmp_path, shared):
+    def steps(count):
+        """SQLite's own count of its instructions, to store them one by one and show them."""
+        ticks = []
+        with contextlib.closing(Store(tmp_path / str(count))) as store:
+            store.use(lambda database: database.sql.execute("PRAGMA synchronous = OFF"))
+            store.use(lambda database: database.sql.set_progress_handler(lambda: ticks.append(1), 100))
+            for n in range(1, count + 1):
+                store.add("a", "run", [task(n, n, flying(n), output=found("person"), picture="latest.jpg", **shared)])
+            caught_up(Feed(store))
+        return len(ticks)
+
+    assert steps(400) < 5 * steps(100)
+
+
+def test_a_store_of_format_1_is_upgraded_with_its_attempts_and_times(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "released/0.1.0/edge/state/results.sqlite", tmp_path)
+    before = gather([tmp_path])
+    with contextlib.closing(Store(tmp_path)) as store:
+        assert store.fault is None and gather([tmp_path]).chunks == before.chunks
+        assert gather([tmp_path]).sheets.kept == before.sheets.kept
+        key, run = next(each for each in store.use(Database.runs).items() if each[1].gps_s)
+        assert run.gps_s[1] - run.gps_s[0] == pytest.approx(run.sampled_s[1] - run.sampled_s[0], abs=2)
+        stills = store.use(lambda database: [each for each in database.records(key) if getattr(each, "picture", None)])
+        store.add(run.drone, "examined again", stills)
+        shown = sum(len(chunk["finds"]) for chunk in caught_up(Feed(store))["chunks"])
+    assert stills and shown == sum(len(chunk.finds) for chunk in before.chunks)

@@ -45,7 +45,13 @@ def report(
     gaps = Counter(gap.kind for chunk in found.chunks for gap in chunk.gaps)
     count = gaps.total() - gaps["no_position"] + sum(len(drone.holes) for drone in found.drones)
     emulated = " (emulated)" if any(drone.emulated_runs for drone in found.drones) else ""
-    click.echo(f"{len(found.drones)} drone(s){emulated}, {detections} detection(s), {count} gap(s)")
+    doubts = [f"{drone.name}: {why}" for drone in found.drones for why in drone.doubts]
+    if gaps["no_position"]:
+        doubts.append("Some pictures have no position, so where they leave gaps is unknown")
+    known = " known; there may be more" if doubts or found.unread else ""
+    click.echo(f"{len(found.drones)} drone(s){emulated}, {detections} detection(s), {count} gap(s){known}")
+    for line in (*dict.fromkeys(drone.fault for drone in found.drones if drone.fault), *doubts):
+        click.echo(printable(line))
     click.echo(printable("Wrote " + ", ".join(str(path) for path, _ in outputs)))
 
 

@@ -1,6 +1,7 @@
 """Takes in the drones' results and flight logs. The disk is used on one thread, off the event loop."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import shutil
@@ -14,8 +15,10 @@ from urllib.parse import quote
 import msgspec
 
 from uav_runtime.edge.connection import DroneConnection
+from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.jobs import Session
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
 from uav_runtime.transport import notes
 from uav_runtime.transport.framing import FrameError
@@ -28,8 +31,11 @@ SPARE_DISK_BYTES = 500_000_000  # logs stop here, which leaves the rest for resu
 
 
 class Archive:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, fleet: str | None = None, held: HeldCrops | None = None) -> None:
         self.store = Store(state_dir)
+        self.held = HeldCrops() if held is None else held
+        self._fleet = fleet
+        self._saving_crops = False
         self._logs = state_dir / "logs"
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
@@ -39,10 +45,23 @@ class Archive:
     def close(self) -> None:
         self._closed = True  # a task may yet finish, while its worker is being stopped
         self._thread.shutdown()
+        with contextlib.suppress(OSError):
+            self.held.save(self.store)
         self.store.close()
 
     def crops(self, session: Session, task_id: int, sheet: bytes) -> None:
-        self._later(len(sheet), lambda: self.store.add_crops(session.name, notes.run_name(session.run), task_id, sheet))
+        self.held.hold((session.name, notes.run_name(session.run), task_id), sheet)
+        self.save_crops()
+
+    def save_crops(self) -> None:
+        """Call it now and then, so that those which the disk refused are tried again."""
+
+        def done(*_: object) -> None:
+            self._saving_crops = False
+
+        if len(self.held) and not self._saving_crops:
+            self._saving_crops = True
+            self._later(0, lambda: self.held.save(self.store), done)
 
     def results(self, connection: DroneConnection, body: bytes) -> None:
         batch = notes.decode(body, notes.Results)
@@ -51,9 +70,11 @@ class Archive:
         except zlib.error as error:
             raise FrameError(f"malformed note: {error}") from error
         records = notes.decode(packed, list[TaskRecord | Sample])
+        run = Run(connection.peer, batch.run, batch.emulated, fleet=self._fleet, aircraft=batch.aircraft)
 
         def store() -> notes.Stored:
-            self.store.add(connection.peer, batch.run, records, batch.emulated, heard=True)
+            self.held.save(self.store)  # A find is acknowledged only when its crops are safe too.
+            self.store.add(run.drone, run.name, records, heard=run)
             return notes.Stored(batch.number)
 
         self._answer(connection, "results", len(packed), store, lambda error: notes.Stored(batch.number, error))

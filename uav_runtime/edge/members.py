@@ -1,8 +1,9 @@
 """Who is in the fleet: the roster, revocations, and the critics of drones that cannot reach each other."""
 
+import functools
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,7 @@ class Members:
             self._warn(f"refused {name}, which has been revoked")
         return name in self._revoked
 
-    def keep_up(self, connections: Iterable["DroneConnection"], now: float) -> None:
+    def keep_up(self, connections: Iterable["DroneConnection"], twins: Collection[str], now: float) -> None:
         """Follow the revocation file, and tell each drone of changes."""
         known = len(self._revoked)
         try:
@@ -52,9 +53,9 @@ class Members:
         news = len(self._revoked) > known or any(connection not in self._told for connection in greeted)
         if news or now - self._told_at >= ROSTER_EVERY_S:
             self._told_at = now
-            self._tell(greeted)
+            self._tell(greeted, twins)
 
-    def _tell(self, connections: list["DroneConnection"]) -> None:
+    def _tell(self, connections: list["DroneConnection"], twins: Collection[str]) -> None:
         on_wifi = {each.peer: each.peer_address for each in connections if each.peer_address}
         self._peers = {name: at for name, at in sorted((self._peers | on_wifi).items()) if name not in self._revoked}
         recent = time.monotonic() - KEEP_CRITICS_S
@@ -62,9 +63,14 @@ class Members:
         cut_off = any(name not in on_wifi for name in self._critics)
         go_betweens = sorted(on_wifi)[:GO_BETWEENS] if cut_off else []
         revoked = sorted(self._revoked)
-        full = {relay: notes.encode(notes.Roster(self._peers, revoked, relay)) for relay in (False, True)}
-        brief = notes.encode(notes.Roster(revoked=revoked))  # addresses are of no use without Wi-Fi
-        told = {each: full[each.peer in go_betweens] if each.link == "wifi" else brief for each in connections}
+
+        @functools.cache
+        def roster_for(wifi: bool, relay: bool, twin: bool) -> bytes:  # Addresses are of no use without Wi-Fi.
+            return notes.encode(notes.Roster(self._peers if wifi else {}, revoked, wifi and relay, twin))
+
+        told = {
+            each: roster_for(each.link == "wifi", each.peer in go_betweens, each.peer in twins) for each in connections
+        }
         for connection, roster in told.items():
             if self._told.get(connection) != roster:
                 connection.post("roster", roster)

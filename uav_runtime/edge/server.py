@@ -17,13 +17,16 @@ from uav_runtime.config import EdgeConfig, load_config
 from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
+from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.jobs import Jobs, Session
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.errors import UserError
+from uav_runtime.identity import fleet_id
 from uav_runtime.report.server import Live, PageServer
 from uav_runtime.scheduling.turns import load_scheduler
-from uav_runtime.transport import tls
+from uav_runtime.transport import notes, tls
 from uav_runtime.transport.listen import accept, listen
 from uav_runtime.transport.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.workloads.pool import Workers
@@ -65,13 +68,16 @@ class Edge:
         }
         self._archive = archive
         self._tls = setup.tls
+        self._twins = Twins()
         self._run = secrets.randbits(62)
         gauge, queue = self.metrics.gauge, self.jobs.queue
-        gauge("drones", "Drones connected", lambda: len(self._live()))
+        gauge("drones", "Drones connected", lambda: len({each.name for each in self._live()}))
         gauge("workers", "Worker processes", lambda: queue.workers)
         gauge("running_tasks", "Tasks in a worker", lambda: len(queue.running))
         gauge("waiting_tasks", "Tasks waiting for a worker", lambda: queue.waiting)
         gauge("held_bytes", "Payloads in memory", lambda: self.jobs.held_bytes)
+        gauge("unsaved_crop_bytes", "Crops waiting for the disk", lambda: archive.held.bytes)
+        gauge("lost_crops", "Finds whose crops the disk never took", lambda: archive.held.dropped)
 
     def welcome(self) -> Welcome:
         fingerprints = {name: info.fingerprint for name, info in self.jobs.workers.infos.items()}
@@ -115,19 +121,28 @@ class Edge:
                 return open_at(address)
         return open_at(last)
 
-    def _live(self) -> dict[str, Live]:
-        """Called from the page's thread."""
-        now = time.monotonic()
-        by_drone: dict[str, list[DroneConnection]] = {}
+    def _connected(self) -> dict[tuple[str, int], list[DroneConnection]]:
+        """By the drone's name and run."""
+        found: dict[tuple[str, int], list[DroneConnection]] = {}
         for connection in self.connections.copy():
             if connection.session:
-                by_drone.setdefault(connection.peer, []).append(connection)
-        return {
-            name: Live(
-                sorted({each.link for each in found}), now - max(each.heard_at for each in found), found[0].mismatches
+                found.setdefault((connection.peer, connection.session.run), []).append(connection)
+        return found
+
+    def _live(self) -> list[Live]:
+        """Called from the page's thread."""
+        now = time.monotonic()
+        return [
+            Live(
+                name,
+                notes.run_name(run),
+                sorted({each.link for each in found}),
+                now - max(each.heard_at for each in found),
+                found[0].mismatches,
+                twin_fault(name) if name in self._twins.names else None,
             )
-            for name, found in by_drone.items()
-        }
+            for (name, run), found in self._connected().items()
+        ]
 
     async def _sweep(self) -> None:
         while True:
@@ -137,7 +152,9 @@ class Edge:
             for connection in list(self.connections):
                 if now - connection.heard_at > SILENT_S:
                     connection.drop()
-            self.members.keep_up(list(self.connections), now)
+            self._twins.look({key: max(each.heard_at for each in found) for key, found in self._connected().items()})
+            self.members.keep_up(list(self.connections), self._twins.names, now)
+            self._archive.save_crops()
             for key, session in list(self.sessions.items()):
                 self.jobs.expire(session, now)
                 if not session.connections and not session.tasks and now - session.left_at > SILENT_S:
@@ -145,13 +162,18 @@ class Edge:
 
 
 async def run_edge(path: Path) -> None:
+    held = HeldCrops()
+
     async def prepare() -> EdgeSetup:
         setup = EdgeSetup(path)
         await setup.workers.start()
         return setup
 
     async def serve(setup: EdgeSetup, stop: asyncio.Event) -> None:
-        with contextlib.closing(Archive(Path(setup.config.state_dir))) as archive:
+        config = setup.config
+        with contextlib.closing(Archive(Path(config.state_dir), fleet_id(config.credentials), held)) as archive:
             await Edge(setup, archive).serve(stop)
 
     await service.Reloading(prepare, lambda setup: setup.workers.close()).run(serve)
+    if len(held):
+        log.error("the crops of %d find(s) are lost: the disk could not take them before the edge stopped", len(held))

@@ -1,21 +1,28 @@
 """Reads flight logs."""
 
+import contextlib
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from uav_runtime.errors import UserError
-from uav_runtime.flightlog.records import LOG_FORMAT, AnyRecord, Header
+from uav_runtime.flightlog.records import LOG_FORMAT, AnyRecord, Header, Sample, TaskRecord
 from uav_runtime.transport.framing import MALFORMED
 
 log = logging.getLogger(__name__)
 
 LOG_FOLDER = "log"  # inside the state folder
 MAX_LINE_BYTES = 4_000_000
+_MAX_HEADER_BYTES = 4096
 _PATTERN = "flight-*.jsonl"
 _DECODER = msgspec.json.Decoder(AnyRecord)
+
+
+class NoHeader(UserError):
+    """The file is something else, or a log whose first line is damaged."""
 
 
 class _Version(msgspec.Struct):
@@ -24,6 +31,12 @@ class _Version(msgspec.Struct):
 
 def file_name(number: int) -> str:
     return f"flight-{number:08d}.jsonl"
+
+
+def file_number(path: Path) -> int | None:
+    """The edge's copy of a file has the run after the number."""
+    found = re.fullmatch(r"flight-(\d+)(-[0-9a-f]{16})?\.jsonl", path.name)
+    return int(found[1]) if found else None
 
 
 def numbered_files(folder: Path) -> dict[int, Path]:
@@ -39,21 +52,48 @@ def log_files(path: Path) -> list[Path]:
 
 def read_log(path: Path) -> Iterator[AnyRecord]:
     """The records of one file, header first. Lines that a power cut tore are passed over."""
+    if header := read_header(path):
+        yield header
+        damaged = 0
+        for record in read_records(path):
+            if record:
+                yield record
+            else:
+                damaged += 1
+        if damaged:
+            log.warning("%s: passed over %d damaged line(s)", path, damaged)
+
+
+def read_header(path: Path) -> Header | None:
+    """None if the power went before it was written."""
+    with _lines(path) as lines:
+        first = next(lines, b"")
+    torn = not first.endswith(b"\n") and b'{"kind":"header"'.startswith(first.rstrip(b"\0")[:16])
+    return None if torn and len(first) <= _MAX_HEADER_BYTES else _header(first, path)
+
+
+def read_records(path: Path) -> Iterator[TaskRecord | Sample | None]:
+    """All but the header, with None in place of each line that cannot be read."""
+    with _lines(path) as lines:
+        for line in lines:
+            if b"\0" in line:  # Zeros took the place of some lines, and the one after them may be whole.
+                yield None
+                line = line.rpartition(b"\0")[2]
+            try:
+                record = _DECODER.decode(line)
+            except MALFORMED:
+                if line.strip():
+                    yield None
+            else:
+                if not isinstance(record, Header):
+                    yield record
+
+
+@contextlib.contextmanager
+def _lines(path: Path) -> Iterator[Iterator[bytes]]:
     try:
         with path.open("rb") as file:
-            lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
-            first = next(lines, b"")
-            if not first.endswith(b"\n") and b'{"kind":"header"'.startswith(first.rstrip(b"\0")[:16]):
-                return  # the power went before the header was written
-            yield _header(first, path)
-            damaged = 0
-            for line in lines:
-                try:
-                    yield _DECODER.decode(line)
-                except MALFORMED:
-                    damaged += bool(line.strip())
-            if damaged:
-                log.warning("%s: passed over %d damaged line(s)", path, damaged)
+            yield iter(lambda: file.readline(MAX_LINE_BYTES), b"")
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
 
@@ -65,4 +105,4 @@ def _header(line: bytes, path: Path) -> Header:
             raise UserError(f"{path} has log format {version}, and this release reads format {LOG_FORMAT}")
         return msgspec.json.decode(line, type=Header)
     except MALFORMED as error:
-        raise UserError(f"{path} is not a flight log: its first line is not a header") from error
+        raise NoHeader(f"{path} is not a flight log: its first line is not a header") from error

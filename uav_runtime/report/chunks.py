@@ -22,16 +22,8 @@ def window_s(number: int) -> tuple[float, float]:
     return number * CHUNK_S - MARGIN_S, (number + 1) * CHUNK_S + MARGIN_S
 
 
-class Run(msgspec.Struct):
-    drone: str
-    name: str
-    emulated: bool = False
-    heard_s: float | None = None  # when the edge last had a record of it over the air, by the edge's clock
-    started_s: float | None = None  # by the edge's clock, if it was heard as it flew
-
-
 class Moment(msgspec.Struct, array_like=True, gc=False):
-    time_s: float
+    time_s: float | None  # None if no clock can be believed
     gps: bool  # otherwise it is by the drone's clock, which may be wrong
 
 
@@ -59,7 +51,7 @@ class Find(msgspec.Struct, array_like=True, gc=False):
 class Gap(msgspec.Struct, array_like=True, gc=False):
     """Ground that was not examined, or pictures that were examined but cannot be put on the map."""
 
-    kind: Literal["missed", "no_pictures", "no_record", "no_position"]
+    kind: Literal["missed", "no_pictures", "no_record", "lost", "no_position"]
     start: Moment
     end: Moment
     line: list[Point]  # empty if the position is unknown
@@ -85,7 +77,27 @@ class Totals(msgspec.Struct):
     energy_j: dict[str, float]  # by how it is known
     missed: dict[str, int]  # attempts, by reason
     retried: int  # missed attempts that are no gap of their own
+    repeated: int  # examinations of a picture that another stands for
     bytes_sent: dict[str, int]  # so far in the run
+
+
+class Mark(msgspec.Struct, array_like=True, gc=False):
+    """A task beside which records may be missing."""
+
+    task: int
+    at_s: float
+    when: Moment
+    point: Point | None
+    deadline_s: float = 0.0
+    file: bool = False
+
+
+class Numbers(msgspec.Struct, array_like=True, gc=False):
+    """Tasks whose numbers follow one another with none left out."""
+
+    first: Mark
+    last: Mark
+    busy_s: float  # the sum of their latencies
 
 
 class Ends(msgspec.Struct):
@@ -96,10 +108,11 @@ class Ends(msgspec.Struct):
     sample: Sample | None  # the last
     when: Moment  # of the last record
     at_s: float
+    numbers: list[Numbers]
 
 
 class Chunk(msgspec.Struct):
-    drone: str
+    drone: str  # the aircraft's label
     run: str
     number: int
     track: list[list[int]]  # unbroken stretches of the flown track, each like `Trail.steps`

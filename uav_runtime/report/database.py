@@ -1,40 +1,47 @@
 """The results store's file: its tables, and reading them."""
 
+import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from uav_runtime.errors import UserError
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.chunks import Run, window_s
-from uav_runtime.report.shots import Shot, shot_of
+from uav_runtime.report.attempts import keys, rank
+from uav_runtime.report.chunks import window_s
+from uav_runtime.report.runs import Run
+from uav_runtime.report.shots import LATEST_S, Shot, shot_of
 
 STORE_FILE = "results.sqlite"
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 
 # `body` is the record as msgpack, less its observation and crops. Task ids are text because they may pass 2^63.
 # `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match stills to the run that flew there.
 # A chunk's `change` rises whenever a record that bears on it is stored.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_FORMAT_1 = """
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, drone TEXT NOT NULL, name TEXT NOT NULL,
     emulated INTEGER NOT NULL DEFAULT 0, heard_s REAL, started_s REAL, UNIQUE (drone, name));
 CREATE TABLE IF NOT EXISTS records (run INTEGER NOT NULL, key TEXT NOT NULL, at_s REAL NOT NULL, picture TEXT,
     taken_s REAL, fix_s REAL, omitted INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (run, key));
 CREATE INDEX IF NOT EXISTS by_time ON records (run, at_s);
-CREATE INDEX IF NOT EXISTS by_picture ON records (picture) WHERE picture IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_taken ON records (taken_s) WHERE taken_s IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_fix ON records (fix_s) WHERE fix_s IS NOT NULL;
 CREATE TABLE IF NOT EXISTS crops (run INTEGER NOT NULL, task TEXT NOT NULL, sheet BLOB NOT NULL, UNIQUE (run, task));
 CREATE TABLE IF NOT EXISTS chunks (change INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL,
     number INTEGER NOT NULL, UNIQUE (run, number));
-PRAGMA user_version = {STORE_FORMAT};
-COMMIT;
 """
-OF_DRONE = "FROM records CROSS JOIN runs ON run = id WHERE drone = ?"  # CROSS: search by the records' indexes
+# `about` is the rest of a `Run`, as JSON. `attempts` has a row for each of a task's `attempts.keys`.
+_FORMAT_2 = """
+ALTER TABLE runs ADD COLUMN about BLOB;
+DROP INDEX IF EXISTS by_picture;
+CREATE TABLE attempts (key BLOB NOT NULL, run INTEGER NOT NULL, rank TEXT NOT NULL, task TEXT NOT NULL,
+    PRIMARY KEY (key, run, rank)) WITHOUT ROWID;
+"""
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
 
@@ -49,13 +56,12 @@ class Database:
         options = "mode=rwc" if write else "immutable=1" if sealed else "mode=ro"
         self.sql = sqlite3.connect(f"{path.absolute().as_uri()}?{options}", 30.0, uri=True, check_same_thread=False)
         try:
-            (version,) = self.sql.execute("PRAGMA user_version").fetchone()
-            if version not in (0, STORE_FORMAT):
+            if not 0 <= (version := self._version()) <= STORE_FORMAT:
                 raise UserError(f"{path} has store format {version}, and this release reads format {STORE_FORMAT}")
             if write:
                 self.sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
-                if version == 0:
-                    self.sql.executescript(_SCHEMA)
+                if version < STORE_FORMAT:
+                    self._upgrade()
         except BaseException:
             self.close()
             raise
@@ -63,9 +69,50 @@ class Database:
     def close(self) -> None:
         self.sql.close()
 
+    def _version(self) -> int:
+        return int(self.sql.execute("PRAGMA user_version").fetchone()[0])
+
+    def _upgrade(self) -> None:
+        """From an empty file or from format 1, in one transaction."""
+        with self.sql as sql:
+            sql.execute("BEGIN IMMEDIATE")
+            if self._version() == STORE_FORMAT:  # Another process has just done it.
+                return
+            for statement in (_FORMAT_1 + _FORMAT_2).split(";"):
+                sql.execute(statement)
+            for key, run in self.runs().items():
+                query = "SELECT min(at_s), max(at_s) FROM records WHERE run = ? AND key GLOB '@*'"
+                sampled_s = sql.execute(query, [key]).fetchone()
+                query = "SELECT min(fix_s), max(fix_s) FROM records WHERE run = ? AND +fix_s < ?"
+                gps_s = sql.execute(query, [key, LATEST_S]).fetchone()
+                run.sampled_s, run.gps_s = (None if None in span else span for span in (sampled_s, gps_s))
+                self.save_run(key, run)
+                for (body,) in sql.execute("SELECT body FROM records WHERE run = ? AND picture NOT NULL", [key]):
+                    with contextlib.suppress(msgspec.DecodeError):  # One damaged record must not close the store.
+                        self.add_attempt(key, shot_of(run.name, _decode_task(body)))
+            sql.execute(f"PRAGMA user_version = {STORE_FORMAT}")
+
     def runs(self) -> dict[int, Run]:
-        rows = self.sql.execute("SELECT id, drone, name, emulated, heard_s, started_s FROM runs")
-        return {key: Run(drone, name, bool(emulated), *heard) for key, drone, name, emulated, *heard in rows}
+        return dict(map(_run, self.sql.execute("SELECT * FROM runs")))
+
+    def run(self, drone: str, name: str) -> tuple[int, Run]:
+        """With its key. It is added if it is new."""
+        self.sql.execute("INSERT OR IGNORE INTO runs (drone, name) VALUES (?, ?)", [drone, name])
+        return _run(self.sql.execute("SELECT * FROM runs WHERE drone = ? AND name = ?", [drone, name]).fetchone())
+
+    def save_run(self, key: int, run: Run) -> None:
+        update = "UPDATE runs SET emulated = ?, heard_s = ?, started_s = ?, about = ? WHERE id = ?"
+        self.sql.execute(update, [run.emulated, run.heard_s, run.started_s, msgspec.json.encode(run), key])
+
+    def add_attempt(self, run: int, shot: Shot) -> list[bytes]:
+        """Returns the keys under which it is the run's best."""
+        leads = []
+        for key in keys(shot):
+            query = "SELECT max(rank) FROM attempts WHERE key = ? AND run = ?"
+            if (self.sql.execute(query, [key, run]).fetchone()[0] or "") <= rank(shot):
+                leads.append(key)
+            self.sql.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?)", [key, run, rank(shot), str(shot.id)])
+        return leads
 
     def changes(self, since: int) -> list[tuple[int, int, int]]:
         """The change, run and number of each chunk that changed after `since`, oldest first."""
@@ -79,15 +126,23 @@ class Database:
         rows = self.sql.execute("SELECT body FROM records WHERE run = ? AND at_s >= ? AND at_s < ?", [run, *window])
         return (_decode(body) for (body,) in rows)
 
-    def named(self, drone: str, picture: str) -> list[Shot]:
-        return self._shots("picture = ?", drone, picture)
+    def best(self, key: bytes, runs: Mapping[int, Run]) -> Shot | None:
+        """Of the attempts in `runs` that have this key. It steps from run to run, and reads only the best of each."""
+        found, run = [], float("inf")
+        query = "SELECT run, rank, task FROM attempts WHERE key = ? AND run < ? ORDER BY run DESC, rank DESC LIMIT 1"
+        while row := self.sql.execute(query, [key, run]).fetchone():
+            run, its_rank, task = row
+            if run in runs:
+                found.append((its_rank, run, task))
+        if not found:
+            return None
+        _, run, task = max(found)
+        (body,) = self.sql.execute("SELECT body FROM records WHERE run = ? AND key = ?", [run, task]).fetchone()
+        return shot_of(runs[int(run)].name, _decode_task(body))
 
-    def taken(self, drone: str, start_s: float, stop_s: float) -> list[Shot]:
-        return self._shots("taken_s >= ? AND taken_s < ?", drone, start_s, stop_s)
-
-    def _shots(self, condition: str, *values: object) -> list[Shot]:
-        rows = self.sql.execute(f"SELECT name, body {OF_DRONE} AND {condition}", values)
-        return [shot_of(run, _decode_task(body)) for run, body in rows]
+    def taken(self, start_s: float, stop_s: float, runs: Mapping[int, Run]) -> list[Shot]:
+        rows = self.sql.execute("SELECT run, body FROM records WHERE taken_s >= ? AND taken_s < ?", [start_s, stop_s])
+        return [shot_of(runs[run].name, _decode_task(body)) for run, body in rows if run in runs]
 
     def sheet(self, drone: str, run: str, task: str) -> bytes | None:
         query = "SELECT sheet FROM crops JOIN runs ON run = id WHERE drone = ? AND name = ? AND task = ?"
@@ -97,3 +152,13 @@ class Database:
     def sheets(self, run: int) -> Iterator[tuple[int, bytes]]:
         rows = self.sql.execute("SELECT task, sheet FROM crops WHERE run = ?", [run])
         return ((int(task), sheet) for task, sheet in rows)
+
+
+def _run(row: tuple[Any, ...]) -> tuple[int, Run]:
+    """A store of format 1, which is read as it is, has no `about`."""
+    key, drone, name, emulated, heard_s, started_s, *about = row
+    run = Run(drone, name)
+    if any(about):
+        with contextlib.suppress(msgspec.DecodeError):
+            run = msgspec.json.decode(about[0], type=Run)
+    return key, replace(run, emulated=bool(emulated), heard_s=heard_s, started_s=started_s)

@@ -35,13 +35,14 @@ def _json(value: object) -> str:
 def write_page(report: Report, out: Path) -> None:
     _, before, after = page(live=False)
     sheets = report.sheets
-    notes = [f"Left out of this report: {why.encode(errors='replace').decode()}" for why in report.unread]
+    unread = [f"Left out of this report: {why.encode(errors='replace').decode()}" for why in report.unread]
+    notes = []
     if sheets.left_out:
         notes.append(
             f"To keep this file small, the crops of the {len(sheets.left_out):,} pictures with the lowest scores are "
             "left out. Their detections are all listed."
         )
-    data = {"drones": report.drones, "notes": notes, "sheets": list(sheets.kept)}
+    data = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
     with writing(Path(out)) as file:
         file.write(before + '<script type="application/json" id="data">')
         file.write(_json(data).removesuffix("}") + ',"chunks":[')  # one at a time: together they may be 100 MB

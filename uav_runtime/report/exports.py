@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,34 @@ def write_geojson(report: Report, out: Path) -> None:
     with writing(out) as file:
         file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
         for index, (properties, line) in enumerate(features(report)):
-            geometry: dict[str, Any] | None = None
-            if len(set(line)) > 1:
-                geometry = {"type": "LineString", "coordinates": line}
-            elif line:
-                geometry = {"type": "Point", "coordinates": line[0]}
             title = properties.get("label", properties["kind"].replace("_", " "))  # what mapping programs display
             properties = {"title": title, **properties, "position_of": "drone"}
-            feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+            feature = {"type": "Feature", "geometry": _geometry(line), "properties": properties}
             file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
         file.write("\n]}\n")
+
+
+def _geometry(line: list[Point]) -> dict[str, Any] | None:
+    parts = [part for part in _cut_at_antimeridian(line) if len(set(part)) > 1]
+    if len(parts) > 1:
+        return {"type": "MultiLineString", "coordinates": parts}
+    if parts:
+        return {"type": "LineString", "coordinates": parts[0]}
+    return {"type": "Point", "coordinates": line[0]} if line else None
+
+
+def _cut_at_antimeridian(line: list[Point]) -> list[list[Point]]:
+    """RFC 7946, 3.1.9. Mapping programs would draw an uncut line the long way round the world."""
+    parts = [line[:1]]
+    for (lon_a, lat_a), (lon_b, lat_b) in pairwise(line):
+        if abs(lon_b - lon_a) > 180:
+            edge = 180.0 if lon_a > 0 else -180.0
+            across = lon_b + 2 * edge - lon_a
+            lat = round(lat_a + (lat_b - lat_a) * (edge - lon_a) / across, 6) if across else lat_a
+            parts[-1].append((edge, lat))
+            parts.append([(-edge, lat)])
+        parts[-1].append((lon_b, lat_b))
+    return parts
 
 
 def write_csv(report: Report, out: Path) -> None:
@@ -94,6 +113,8 @@ def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
 
 
 def _iso(when: Moment) -> str | None:
+    if when.time_s is None:
+        return None
     try:
         time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=when.time_s)
     except OverflowError:

@@ -9,15 +9,17 @@ from operator import attrgetter
 from pathlib import Path
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.chunks import CHUNK_S, Chunk, Run, window_s
+from uav_runtime.report.attempts import Stills, keys, rank
+from uav_runtime.report.chunks import CHUNK_S, Chunk, Ends, window_s
 from uav_runtime.report.digest import digest
+from uav_runtime.report.namesakes import tell_apart
 from uav_runtime.report.overview import Drone, overview
+from uav_runtime.report.runs import Run
 from uav_runtime.report.shots import OMITTED, Detection, Shot, finite, shot_of, taken_s
 from uav_runtime.report.sources import Source, find_sources, passing_over
-from uav_runtime.report.track import Stills
+from uav_runtime.report.store import SheetKey
 
 MAX_CROP_BYTES = 32_000_000  # in one report, so that it opens quickly
-SheetKey = tuple[str, str, int]  # drone, run, task
 
 
 class Sheets:
@@ -66,7 +68,6 @@ class _Records:
 
     def read(self, source: Source, sheets: Sheets) -> None:
         run, omitted = self.run, [Detection(OMITTED)]
-        run.emulated |= source.run.emulated
         for record in source.records():
             if isinstance(record, Sample):
                 record.at_s = finite(record.at_s)
@@ -77,34 +78,34 @@ class _Records:
                 shot = self.shots[record.id] = shot_of(run.name, record)
             if record.crops:
                 sheets.add((run.drone, run.name, record.id), shot, record.crops)
+
+    def read_sheets(self, source: Source, sheets: Sheets) -> None:
         for task, sheet in source.sheets():
             if task in self.shots:
-                sheets.add((run.drone, run.name, task), self.shots[task], sheet)
+                sheets.add((self.run.drone, self.run.name, task), self.shots[task], sheet)
 
-    def chunks(self, stills: Stills) -> Iterator[Chunk]:
+    def chunks(self, label: str, stills: Stills) -> Iterator[Chunk]:
         at_s = attrgetter("at_s")
         shots, samples = sorted(self.shots.values(), key=at_s), sorted(self.samples.values(), key=at_s)
         for number in sorted({int(at // CHUNK_S) for each in (shots, samples) for at in map(at_s, each)}):
             start, stop = window_s(number)
             its_shots = shots[bisect_left(shots, start, key=at_s) : bisect_left(shots, stop, key=at_s)]
             its_samples = samples[bisect_left(samples, start, key=at_s) : bisect_left(samples, stop, key=at_s)]
-            if chunk := digest(self.run, number, its_shots, its_samples, stills):
+            if chunk := digest(label, self.run.name, number, its_shots, its_samples, stills):
                 yield chunk
 
 
 class _ReadStills:
     def __init__(self, shots: list[Shot]) -> None:
-        self._named: dict[str | None, list[Shot]] = defaultdict(list)
-        for shot in shots:
-            self._named[shot.picture].append(shot)
-        self._placed = sorted((each for each in shots if each.position), key=self._taken_s)
+        self._best = {key: shot for shot in sorted(shots, key=rank) for key in keys(shot)}
+        self._placed = sorted((each for each in shots if taken_s(each)), key=self._taken_s)
 
     @staticmethod
     def _taken_s(shot: Shot) -> float:
-        return taken_s(shot, shot.position) or 0.0
+        return taken_s(shot) or 0.0
 
-    def named(self, picture: str) -> list[Shot]:
-        return self._named[picture]
+    def best(self, key: bytes) -> Shot | None:
+        return self._best.get(key)
 
     def taken(self, start_s: float, stop_s: float) -> list[Shot]:
         start, stop = (bisect_left(self._placed, each, key=self._taken_s) for each in (start_s, stop_s))
@@ -113,13 +114,23 @@ class _ReadStills:
 
 def _gather_drone(name: str, sources: list[Source], report: Report) -> None:
     runs: dict[str, _Records] = {}
-    for source in sorted(sources, key=lambda each: each.key is not None):  # a store may have crops for a log's tasks
+    for source in sources:
+        records = runs.setdefault(source.run.name, _Records(Run(name, source.run.name)))
         with passing_over(report.unread):
-            runs.setdefault(source.run.name, _Records(source.run)).read(source, report.sheets)
-    stills = _ReadStills([shot for records in runs.values() for shot in records.shots.values() if shot.picture])
-    ends = []
+            records.read(source, report.sheets)
+        records.run.merge(source.run)
+    for source in sources:  # A store may have the crops of a task whose record is elsewhere.
+        with passing_over(report.unread):
+            runs[source.run.name].read_sheets(source, report.sheets)
     for records in runs.values():
-        chunks = list(records.chunks(stills))
-        report.chunks += chunks
-        ends.append((records.run, {each.number: each.ends for each in chunks}))
-    report.drones.append(overview(name, ends))
+        records.run.extend(records.samples.values())
+    for aircraft in tell_apart(name, (records.run for records in runs.values())):
+        flown = [runs[run.name] for run in aircraft.runs]
+        stills = _ReadStills(
+            [shot for each in flown for shot in each.shots.values() if shot.picture or shot.picture_id]
+        )
+        ends: dict[str, dict[int, Ends]] = defaultdict(dict)
+        for chunk in (chunk for records in flown for chunk in records.chunks(aircraft.label, stills)):
+            report.chunks.append(chunk)
+            ends[chunk.run][chunk.number] = chunk.ends
+        report.drones.append(overview(aircraft, ends))

@@ -9,28 +9,36 @@ import numpy as np
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import MARGIN_S, Gap, Point, Trail
-from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, length_m
-from uav_runtime.report.shots import Shot
+from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, Points, length_m, wrapped
+from uav_runtime.report.shots import SAME_PLACE_M, Shot
 
 ROUTES = {"local": "0", "wifi": "1", "lte": "2"}
-# A camera with a 53° view sees as much ground along the track as it is high.
+# A camera with a 53° view sees as much ground along the track as it is high. An unknown height earns only the least.
 REACH_M = (10.0, 100.0)
-REACH_UNKNOWN_M = 30.0
+CLOCK_ERROR_S = 60.0  # A geotagged still's place is right, but its time may be as far out as its camera's clock.
 # These two are repeated in the page's legend.
 LATENCY_STEPS_S = (0.25, 1.0, 4.0)
 SIGNAL_STEPS_DBM = {"wifi": ("rssi_dbm", (-80.0, -67.0)), "lte": ("rsrp_dbm", (-110.0, -95.0))}
 
 
 class Pictures(Places):
-    def __init__(self, shots: Sequence[Shot], number: int) -> None:
-        positions = [each.position for each in shots]
-        super().__init__([each.at_s for each in shots], positions, number)
+    def __init__(self, shots: Sequence[Shot], at_s: Sequence[float], number: int, way: Points) -> None:
+        """`at_s` are the shots' times, in order and on the clock of `way`, which is where the drone flew."""
+        super().__init__(at_s, [each.position for each in shots], number)
         self._shots = shots
-        heights = np.array([(each and each.height_m) or math.nan for each in positions], float)
-        self.reach_m = np.where(np.isnan(heights), REACH_UNKNOWN_M, np.clip(heights, *REACH_M))
+        for index in np.flatnonzero(np.isnan(self.height_m) & ~np.isnan(self.lat)).tolist():
+            self.height_m[index] = self._height_m(index, way)
+        self.reach_m = np.clip(np.nan_to_num(self.height_m), *REACH_M)
         near = self.apart_m(np.s_[1:], self, np.s_[:-1]) <= np.minimum(self.reach_m[1:], self.reach_m[:-1])
         # _joined[i] is about the way from i - 1 to i, and has an entry past the end.
         self._joined: list[bool] = [False, *(near & (np.diff(self.at_s) < MARGIN_S)).tolist(), False]
+
+    def _height_m(self, index: int, way: Points) -> float:
+        """The drone's height when it passed the picture's place. A geotag's altitude may be from another datum."""
+        apart_s = abs(way.at_s - self.at_s[index])
+        then = np.flatnonzero((apart_s < CLOCK_ERROR_S) & ~np.isnan(way.height_m))
+        there = then[way.apart_m(then, self, np.s_[index : index + 1]) <= SAME_PLACE_M]
+        return way.height_m.item(there[apart_s[there].argmin()]) if len(there) else math.nan
 
     def trail(self, samples: Sequence[Sample]) -> Trail:
         own = np.array(self.own, bool)
@@ -96,15 +104,27 @@ class Pictures(Places):
             *([_middle(self.point(last), self.point(last + 1))] if self._joined[last + 1] else []),
         ]
 
-    def cover(self, track: Places) -> Array:
-        """Which of the track's fixes have a picture near them, examined or missed."""
-        covered = np.zeros(len(track.at_s), bool)
-        if self._shots:
-            after = np.searchsorted(self.at_s, track.at_s)
-            for index in (np.maximum(after - 1, 0), np.minimum(after, len(self._shots) - 1)):
-                near = self.apart_m(index, track, np.s_[:]) <= self.reach_m[index] / 2
-                covered |= near & (abs(self.at_s[index] - track.at_s) < MARGIN_S)
-        return covered
+    def cover(self, way: Points, covered: Array) -> None:
+        """Marks in `covered` the points that have a picture near them, examined or missed."""
+        if not self._shots:
+            return
+        after = np.searchsorted(self.at_s, way.at_s)
+        for index in (np.maximum(after - 1, 0), np.minimum(after, len(self._shots) - 1)):
+            near = self.apart_m(index, way, np.s_[:]) <= self.reach_m[index] / 2
+            covered |= near & (abs(self.at_s[index] - way.at_s) < MARGIN_S)
+
+    def cover_despite_clock(self, way: Points, covered: Array) -> None:
+        """As `cover`, but by any picture of about that time, and not only the one before and the one after."""
+        bare = np.flatnonzero(~covered)
+        for index in range(len(self._shots)):
+            then = bare[abs(way.at_s[bare] - self.at_s[index]) < CLOCK_ERROR_S]
+            covered[then] |= way.apart_m(then, self, np.s_[index : index + 1]) <= self.reach_m[index] / 2
+
+    def lack_height(self, start_s: float, stop_s: float) -> bool:
+        """Whether a picture with a place but no height was taken in that time, or just beside it."""
+        start, stop = np.searchsorted(self.at_s, [start_s, stop_s])
+        around = np.s_[max(start - 1, 0) : stop + 1]
+        return bool((np.isnan(self.height_m[around]) & ~np.isnan(self.lat[around])).any())
 
 
 def _signal(sample: Sample, link: str) -> int:
@@ -122,6 +142,4 @@ def _digits(values: Array) -> str:
 
 
 def _middle(a: Point, b: Point) -> Point:
-    if abs(a[0] - b[0]) > 180:  # either side of the date line
-        return a
-    return round((a[0] + b[0]) / 2, 6), round((a[1] + b[1]) / 2, 6)
+    return round(float(wrapped(a[0] + wrapped(np.array(b[0] - a[0])) / 2)), 6), round((a[1] + b[1]) / 2, 6)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import CHUNK_S, Moment, Point
-from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, finite, gps_s
+from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, believable, gps_s
 from uav_runtime.result import Position
 
 Array = NDArray[Any]
@@ -23,25 +23,35 @@ class Clock:
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         offsets = (time_s - each.at_s for each in samples if (time_s := gps_s(each.position)))
-        self._offset_s = next(offsets, None)
+        self.offset_s = next(offsets, None)  # from `at_s` to GPS time
 
     def of(self, record: Shot | Sample) -> Moment:
-        time_s = gps_s(record.position) or (self._offset_s and self._offset_s + record.at_s)
-        return Moment(round(finite(time_s or record.time_s), 2), bool(time_s))
+        time_s = gps_s(record.position) or (self.offset_s and self.offset_s + record.at_s)
+        shown_s = believable(time_s or record.time_s)
+        return Moment(None, False) if shown_s is None else Moment(round(shown_s, 2), bool(time_s))
 
 
-class Places:
-    """Records as columns. One with no position is NaN, and so is near nothing."""
+class Points:
+    """Columns of times and places. A point with no position is NaN, and so is near nothing."""
 
-    def __init__(self, at_s: list[float], positions: Sequence[Position | None], number: int) -> None:
-        self.at_s = np.array(at_s, float)
-        self.lon = np.array([each.lon_deg if each else math.nan for each in positions], float)
-        self.lat = np.array([each.lat_deg if each else math.nan for each in positions], float)
-        self.own: list[bool] = (self.at_s // CHUNK_S == number).tolist()
+    def __init__(self, at_s: Array, lon: Array, lat: Array, height_m: Array) -> None:
+        self.at_s, self.lon, self.lat, self.height_m = at_s, lon, lat, height_m
 
-    def apart_m(self, mine: Array | slice, other: "Places", theirs: Array | slice) -> Array:
-        east = ((self.lon[mine] - other.lon[theirs] + 180) % 360 - 180) * np.cos(np.radians(self.lat[mine]))
+    def apart_m(self, mine: Array | slice, other: "Points", theirs: Array | slice) -> Array:
+        east = wrapped(self.lon[mine] - other.lon[theirs]) * np.cos(np.radians(self.lat[mine]))
         return np.asarray(np.hypot(east, self.lat[mine] - other.lat[theirs]) * METRES_PER_DEG)
+
+
+class Places(Points):
+    """A chunk's records, in order of time."""
+
+    def __init__(self, at_s: Sequence[float], positions: Sequence[Position | None], number: int) -> None:
+        lon = np.array([each.lon_deg if each else None for each in positions], float)
+        lat = np.array([each.lat_deg if each else None for each in positions], float)
+        super().__init__(
+            np.array(at_s, float), lon, lat, metres([each.height_m if each else None for each in positions])
+        )
+        self.own: list[bool] = (self.at_s // CHUNK_S == number).tolist()
 
     def point(self, index: int) -> Point:
         return round(self.lon.item(index), 6), round(self.lat.item(index), 6)
@@ -50,6 +60,17 @@ class Places:
         micro = np.rint(np.column_stack([self.lon[which], self.lat[which]]) * 1e6).astype(np.int64)
         micro[1:] -= micro[:-1].copy()
         return list(micro.ravel().tolist())
+
+
+def wrapped(degrees: Array) -> Array:
+    """Into -180 to 180."""
+    return np.asarray((degrees + 180) % 360 - 180)
+
+
+def metres(values: Sequence[float | None]) -> Array:
+    """NaN for whatever is unknown or absurd."""
+    column = np.array(values, float)
+    return np.where(abs(column) < 1e6, column, math.nan)
 
 
 def tenths(value: float | None) -> float | None:

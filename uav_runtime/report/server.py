@@ -7,7 +7,7 @@ import socket
 import socketserver
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
@@ -36,7 +36,7 @@ class PageServer:
         self,
         address: str,
         store: Store,
-        live: Callable[[], dict[str, Live]],
+        live: Callable[[], Iterable[Live]],
         extra: Mapping[str, Callable[[], tuple[str, bytes]]] = {},
     ) -> None:
         self._store, self._live, self._extra = store, live, extra

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Iterable
+import time
 from typing import Any
 
 import msgspec
@@ -14,6 +14,9 @@ from uav_runtime.result import Position
 MAX_TEXT = 200
 METRES_PER_DEG = 111_195.0
 SAME_PLACE_M = 25.0
+# This computer's clock may be far behind, but not by ten years once it is raised to the start of 2027. A receiver that
+# miscounts GPS weeks is out by 19.6 years.
+LATEST_S = max(time.time(), 1_798_761_600.0) + 10 * 365 * 86400
 OMITTED = "(output too large for the log)"
 
 
@@ -31,7 +34,8 @@ class Shot(msgspec.Struct, gc=False):
     at_s: float
     time_s: float
     picture: str | None
-    size: int
+    picture_id: str | None
+    deadline_s: float
     position: Position | None
     why: str | None  # it was missed; None if it was examined
     route: str
@@ -39,6 +43,7 @@ class Shot(msgspec.Struct, gc=False):
     energy_j: float
     energy_source: str
     workload: str
+    model_hash: str | None
     detections: list[Detection]
 
 
@@ -51,7 +56,8 @@ def shot_of(run: str, task: TaskRecord) -> Shot:
         finite(task.at_s),
         task.time_s,
         task.picture,
-        task.size,
+        task.picture_id,
+        finite(task.deadline_s),
         usable(result.position),
         None if ok else f"{result.status}: {result.error or 'no reason recorded'}"[:MAX_TEXT],
         result.route or "local",
@@ -59,6 +65,7 @@ def shot_of(run: str, task: TaskRecord) -> Shot:
         finite(result.energy_j),
         result.energy_source,
         result.workload,
+        result.model_hash,
         [] if not ok else [Detection(OMITTED)] if task.output_omitted else detections_in(result.output),
     )
 
@@ -75,13 +82,18 @@ def usable(position: Position | None) -> Position | None:
     return position if -90 <= lat <= 90 and -180 <= lon <= 180 and (lat or lon) else None
 
 
+def believable(time_s: float | None) -> float | None:
+    """A time in the far future would make its records the newest for ever."""
+    return time_s if time_s is not None and -1e12 < time_s < LATEST_S else None
+
+
 def gps_s(position: Position | None) -> float | None:
-    return (finite(position.gps_time_s or 0.0) or None) if position else None
+    return (believable(position.gps_time_s) or None) if position else None
 
 
-def taken_s(task: Shot | TaskRecord, position: Position | None) -> float | None:
-    """When a watched file with a position was taken, which may be long before the run that examined it."""
-    return (gps_s(position) or finite(task.time_s)) if task.picture and position else None
+def taken_s(shot: Shot) -> float | None:
+    """When a picture file with a position was taken, which may be long before the run that examined it."""
+    return (gps_s(shot.position) or finite(shot.time_s)) if shot.picture and shot.position else None
 
 
 def apart_m(lat_a: float, lon_a: float, lat_b: float, lon_b: float) -> float:
@@ -111,33 +123,3 @@ def _is_number(value: Any) -> bool:
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else reprlib.repr(value))[:MAX_TEXT]
-
-
-def superseded(miss: Shot, attempts: Iterable[Shot]) -> bool:
-    """Whether another of the drone's attempts at a file of that name examined the picture, or stands for this miss."""
-    for other in attempts:
-        if other.why is None:  # runs cannot be ordered without trusting a clock, so a success in any other run counts
-            wins = other.run != miss.run or other.id > miss.id
-        else:
-            wins = (bool(other.position), other.run, other.id) > (bool(miss.position), miss.run, miss.id)
-        if wins and _same_picture(miss, other):
-            return True
-    return False
-
-
-def repeated(shot: Shot, attempts: Iterable[Shot]) -> bool:
-    """Whether another attempt stands for this one: a drone that has lost its ledger examines its folder again."""
-    own = (bool(shot.position), shot.run, shot.id)
-    return any(
-        other.why is None
-        and (other.size, other.time_s, other.detections) == (shot.size, shot.time_s, shot.detections)
-        and (bool(other.position), other.run, other.id) > own
-        for other in attempts
-    )
-
-
-def _same_picture(a: Shot, b: Shot) -> bool:
-    """Cameras use their file names again, on a new card or when the counter wraps."""
-    if a.position and b.position:
-        return apart_m(a.position.lat_deg, a.position.lon_deg, b.position.lat_deg, b.position.lon_deg) < SAME_PLACE_M
-    return a.size == b.size

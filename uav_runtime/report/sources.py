@@ -3,23 +3,27 @@
 import contextlib
 import logging
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import msgspec
 
 from uav_runtime.errors import UserError
-from uav_runtime.flightlog.files import log_files, read_log
-from uav_runtime.flightlog.records import Header, Sample, TaskRecord
-from uav_runtime.report.chunks import Run
+from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
+from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.identity import fleet_id
 from uav_runtime.report.database import STORE_FILE, Database
+from uav_runtime.report.runs import Damage, Run
 from uav_runtime.report.store import Store
 
 log = logging.getLogger(__name__)
 
 IMPORT_BATCH = 500  # a running edge waits for the store while one is written
+SAME_START_S = 0.01  # By the wall clock, all of a run's records agree this well on when it started.
+UNKNOWN_DRONE = "unknown drone"
 
 
 @dataclass
@@ -31,11 +35,27 @@ class Source:
     key: int | None = None  # the run's, in a store
 
     def records(self) -> Iterator[TaskRecord | Sample]:
-        if self.key is None:
-            yield from (each for each in read_log(self.path) if not isinstance(each, Header))
-        else:
+        """Once they have all been read, `run` also has the damage that was met."""
+        if self.key is not None:
             with _opened(self.path) as database:
                 yield from database.records(self.key)
+            return
+        damaged, at_end, last_task = False, False, None
+        for record in read_records(self.path):
+            if record is None:
+                damaged = at_end = True
+                continue
+            if isinstance(record, TaskRecord):
+                at_end, last_task = False, max(record.id, last_task or 0)
+            yield record
+        if damaged:
+            self.run.damage.append(Damage(f"part of {_shown(self.path)} is damaged", at_end, last_task))
+
+    def started_s(self) -> float | None:
+        """When the run started by the drone's wall clock, as its first record here has it."""
+        with contextlib.suppress(UserError):
+            return next((each.time_s - each.at_s for each in self.records()), None)
+        return None
 
     def sheets(self) -> Iterator[tuple[int, bytes]]:
         """Those that are not in the records."""
@@ -44,34 +64,51 @@ class Source:
                 yield from database.sheets(self.key)
 
 
-def find_sources(paths: Iterable[Path], unread: list[str]) -> list[Source]:
-    """A file that was named must be readable. One found in a folder need not be, and is then noted in `unread`."""
-    sources: dict[Path, list[Source]] = {}
+def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Source] = ()) -> list[Source]:
+    """A file that was named must be readable. One found in a folder need not be, and is then noted in `unread`.
+
+    A log whose header is damaged is matched to a run among the others, or among those already `known`.
+    """
+    by_file: dict[Path, list[Source]] = {}
+    headless: dict[Path, Path] = {}
     paths = list(map(Path, paths))
     for path in paths:
         if not path.exists():
             raise UserError(f"{path} does not exist")
         for file in log_files(path) + (sorted(path.rglob(STORE_FILE)) if path.is_dir() else []):
             with passing_over(unread) if path.is_dir() else contextlib.nullcontext():
-                sources[file.resolve()] = _sources_in(file)
-    if not any(sources.values()):
+                try:
+                    by_file[file.resolve()] = _sources_in(file)
+                except NoHeader:
+                    if not any(islice(read_records(file), IMPORT_BATCH)):
+                        raise
+                    headless[file.resolve()] = file
+    sources = [source for each in by_file.values() for source in each]
+    if headless:
+        starts = [(each.started_s(), each) for each in (*sources, *known)]
+        sources += [_without_header(file, starts) for file in headless.values()]
+    if not sources:
         places = ", ".join(map(str, paths))
         raise UserError(unread[0] if unread else f"there are no flight logs (flight-*.jsonl) or results in {places}")
-    return [source for each in sources.values() for source in each]
+    _note_missing_files(sources)
+    return sources
 
 
 def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[str, tuple[int, int]]:
     """By drone, how many records were read and how many of them were new. Raises OSError as the store does."""
     counts: dict[str, tuple[int, int]] = {}
-    for source in find_sources(paths, unread):
+    stored = [Source(store.path, run, key) for key, run in store.use(Database.runs).items()]
+    for source in find_sources(paths, unread, stored):
         run, records = source.run, source.records()
         read, new = counts.get(run.drone, (0, 0))
         with passing_over(unread):
             while batch := list(islice(records, IMPORT_BATCH)):
-                read, new = read + len(batch), new + store.add(run.drone, run.name, batch, run.emulated)
+                read, new = read + len(batch), new + store.add(run.drone, run.name, batch)
             if source.path.resolve() != store.path.resolve():
-                for task, sheet in source.sheets():
-                    store.add_crops(run.drone, run.name, task, sheet)
+                sheets = source.sheets()
+                while some := list(islice(sheets, IMPORT_BATCH)):
+                    store.add_crops({(run.drone, run.name, task): sheet for task, sheet in some})
+        store.describe(run)
         counts[run.drone] = read, new
     return counts
 
@@ -98,6 +135,55 @@ def _opened(path: Path) -> Iterator[Database]:
 def _sources_in(file: Path) -> list[Source]:
     if file.suffix == Path(STORE_FILE).suffix:
         with _opened(file) as database:
-            return [Source(file, run, key) for key, run in database.runs().items()]
-    header = next(read_log(file), None)
-    return [Source(file, Run(header.drone, header.run, header.emulated))] if isinstance(header, Header) else []
+            sources = [Source(file, run, key) for key, run in database.runs().items()]
+    elif header := read_header(file):
+        run = Run(header.drone, header.run, header.emulated, fleet=header.fleet, aircraft=header.aircraft, logged=True)
+        sources = [Source(file, run)]
+    else:
+        return []
+    # Release 0.1.0 recorded no fleet, but its state folder lies beside its credentials.
+    state = next((folder for folder in file.absolute().parents[:3] if folder.name == "state"), None)
+    fleet = fleet_id(state.parent / "credentials") if state else None
+    for source in sources:
+        source.run.fleet = source.run.fleet or fleet
+    return sources
+
+
+def _without_header(file: Path, starts: list[tuple[float | None, Source]]) -> Source:
+    """It belongs to the run that started at the same instant, and otherwise stands as a run of its own."""
+    own_s = Source(file, Run("", "")).started_s() or 0.0
+    beside = {each.run.drone for _, each in starts if each.key is None and each.path.parent == file.parent}
+    runs = {
+        (each.run.drone, each.run.name)
+        for started_s, each in starts
+        if started_s is not None and abs(started_s - own_s) < SAME_START_S and (not beside or each.run.drone in beside)
+    }
+    if len(runs) == 1:
+        return Source(file, Run(*runs.pop(), logged=True))
+    drone = beside.pop() if len(beside) == 1 else UNKNOWN_DRONE
+    why = f"the header of {_shown(file)} is damaged, so its records are shown as a run of their own"
+    return Source(file, Run(drone, f"started at {own_s:.2f}", logged=True, damage=[Damage(why)]))
+
+
+def _note_missing_files(sources: list[Source]) -> None:
+    """A drone numbers its files in order. One that a folder lacks may be in another copy of the same log."""
+    folders: dict[tuple[Path, str], dict[int, Source]] = defaultdict(dict)
+    for source in sources:
+        if (number := file_number(source.path)) is not None:
+            folders[source.path.absolute().parent, source.run.drone][number] = source
+    copies: dict[tuple[str, str], set[tuple[Path, str]]] = defaultdict(set)
+    for key, files in folders.items():
+        for source in files.values():
+            copies[source.run.drone, source.run.name].add(key)
+    for (folder, drone), files in folders.items():
+        alike = {other for source in files.values() for other in copies[drone, source.run.name]}
+        # A file that is there but was not read was either not asked for, or is noted as unread, or holds nothing.
+        present = {number for other in alike for number in folders[other]} | set(map(file_number, folder.iterdir()))
+        for before, after in pairwise(sorted(files)):
+            if absent := next((number for number in range(before + 1, after) if number not in present), None):
+                why = f"file {absent} of the flight log is missing, after {_shown(files[before].path)}"
+                files[before].run.damage.append(Damage(why, at_end=files[before].run.name != files[after].run.name))
+
+
+def _shown(path: Path) -> str:
+    return path.name.encode(errors="replace").decode()

@@ -6,7 +6,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -16,9 +16,12 @@ from msgspec.structs import replace
 
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.health import Finding
-from uav_runtime.report.chunks import MARGIN_S, chunks_near
-from uav_runtime.report.database import OF_DRONE, STORE_FILE, Database
-from uav_runtime.report.shots import finite, gps_s, taken_s, usable
+from uav_runtime.report.chunks import chunks_near
+from uav_runtime.report.database import STORE_FILE, Database
+from uav_runtime.report.pictures import CLOCK_ERROR_S
+from uav_runtime.report.runs import Run
+from uav_runtime.report.shots import finite, gps_s, shot_of, taken_s
+from uav_runtime.report.store_files import StoreFiles
 from uav_runtime.sqlite_damage import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
@@ -28,17 +31,20 @@ T = TypeVar("T")
 STEADY_OVER_S = 3.0
 STEADY_WITHIN_S = 1.0
 
+SheetKey = tuple[str, str, int]  # the drone's own name, run, task
+
 
 class Store:
     """Thread-safe, and other processes may use the file meanwhile. Calls block, and raise OSError if the disk fails."""
 
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / STORE_FILE
-        self.fault: Finding | None = None  # the disk is failing, or a damaged file was set aside
+        self.fault: Finding | None = None  # the disk is failing, or earlier results are gone
         self.generation = 0  # rises when the store starts afresh
         self._damage: Finding | None = None
         self._lock = threading.Lock()
         self._database: Database | None = None
+        self._files: StoreFiles | None = None  # as they were when the database was opened
         self._closed = False
         self._delays: dict[int, tuple[float, float]] = {}  # by run: a sample's `at_s`, and its arrival less that
         with contextlib.suppress(OSError):  # it is in `fault`, and every later call tries again
@@ -46,34 +52,48 @@ class Store:
             unclean = Path(f"{self.path}-wal").exists()
             self.use(lambda database: check_sqlite(database.sql) if unclean else None)
 
-    def add(
-        self, drone: str, run: str, records: Iterable[TaskRecord | Sample], emulated: bool = False, heard: bool = False
-    ) -> int:
-        """Returns how many were new, once they are on the disk. `heard`: they have just come over the air."""
+    def add(self, drone: str, run: str, records: Iterable[TaskRecord | Sample], heard: Run | None = None) -> int:
+        """Returns how many were new, once they are on the disk.
+
+        If they have just come over the air, `heard` is what came with them about their run.
+        """
         batch = list(records)
         now_s = time.time()
 
         def write(database: Database) -> int:
-            with database.sql as sql:
-                key = _run_key(sql, drone, run)
-                if emulated:
-                    sql.execute("UPDATE runs SET emulated = 1 WHERE id = ?", [key])
+            with database.sql:
+                key, known = database.run(drone, run)
+                known.extend(batch)
                 if heard:
-                    self._heard(sql, key, batch, now_s)
-                changed: set[tuple[int, int]] = set()
-                new = sum(_insert(sql, drone, key, record, changed) for record in batch)
-                sql.executemany("REPLACE INTO chunks (run, number) VALUES (?, ?)", sorted(changed))
+                    known.merge(heard)
+                    self._heard(key, known, batch, now_s)
+                database.save_run(key, known)
+                adding = _Adding(database, key, known)
+                new = sum(map(adding.insert, batch))
+                adding.mark_changed_chunks()
             self.fault = self._damage
             return new
 
         return self.use(write)
 
-    def add_crops(self, drone: str, run: str, task_id: int, sheet: bytes) -> None:
-        """For a task run at the edge, before or after its record."""
+    def describe(self, run: Run) -> None:
+        """Adds what a log or another store knows of a run as a whole."""
+
+        def write(database: Database) -> None:
+            with database.sql:
+                key, known = database.run(run.drone, run.name)
+                known.merge(run)
+                database.save_run(key, known)
+
+        self.use(write)
+
+    def add_crops(self, sheets: Mapping[SheetKey, bytes]) -> None:
+        """For tasks run at the edge, before or after their records."""
 
         def write(database: Database) -> None:
             with database.sql as sql:
-                _insert_sheet(sql, _run_key(sql, drone, run), task_id, sheet)
+                for (drone, run, task_id), sheet in sheets.items():
+                    _insert_sheet(sql, database.run(drone, run)[0], task_id, sheet)
 
         self.use(write)
 
@@ -83,18 +103,18 @@ class Store:
             self._disconnect()
 
     def use(self, action: Callable[[Database], T]) -> T:
-        """Run `action` with the database to itself. If the file proves damaged, it runs again on a new one."""
+        """Run `action` with the database to itself. If the file is damaged or removed, it runs again on a new one."""
         with self._lock:
             if self._closed:
                 raise OSError(errno.EBADF, "the results store is closed", str(self.path))
             try:
                 try:
-                    return action(self._connect())
+                    return self._in_place(action)
                 except sqlite3.DatabaseError as error:
                     if not is_damage(error):
                         raise
                     self._set_aside(error)
-                    return action(self._connect())
+                    return self._in_place(action)
             except (sqlite3.Error, OSError) as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
                     self._disconnect()  # a file that was opened on a read-only disk stays read-only
@@ -107,11 +127,37 @@ class Store:
                 self.fault = fault
                 raise OSError(errno.EIO, cause, str(self.path)) from error
 
-    def _connect(self) -> Database:
-        if self._database is None:
-            self.path.parent.mkdir(0o750, parents=True, exist_ok=True)
-            self._database = Database(self.path, write=True)
-        return self._database
+    def _in_place(self, action: Callable[[Database], T]) -> T:
+        """SQLite writes on to a file that has been deleted, so a result counts only if the files are still there."""
+        for _ in range(2):
+            database, files = self._connect()
+            result = action(database)
+            if files.in_place():
+                files.note_own_writes()
+                return result
+        raise OSError(errno.ESTALE, "its files keep being removed")
+
+    def _connect(self) -> tuple[Database, StoreFiles]:
+        overwritten = False
+        if self._database and self._files:
+            overwritten = self._files.overwritten()
+            if self._files.in_place() and not overwritten:
+                return self._database, self._files
+            # The write-ahead log is emptied into the old file, or it would be applied to the one that takes its place.
+            with contextlib.suppress(sqlite3.Error):
+                self._database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._disconnect()
+            if not self._files.in_place(main_only=True):
+                self._start_afresh(f"{self.path} was removed or replaced while it was in use")
+            self.generation += overwritten
+        self.path.parent.mkdir(0o750, parents=True, exist_ok=True)
+        self._files = None
+        self._disconnect()
+        self._database = Database(self.path, write=True)
+        self._files = StoreFiles(self.path, self._database.sql)
+        if overwritten:
+            check_sqlite(self._database.sql)
+        return self._database, self._files
 
     def _disconnect(self) -> None:
         if self._database:
@@ -124,16 +170,19 @@ class Store:
         for suffix in ("-wal", "-shm", ""):
             with contextlib.suppress(FileNotFoundError):
                 Path(f"{self.path}{suffix}").replace(f"{aside}{suffix}")
+        self._start_afresh(f"{self.path} was damaged ({error}) and is now {aside.name}")
+
+    def _start_afresh(self, cause: str) -> None:
         self.generation += 1
         self._delays.clear()
-        message = f"{self.path} was damaged ({error}) and is now {aside.name}, so earlier results are not shown"
+        message = f"{cause}, so earlier results are not shown"
         fix = "bring them back from the flight logs with `uav-runtime import`"
         self.fault = self._damage = Finding("state.damaged", "warn", message, fix)
         log.error("%s; %s", message, fix)
 
-    def _heard(self, sql: sqlite3.Connection, key: int, batch: list[TaskRecord | Sample], now_s: float) -> None:
+    def _heard(self, key: int, run: Run, batch: list[TaskRecord | Sample], now_s: float) -> None:
         """Learns when the run started by the edge's clock, so that ages need no clock of the drone's."""
-        sql.execute("UPDATE runs SET heard_s = ? WHERE id = ?", [now_s, key])
+        run.heard_s = now_s
         at_s = max((finite(each.at_s) for each in batch if isinstance(each, Sample)), default=None)
         if at_s is None:
             return
@@ -142,42 +191,54 @@ class Store:
         if abs(started_s - expected_s) > STEADY_WITHIN_S:
             self._delays[key] = at_s, started_s
         elif at_s - since_s >= STEADY_OVER_S:
-            update = "UPDATE runs SET started_s = min(coalesce(started_s, :at), :at) WHERE id = :key"
-            sql.execute(update, {"at": started_s, "key": key})
-
-
-def _run_key(sql: sqlite3.Connection, drone: str, run: str) -> int:
-    sql.execute("INSERT OR IGNORE INTO runs (drone, name) VALUES (?, ?)", [drone, run])
-    return int(sql.execute("SELECT id FROM runs WHERE drone = ? AND name = ?", [drone, run]).fetchone()[0])
+            run.started_s = min(run.started_s or started_s, started_s)
 
 
 def _insert_sheet(sql: sqlite3.Connection, run: int, task_id: int, sheet: bytes) -> None:
     sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), sheet])
 
 
-def _insert(
-    sql: sqlite3.Connection, drone: str, run: int, record: TaskRecord | Sample, changed: set[tuple[int, int]]
-) -> bool:
-    """Whether it was new. The chunks that must be digested again are added to `changed`."""
-    at_s = finite(record.at_s)
-    if isinstance(record, TaskRecord):
-        if record.crops:
-            _insert_sheet(sql, run, record.id, record.crops)
-        key, picture, omitted = str(record.id), record.picture, record.output_omitted
-        still_s, fix_s = taken_s(record, usable(record.result.position)), None
-        record = replace(record, observation=[], crops=None)
-    else:
-        key, picture, omitted = f"@{at_s:.3f}", None, False
-        still_s, fix_s = None, gps_s(record.position)
-    stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()
-    if stored is None or (stored[0] and not omitted):  # a copy with the output is better than one without
-        row = [run, key, at_s, picture, still_s, fix_s, omitted, msgspec.msgpack.encode(record)]
-        sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        touched = [(run, at_s)]
-        if picture:  # other attempts at it
-            touched += sql.execute(f"SELECT run, at_s {OF_DRONE} AND picture = ?", [drone, picture])
-        if still_s:  # the track where it was taken
-            around = [drone, still_s - MARGIN_S, still_s + MARGIN_S]
-            touched += sql.execute(f"SELECT run, at_s {OF_DRONE} AND fix_s BETWEEN ? AND ?", around)
-        changed.update((its_run, number) for its_run, its_at_s in touched for number in chunks_near(its_at_s))
-    return stored is None
+class _Adding:
+    """Inserts one run's records, and works out which chunks must be digested again."""
+
+    def __init__(self, database: Database, key: int, run: Run) -> None:
+        self._database, self._sql, self._key, self._run = database, database.sql, key, run
+        self._touched: list[tuple[int, float, float | None]] = []  # each record's run, `at_s` and `taken_s`
+        self._led: set[bytes] = set()  # keys that have a new best attempt
+
+    def insert(self, record: TaskRecord | Sample) -> bool:
+        """Whether it was new."""
+        sql, run, at_s = self._sql, self._key, finite(record.at_s)
+        if isinstance(record, TaskRecord):
+            if record.crops:
+                _insert_sheet(sql, run, record.id, record.crops)
+            key, picture, omitted, fix_s = str(record.id), record.picture, record.output_omitted, None
+            shot = shot_of(self._run.name, record) if picture or record.picture_id else None
+            record = replace(record, observation=[], crops=None)
+        else:
+            key, picture, omitted, fix_s, shot = f"@{at_s:.3f}", None, False, gps_s(record.position), None
+        stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()
+        if stored is None or (stored[0] and not omitted):  # a copy with the output is better than one without
+            still_s = taken_s(shot) if shot else None
+            row = [run, key, at_s, picture, still_s, fix_s, omitted, msgspec.msgpack.encode(record)]
+            sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+            self._touched.append((run, at_s, still_s))
+            if shot:
+                self._led.update(self._database.add_attempt(run, shot))
+        return stored is None
+
+    def mark_changed_chunks(self) -> None:
+        sql, touched = self._sql, self._touched
+        for key in self._led:  # the other attempts at those pictures
+            query = """SELECT a.run, at_s, taken_s FROM attempts a CROSS JOIN records r
+                ON r.run = a.run AND r.key = a.task WHERE a.key = ?"""
+            touched += sql.execute(query, [key])
+        moments = [(run, at_s) for run, at_s, _ in touched]
+        for step in {still_s // CLOCK_ERROR_S for _, _, still_s in touched if still_s}:  # the track around the stills
+            # CROSS makes the search go by the records' index.
+            query = (
+                "SELECT run, at_s FROM records CROSS JOIN runs ON run = id WHERE drone = ? AND fix_s BETWEEN ? AND ?"
+            )
+            moments += sql.execute(query, [self._run.drone, (step - 1) * CLOCK_ERROR_S, (step + 2) * CLOCK_ERROR_S])
+        changed = {(run, number) for run, at_s in moments for number in chunks_near(at_s)}
+        sql.executemany("REPLACE INTO chunks (run, number) VALUES (?, ?)", sorted(changed))

@@ -1,28 +1,21 @@
 """A chunk's flown track, and the stretches of it that no picture or no record vouches for."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Protocol
 
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.chunks import MARGIN_S, Fix, Gap
-from uav_runtime.report.pictures import Pictures
-from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, length_m, tenths
-from uav_runtime.report.shots import Shot, finite, gps_s, taken_s, usable
+from uav_runtime.report.attempts import Stills, stands
+from uav_runtime.report.chunks import Fix, Gap
+from uav_runtime.report.pictures import CLOCK_ERROR_S, Pictures
+from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, Points, length_m, metres, tenths, wrapped
+from uav_runtime.report.shots import Shot, finite, taken_s, usable
 
 MOVED_M = 5.0  # less may be a parked drone's GPS wandering
-
-
-class Stills(Protocol):
-    """All of one drone's attempts at watched files, in whatever run."""
-
-    def named(self, picture: str) -> Iterable[Shot]: ...
-
-    def taken(self, start_s: float, stop_s: float) -> Sequence[Shot]:
-        """By `taken_s`."""
+STEP_M = 5.0  # The way between two fixes is checked this often, which is half the least that a picture shows.
+MOST_STEPS = 100  # in one leg, which at that step is ten seconds at 50 m/s
 
 
 def hole(before: Fix, after: Fix, why: str = "no position was recorded") -> Gap | None:
@@ -44,6 +37,30 @@ class Track(Places):
         self._clock = clock
         self._heard = np.diff(self.at_s, prepend=-math.inf) <= SILENCE_S
         self._legs = self._heard & np.array(self.own, bool)
+        self._fill_in_heights()
+        # `way` has every fix, and points along each leg. `_leg_of` is the fix that each of them leads to.
+        self._leg_of, self.way = self._walk()
+
+    def _fill_in_heights(self) -> None:
+        """An autopilot has no height until home is set, but its altitude is from the same datum before and after."""
+        altitude_m = metres([each.position.alt_msl_m if each.position else None for each in self._samples])
+        home_m = altitude_m - self.height_m
+        if (known := ~np.isnan(home_m)).any():
+            inferred_m = altitude_m - np.interp(self.at_s, self.at_s[known], home_m[known])
+            self.height_m = np.where(np.isnan(self.height_m), inferred_m, self.height_m)
+
+    def _walk(self) -> tuple[Array, Points]:
+        fixes = np.arange(len(self.at_s))
+        before = np.where(self._heard, fixes - 1, fixes)
+        steps = np.clip(np.ceil(self.apart_m(fixes, self, before) / STEP_M), 1, MOST_STEPS).astype(int)
+        leg = np.repeat(fixes, steps)
+        left = (np.cumsum(steps)[leg] - 1 - np.arange(len(leg))) / steps[leg]  # the share of its leg still to fly
+
+        def along(column: Array) -> Array:
+            return np.asarray(column[leg] - left * (column - column[before])[leg])
+
+        lon = self.lon[leg] - left * wrapped(self.lon - self.lon[before])[leg]
+        return leg, Points(along(self.at_s), lon, along(self.lat), along(self.height_m))
 
     def lines(self) -> list[list[int]]:
         return [self.steps(np.s_[start - 1 : stop]) for start, stop in _spans(self._legs)]
@@ -52,33 +69,44 @@ class Track(Places):
         own = np.flatnonzero(self.own)
         return (self._fix(own[0]), self._fix(own[-1])) if len(own) else (None, None)
 
-    def gaps(self, pictures: Pictures, stills: Stills) -> Iterator[Gap]:
-        covered = pictures.cover(self)
-        self._cover_by_stills(covered, stills)
-        for start, stop in _spans(self._legs & ~(covered & np.roll(covered, 1))):
+    def gaps(self, shots: Sequence[Shot], pictures: Pictures, stills: Stills) -> Iterator[Gap]:
+        """`pictures` are those of `shots`."""
+        covered = np.zeros(len(self._leg_of), bool)
+        pictures.cover(self.way, covered)
+        self._cover_by_stills(covered, shots, stills)
+        bare = np.zeros(len(self.at_s), bool)
+        bare[self._leg_of[~covered | ~np.roll(covered, 1)]] = True
+        for start, stop in _spans(self._legs & bare):
             if self.apart_m(np.s_[start:stop], self, np.s_[start - 1 : start]).max() >= MOVED_M:
                 line = [self.point(index) for index in range(start - 1, stop)]
-                times = self._fix(start - 1).when, self._fix(stop - 1).when
-                yield Gap("no_pictures", *times, line, length_m(line), why="no picture was recorded here")
+                first, last = self._fix(start - 1), self._fix(stop - 1)
+                why = "no picture was recorded here"
+                if pictures.lack_height(first.at_s, last.at_s):
+                    why += ", and the height of those nearby is unknown, so how much they show is too"
+                yield Gap("no_pictures", first.when, last.when, line, length_m(line), why=why)
         for index in np.flatnonzero(~self._heard)[1:].tolist():
             if self.own[index - 1] and self.own[index] and (gap := hole(self._fix(index - 1), self._fix(index))):
                 yield gap
 
-    def _cover_by_stills(self, covered: Array, stills: Stills) -> None:
-        """A backlog of stills may be examined in a later run than the one that flew there."""
-        bare = np.flatnonzero(~covered).tolist()
-        times_s = {index: time_s for index in bare if (time_s := gps_s(self._samples[index].position))}
-        if times_s and (shots := stills.taken(min(times_s.values()) - MARGIN_S, max(times_s.values()) + MARGIN_S)):
-            pictures = Pictures(shots, 0)
-            taken = np.array([taken_s(each, each.position) for each in shots])
-            for index, time_s in times_s.items():
-                near = pictures.apart_m(np.s_[:], self, np.s_[index : index + 1]) <= pictures.reach_m / 2
-                covered[index] = (near & (abs(taken - time_s) < MARGIN_S)).any()
+    def _cover_by_stills(self, covered: Array, shots: Sequence[Shot], stills: Stills) -> None:
+        """A still's time may be out, and a backlog may be examined in a later run than the one that flew there."""
+        if covered.all():
+            return
+        timed = [(each.at_s, each) for each in shots if each.picture and each.position]
+        if (offset_s := self._clock.offset_s) is not None:
+            bare_s = self.way.at_s[~covered] + offset_s
+            here = {(each.run, each.id): each.at_s for each in shots}
+            for shot in stills.taken(bare_s.min() - CLOCK_ERROR_S, bare_s.max() + CLOCK_ERROR_S):
+                at_s, known_s = (taken_s(shot) or 0.0) - offset_s, here.get((shot.run, shot.id))
+                if (known_s is None and stands(shot, stills)) or (known_s is not None and abs(at_s - known_s) > 1):
+                    timed.append((at_s, shot))
+        timed.sort(key=lambda each: each[0])
+        pictures = Pictures([shot for _, shot in timed], [at_s for at_s, _ in timed], 0, self.way)
+        pictures.cover_despite_clock(self.way, covered)
 
     def _fix(self, index: int) -> Fix:
         sample = self._samples[index]
-        assert sample.position
-        return Fix(self.at_s.item(index), self._clock.of(sample), self.point(index), tenths(sample.position.height_m))
+        return Fix(self.at_s.item(index), self._clock.of(sample), self.point(index), tenths(self.height_m.item(index)))
 
 
 def _spans(flags: Array) -> Iterator[tuple[int, int]]:

@@ -32,6 +32,7 @@ class Results(msgspec.Struct, array_like=True):
     run: RunName
     emulated: bool
     records: bytes  # zlib, of a msgpack array of flight log records
+    aircraft: Annotated[str, Meta(max_length=64)] | None = None  # as in the log's header; only for the current run
 
 
 class Stored(msgspec.Struct, array_like=True):
@@ -65,6 +66,7 @@ class Roster(msgspec.Struct):
     peers: dict[str, str] = {}  # addresses by name
     revoked: list[str] = []
     relay: bool = False  # send critics to the edge as well: some drone can be reached only through it
+    twin: bool = False  # Another aircraft is connected under this drone's name.
 
 
 class Relayed(msgspec.Struct, array_like=True):

@@ -10,6 +10,7 @@ class Lists {
   tab = "finds";
   limit = PAGE_ROWS;
   chosen = null;
+  inDoubt = false; // Something could not be read, so there may be gaps that are not listed.
   arrivals = new Map(); // when each detection came, by key; 0 if it was there when the page was opened
   #shown = null;
   #rows = new Map(); // kept across updates, so that crops load once
@@ -41,13 +42,15 @@ class Lists {
       gaps: ["Gaps", shown.gaps.filter((gap) => GAPS[gap.kind])],
       unplaced: ["No position", unplaced],
     };
-    for (const [tab, [name, items]] of Object.entries(tabs)) {
-      this.buttons[tab].textContent = `${name} (${whole(items.length)})`;
+    const unsure = this.inDoubt || shown.drones.some((drone) => drone.doubts.length) || unplaced.some((item) => item.kind === "no_position");
+    for (const [tab, [name, { length }]] of Object.entries(tabs)) {
+      const count = tab !== "gaps" || !unsure ? whole(length) : length ? `${whole(length)} or more` : "unknown";
+      this.buttons[tab].textContent = `${name} (${count})`;
       this.buttons[tab].setAttribute("aria-pressed", tab === this.tab);
     }
     $("filters").hidden = this.tab !== "finds";
     const items = [...tabs[this.tab][1]].sort(this.#order());
-    this.#place(items.slice(0, this.limit));
+    this.#place(items.slice(0, this.limit), this.tab === "gaps" && unsure ? "None can be told: some records or positions are missing." : "None.");
     $("more").hidden = items.length <= this.limit;
   }
 
@@ -64,7 +67,7 @@ class Lists {
     }
   }
 
-  #place(items) {
+  #place(items, ifEmpty) {
     const rows = new Map();
     for (const item of items) {
       const version = `${item.key} ${item.label} ${item.when} ${item.why}`;
@@ -75,7 +78,7 @@ class Lists {
     }
     this.#rows = rows;
     const list = $("list");
-    const wanted = new Set(rows.size ? rows.values() : [el("p", "", "None.")]);
+    const wanted = new Set(rows.size ? rows.values() : [el("p", "", ifEmpty)]);
     for (const row of [...list.children]) if (!wanted.has(row)) row.remove();
     [...wanted].forEach((row, index) => list.children[index] === row || list.insertBefore(row, list.children[index]));
   }
@@ -113,7 +116,7 @@ class Lists {
     return [
       gapSwatch(gap.kind),
       GAPS[gap.kind]?.name ?? "Examined, but not on the map",
-      small(...size, gap.end[0] > gap.when[0] + 1 && duration(gap.end[0] - gap.when[0])),
+      small(...size, gap.when[0] != null && gap.end[0] > gap.when[0] + 1 && duration(gap.end[0] - gap.when[0])),
       small(gap.why),
       small(gap.pictures.slice(0, limit).join(", ") + (others > 0 ? ` and ${others} more` : "")),
     ];

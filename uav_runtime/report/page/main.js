@@ -2,6 +2,7 @@
 
 const POLL_MS = 1500;
 const GIVE_UP_MS = 6000;
+const ALERTS_SHOWN = 8;
 
 const isLive = !$("data");
 const scene = new Scene();
@@ -10,11 +11,11 @@ const lists = new Lists(scene, isLive ? liveSheetUrl : embeddedSheetUrl, isLive,
 const sheets = { lines: null, index: new Map() };
 
 function liveSheetUrl({ drone, run, shot }) {
-  return `crops?${new URLSearchParams({ drone, run, task: shot.task })}`;
+  return `crops?${new URLSearchParams({ drone: scene.ownName(drone), run, task: shot.task })}`;
 }
 
 function embeddedSheetUrl({ drone, run, shot }) {
-  const index = sheets.index.get(`${shot.task} ${run} ${drone}`);
+  const index = sheets.index.get(`${shot.task} ${run} ${scene.ownName(drone)}`);
   if (index === undefined) return null;
   sheets.lines ??= $("sheets").textContent.split("\n");
   return `data:image/jpeg;base64,${sheets.lines[index]}`;
@@ -42,6 +43,14 @@ function renderDrones(lostS = 0) {
   show($("drones"), dronesTable(drones, isLive, lostS));
 }
 
+function showAlerts(alerts) {
+  const rest = alerts.length - ALERTS_SHOWN;
+  const lines = alerts.map((text) => el("div", "", text));
+  const more = rest > 0 && el("details", "", el("summary", "", `${whole(rest)} more`), ...lines.splice(ALERTS_SHOWN));
+  if (more) more.open = !!$("alerts").querySelector("details")?.open;
+  show($("alerts"), ...lines, more);
+}
+
 function render() {
   const shown = scene.select($("drone").value, +$("period").value);
   const all = totalsOf(shown.chunks);
@@ -51,7 +60,7 @@ function render() {
   const hidden = found - shown.finds.length;
   $("summary").textContent = [
     counted(shown.drones.length, "drone"),
-    `${counted(total(all.routes), "picture")} examined`,
+    `${counted(total(all.routes) - all.repeated, "picture")} examined`,
     `${whole(total(all.missed) - all.retried)} missed`,
     counted(found, "detection") + (hidden ? ` (${whole(hidden)} hidden by the filter)` : ""),
   ].join(" · ");
@@ -98,12 +107,14 @@ async function follow() {
       scene.setDrones(update.drones);
       renderDrones();
       const namesBefore = names;
-      names = JSON.stringify([...scene.drones.keys()]);
+      names = JSON.stringify(update.drones.map((drone) => [drone.name, drone.doubts]));
+      lists.inDoubt = !!update.fault || (catchingUp && update.more);
       catchingUp || update.chunks.length || names !== namesBefore ? render() : lists.render();
       opening &&= update.more;
       catchingUp &&= update.more;
-      const fault = update.fault && el("div", "", [update.fault.message, update.fault.fix].filter(Boolean).join("; "));
-      show($("alerts"), fault, catchingUp && el("div", "", "Loading earlier results: the map is not complete yet."));
+      const fault = update.fault && [update.fault.message, update.fault.fix].filter(Boolean).join("; ");
+      const loading = catchingUp && "Loading earlier results: the map is not complete yet.";
+      showAlerts([fault, loading, ...(catchingUp ? [] : scene.warnings())].filter(Boolean));
       $("connection").textContent = "● Live";
     }
     if (!update?.more) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
@@ -115,7 +126,8 @@ function openReport() {
   data.sheets.forEach(([drone, run, task], index) => sheets.index.set(`${task} ${run} ${drone}`, index));
   for (const chunk of data.chunks) scene.add(chunk, "");
   scene.setDrones(data.drones);
-  show($("alerts"), ...data.notes.map((note) => el("div", "", note)));
+  lists.inDoubt = data.unread.length > 0;
+  showAlerts([...scene.warnings(), ...data.unread, ...data.notes]);
   const times = data.chunks.flatMap(({ ends }) => [ends.first?.when, ends.when]).filter((when) => when?.[1]);
   times.sort((a, b) => a[0] - b[0]);
   if (times.length) $("connection").textContent = `${moment(times[0])} to ${moment(times.at(-1))}`;

@@ -21,6 +21,7 @@ const COLOURINGS = {
 const GAPS = {
   no_pictures: { name: "Flown with no pictures", colour: "#6b7280", width: 1.8, dash: [7, 4] },
   no_record: { name: "Track unknown", colour: MISSED, width: 3, dash: [3, 4] },
+  lost: { name: "Records missing", colour: "#a3306f", width: 3, dash: [9, 3, 2, 3] },
   missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
 };
 const TRAIL_PX = 4;
@@ -141,7 +142,7 @@ function layOutGaps(view, gaps) {
       const spanPx = (bounds[2] - bounds[0] + bounds[3] - bounds[1]) * view.scale;
       if (spanPx > 2 || dots.claim(view.x(xy[0]), view.y(xy[1]))) lines.push([pathOf(view, xy), style]);
       let last = null;
-      for (let i = xy.length > 4 ? 2 : 0; kind === "missed" && i < xy.length; i += 2) {
+      for (let i = xy.length > 4 ? 2 : 0; (kind === "missed" || (kind === "lost" && spanPx < 14)) && i < xy.length; i += 2) {
         const at = [view.x(xy[i]), view.y(xy[i + 1])];
         if (last && (i === xy.length - 2 || Math.hypot(at[0] - last[0], at[1] - last[1]) < 14)) continue;
         if (marks.claim(...(last = at))) crosses.push(at);

@@ -85,6 +85,18 @@ class Scene {
     }
   }
 
+  // The name under which its crops are kept, which has no number to tell it from its namesakes.
+  ownName(drone) {
+    return this.drones.get(drone)?.own_name ?? drone;
+  }
+
+  // What the operator must know of the drones before trusting the map.
+  warnings() {
+    const drones = [...this.drones.values()];
+    const doubts = drones.flatMap(({ name, doubts }) => doubts.map((why) => `${name}: ${why}`));
+    return [...new Set(drones.map((drone) => drone.fault).filter(Boolean)), ...doubts];
+  }
+
   isEmulated({ drone, run }) {
     return this.drones.get(drone)?.emulated_runs.includes(run);
   }

@@ -25,7 +25,8 @@ function totalsOf(chunks) {
       if (bytes != null) sent.set(key, Math.max(sent.get(key) ?? 0, bytes));
     }
   }
-  return { latency, routes, energy, missed, sentInRun, retried: sum(chunks.map((chunk) => chunk.totals.retried)) };
+  const [retried, repeated] = ["retried", "repeated"].map((name) => sum(chunks.map((chunk) => chunk.totals[name])));
+  return { latency, routes, energy, missed, sentInRun, retried, repeated };
 }
 
 function percentile(histograms, share) {

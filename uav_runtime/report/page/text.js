@@ -29,7 +29,7 @@ function duration(s) {
 
 function moment([timeS, gps]) {
   const date = new Date(timeS * 1000);
-  if (isNaN(date)) return "time unknown";
+  if (timeS == null || isNaN(date)) return "time unknown";
   return date.toISOString().slice(0, -5).replace("T", " ") + (gps ? " UTC" : " by the drone's clock");
 }
 

@@ -1,0 +1,42 @@
+"""Notices two aircraft that are connected under one name, as when a drone's folder was copied."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+
+from uav_runtime.report.namesakes import COPY_FIX
+
+log = logging.getLogger(__name__)
+
+# What a daemon sent before it restarted may still be in a modem's buffer, but not for this long.
+BOTH_HEARD_S = 10.0
+
+
+def twin_fault(name: str) -> str:
+    return f"more than one aircraft is connected as {name}: {COPY_FIX}"
+
+
+class Twins:
+    def __init__(self) -> None:
+        self.names: frozenset[str] = frozenset()
+        self._first_heard_at: dict[tuple[str, int], float] = {}
+
+    def look(self, heard_at: Mapping[tuple[str, int], float]) -> None:
+        """`heard_at` is when each run that is connected was last heard, by its drone's name and its own."""
+        self._first_heard_at = {key: self._first_heard_at.get(key, at) for key, at in heard_at.items()}
+        spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for key, at in heard_at.items():
+            spans[key[0]].append((self._first_heard_at[key], at))
+        names = frozenset(name for name, its_spans in spans.items() if _overlap(sorted(its_spans)))
+        for name in sorted(names - self.names):
+            log.error("%s", twin_fault(name))
+        self.names = names
+
+
+def _overlap(spans: list[tuple[float, float]]) -> bool:
+    heard_until = float("-inf")
+    for first_at, last_at in spans:
+        if min(heard_until, last_at) - first_at > BOTH_HEARD_S:
+            return True
+        heard_until = max(heard_until, last_at)
+    return False
