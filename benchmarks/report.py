@@ -25,7 +25,7 @@ import psutil
 from PIL import Image
 
 from tests.report.browser import Browser, missing_browser
-from tests.report.flights import GPS_START_S, free_address, header, position, sample, task
+from tests.report.flights import GPS_START_S, free_address, header, numbered, position, sample, task
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
@@ -94,7 +94,7 @@ def write_fleet(folder: Path, drones: int, seconds: int, finds: float) -> None:
         name = f"drone-{drone + 1}"
         (folder / name).mkdir(parents=True)
         files = [bytearray()]
-        for record in flight(drone, seconds, finds):
+        for record in numbered(flight(drone, seconds, finds)):
             if len(files[-1]) > MAX_FILE_BYTES:
                 files.append(bytearray())
             files[-1] += msgspec.json.encode(record) + b"\n"
