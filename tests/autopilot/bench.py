@@ -26,8 +26,8 @@ def gcs_heartbeat(system):
     return frame(heartbeat(mav.MAV_TYPE_GCS, mav.MAV_AUTOPILOT_INVALID), system, 190)
 
 
-def gps(fix):
-    return mav.MAVLink_gps_raw_int_message(0, fix, 0, 0, 0, 0, 0, 0, 0, 0)
+def gps(fix, unix_s=0):
+    return mav.MAVLink_gps_raw_int_message(round(unix_s * 1e6), fix, 0, 0, 0, 0, 0, 0, 0, 0)
 
 
 def place(north_m):
@@ -66,9 +66,9 @@ def telemetry(uptime_s, north_m=300.0, up_m=400.0, *, fix=3, armed=True, with_ho
 
 
 class Desk:
-    def __init__(self, url="udpin:127.0.0.1:14551", **config):
+    def __init__(self, url="udpin:127.0.0.1:14551", brief=False, **config):
         self.status = GroundStatus()
-        self.session = Session(MavlinkConfig(url, **config), lambda: self.status, 0.0)
+        self.session = Session(MavlinkConfig(url, **config), lambda: self.status, 0.0, brief)
         self.now_s = 0.0
         self.sent = []  # time and message
         self.knocks = 0
@@ -110,4 +110,4 @@ def assert_harmless(messages, system):
         assert (message.get_srcSystem(), message.get_srcComponent()) == (system, 191)
         assert message.get_type() in ("HEARTBEAT", "COMMAND_LONG", "NAMED_VALUE_FLOAT", "STATUSTEXT")
     assert all((m.type, m.autopilot) == (18, 8) for m in of_type(messages, "HEARTBEAT"))
-    assert all(m.command in (511, 512) and m.target_system == system for m in of_type(messages, "COMMAND_LONG"))
+    assert all(m.command in (510, 511, 512) and m.target_system == system for m in of_type(messages, "COMMAND_LONG"))

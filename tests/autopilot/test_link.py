@@ -215,6 +215,32 @@ def test_doctor_names_the_cause_or_passes(tmp_path):
     asyncio.run(check())
 
 
+def test_doctor_sends_no_heartbeat_whose_end_would_be_an_alarm():
+    async def check():
+        port = free_port()
+        async with running(EmulatedAutopilot(scripted_flight(lambda t: None), port)) as vehicle:
+            (fault,) = await check_autopilot(MavlinkConfig(f"udpin:127.0.0.1:{port}", system_id=1), timeout_s=4)
+            assert (fault.code, of_type(vehicle.received, "HEARTBEAT")) == ("autopilot.gps", [])
+
+    asyncio.run(check())
+
+
+def test_the_track_goes_on_across_a_reload():
+    async def fly():
+        port = free_port()
+        autopilot = driver(f"udpin:127.0.0.1:{port}", system_id=1)
+        async with running(EmulatedAutopilot(scripted_flight(lambda t: (10 * t, 0, 50)), port)):
+            async with running(autopilot):
+                await until(lambda: autopilot.position_at(time.monotonic()))
+            closed_at_s = time.monotonic()
+            await asyncio.sleep(1)
+            async with running(autopilot):
+                await until(lambda: autopilot.feed.age_s(time.monotonic()) < 1 and distance_m(autopilot))
+                assert all(autopilot.position_at(closed_at_s + step / 4) for step in range(5))
+
+    service.run(fly())
+
+
 def test_importing_the_driver_loads_no_dialect():
     code = "import sys, uav_runtime.sensors.autopilot.link; sys.exit('pymavlink' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

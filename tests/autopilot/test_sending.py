@@ -122,14 +122,14 @@ def test_streams_that_arrive_are_left_alone_at_any_rate_and_asked_for_when_they_
     desk = Desk()
     assert of_type(desk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else b""), "COMMAND_LONG") == []
     asked = of_type(desk.run(5, lambda t: frame(heartbeat()) + frame(gps(3))), "COMMAND_LONG")
-    assert {(m.command, m.param1, m.param2) for m in asked} == {(511, 33, 250_000)}
+    assert {(m.command, m.param1, m.param2) for m in asked} == {(510, 33, 0)}
 
 
 def test_unanswered_requests_back_off():
     desk = Desk()
     asked = of_type(desk.run(300, lambda t: frame(heartbeat())), "COMMAND_LONG")
-    assert {m.param1 for m in asked} == {33, 24, 1, 2}
-    assert 10 <= sum(m.param1 == 33 for m in asked) <= 14
+    assert {m.param1 for m in asked} == {24, 1}
+    assert 10 <= sum(m.param1 == 24 for m in asked) <= 14
     assert desk.fault() == "autopilot.streams"
 
 

@@ -103,6 +103,29 @@ def test_pictures_are_placed_by_the_autopilots_clock_whatever_the_jitter():
     assert found.gps_time_s == approx(1_800_000_030.1, abs=0.05)
 
 
+@pytest.mark.parametrize("rate_hz", [1, 4])
+def test_a_port_that_is_closed_for_two_seconds_leaves_no_hole(rate_hz):
+    desk = Desk()
+    for step in range(20 * rate_hz):
+        if not 10 <= step / rate_hz <= 12:
+            desk.step(cruise(step / rate_hz), step / rate_hz)
+    assert [north_m(desk, at_s / 2) for at_s in range(18, 28)] == approx(list(range(90, 140, 5)), abs=0.5)
+
+
+def test_positions_that_waited_in_the_kernel_keep_their_times():
+    desk = Desk()
+    desk.run(10, cruise)
+    desk.step(b"".join(cruise(10 + step / 4) for step in range(1, 13)), 13)
+    desk.run(2, cruise)
+    assert [north_m(desk, at_s) for at_s in (11, 12, 12.7, 14)] == approx([110, 120, 127, 140], abs=0.5)
+
+
+def test_a_simulator_that_runs_slowly_is_followed():
+    desk = Desk()
+    desk.run(30, lambda t: cruise(t / 2))
+    assert north_m(desk, 20) == approx(100, abs=5)
+
+
 def test_a_late_duplicate_does_not_move_the_vehicle_back():
     desk = Desk()
     desk.run(10, cruise)

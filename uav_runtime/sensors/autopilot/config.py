@@ -62,7 +62,7 @@ class MavlinkConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if match[1] or not match[2].lower().startswith(("udp", "tcp")):  # "udpin:14550" lacks its host
                 return Endpoint("udpin" if kind == "udp" else kind, match[2].strip("[]"), int(match[3]))
         raise ValueError(
-            f"url {self.url!r} is neither a serial device (/dev/serial0 or /dev/serial0,921600) "
+            f"url {self.url!r} is neither a serial device (/dev/ttyAMA0 or /dev/ttyAMA0,921600) "
             "nor udpin:, udpout:, udpbcast:, tcp: or tcpin: followed by HOST:PORT"
         )
 

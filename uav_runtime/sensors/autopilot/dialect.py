@@ -4,7 +4,8 @@ import gc
 import importlib.util
 from typing import Any
 
-HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, POSITION, GPS2, HOME = HEARD = (0, 1, 2, 24, 33, 124, 242)  # message ids
+HEARD = (0, 1, 2, 24, 33, 124, 242, 244)  # message ids
+HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, POSITION, GPS2, HOME, INTERVAL = HEARD
 _SAID = (HEARTBEAT, 76, 251, 253)  # with COMMAND_LONG, NAMED_VALUE_FLOAT and STATUSTEXT
 
 

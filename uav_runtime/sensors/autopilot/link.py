@@ -13,6 +13,7 @@ from uav_runtime.result import Position
 from uav_runtime.sensors.autopilot.config import Base, MavlinkConfig
 from uav_runtime.sensors.autopilot.ports import READ_BYTES, Port, open_port
 from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.sensors.autopilot.uart import Uart
 from uav_runtime.sensors.feed import Feed
 
 if TYPE_CHECKING:
@@ -39,12 +40,14 @@ _LEAST_LISTEN_S = 1.5  # for `doctor` to hear a ground station that shares the v
 class Autopilot:
     """Read `feed` and `position_at`, and set `base`, from the event loop that runs `run`."""
 
-    def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None]) -> None:
+    def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], brief: bool = False) -> None:
         self.feed = Feed[Flight](stale_after_s=3.0)
         self.feed.fault = Finding("autopilot.waiting", "warn", f"connecting to {config.url}")
         self.base: Base | None = None  # None: home
         self._config = config
         self._status = status
+        self._brief = brief
+        self._uart: Uart | None = None
         self._status_failed = False
         self._session: Session | None = None
         self._retry_s = _FIRST_RETRY_S
@@ -63,13 +66,15 @@ class Autopilot:
         """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
         while True:
             try:
+                endpoint = self._config.endpoint
+                self._uart = Uart(endpoint.place) if endpoint.kind == "serial" else None
                 session = self._session = self._session or self._new_session()
-                with contextlib.closing(await open_port(self._config.endpoint)) as port:
+                with contextlib.closing(await open_port(endpoint)) as port:
                     await self._serve(port, session)
             except OSError as error:
                 fix = _PORT_FIXES.get(error.errno, "check mavlink.url, and that the autopilot or its router is running")
                 cause = error.strerror or str(error) or "timed out"
-                self.feed.fault = Finding("autopilot.port", "fail", f"{self._config.url}: {cause}", fix)
+                self._report(Finding("autopilot.port", "fail", f"{self._config.url}: {cause}", fix))
             except Exception as error:
                 if self._retry_s == _FIRST_RETRY_S:
                     log.exception("The MAVLink driver failed and starts again")
@@ -79,11 +84,14 @@ class Autopilot:
             await asyncio.sleep(self._retry_s)
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
 
+    def _report(self, fault: Finding | None) -> None:
+        self.feed.fault = self._uart.explain(fault) if self._uart else fault
+
     def _new_session(self) -> "Session":
         # Not on a thread, whose own heap would keep the memory that loading the dialect frees.
         from uav_runtime.sensors.autopilot.session import Session
 
-        return Session(self._config, self._ground_status, time.monotonic())
+        return Session(self._config, self._ground_status, time.monotonic(), self._brief)
 
     async def _serve(self, port: Port, session: "Session") -> None:
         opened_at_s = time.monotonic()
@@ -97,7 +105,7 @@ class Autopilot:
                 flight = session.flight(self.base, now_s)
                 if news:
                     self.feed.publish(flight)
-                self.feed.fault = session.fault(flight, now_s)
+                self._report(session.fault(flight, now_s))
             for frame in session.to_send(now_s):
                 port.write(frame)
             if now_s - opened_at_s > _LAST_RETRY_S:
@@ -114,9 +122,9 @@ class Autopilot:
             return None
 
 
-async def check_autopilot(config: MavlinkConfig, timeout_s: float = 6.0) -> list[Finding]:
-    """Listen as the daemon would, until all is well or the time is up. It shows no status to the ground station."""
-    autopilot = Autopilot(config, lambda: None)
+async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> list[Finding]:
+    """Listen as the daemon would, until all is well or the time is up. It leaves no alarm behind when it stops."""
+    autopilot = Autopilot(config, lambda: None, brief=True)
     running = asyncio.create_task(autopilot.run())
     try:
         start_s = time.monotonic()

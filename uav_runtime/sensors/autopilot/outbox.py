@@ -9,6 +9,7 @@ from uav_runtime.sensors.autopilot.wire import Message
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
 _STREAMS_S = {POSITION: (0.25, 3.0), GPS: (0.5, 5.0), SYS_STATUS: (1.0, 10.0), SYSTEM_TIME: (1.0, 30.0)}
+_NEED_FIX = (POSITION, SYSTEM_TIME)  # these are of no use before a fix, and PX4 does not send them
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 30.0
 _ROUTES: dict[str | None, float] = {"local": 0, "wifi": 1, "lte": 2}
 _NO_VALUE = -1.0  # a ground station would go on showing a value that is no longer sent
@@ -17,25 +18,45 @@ _TEXT_GAP_S = 10.0  # texts are spoken aloud, and push the autopilot's own off t
 _TEXT_REPEAT_S = 300.0
 
 
-def heartbeat() -> Message:
-    return mavlink.MAVLink_heartbeat_message(
-        mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE, 3
-    )
+def heartbeat(kind: int = mavlink.MAV_TYPE_ONBOARD_CONTROLLER) -> Message:
+    return mavlink.MAVLink_heartbeat_message(kind, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE, 3)
 
 
 class Requests:
-    """Asks only for what is not arriving, so rates that others have set are left alone."""
+    """Asks for what is not arriving, and never lowers a rate that others have set.
+
+    Silence does not show that a stream is off: the link may have dropped out, and PX4 sends nothing until it has
+    something to say. So the autopilot is first asked for the stream's interval.
+    """
 
     def __init__(self) -> None:
+        self.switched_on: set[int] = set()  # the message ids of streams that the autopilot says are on
         self._asked: dict[int, tuple[float, float]] = {}  # message id -> when, and how long to wait for it
+        self._too_slow: set[int] = set()
+
+    def answer(self, message: Message, from_px4: bool) -> None:
+        """Take a MESSAGE_INTERVAL. A negative one means "off" in MAVLink, and "as fast as possible" in PX4."""
+        kind, interval_s = message.message_id, message.interval_us / 1e6
+        if kind not in self._asked or kind not in _STREAMS_S:
+            return
+        if 0 < interval_s <= _STREAMS_S[kind][0] or (from_px4 and interval_s < 0):
+            self.switched_on.add(kind)
+        else:
+            self.switched_on.discard(kind)
+            self._too_slow.add(kind)
 
     def due(self, vehicle: Vehicle, target: tuple[int, int], now_s: float) -> list[Message]:
-        commands = [
-            (mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, kind, interval_s * 1e6)
-            for kind, (interval_s, silence_s) in _STREAMS_S.items()
-            if self._ask(kind, now_s - vehicle.heard_at_s.get(kind, -math.inf) > silence_s, now_s)
-        ]
-        if self._ask(HOME, vehicle.needs_home and vehicle.has_fix(now_s), now_s):
+        has_fix = vehicle.has_fix(now_s)
+        commands: list[tuple[int, int, float]] = []
+        for kind, (interval_s, silence_s) in _STREAMS_S.items():
+            expected = has_fix or kind not in _NEED_FIX
+            missing = expected and now_s - vehicle.heard_at_s.get(kind, -math.inf) > silence_s
+            if missing and kind in self._too_slow:
+                commands.append((mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, kind, interval_s * 1e6))
+            elif self._ask(kind, missing, now_s):
+                commands.append((mavlink.MAV_CMD_GET_MESSAGE_INTERVAL, kind, 0))
+        self._too_slow.clear()
+        if self._ask(HOME, vehicle.needs_home and has_fix, now_s):
             commands.append((mavlink.MAV_CMD_REQUEST_MESSAGE, HOME, 0))
         return [
             mavlink.MAVLink_command_long_message(*target, command, 0, kind, interval_us, 0, 0, 0, 0, 0)

@@ -8,11 +8,14 @@ from uav_runtime.result import Position
 
 EARTH_RADIUS_M = 6_378_137.0  # the sphere that autopilots and ground stations use, so that distances agree
 METRES_PER_DEG = math.radians(EARTH_RADIUS_M)
-_LONGEST_GAP_S = 2.5  # one lost message of a 1 Hz stream
+# A reload closes the port for up to 2 s, which can cost a 1 Hz stream three messages. Across such a gap, a straight
+# line misses a vehicle that turns at 3 m/s² by 6 m.
+_LONGEST_GAP_S = 4.0
 _LONGEST_LEAD_S = 2.0  # a picture taken now is always somewhat newer than the newest position
 _SPACING_S = 0.2  # of any three points in a row, the outer two are at least this far apart
 _POINTS = 7200  # so at least 12 minutes, and 30 at the rate that we ask for
 _WIDTH = 7  # a Position's six numbers, NaN for unknown, and whether the point continues the one before
+_GPS_TIME = 5  # its place among them
 
 
 def ground_distance_m(lat_a_deg: float, lon_a_deg: float, lat_b_deg: float, lon_b_deg: float) -> float:
@@ -45,17 +48,19 @@ class Track:
             del times_s[-1], rows[-_WIDTH:]
         elif len(times_s) >= _POINTS + 100:
             del times_s[:100], rows[: 100 * _WIDTH]
-        heading_deg = math.nan if position.heading_deg is None else position.heading_deg
-        gps_time_s = math.nan if position.gps_time_s is None else position.gps_time_s
-        assert position.alt_msl_m is not None and position.height_m is not None  # an autopilot always gives both
         times_s.append(at_s)
-        rows.extend((position.lat_deg, position.lon_deg, position.alt_msl_m, position.height_m))
-        rows.extend((heading_deg, gps_time_s, continues))
+        optional = (position.alt_msl_m, position.height_m, position.heading_deg, position.gps_time_s)
+        rows.extend((position.lat_deg, position.lon_deg))
+        rows.extend(math.nan if value is None else value for value in optional)
+        rows.append(continues)
         self._velocity_mps = velocity_mps
 
     def interrupt(self) -> None:
         """Nothing is known between the last point and the next."""
         self._velocity_mps = None
+
+    def forget_gps_time(self) -> None:
+        self._rows[_GPS_TIME::_WIDTH] = array("d", [math.nan]) * len(self._times_s)
 
     def position_at(self, at_s: float) -> Position | None:
         after = bisect_right(self._times_s, at_s)
@@ -80,6 +85,4 @@ class Track:
             height += share * (row[3] - height)
             heading = (heading + share * math.remainder(row[4] - heading, 360)) % 360
             gps_time += share * (row[5] - gps_time)
-        return Position(
-            lat, lon, alt, height, None if math.isnan(heading) else heading, None if math.isnan(gps_time) else gps_time
-        )
+        return Position(lat, lon, *(None if math.isnan(each) else each for each in (alt, height, heading, gps_time)))
