@@ -57,6 +57,13 @@ def test_firmware_without_sessions_is_read(stick):
     assert levels(asyncio.run(check_modem(stick.url))) == {"modem.port": "ok", "modem.signal": "ok"}
 
 
+@pytest.mark.parametrize(("mode", "level", "says"), [("7", "ok", "LTE"), ("2", "warn", "3G"), ("", "warn", "RSSI")])
+def test_a_stick_that_gives_only_rssi_is_on_what_its_mode_says(stick, mode, level, says):
+    stick.override = (200, f"<response><rsrq></rsrq><rsrp></rsrp><rssi>-71dBm</rssi><mode>{mode}</mode></response>")
+    finding = asyncio.run(check_modem(stick.url))[1]
+    assert (finding.level, says in finding.message) == (level, True)
+
+
 @pytest.mark.parametrize(
     ("status", "body", "code"),
     [

@@ -10,7 +10,7 @@ from dbus_fast import BusType, Message, MessageType, Variant
 from dbus_fast.aio import MessageBus
 
 from tests.radios.watching import levels, running, wait_until, watching
-from uav_runtime.sensors.lte import check_modem, modemmanager, watch_modem
+from uav_runtime.sensors.lte import check_modem, judge_signal, modemmanager, watch_modem
 
 SERVICE = "org.freedesktop.ModemManager1"
 
@@ -22,6 +22,7 @@ def figures(**values):
 class Manager:
     def __init__(self, modems=("wwan0",), allowed=True):
         self.modems, self.allowed, self.state, self.rate, self.ready = modems, allowed, 11, 0, False
+        self.refreshes, self.snr_step, self.lte = True, 0.0, {}
 
     def handle(self, call):
         if call.message_type is not MessageType.METHOD_CALL:
@@ -32,11 +33,16 @@ class Manager:
         if call.member == "Get":
             return Message.new_method_return(call, "v", [Variant("i", self.state)])
         if call.member == "GetAll":
-            lte = figures(rsrp=-90 - int(call.path[-1]), rsrq=-10, snr=7.5) if self.rate else figures()
+            if self.rate and self.refreshes:  # a refresh that fails leaves the old figures
+                snr = self.lte.get("snr", 7.5) + self.snr_step
+                self.lte = {"rsrp": -90 - int(call.path[-1]), "rsrq": -10, "snr": snr}
+            lte = figures(**self.lte)
             return Message.new_method_return(call, "a{sv}", [{"Rate": Variant("u", self.rate), "Lte": lte}])
         if not self.allowed:
             return Message.new_error(call, f"{SERVICE}.Error.Core.Unauthorized", "no")
         (self.rate,) = call.body
+        if not self.rate:
+            self.lte = {}
         return Message.new_method_return(call)
 
     async def serve(self):
@@ -62,7 +68,8 @@ def started(**options):
 def bus(monkeypatch, tmp_path):
     if not shutil.which("dbus-daemon"):
         pytest.skip("needs dbus-daemon")
-    monkeypatch.setattr(modemmanager, "FIRST_REFRESH_S", 0)
+    for name in ("REFRESH_S", "UNCHANGED_S"):
+        monkeypatch.setattr(modemmanager, name, 0.1)
     command = ["dbus-daemon", "--session", "--nofork", "--print-address", f"--address=unix:dir={tmp_path}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as daemon:
         monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", daemon.stdout.readline().strip())
@@ -95,8 +102,30 @@ def test_the_last_cells_figures_are_not_passed_off_as_current(bus):
 def test_a_user_without_rights_is_told_of_polkit_and_reads_once_root_has_set_a_rate(bus):
     with started(allowed=False) as manager:
         assert "polkit" in check()[0].fix
-        manager.rate = 2
+        manager.rate, manager.snr_step = 2, 0.1
         assert levels(check()) == {"modem.port": "ok", "modem.signal": "ok"}
+        manager.refreshes = False
+        assert levels(check()) == {"modem.stale": "warn"}
+
+
+def test_figures_left_over_by_a_failed_refresh_go_stale(bus):
+    with started() as manager, watching(watch_modem, "modemmanager") as feed:
+        feed.reading(rsrp_dbm=-90)
+        manager.refreshes = False
+        feed.failure("modem.stale")
+        manager.refreshes = True
+        feed.reading(rsrp_dbm=-90)
+
+
+def test_a_steady_signal_is_fresh_and_another_programs_rate_stays(bus):
+    with started() as manager:
+        manager.rate = 2
+        assert (levels(check())["modem.signal"], manager.rate) == ("ok", 2)
+
+
+def test_an_mbim_modem_that_gives_only_rssi_is_on_lte():
+    signal = modemmanager.decode({"Lte": figures(rssi=-71)})
+    assert (signal.technology, signal.rssi_dbm, judge_signal(signal).level) == ("LTE", -71, "ok")
 
 
 def test_the_interface_picks_among_modems(bus):

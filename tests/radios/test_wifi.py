@@ -1,13 +1,17 @@
 """What needs no radio. test_real_components.py has the kernel's nl80211."""
 
 import asyncio
+import errno
+import socket
+import struct
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from tests.radios.watching import levels, watching
-from uav_runtime.sensors import netlink
+from uav_runtime.sensors import netlink, wifi
 from uav_runtime.sensors.wifi import Station, StationPicker, WifiSignal, check_wifi, decode_station, watch_wifi
 
 
@@ -56,6 +60,79 @@ def test_a_client_that_has_gone_silent_is_not_a_signal():
     gone = [station(-40, 10, silent_ms=60_000)]
     assert StationPicker().signal("ap", gone) == WifiSignal(mode="ap")
     assert StationPicker().signal("station", gone).rssi_dbm == -40  # beacons keep this one current
+
+
+class RealtekSocket:
+    """nl80211 as the 8812au and 88x2bu drivers answer a client: no station is listed, but one can be asked for."""
+
+    FAMILY = 30
+
+    def __init__(self):
+        self.nl80211 = netlink.load("netlink.nl80211")
+        self.access_point, self.dump_error, self.replies = "02:00:00:00:00:02", 0, b""
+
+    def send(self, data):
+        request = self.nl80211.nl80211cmd(data)
+        request.decode()
+        command = self.nl80211.NL80211_VALUES[request["cmd"]].removeprefix("NL80211_CMD_")
+        mac, access_point = request.get_attr("NL80211_ATTR_MAC"), self.access_point
+        if command == "GET_INTERFACE":
+            self.replies = self.message(IFTYPE=2)
+        elif command == "GET_SCAN":
+            networks = [[("NL80211_BSS_BSSID", bytes(6))]]
+            if access_point:
+                address = bytes.fromhex(access_point.replace(":", ""))
+                networks.append([("NL80211_BSS_BSSID", address), ("NL80211_BSS_STATUS", 1)])
+            self.replies = b"".join(self.message(2, BSS={"attrs": each}) for each in networks) + self.done(0)
+        elif mac is None:
+            self.replies = self.done(self.dump_error)
+        elif mac == access_point:
+            self.replies = self.message(MAC=mac, STA_INFO={"attrs": [("NL80211_STA_INFO_SIGNAL", -61)]})
+        else:
+            self.replies = struct.pack("IHHIIi", 20 + len(data), 2, 0, 0, 0, -errno.ENOENT) + bytes(data)
+
+    def message(self, flags=0, **attributes):
+        message = self.nl80211.nl80211cmd()
+        message["header"].update(type=self.FAMILY, flags=flags)
+        message["attrs"] = [(f"NL80211_ATTR_{name}", value) for name, value in attributes.items()]
+        message.encode()
+        return bytes(message.data)
+
+    def done(self, code):
+        return struct.pack("IHHIIi", 20, 3, 2, 0, 0, -code)
+
+    def recv(self, size):
+        return self.replies
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def realtek(monkeypatch, tmp_path):
+    kernel = RealtekSocket()
+    (tmp_path / "lo/phy80211").mkdir(parents=True)
+    monkeypatch.setattr(wifi, "SYS_NET", tmp_path)
+    monkeypatch.setattr(wifi, "socket", SimpleNamespace(**vars(socket) | {"socket": lambda *_: kernel}))
+    monkeypatch.setattr(wifi._Radio, "_family", kernel.FAMILY)
+    return kernel
+
+
+@pytest.mark.parametrize("dump_error", [0, errno.EOPNOTSUPP])
+def test_a_client_whose_driver_lists_no_station_is_associated(realtek, dump_error):
+    realtek.dump_error = dump_error
+    with watching(watch_wifi, "lo") as feed:
+        feed.reading(rssi_dbm=-61, stations=1)
+        realtek.access_point = None
+        feed.failure("wifi.association")
+        realtek.access_point = "02:00:00:00:00:03"
+        feed.reading(rssi_dbm=-61, stations=1)
+
+
+def test_a_dump_that_fails_is_not_an_empty_one(realtek):
+    realtek.dump_error = errno.EIO
+    (finding,) = asyncio.run(check_wifi("lo"))
+    assert (finding.code, "Input/output error" in finding.message) == ("wifi.read", True)
 
 
 def test_an_interface_that_is_not_wifi_is_ordinary():

@@ -45,7 +45,9 @@ def load(module: str) -> Any:
 def parser(classes: dict[int, Any]) -> Any:
     """Its `parse(data)` yields messages of these classes, by message type."""
     marshal = load("netlink.marshal").Marshal()
-    marshal.msg_map = classes
+    # pyroute2 ignores the error code with which the kernel ends a dump that failed.
+    done = type("done", (load("netlink").nlmsg,), {"fields": (("error", "i"),)})
+    marshal.msg_map = {**classes, _DONE: done}
     return marshal
 
 
@@ -62,6 +64,8 @@ def request(sock: socket.socket, replies: Any, kind: int, message: Any, dump: bo
                 code = getattr(header["error"], "code", errno.EIO)
                 raise OSError(code, os.strerror(code))
             if header["type"] == _DONE:
+                if code := abs(reply["error"]):
+                    raise OSError(code, os.strerror(code))
                 return answers
             answers.append(reply)
             if not header["flags"] & _MULTI:

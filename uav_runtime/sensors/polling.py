@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from uav_runtime.health import Finding
 from uav_runtime.sensors.feed import Feed
@@ -27,9 +27,9 @@ _REPLUG = "Check its cable and power supply, and see what `dmesg` says."
 class Trouble(Exception):
     """A fault that a driver can name. The text never quotes the device: its replies hold subscriber ids."""
 
-    def __init__(self, code: str, message: str, fix: str) -> None:
+    def __init__(self, code: str, message: str, fix: str, level: Literal["warn", "fail"] = "fail") -> None:
         super().__init__(message)
-        self.finding = Finding(code, "fail", message, fix)
+        self.finding = Finding(code, level, message, fix)
 
 
 class Worker:

@@ -1,5 +1,6 @@
 """The Wi-Fi radio's signal, bit rate and failures, from nl80211."""
 
+import errno
 import socket
 from collections.abc import Iterable
 from contextlib import closing
@@ -18,6 +19,7 @@ SYS_NET = Path("/sys/class/net")
 SILENT_AFTER_MS = 30_000  # an access point lists a client, with its last signal, for minutes after it has gone
 TRAFFIC_DECAY = 0.9  # per reading: about the last ten seconds decide which station is ours
 _NETLINK_GENERIC = 16
+_ASSOCIATED = 1  # enum nl80211_bss_status
 _MODES = {1: "adhoc", 2: "station", 3: "ap", 7: "mesh", 8: "station", 9: "ap"}  # enum nl80211_iftype
 
 
@@ -87,6 +89,7 @@ class _Radio:
     def __init__(self, interface: str) -> None:
         self._interface = interface
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_GENERIC)
+        self._access_point: str | None = None  # its address, for a driver that does not list it
 
     def is_wifi(self) -> bool:
         try:
@@ -105,12 +108,37 @@ class _Radio:
         (reply,) = netlink.request(self._socket, replies, core.GENL_ID_CTRL, message)
         return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
 
-    def ask(self, command: str, dump: bool = False) -> list[Any]:
+    def ask(self, command: str, dump: bool = False, mac: str | None = None) -> list[Any]:
         nl80211 = netlink.load("netlink.nl80211")
         message = nl80211.nl80211cmd()
-        message.update(cmd=getattr(nl80211, f"NL80211_CMD_{command}"), attrs=[("NL80211_ATTR_IFINDEX", self._index)])
+        attributes = [("NL80211_ATTR_IFINDEX", self._index), *([("NL80211_ATTR_MAC", mac)] if mac else [])]
+        message.update(cmd=getattr(nl80211, f"NL80211_CMD_{command}"), attrs=attributes)
         replies = netlink.parser({self._family: nl80211.nl80211cmd})
         return netlink.request(self._socket, replies, self._family, message, dump)
+
+    def stations(self, mode: str) -> list[Any]:
+        """Realtek's own drivers list no station for a client, which then asks for its access point by address."""
+        if (listed := self._ask_stations(None)) or mode != "station":
+            return listed
+        self._access_point = self._access_point or self._find_access_point()
+        found = self._ask_stations(self._access_point) if self._access_point else []
+        if not found:
+            self._access_point = None
+        return found
+
+    def _ask_stations(self, mac: str | None) -> list[Any]:
+        try:
+            return self.ask("GET_STATION", dump=mac is None, mac=mac)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):  # it has gone, or the driver keeps no list
+                raise
+            return []
+
+    def _find_access_point(self) -> str | None:
+        """From the results of past scans, which the kernel keeps. This starts no scan."""
+        networks = (message.get_attr("NL80211_ATTR_BSS") for message in self.ask("GET_SCAN", dump=True))
+        ours = (each for each in networks if each and each.get_attr("NL80211_BSS_STATUS") == _ASSOCIATED)
+        return next((each.get_attr("NL80211_BSS_BSSID") for each in ours), None)
 
     def close(self) -> None:
         self._socket.close()
@@ -122,7 +150,7 @@ def _readings(interface: str) -> Readings[WifiSignal]:
         while True:
             if radio.is_wifi():
                 mode = _MODES.get(radio.ask("GET_INTERFACE")[0].get_attr("NL80211_ATTR_IFTYPE"), "other")
-                yield picker.signal(mode, map(decode_station, radio.ask("GET_STATION", dump=True)))
+                yield picker.signal(mode, map(decode_station, radio.stations(mode)))
             else:
                 yield WifiSignal()
 

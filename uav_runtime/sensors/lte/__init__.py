@@ -29,6 +29,9 @@ def judge_signal(signal: LteSignal) -> Finding:
     figures = (("RSRP", signal.rsrp_dbm, "dBm"), ("RSRQ", signal.rsrq_db, "dB"), ("SINR", signal.sinr_db, "dB"))
     if known := [f"{name} {value:g} {unit}" for name, value, unit in figures if value is not None]:
         return Finding("modem.signal", "ok", f"{signal.technology}: {', '.join(known)}.")
+    if signal.technology not in (None, LEGACY):
+        rssi = "" if signal.rssi_dbm is None else f" Its RSSI is {signal.rssi_dbm:g} dBm."
+        return Finding("modem.signal", "ok", f"{signal.technology}: the modem gives no RSRP, RSRQ or SINR.{rssi}")
     if signal.technology == LEGACY:
         cause = "The modem is on 2G or 3G, which has no RSRP, RSRQ or SINR."
     elif signal.rssi_dbm is not None:
@@ -39,7 +42,8 @@ def judge_signal(signal: LteSignal) -> Finding:
 
 
 def _fault(signal: LteSignal) -> Finding | None:
-    return judge_signal(signal) if signal.rsrp_dbm is None and signal.rsrq_db is None else None
+    finding = judge_signal(signal)
+    return None if finding.level == "ok" else finding
 
 
 async def watch_modem(modem: str, feed: Feed[LteSignal], interface: str | None = None) -> None:

@@ -59,7 +59,7 @@ class _Modem:
             raise Trouble(
                 "modem.silent",
                 f"Nothing answers AT commands on {self._path}: it is not the AT port, or the modem has hung.",
-                "Try the modem's other ports (on Quectel and SIMCom the third or fourth), or cycle its power.",
+                "Try /dev/uav-modem or the modem's other ports (on Quectel and SIMCom the fourth), or cycle its power.",
             )
 
 

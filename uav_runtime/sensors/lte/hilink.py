@@ -12,6 +12,7 @@ from uav_runtime.sensors.polling import Readings, Trouble
 
 TIMEOUT_S = 2.0
 MAX_REPLY_BYTES = 65536  # real ones are under 2 kB
+_LEGACY_MODES, _LTE_MODE = ("0", "2"), "7"
 _NO_RIGHTS = "100003"
 _CHECK_URL = 'Set `modem` to the address of the stick\'s web page, usually "http://192.168.8.1".'
 
@@ -32,7 +33,12 @@ def decode(xml: str) -> LteSignal | None:
         return None
     lte = measured("LTE", rsrp=value("rsrp"), rsrq=value("rsrq"), sinr=value("sinr"), rssi=value("rssi"))
     nr = measured("5G-SA", rsrp=value("nrrsrp"), rsrq=value("nrrsrq"), sinr=value("nrsinr"))
-    return LteSignal(technology=LEGACY) if _tag(xml, "mode") in ("0", "2") else combined(lte, nr)
+    mode, signal = _tag(xml, "mode"), combined(lte, nr)
+    if mode in _LEGACY_MODES:
+        return LteSignal(technology=LEGACY)
+    if mode != _LTE_MODE and signal.rsrp_dbm is None and signal.rsrq_db is None:  # any technology has an RSSI
+        return LteSignal(rssi_dbm=signal.rssi_dbm)
+    return signal
 
 
 class _Stick:

@@ -1,6 +1,8 @@
 """Reads a modem that ModemManager owns, over the system D-Bus."""
 
 import asyncio
+import math
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -11,12 +13,15 @@ from uav_runtime.sensors.lte.signal import LEGACY, LteSignal, combined, measured
 from uav_runtime.sensors.polling import Readings, Trouble
 
 TIMEOUT_S = 4.0
-FIRST_REFRESH_S = 1.5
+REFRESH_S = 4.0  # how long new figures may take: the slowest rate that we leave alone, and a slow reply
+UNCHANGED_S = 4.0  # figures that stay the same for longer may be left over, and are checked
+_LOOK_EVERY_S = 0.2
 SLOWEST_RATE_S = 3  # another program's refresh rate is left alone unless it is slower than this
 _SERVICE = "org.freedesktop.ModemManager1"
 _MODEM = f"{_SERVICE}.Modem"
 _SIGNAL = f"{_MODEM}.Signal"
 _PROPERTIES = "org.freedesktop.DBus.Properties"
+_TECHNOLOGIES = ("Gsm", "Umts", "Lte", "Nr5g")
 _REGISTERED = 8  # MMModemState; the states above it are connecting and connected
 _NOT_READY = {
     -1: ("has failed, most often for want of a SIM", "Check the SIM; `mmcli -m any` gives the reason."),
@@ -40,10 +45,16 @@ def decode(properties: dict[str, Any]) -> LteSignal:
     return signal
 
 
+def _figures(properties: dict[str, Any]) -> dict[str, Any]:
+    return {name: properties[name] for name in _TECHNOLOGIES if name in properties and properties[name].value}
+
+
 class _Client:
     def __init__(self) -> None:
         self._bus: MessageBus | None = None
         self._path = "/org/freedesktop/ModemManager1"
+        self._figures: dict[str, Any] | None = None
+        self._new_at_s = -math.inf  # when those were last known to be new
 
     async def open(self, interface: str | None) -> None:
         self._bus = MessageBus(bus_type=BusType.SYSTEM)
@@ -76,12 +87,41 @@ class _Client:
             raise Trouble("modem.state", f"ModemManager says that the modem {cause}.", fix)
         if state.value < _REGISTERED:
             return LteSignal()  # the last cell's figures would still be there
-        (properties,) = await self._call(_PROPERTIES, "GetAll", "s", _SIGNAL)
-        if not 0 < properties["Rate"].value <= SLOWEST_RATE_S:  # off at first, and again after every restart
-            await self._call(_SIGNAL, "Setup", "u", 1)
-            await asyncio.sleep(FIRST_REFRESH_S)
-            (properties,) = await self._call(_PROPERTIES, "GetAll", "s", _SIGNAL)
+        properties = await self._signal()
+        if self._figures is not None and _figures(properties) != self._figures:
+            self._new_at_s = time.monotonic()
+        rate_s = properties["Rate"].value
+        if not 0 < rate_s <= SLOWEST_RATE_S:  # off at first, and again after every restart
+            properties = await self._renew(1)
+        elif time.monotonic() - self._new_at_s > UNCHANGED_S:
+            try:
+                properties = await self._renew(rate_s)
+            except Trouble as trouble:
+                if trouble.finding.code != "modem.permission":
+                    raise
+                properties = await self._await_other(properties, trouble.finding.fix or "")
+        self._figures = _figures(properties)
         return decode(properties)
+
+    async def _renew(self, rate_s: int) -> dict[str, Any]:
+        """ModemManager keeps the old figures, undated, when a refresh fails. Turning reports off clears them."""
+        await self._call(_SIGNAL, "Setup", "u", 0)
+        cleared = await self._signal()
+        await self._call(_SIGNAL, "Setup", "u", rate_s)
+        return await self._await_other(cleared, "See `journalctl -u ModemManager`, or set `modem` to a spare AT port.")
+
+    async def _await_other(self, old: dict[str, Any], fix: str) -> dict[str, Any]:
+        give_up_at_s = time.monotonic() + REFRESH_S
+        while _figures(properties := await self._signal()) == _figures(old):
+            if time.monotonic() > give_up_at_s:
+                raise Trouble("modem.stale", "ModemManager gives no new signal figures for the modem.", fix, "warn")
+            await asyncio.sleep(_LOOK_EVERY_S)
+        self._new_at_s = time.monotonic()
+        return properties
+
+    async def _signal(self) -> dict[str, Any]:
+        (properties,) = await self._call(_PROPERTIES, "GetAll", "s", _SIGNAL)
+        return dict(properties)
 
     async def _call(self, interface: str, member: str, signature: str = "", *body: object) -> list[Any]:
         assert self._bus

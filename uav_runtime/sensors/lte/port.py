@@ -21,7 +21,7 @@ MAX_REPLY_BYTES = 65536  # the longest real one, Sierra's, is about 2 kB
 _FINAL_LINE = re.compile(rb"[\r\n](OK|ERROR|\+CM[ES] ERROR:[^\r\n]*|COMMAND NOT SUPPORT)\r?\n")
 _TIOCGEXCL = 0x80045440
 _PTY_MAJORS = range(136, 144)
-_FIND_PORT = "Set `modem` to the modem's AT port, best by its name in /dev/serial/by-id/."
+_FIND_PORT = "Set `modem` to a spare AT port: /dev/uav-modem, which `install` sets up, or one in /dev/serial/by-id/."
 
 
 def _holder(device: str) -> str | None:
@@ -43,8 +43,8 @@ def _busy(path: str, holder: str | None) -> Trouble:
     return Trouble(
         "modem.busy",
         f"{path} is in use by {holder or 'another program, usually ModemManager'}; two readers would split replies.",
-        'If ModemManager runs the modem, set modem = "modemmanager", or free this port with a udev rule that sets '
-        "ID_MM_PORT_IGNORE=1. Otherwise stop that program or use the modem's other AT port.",
+        'If ModemManager runs the modem, set `modem` to "/dev/uav-modem" or "modemmanager". '
+        "Otherwise stop that program or use the modem's other AT port.",
     )
 
 

@@ -48,8 +48,9 @@ def measured(
 
 def combined(lte: LteSignal | None, nr: LteSignal | None) -> LteSignal:
     """One reading from a modem's LTE and 5G figures, of which either may be absent or empty."""
+    only_rssi = next((leg for leg in (lte, nr) if leg and leg.rssi_dbm is not None), None)
     lte, nr = (leg if leg and (leg.rsrp_dbm, leg.rsrq_db) != (None, None) else None for leg in (lte, nr))
     if lte and nr:
         nr = msgspec.structs.replace(nr, technology="5G-NSA")
         return msgspec.structs.replace(lte, technology="5G-NSA", nr=nr)
-    return lte or nr or LteSignal()
+    return lte or nr or only_rssi or LteSignal()
