@@ -245,6 +245,44 @@ def test_a_sensor_is_chosen_by_chip_address_and_channel(root):
         find_sensor("ina226@1-0045", root, "pi5")
 
 
+def add_chip(root, number, **files):
+    chip = root / f"class/hwmon/hwmon{number}"
+    chip.mkdir(parents=True)
+    for name, value in files.items():
+        (chip / name).write_text(f"{value}\n")
+
+
+def add_ina3221(root, number, **watts_by_label):
+    files = {}
+    for n, (label, watts) in enumerate(watts_by_label.items(), 1):
+        files |= {f"in{n}_label": label, f"in{n}_input": 5000, f"curr{n}_input": watts * 200}
+        files[f"shunt{n}_resistor"] = 2000
+    add_chip(root, number, name="ina3221", **files)
+
+
+@pytest.mark.parametrize(
+    ("rails", "watts"),
+    [
+        ({"VDD_GPU_SOC": 3, "VDD_CPU_CV": 6, "VIN_SYS_5V0": 4}, 13),  # AGX Orin
+        ({"VDD_IN": 9, "VDD_CPU_GPU_CV": 4, "VDD_SOC": 2}, 9),  # Orin Nano
+    ],
+)
+def test_a_jetson_is_measured_whole_and_not_by_its_gpus_rail(root, rails, watts):
+    add_ina3221(root, 0, VDDQ=1)
+    add_ina3221(root, 1, **rails)
+    assert find_sensor("auto", root, "generic").watts() == approx(watts)
+
+
+def test_the_kernels_default_shunt_is_not_believed(root):
+    EmulatedBoard(root)
+    add_chip(root, 2, name="ina219", shunt_resistor=10_000, power1_input=33_000_000)  # 3.3 W through 0.1 ohm
+    meter = meter_on(root)
+    assert "shunt_ohm" in finding(meter, "energy.sensor").message
+    assert meter.status().source == "dvfs"
+    assert "measured by ina219" in finding(meter_on(root, shunt_ohm=0.1), "energy.source").message
+    assert find_sensor("auto", root, "pi5", shunt_ohm=0.1).watts() == approx(3.3)
+
+
 def test_the_pmics_rails_are_paired_by_name(root, vcgencmd):
     vcgencmd(pmic_read_adc=PMIC)
     assert find_sensor("auto", root, "pi5").watts() == approx(2.13)

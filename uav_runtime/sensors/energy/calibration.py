@@ -31,7 +31,7 @@ def calibrate(config: BoardConfig, state_dir: Path, seconds: float, progress: Ca
     board = Board(config)
     points = []
     try:
-        sensor = find_sensor(config.sensor, board.sysfs, board.profile)
+        sensor = find_sensor(config.sensor, board.sysfs, board.profile, config.shunt_ohm)
         if sensor is None:
             cause = 'board.sensor is "none"' if config.sensor == "none" else "this board has no power sensor"
             raise UserError(

@@ -38,6 +38,7 @@ class BoardConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sensor: str = "auto"
     sysfs: str = "/sys"  # any other tree is reported as emulated
     slowdown: float = 1.0  # stretches local runs, to emulate a slower board
+    shunt_ohm: float | None = None  # of an INA sensor; None: what the kernel was told
 
     def __post_init__(self) -> None:
         if self.profile != "auto" and self.profile not in PROFILES:
@@ -51,5 +52,7 @@ class BoardConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 "sensor must be auto, none, pmic, rapl or a hwmon chip such as ina226, ina226@1-0041 (at that "
                 f"I2C address) or ina3221:2 (that channel), not {self.sensor!r}"
             )
+        if self.shunt_ohm is not None and not 0.0001 <= self.shunt_ohm <= 1:
+            raise ValueError(f"shunt_ohm must be from 0.0001 to 1 ohm (R100 is 0.1), not {self.shunt_ohm}")
         if not 1 <= self.slowdown <= 1000:
             raise ValueError(f"slowdown must be from 1 to 1000, not {self.slowdown}")

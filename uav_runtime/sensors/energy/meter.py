@@ -167,7 +167,8 @@ class EnergyMeter:
         return mark if mark and now_s - mark.began_at_s < _LONGEST_RUN_S else None
 
     def _sample_power(self) -> float:
-        sensor = self._sensor or find_sensor(self._config.sensor, self._board.sysfs, self._board.profile)
+        config, board = self._config, self._board
+        sensor = self._sensor or find_sensor(config.sensor, board.sysfs, board.profile, config.shunt_ohm)
         if sensor is None:
             return _SEARCH_PAUSE_S
         self._sensor = sensor

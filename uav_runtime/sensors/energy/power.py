@@ -1,5 +1,6 @@
 """Power sensors: INA2xx and INA3221 through hwmon, the Pi 5's PMIC, and RAPL. Everything here may wait."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.sensors.energy.clocks import read_text
+from uav_runtime.sensors.energy.clocks import read_number, read_text
 from uav_runtime.sensors.energy.firmware import has_vcgencmd, vcgencmd
 
 _RAIL = re.compile(r"(\w+)_([AV]) +(?:current|volt)\(\d+\)=(\d+\.?\d*)\2")
 _RAPL_WINDOW_S = 0.02  # the counter moves about once a millisecond
+_DEFAULT_SHUNT_UOHM = 10_000  # what the kernel assumes when nobody has told it; common boards have ten times that
+_TOTAL_RAILS = ("VDD_IN", "POM_5V_IN")  # how Jetsons label the supply of the whole module
 
 
 class PowerSensor(msgspec.Struct, frozen=True):
@@ -32,13 +35,13 @@ class PowerSensor(msgspec.Struct, frozen=True):
         return watts
 
 
-def find_sensor(choice: str, sysfs: Path, profile: str) -> PowerSensor | None:
+def find_sensor(choice: str, sysfs: Path, profile: str, shunt_ohm: float | None = None) -> PowerSensor | None:
     """The first working sensor that fits `choice`. Raises OSError if all that fit fail, or a named one is absent."""
     if choice == "none":
         return None
     chip, _, channel = choice.partition(":")
     failure = None if choice == "auto" else OSError(f"there is no {choice} on this board")
-    for sensor in _sensors(sysfs, channel or "1", with_pmic=choice == "pmic" or profile == "pi5"):
+    for sensor in _sensors(sysfs, channel, shunt_ohm, with_pmic=choice == "pmic" or profile == "pi5"):
         if chip in ("auto", *re.split("[@:]", sensor.name)[:1], sensor.name.partition(":")[0]):
             try:
                 sensor.watts()
@@ -60,16 +63,21 @@ def parse_pmic(text: str) -> float:
     return sum(readings[rail, "A"] * readings[rail, "V"] for rail in rails)
 
 
-def _sensors(sysfs: Path, channel: str, with_pmic: bool) -> Iterator[PowerSensor]:
+def _sensors(sysfs: Path, channel: str, shunt_ohm: float | None, with_pmic: bool) -> Iterator[PowerSensor]:
     """Those that see most of the board come first."""
-    for chip in sorted((sysfs / "class/hwmon").glob("hwmon*")):
+    rails: dict[str, tuple[str, ...]]
+    for chip in sorted((sysfs / "class/hwmon").glob("hwmon*"), key=lambda chip: (not _module_channels(chip), chip)):
         kind = read_text(chip / "name")
         name = f"{kind}@{(chip / 'device').resolve().name}" if (chip / "device").exists() else kind
-        if kind == "ina3221":  # mV and mA
-            files = (chip / f"in{channel}_input", chip / f"curr{channel}_input")
-            yield PowerSensor(f"{name}:{channel}", partial(_microwatts, *files), 0.02)
+        if kind == "ina3221":
+            channels = [channel] if channel else _module_channels(chip) or ["1"]
+            rails = {f"shunt{n}_resistor": (f"in{n}_input", f"curr{n}_input") for n in channels}  # mV and mA
+            name += f":{channels[0]}" if len(channels) == 1 else ""
         elif re.fullmatch(r"ina2\d\d", kind):
-            yield PowerSensor(name, partial(_microwatts, chip / "power1_input"), 0.02)
+            rails = {"shunt_resistor": ("power1_input",)}
+        else:
+            continue
+        yield PowerSensor(name, partial(_ina_watts, chip, rails, shunt_ohm), 0.02)
     if with_pmic and has_vcgencmd():
         yield PowerSensor("pmic", lambda: parse_pmic(vcgencmd("pmic_read_adc")), 0.15)  # each reading is a process
     zones = sorted((sysfs / "class/powercap").glob("intel-rapl:*"))
@@ -77,10 +85,23 @@ def _sensors(sysfs: Path, channel: str, with_pmic: bool) -> Iterator[PowerSensor
         yield PowerSensor("rapl", partial(_rapl_watts, packages), 0.0, most_w=2000.0)
 
 
-def _microwatts(*factors: Path) -> float:
-    watts = 1e-6
-    for factor in factors:
-        watts *= int(factor.read_bytes())
+def _module_channels(chip: Path) -> list[str]:
+    """A Jetson's channels that add up to its draw, by their labels. An AGX has no total, and its first is the GPU."""
+    labels = {channel: label for channel in "123" if (label := read_text(chip / f"in{channel}_label"))}
+    if totals := [channel for channel, label in labels.items() if label in _TOTAL_RAILS]:
+        return totals[:1]
+    return list(labels) if all(any(part in label for label in labels.values()) for part in ("CPU", "GPU")) else []
+
+
+def _ina_watts(chip: Path, rails: dict[str, tuple[str, ...]], shunt_ohm: float | None) -> float:
+    """`rails` gives, by the file of each one's shunt, the files whose product is its microwatts."""
+    watts = 0.0
+    for shunt, factors in rails.items():
+        kernel_uohm = read_number(chip / shunt)
+        if shunt_ohm is None and kernel_uohm == _DEFAULT_SHUNT_UOHM:
+            raise ValueError("its shunt is unknown, as the kernel has only its default. Set board.shunt_ohm")
+        scale = kernel_uohm / 1e6 / shunt_ohm if shunt_ohm and kernel_uohm else 1.0
+        watts += scale * math.prod(int((chip / factor).read_bytes()) for factor in factors) / 1e6
     return watts
 
 
