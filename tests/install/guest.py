@@ -90,7 +90,7 @@ def install():
         sh(f"systemd-analyze verify --recursive-errors=no {service}.service")
     process = Path("/proc", unit("MainPID"))
     assert process.stat().st_uid != 0
-    assert sh("id -Gn uav-runtime").split() == ["uav-runtime", "dialout", "video", "uav-tasks"]
+    assert set(sh("id -Gn uav-runtime").split()) == {"uav-runtime", "dialout", "video", "render", "uav-tasks"}
 
 
 def tasks():

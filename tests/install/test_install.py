@@ -4,11 +4,11 @@ import json
 import os
 import shutil
 import sys
-import sysconfig
 import tempfile
 import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 
@@ -60,7 +60,7 @@ def machine(monkeypatch):
     with tempfile.TemporaryDirectory() as name:
         base = Path(name).resolve()
         (base / "site").mkdir()
-        (base / "site/libraries.pth").write_text(sysconfig.get_path("purelib"))  # saves copying them
+        (base / "site/libraries.pth").write_text(str(Path(msgspec.__file__).parents[1]))  # saves copying them
         monkeypatch.setattr(program, "package_folders", lambda: [base / "site"])
         monkeypatch.setattr(program, "interpreter", lambda: Path(sys.executable).resolve())
         pretend = Pretend(base / "root")
@@ -174,6 +174,16 @@ def test_a_bad_config_leaves_the_running_service_alone(machine, fleet, text, cau
         machine.install(fleet / "drone-1")
     assert contents(machine.root) == before
     assert not any(command.startswith("systemctl") for command in machine.commands)
+
+
+@pytest.mark.parametrize("package", ["pymavlink", "serial", "uvloop"])
+def test_a_package_that_the_service_cannot_see_stops_the_install(machine, fleet, package):
+    (site,) = program.package_folders()
+    write(site / "elsewhere.pth", f"import sys; sys.modules[{package!r}] = None")
+    append(fleet / "drone-1", '[mavlink]\nurl = "/dev/ttyAMA0"\n')
+    machine.tries = True
+    with pytest.raises(UserError, match=f"{package}.*-s -m pip install"):
+        machine.install(fleet / "drone-1")
 
 
 @pytest.mark.parametrize("upgrade", [False, True])

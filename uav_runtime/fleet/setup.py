@@ -98,7 +98,7 @@ def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | Non
     if lte_edge:
         text += _link("lte", "wwan0", lte_edge)
         text += f'budget_mb = {LTE_BUDGET_MB}\nbudget_reset = "month"\n'
-        text += '# modem = "/dev/ttyUSB2"  # or "modemmanager", or a HiLink stick\'s URL\n'
+        text += '# modem = "/dev/uav-modem"  # or "modemmanager", or a HiLink stick\'s URL\n'
     text += "\n[learning]\ninterval_s = 3.0\n"
     if listen:
         text += f'listen = "{listen}"\npeers = {json.dumps([peer for peer in peers if peer != listen])}\n'

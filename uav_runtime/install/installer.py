@@ -124,6 +124,12 @@ class Installer:
             )
         except UserError as error:
             cause = str(error).replace(f"{self._stage}/", "").replace(str(self._stage), "the config's folder")
+            # pip counts what is in ~/.local as installed, and leaves it out of the venv.
+            if "ModuleNotFoundError" in cause or "No module named" in cause:
+                cause += (
+                    ". The service sees no packages in ~/.local: if it is one of those, install it again with "
+                    f"`{sys.prefix}/bin/python -s -m pip install`"
+                )
             raise UserError(f"nothing was replaced, because the config does not load: {cause}") from error
 
     def _switch(self, drop_in: str, undo: contextlib.ExitStack) -> None:

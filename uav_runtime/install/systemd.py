@@ -31,5 +31,5 @@ def start_previous(machine: Machine, layout: Layout, existed: bool) -> None:
 def apply_device_rules(machine: Machine, layout: Layout) -> None:
     if layout.role == "drone":  # a container has no udev
         machine.run("udevadm", "control", "--reload", check=False)
-        matches = [f"--sysname-match={name}" for name in ("ttyUSB*", "vcio", "intel-rapl:*")]
+        matches = [f"--sysname-match={name}" for name in ("ttyUSB*", "ttyACM*", "vcio*", "intel-rapl:*")]
         machine.run("udevadm", "trigger", "--settle", *matches, check=False)

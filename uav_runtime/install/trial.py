@@ -1,6 +1,7 @@
 """Loads a config with its credentials, models and modules, as its service would. The installer runs this module."""
 
 import asyncio
+import importlib
 import sys
 from pathlib import Path
 
@@ -10,8 +11,14 @@ from uav_runtime.edge.server import EdgeSetup
 from uav_runtime.errors import UserError
 from uav_runtime.routing.actor import Actor
 
+# What is imported only on use. Every driver is tried, because a reload can switch one on without another trial.
+_EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "onnxruntime", "uvloop")
+_DRIVERS = ("uav_runtime.sensors.autopilot.session", "serial", "dbus_fast", "pyroute2.netlink.nl80211")
+
 
 async def load(role: str, path: Path) -> None:
+    for module in _EVERYWHERE + (_DRIVERS if role == "drone" else ()):
+        importlib.import_module(module)
     if role == "edge":
         workers = EdgeSetup(path).workers
     else:
