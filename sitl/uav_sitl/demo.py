@@ -6,6 +6,7 @@ from uav_sitl.autopilot import SAMPLE_FLIGHT, read_tlog
 from uav_sitl.coverage import Coverage
 from uav_sitl.sortie import Aircraft, Fleet
 from uav_sitl.vehicle import Replay
+from uav_training.flight_logs import COMPARED_FOLDER
 
 DRONES = 2
 POLICIES = ("actor", "wifi-first", "local")
@@ -27,6 +28,6 @@ def fleets(folder: Path, duration_s: float, seed: int) -> list[Fleet]:
         return Aircraft(replay, coverage)
 
     return [
-        Fleet(folder / "compared" / policy if order else folder, [aircraft(n) for n in range(DRONES)], policy)
+        Fleet(folder / COMPARED_FOLDER / policy if order else folder, [aircraft(n) for n in range(DRONES)], policy)
         for order, policy in enumerate(POLICIES)
     ]

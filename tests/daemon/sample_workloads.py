@@ -32,3 +32,8 @@ def finder(payload):
 
 def classifier(payload):
     return {"classes": [{"label": "person", "score": 0.9}]}
+
+
+def echo(payload):
+    """A find as large as the payload."""
+    return {"detections": [{"label": "large", "mask": bytes(payload).hex()}]}

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from uav_runtime.delivery.journal import Journal
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
 from uav_runtime.flightlog.files import log_files
+from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.sources import find_sources
 from uav_sitl.processes import wait_for
 from uav_sitl.scenes import scene
@@ -182,3 +184,21 @@ def test_all_is_not_delivered_once_a_record_has_been_discarded(tmp_path):
         return outbox.pending, outbox.all_delivered
 
     assert with_outbox(tmp_path, use, 2500) == (0, False)
+
+
+def test_the_latest_position_overtakes_a_backlog_of_large_finds_on_a_slow_link(tmp_path):
+    with fleet(tmp_path, drone={"links": {"wifi": None}}) as bench, bench.drones[0].client() as client:
+        bench.set_link(bench.drones[0], "lte", 0.2)
+        behind = []  # samples that the drone has made and the edge lacks, at the newest end
+
+        def keep_finding():
+            assert client.run("echo", payload(400_000, len(behind)), route="local").status == "ok"
+            newest_s = max((sample.at_s for sample in stored(bench, Sample)), default=0)
+            made = records_at(bench.drones[0].folder, Sample) if log_files(bench.drones[0].folder) else []
+            behind.append(sum(sample.at_s > newest_s for sample in made))
+            time.sleep(0.5)
+            return len(made) >= 8
+
+        wait_for(keep_finding, "eight samples", 60)
+        assert client.status()["delivery"]["pending_finds"] >= len(behind) - 1
+    assert max(behind) < 5

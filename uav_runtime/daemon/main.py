@@ -150,7 +150,7 @@ class Daemon:
             engine.router.sense(senses)
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
             if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
-                self.recorder.sample(reporting.faults(self), now)
+                self.courier.sampled(self.recorder.sample(reporting.faults(self), now))
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
             await asyncio.sleep(ROUND_S)

@@ -120,11 +120,15 @@ class Recorder:
         else:
             self._post(record, ROUTINE if result.status == "ok" else TRACK)
 
-    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> None:
-        if self._uplinks:
-            self._outbox.add(Row(rank, self._header.run, self._header.emulated, notes.encode(record)), journal)
+    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> Row | None:
+        if not self._uplinks:
+            return None
+        row = Row(rank, self._header.run, self._header.emulated, notes.encode(record))
+        self._outbox.add(row, journal)
+        return row
 
-    def sample(self, faults: list[Finding], now: float) -> None:
+    def sample(self, faults: list[Finding], now: float) -> Row | None:
+        """Returns it as it went into the outbox."""
         sensing = self._sensing
         links: dict[str, LinkSample] = {}
         for uplink in self._uplinks.values():
@@ -150,4 +154,4 @@ class Recorder:
             faults=[Finding(fault.code, fault.level, fault.message) for fault in faults],
         )
         self.writer.write(record)
-        self._post(record, TRACK)
+        return self._post(record, TRACK)

@@ -55,9 +55,11 @@ def _link(uplink: Uplink | None, now: float) -> dict[str, Any]:
 
 
 def _compared(daemon: "Daemon") -> tuple[dict[str, str], list[Finding]]:
-    greeted = [uplink for uplink in daemon.engine.uplinks.values() if uplink.welcome]
-    welcome = max(greeted, key=lambda uplink: uplink.link.heard_at).welcome if greeted else None
-    return compare_workloads(daemon.engine.fingerprints, welcome.workloads) if welcome else ({}, [])
+    """Each link may have an edge of its own, and then the worst of them counts."""
+    welcomes = [uplink.welcome for uplink in daemon.engine.uplinks.values() if uplink.welcome]
+    reached = [uplink.welcome for uplink in daemon.engine.uplinks.values() if uplink.welcome and uplink.connection]
+    compared = [compare_workloads(daemon.engine.fingerprints, welcome.workloads) for welcome in reached or welcomes]
+    return max(compared, key=lambda each: len(each[1]), default=({}, []))
 
 
 def faults(daemon: "Daemon") -> list[Finding]:

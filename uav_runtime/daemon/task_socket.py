@@ -18,7 +18,8 @@ from msgspec.structs import replace
 from uav_runtime.daemon.intake import TIMER_SLACK_S, Intake, Submission
 from uav_runtime.daemon.shared_memory import receive_memory
 from uav_runtime.errors import UserError
-from uav_runtime.result import Result
+from uav_runtime.result import Result, Status
+from uav_runtime.service import call_at
 from uav_runtime.transport import client_frames as frames
 from uav_runtime.transport.framing import FrameError
 from uav_runtime.transport.stream import ServedStream
@@ -37,6 +38,15 @@ class Desk:
         self._dismissal: str | None = None
         self._held: dict[asyncio.TimerHandle, Submission] = {}
         self._missed: list[frames.Submit] = []  # answered while held, and yet to be recorded
+        self.arriving: dict[ClientConnection, int] = {}  # payloads that have not all come, by size, oldest first
+
+    def make_room(self) -> None:
+        """Payloads on their way count against `queue_mb` too, and the oldest give way to the newest."""
+        excess_bytes = sum(self.arriving.values()) - self.intake.room_bytes
+        for connection, size in list(self.arriving.items())[:-1]:
+            if excess_bytes > 0:
+                connection.abandon_payload("dropped", "the drone's task queue is full")
+                excess_bytes -= size
 
     def accept(self, submission: Submission) -> None:
         if not self._holding:
@@ -80,6 +90,8 @@ class ClientConnection(ServedStream):
         self.peer = "a client"
         self._desk = desk
         self._refused: frames.Submit | None = None
+        self._arriving: tuple[frames.Submit, int] | None = None  # the task whose payload is coming, and its size
+        self._deadline: asyncio.TimerHandle | None = None
         self._shared: dict[int, memoryview] = {}  # by slot
         self._requests: set[asyncio.Task[None]] = set()
 
@@ -94,9 +106,40 @@ class ClientConnection(ServedStream):
             self._desk.intake.refuse(head, size, why, partial(self._respond, head.id))
             self._refused = head
             return None
+        self._arriving = head, size
         return memoryview(bytearray(size))
 
+    def buffer_updated(self, nbytes: int) -> None:
+        super().buffer_updated(nbytes)
+        if self._arriving and not self._deadline:  # A payload that comes in one piece needs none of this.
+            head, self._desk.arriving[self] = self._arriving
+            submitted_at, deadline_s = self._desk.intake.timing(head, time.monotonic())
+            why = "the picture had not all come from the client by its deadline"
+            self._deadline = call_at(submitted_at + deadline_s - TIMER_SLACK_S, self.abandon_payload, "expired", why)
+            self._desk.make_room()
+
+    def abandon_payload(self, status: Status, why: str) -> None:
+        """Answers its task and frees its memory. The rest of it is skipped, so the connection stays in use."""
+        assert self._arriving
+        head, size = self._arriving
+        self._stop_waiting_for_payload()
+        self._refused = head
+        self.abandon_body()
+        self._desk.intake.refuse(head, size, why, partial(self._respond, head.id), status)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting_for_payload()
+        super().connection_lost(exc)
+
+    def _stop_waiting_for_payload(self) -> None:
+        self._arriving = None
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+            del self._desk.arriving[self]
+
     def frame_received(self, head: frames.FromClient, body: memoryview | None) -> None:
+        self._stop_waiting_for_payload()
         if not isinstance(head, frames.Submit):
             task = asyncio.create_task(self._serve(head) if isinstance(head, frames.Request) else self._map(head))
             self._requests.add(task)

@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections import deque
 
 import msgspec
 
@@ -17,6 +18,8 @@ from uav_runtime.transport.framing import MALFORMED
 log = logging.getLogger(__name__)
 
 NO_LINK_PAUSE_S = 0.5
+SAMPLES_BEHIND = 2  # A sample waits a second for the card, so one that is undelivered is no sign of a backlog.
+UNANSWERED = -1  # the number of a note whose answer nobody waits for
 _RECORD = msgspec.msgpack.Decoder(TaskRecord | Sample)
 
 
@@ -25,6 +28,17 @@ class Courier:
         self.errand = Errand(engine, "results", notes.Stored)
         self._engine = engine
         self._outbox = outbox
+        self._undelivered: deque[bytes] = deque(maxlen=SAMPLES_BEHIND + 1)  # the latest samples
+
+    def sampled(self, row: Row | None) -> None:
+        """While the outbox is behind, each new sample is also sent ahead of it, so the ground knows where we are."""
+        if row is None:
+            return
+        self._undelivered.append(row.record)
+        uplink = self._engine.best_uplink()
+        behind = len(self._undelivered) > SAMPLES_BEHIND
+        if behind and uplink and uplink.connection and uplink.welcome and "state" in uplink.welcome.topics:
+            uplink.connection.post("state", notes.encode(_note(UNANSWERED, [row])))
 
     async def run(self) -> None:
         outbox = self._outbox
@@ -41,12 +55,16 @@ class Courier:
                 await wait_at_most(outbox.stocked, NO_LINK_PAUSE_S)
                 continue
             rows = list(filter(_sound, batch.rows))
-            if not rows or await self.errand.run(uplink, self._note(rows)):
+            if not rows or await self.errand.run(uplink, _note(self.errand.number, rows)):
+                for row in rows:
+                    if row.record in self._undelivered:
+                        self._undelivered.remove(row.record)
                 await outbox.delivered(batch)
 
-    def _note(self, rows: list[Row]) -> notes.Results:
-        packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
-        return notes.Results(self.errand.number, rows[0].run, rows[0].emulated, packed)
+
+def _note(number: int, rows: list[Row]) -> notes.Results:
+    packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
+    return notes.Results(number, rows[0].run, rows[0].emulated, packed)
 
 
 def _sound(row: Row) -> bool:
