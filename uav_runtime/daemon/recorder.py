@@ -18,6 +18,7 @@ from uav_runtime.flightlog.files import LOG_FOLDER
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.health import Finding
+from uav_runtime.identity import aircraft_id, fleet_id
 from uav_runtime.result import Position, Result
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import LOCAL, plan_name
@@ -63,6 +64,8 @@ class Recorder:
             weights=config.cost,
             radio_w={uplink.name: uplink.link.watts for uplink in engine.uplinks.values()},
             emulated=sensing.meter.status().emulated,
+            fleet=fleet_id(config.credentials),
+            aircraft=aircraft_id(),
         )
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
         self._uplinks = engine.uplinks

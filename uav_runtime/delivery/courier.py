@@ -11,6 +11,7 @@ from uav_runtime.delivery.errand import Errand
 from uav_runtime.delivery.outbox import Outbox
 from uav_runtime.delivery.shelf import ROUTINE, TRACK, Row
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.identity import aircraft_id
 from uav_runtime.service import wait_at_most
 from uav_runtime.transport import notes
 from uav_runtime.transport.framing import MALFORMED
@@ -28,6 +29,7 @@ class Courier:
         self.errand = Errand(engine, "results", notes.Stored)
         self._engine = engine
         self._outbox = outbox
+        self._aircraft = aircraft_id()
         self._undelivered: deque[bytes] = deque(maxlen=SAMPLES_BEHIND + 1)  # the latest samples
 
     def sampled(self, row: Row | None) -> None:
@@ -38,7 +40,7 @@ class Courier:
         uplink = self._engine.best_uplink()
         behind = len(self._undelivered) > SAMPLES_BEHIND
         if behind and uplink and uplink.connection and uplink.welcome and "state" in uplink.welcome.topics:
-            uplink.connection.post("state", notes.encode(_note(UNANSWERED, [row])))
+            uplink.connection.post("state", notes.encode(self._note(UNANSWERED, [row])))
 
     async def run(self) -> None:
         outbox = self._outbox
@@ -55,16 +57,17 @@ class Courier:
                 await wait_at_most(outbox.stocked, NO_LINK_PAUSE_S)
                 continue
             rows = list(filter(_sound, batch.rows))
-            if not rows or await self.errand.run(uplink, _note(self.errand.number, rows)):
+            if not rows or await self.errand.run(uplink, self._note(self.errand.number, rows)):
                 for row in rows:
                     if row.record in self._undelivered:
                         self._undelivered.remove(row.record)
                 await outbox.delivered(batch)
 
-
-def _note(number: int, rows: list[Row]) -> notes.Results:
-    packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
-    return notes.Results(number, rows[0].run, rows[0].emulated, packed)
+    def _note(self, number: int, rows: list[Row]) -> notes.Results:
+        """An earlier run's rows may have come with a copied card, so they name no aircraft."""
+        packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
+        aircraft = self._aircraft if rows[0].run == notes.run_name(self._engine.run_id) else None
+        return notes.Results(number, rows[0].run, rows[0].emulated, packed, aircraft)
 
 
 def _sound(row: Row) -> bool:

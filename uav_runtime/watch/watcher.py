@@ -137,8 +137,8 @@ class Watcher:
                 del writes[name]
             is_new = self._take(name, version, None)
             if name in self._reused and (is_new or version.stamp == before):
-                for _ in range(count - is_new):
-                    self._miss(name, version.arrived_s, OVERWRITTEN)
+                for earlier in range(1, count - is_new + 1):  # The report takes equal times for one picture.
+                    self._miss(name, version.arrived_s - earlier / 1000, OVERWRITTEN)
 
     async def _look(self) -> None:
         """Finds the files of which no notice came, and reads those that have settled."""
