@@ -8,7 +8,6 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 
@@ -60,7 +59,8 @@ def machine(monkeypatch):
     with tempfile.TemporaryDirectory() as name:
         base = Path(name).resolve()
         (base / "site").mkdir()
-        (base / "site/libraries.pth").write_text(str(Path(msgspec.__file__).parents[1]))  # saves copying them
+        libraries = [folder for folder in sys.path if folder.endswith("-packages")]
+        (base / "site/libraries.pth").write_text("\n".join(libraries))  # saves copying them
         monkeypatch.setattr(program, "package_folders", lambda: [base / "site"])
         monkeypatch.setattr(program, "interpreter", lambda: Path(sys.executable).resolve())
         pretend = Pretend(base / "root")

@@ -12,7 +12,7 @@ from uav_runtime.errors import UserError
 from uav_runtime.routing.actor import Actor
 
 # What is imported only on use. Every driver is tried, because a reload can switch one on without another trial.
-_EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "onnxruntime", "uvloop")
+_EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
 _DRIVERS = ("uav_runtime.sensors.autopilot.session", "serial", "dbus_fast", "pyroute2.netlink.nl80211")
 
 
