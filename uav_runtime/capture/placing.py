@@ -14,7 +14,7 @@ from uav_runtime.sensors.autopilot.track import ground_distance_m
 
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
 SEARCH_STEP_S = 0.1
-TRACK_DELAY_S = 3.0  # The autopilot's positions may be this late, as during a reload.
+TRACK_DELAY_S = 5.0  # The autopilot's positions may be this late, as during a reload.
 MAX_CAMERAS = 16
 
 TrackAt = Callable[[float], Position | None]  # where the drone was at a time on the monotonic clock
