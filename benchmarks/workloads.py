@@ -1,4 +1,4 @@
-"""Times the worker pool and its workloads, and counts the planted people that `anomaly` finds in real photos."""
+"""Times the worker pool and its workloads, and counts the planted people and tents that `anomaly` finds."""
 
 import asyncio
 import io
@@ -10,11 +10,14 @@ import click
 import msgspec
 import numpy as np
 import psutil
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.workloads.detections import iou
 from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.scenes import PERSON_PX, found, plant, scene
+
+TENT_SHARES = (0.02, 0.05, 0.1, 0.2)
 
 
 async def started(config: WorkloadConfig) -> Workers:
@@ -68,10 +71,11 @@ async def speed(name: str, config: WorkloadConfig, pictures: dict[str, bytes]) -
     await workers.close()
 
 
-async def recall(folder: Path) -> None:
+async def planted(folder: Path) -> None:
     workers, rng = await started(WorkloadConfig()), np.random.default_rng(0)
     hits, clutter = [], []
-    for path in sorted(folder.glob("*.jpg")) * 5:  # with new places each time
+    photos = sorted(folder.glob("*.jpg"))
+    for path in photos * 5:  # with new places each time
         outcome, _ = await ask(workers, path.read_bytes())
         clutter.append(len(msgspec.msgpack.decode(outcome.output or b"")["detections"]))
         image = Image.open(path).convert("RGB")
@@ -80,7 +84,22 @@ async def recall(folder: Path) -> None:
         outcome, _ = await ask(workers, jpeg(image))
         hits.append(found(targets, msgspec.msgpack.decode(outcome.output or b"")))
     print(f"{folder.name}: found {sum(hits)} of {4 * len(hits)}; {np.mean(clutter):.1f} boxes per untouched photo")
+    for share in TENT_SHARES:
+        tents = [await finds_tent(workers, path, share, rng) for path in photos]
+        print(f"  a tent over {share:.0%} of the photo: found {sum(tents)} of {len(tents)}")
     await workers.close()
+
+
+async def finds_tent(workers: Workers, path: Path, share: float, rng: np.random.Generator) -> bool:
+    """The tent is an orange square that is shaded from one side to the other."""
+    image = Image.open(path).convert("RGB")
+    side = round((share * image.width * image.height) ** 0.5)
+    x, y = rng.integers(0, np.subtract(image.size, side)).tolist()
+    tent = ImageOps.colorize(Image.linear_gradient("L"), (170, 85, 18), (245, 120, 25))
+    image.paste(tent.resize((side, side)), (x, y))
+    outcome, _ = await ask(workers, jpeg(image))
+    boxes = [each["box"] for each in msgspec.msgpack.decode(outcome.output or b"")["detections"]]
+    return any(iou(np.array(box), np.array([x, y, x + side, y + side])) >= 0.5 for box in boxes)
 
 
 @click.command(help=__doc__)
@@ -94,7 +113,7 @@ def main(models: tuple[str, ...], photo_folders: tuple[Path, ...]) -> None:
     for model in models:
         asyncio.run(speed(Path(model).name, WorkloadConfig(model=model), pictures))
     for folder in photo_folders:
-        asyncio.run(recall(folder))
+        asyncio.run(planted(folder))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,14 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from tests.workloads.graphs import encoded, picture
+from tests.workloads.graphs import boxes, detect, encoded, picture
 from uav_runtime.workloads import anomaly
-from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_sitl.scenes import found, scene
-
-
-def detect(payload, **settings):
-    return anomaly.load(WorkloadConfig(**settings)).run(payload, Stop())
 
 
 @pytest.mark.parametrize(("seed", "size"), [(0, (1920, 1080)), (1, (1920, 1080)), (2, (640, 480)), (3, (4000, 3000))])
@@ -65,8 +61,7 @@ def test_nearby_pixels_share_a_box(points):
     corners = [np.array(list(c)) for c in clusters if len(c) > 1]
     image = Image.new("RGB", (24, 300))
     ImageDraw.Draw(image).point(list(points), "red")
-    boxes = [each["box"] for each in detect(encoded(image))["detections"]]
-    assert sorted(boxes) == sorted([*c.min(axis=0), *(c.max(axis=0) + 1)] for c in corners)
+    assert sorted(boxes(encoded(image))) == sorted([*c.min(axis=0), *(c.max(axis=0) + 1)] for c in corners)
 
 
 def test_a_30_pixel_target_is_found_in_real_stills(shared_data):
@@ -74,3 +69,20 @@ def test_a_30_pixel_target_is_found_in_real_stills(shared_data):
         image = Image.open(path)
         image.paste((150, 40, 40), target := (2001, 1503, 2011, 1533))
         assert found([target], detect(encoded(image, "JPEG"))) == 1
+
+
+@pytest.mark.parametrize("share", [0.01, 0.02, 0.05, 0.1, 0.2])
+def test_a_large_target_gets_a_box_and_hides_nobody_of_its_colour(share):
+    made = scene(2, (640, 480))
+    image, side = Image.open(io.BytesIO(made.jpeg)), round((share * 640 * 480) ** 0.5)
+    image.paste((255, 69, 0), tent := [20, 30, 20 + side, 30 + side])
+    image.paste((255, 69, 0), person := [600, 440, 610, 470])
+    seen = boxes(encoded(image))
+    assert seen.count(tent) == seen.count(person) == 1
+
+
+def test_a_person_on_a_large_patch_keeps_a_box_of_their_own():
+    image = Image.merge("RGB", [Image.effect_noise((320, 240), 5)] * 3)
+    image.paste("white", snow := [20, 20, 140, 120])
+    image.paste("red", person := [60, 60, 66, 72])
+    assert sorted(boxes(encoded(image))) == [snow, person]

@@ -2,9 +2,14 @@
 
 RX models the background's colours as one Gaussian and scores each pixel by its squared Mahalanobis distance from it.
 Neighbouring pixels that are far enough from it become one box.
+
+A large target pulls that Gaussian towards itself and so hides in it. When a fit that leaves out far-off colours reveals
+such a target, the picture is searched against that fit as well. Every box of the first search is kept, because a person
+can be lost in the large target's box.
 """
 
 import io
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -12,7 +17,7 @@ from PIL import Image
 from uav_runtime.workloads import pictures
 from uav_runtime.workloads.base import Stop, Workload, default, identify
 from uav_runtime.workloads.config import WorkloadConfig
-from uav_runtime.workloads.detections import Array, enclose, groups, report
+from uav_runtime.workloads.detections import Array, area, enclose, groups, intersect, iou, report
 from uav_runtime.workloads.pictures import decode
 
 HALF_SCORE_D2 = 64.0  # the squared distance that scores 0.5: eight standard deviations
@@ -22,6 +27,35 @@ STRIP_PIXELS = 32_768  # scored at a time: they stay in the CPU's cache, and a c
 GAP = 3  # pixels: a jacket and trousers, or a car's two ends, are one object
 MIN_PIXELS = 2  # a lone pixel is noise
 
+LARGE_SHARE = 0.002  # of the picture: a smaller target hardly moves the fit
+GROUND_SHARE = 0.6  # of the picture: at least this much is taken to be ordinary ground
+GROUND_D2 = 36.0  # colours within six standard deviations of the ground are ground too
+GROUND_SAMPLES = 4096  # enough to hold eight pixels of the smallest large target
+NARROWING_STEPS, MOST_WIDENING_STEPS = 4, 20  # the fit has settled by then on real photos
+SMALL_MARGIN = 2  # the tighter fit also marks specks of ordinary ground, so its small boxes must pass this much more
+SAME_IOU = 0.5  # the two searches' boxes of one object overlap at least this much
+
+BLOB = np.dtype([("box", float, 4), ("peak", np.float32), ("pixels", int)])
+
+
+class Gaussian(NamedTuple):
+    """Colours are given as 3 × pixels."""
+
+    mean: Array
+    whiten: Array  # turns a difference from the mean into independent unit deviations
+
+    @classmethod
+    def fit(cls, colours: Array) -> "Gaussian":
+        centred = colours.astype(float, order="C")
+        mean = centred.mean(axis=1, keepdims=True)
+        centred -= mean
+        covariance = centred @ centred.T / centred.shape[1] + NOISE_VARIANCE * np.eye(3)
+        return cls(mean.astype(np.float32), np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32))
+
+    def d2(self, colours: Array) -> Array:
+        deviations = self.whiten @ (colours.astype(np.float32, order="C") - self.mean)
+        return np.asarray(np.einsum("ij,ij->j", deviations, deviations))
+
 
 def load(config: WorkloadConfig) -> Workload:
     threshold, max_results = default(config.threshold, 0.5), default(config.max_results, 50)
@@ -29,11 +63,10 @@ def load(config: WorkloadConfig) -> Workload:
     def run(payload: bytes, stop: Stop) -> object:
         picture = decode(payload, stop, _reduction)
         least_d2 = HALF_SCORE_D2 * threshold / (1 - threshold)
-        boxes, peaks = _blobs(*_outliers(np.asarray(picture.image), least_d2, stop), stop)
-        best = np.argsort(-peaks, kind="stable")[:max_results]
+        blobs = _best_first(_search(np.asarray(picture.image), least_d2, max_results, stop))
         scale = [picture.width / picture.image.width, picture.height / picture.image.height] * 2
-        scores = peaks[best] / (peaks[best] + HALF_SCORE_D2)
-        return report(picture, ["anomaly"] * len(best), scores, (boxes[best] * scale).round())
+        scores = blobs["peak"] / (blobs["peak"] + HALF_SCORE_D2)
+        return report(picture, ["anomaly"] * len(blobs), scores, (blobs["box"] * scale).round())
 
     Image.new("RGB", (16, 16)).save(blank := io.BytesIO(), "JPEG")
     run(blank.getvalue(), Stop())
@@ -46,26 +79,52 @@ def _reduction(width: int, height: int) -> int:
     return 1 if pixels <= 500_000 else 2 if pixels <= 6_000_000 else 4
 
 
-def _background(rgb: Array) -> tuple[Array, Array]:
-    """The mean colour, and the matrix that turns a difference from it into independent unit deviations."""
+def _search(rgb: Array, least_d2: float, limit: int, stop: Stop) -> Array:
     pixels = rgb.reshape(-1, 3)
-    sample = pixels[:: len(pixels) // SAMPLES | 1].T.astype(float, order="C")
-    mean = sample.mean(axis=1, keepdims=True)
-    sample -= mean
-    covariance = sample @ sample.T / sample.shape[1] + NOISE_VARIANCE * np.eye(3)
-    return mean.astype(np.float32), np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32)
+    everything = Gaussian.fit(pixels[:: len(pixels) // SAMPLES | 1].T)
+    plain = _blobs(*_outliers(rgb, everything, least_d2, stop), stop)[:limit]
+
+    # Steps of the golden ratio spread the sample evenly, where equal steps could keep to a few columns.
+    sample = pixels[(np.arange(GROUND_SAMPLES) * (5**0.5 - 1) / 2 % 1 * len(pixels)).astype(int)].T
+    ground = _ground(sample, everything)
+    if np.mean((ground.d2(sample) > least_d2) & (everything.d2(sample) <= least_d2)) < LARGE_SHARE / 2:
+        return plain
+    second = _blobs(*_outliers(rgb, ground, least_d2, stop), stop)
+    is_large = second["pixels"] >= LARGE_SHARE * len(pixels)
+    large, small = second[is_large], second[~is_large & (second["peak"] > SMALL_MARGIN * least_d2)][:limit]
+    large = large[~(iou(large["box"][:, None], plain["box"]) > SAME_IOU).any(axis=1)]
+    if not len(large):
+        return plain
+    small = small[[not area(intersect(box, plain["box"])).any() for box in small["box"]]]  # the large one hid these too
+    return np.concatenate([large, plain, small])[:limit]
 
 
-def _outliers(rgb: Array, least_d2: float, stop: Stop) -> tuple[Array, Array, Array, Array]:
+def _ground(sample: Array, fit: Gaussian) -> Gaussian:
+    """Narrow the fit to the most ordinary colours, then widen it again to all that are not far from those."""
+    for _ in range(NARROWING_STEPS):
+        d2 = fit.d2(sample)
+        kept = d2 <= np.sort(d2)[int(GROUND_SHARE * len(d2))]
+        fit = Gaussian.fit(sample[:, kept])
+    for _ in range(MOST_WIDENING_STEPS):
+        near = kept | (fit.d2(sample) < GROUND_D2)
+        if (near == kept).all():
+            break
+        kept, fit = near, Gaussian.fit(sample[:, near])
+    return fit
+
+
+def _best_first(blobs: Array) -> Array:
+    return blobs[np.argsort(-blobs["peak"], kind="stable")]
+
+
+def _outliers(rgb: Array, background: Gaussian, least_d2: float, stop: Stop) -> tuple[Array, Array, Array, Array]:
     """Horizontal runs of outlying pixels, in reading order: row, first column, column past the end, peak."""
-    mean, whiten = _background(rgb)
     height, width, _ = rgb.shape
     step = max(STRIP_PIXELS // width, 1)
     runs = []
     for top in range(0, height, step):
         stop.check()
-        deviations = whiten @ (rgb[top : top + step].reshape(-1, 3).T.astype(np.float32, order="C") - mean)
-        d2 = np.einsum("ij,ij->j", deviations, deviations)
+        d2 = background.d2(rgb[top : top + step].reshape(-1, 3).T)
         hot = np.flatnonzero(d2 > least_d2)
         rows, columns = np.divmod(hot, width)
         firsts = np.flatnonzero((np.diff(hot, prepend=-2) > 1) | (columns == 0))
@@ -77,10 +136,10 @@ def _outliers(rgb: Array, least_d2: float, stop: Stop) -> tuple[Array, Array, Ar
     return rows, starts, ends, peaks
 
 
-def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) -> tuple[Array, Array]:
-    """Join runs at most GAP pixels apart. Returns each group's box and peak."""
+def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) -> Array:
+    """Join runs at most GAP pixels apart. Returns a BLOB for each group, best first."""
     if not len(rows):
-        return np.empty((0, 4)), peaks
+        return np.empty(0, BLOB)
     pitch = int(ends.max()) + GAP + 1
     start_keys, end_keys = rows * pitch + starts, rows * pitch + ends
     links = []
@@ -92,6 +151,8 @@ def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) ->
         links.append((run, np.arange(len(run)) + np.repeat(first - (np.cumsum(counts) - counts), counts)))
     below, above = np.hstack(links)
     order, firsts = groups(len(rows), above, below, stop)
-    boxes = enclose(np.stack([starts, rows, ends, rows + 1], axis=1)[order], firsts)
-    large = np.add.reduceat((ends - starts)[order], firsts) >= MIN_PIXELS
-    return boxes[large], np.maximum.reduceat(peaks[order], firsts)[large]
+    blobs = np.empty(len(firsts), BLOB)
+    blobs["box"] = enclose(np.stack([starts, rows, ends, rows + 1], axis=1)[order], firsts)
+    blobs["peak"] = np.maximum.reduceat(peaks[order], firsts)
+    blobs["pixels"] = np.add.reduceat((ends - starts)[order], firsts)
+    return _best_first(blobs[blobs["pixels"] >= MIN_PIXELS])
