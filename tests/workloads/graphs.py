@@ -84,6 +84,11 @@ def detector(path, layout, side=64, metadata=None, dynamic=False):
     return g.save(path, {"output0": rows}, metadata)
 
 
+def constant(path, **outputs):
+    g = Graph([1, 3, 64, 64])
+    return g.save(path, {name: g.op("Identity", value) for name, value in outputs.items()})
+
+
 def endless(path):
     """A classifier that loops for hours on a white picture, and not at all on the start-up probe."""
     g = Graph([1, 3, 8, 8])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto
 
-from tests.workloads.graphs import COLOURS, Graph, classifier, detector, load, picture, run
+from tests.workloads.graphs import COLOURS, classifier, constant, detector, load, picture, run
 from uav_runtime.errors import UserError
 from uav_runtime.workloads import tiles
 from uav_runtime.workloads.base import Stop
@@ -155,13 +155,9 @@ def test_settings_that_do_not_suit_the_model_are_refused(tmp_path, build, settin
 
 
 def test_ambiguous_outputs_are_not_guessed_at(tmp_path):
-    def constant(**outputs):
-        g = Graph([1, 3, 64, 64])
-        return g.save(tmp_path / "m.onnx", {name: g.op("Identity", value) for name, value in outputs.items()})
-
     with pytest.raises(UserError, match="set `layout`"):
-        load(constant(output=np.zeros((1, 84, 12))))
-    path = constant(logits=[[[2.0, -5.0], [-5.0, -5.0]]], pred_boxes=np.full((1, 2, 4), 0.5))
+        load(constant(tmp_path / "m.onnx", output=np.zeros((1, 84, 12))))
+    path = constant(tmp_path / "m.onnx", logits=[[[2.0, -5.0], [-5.0, -5.0]]], pred_boxes=np.full((1, 2, 4), 0.5))
     with pytest.raises(UserError, match="set `activation`"):
         load(path)
     output = run(path, picture((100, 40)), activation="sigmoid")

@@ -77,7 +77,7 @@ def test_a_server_gives_the_local_answer_under_the_local_fingerprint(tmp_path, m
     monkeypatch.setenv("no_proxy", "")
     path, mock.mood = serve(mock, detector(tmp_path / "m.onnx", layout)), mood
     here, there = load(path), load(path, server=mock.url)
-    assert there.info == here.info
+    assert (there.info.fingerprint, there.info.provider) == (here.info.fingerprint, "inference server")
     assert there.run(PICTURE, Stop()) == here.run(PICTURE, Stop())
     assert (len(mock.clients) > 1) == (mood == "closes")
 

@@ -23,6 +23,8 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
 
     fingerprint: str  # of the model and every setting that changes the output
     model_hash: str  # SHA-256 of the model's bytes or the callable's source
+    provider: str | None = None  # what runs a model, such as "CUDAExecutionProvider"; None for other workloads
+    failed_provider: str | None = None  # a GPU provider that is installed but did not start
 
 
 class Outcome(msgspec.Struct):

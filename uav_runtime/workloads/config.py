@@ -38,6 +38,7 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     deadline_s: _Seconds | None = None
 
     layout: Layout | None = None
+    outputs: Annotated[list[_Text], Meta(min_length=1)] | None = None  # those to read, where several could be meant
     activation: Activation | None = None  # what turns the outputs into scores
     labels: list[str] | _Text | None = None  # the names, or a file of them
     threshold: Annotated[float, Meta(ge=0, lt=1)] | None = None

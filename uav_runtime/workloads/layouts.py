@@ -1,4 +1,8 @@
-"""Recognises how a model lays out its outputs, and reads scores and boxes from them."""
+"""Recognises how a model lays out its outputs, and reads scores and boxes from them.
+
+Models of different families give outputs of the same shape, so their values are checked too: at start-up, and again
+for each picture, since some models give only zeros until they see something.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,6 +10,8 @@ from typing import Self
 import numpy as np
 
 from uav_runtime.errors import UserError
+from uav_runtime.workloads import plausible
+from uav_runtime.workloads.base import Unavailable
 from uav_runtime.workloads.config import Activation, Layout, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors
 from uav_runtime.workloads.inputs import Size
@@ -36,12 +42,16 @@ class Head:
         task = "RT-DETR" if metadata.get("head") == "RTDETRDecoder" else metadata.get("task")
         if task in ("segment", "pose", "obb", "RT-DETR"):
             raise UserError(f"this is an Ultralytics {task} model; only YOLO detect and classify models are understood")
+        if unknown := [name for name in config.outputs or [] if name not in probe]:
+            raise UserError(f"the model has no output `{unknown[0]}`, only {', '.join(probe)}")
+        probe = {name: probe[name] for name in config.outputs or probe}
         shapes = {name: np.shape(tensor) for name, tensor in probe.items()}
         layout = config.layout or _recognise(shapes, size, metadata)
         if layout is None:
             known = "; ".join(f'"{name}" is {shape}' for name, shape in _SHAPES.items())
             raise UserError(f"cannot tell the layout from the outputs {shapes}, so set `layout`: {known}")
-        if not (outputs := _outputs(layout, shapes)):
+        outputs = _detr_outputs(probe) if layout == "detr" else _single_output(layout, probe, size)
+        if not outputs:
             raise UserError(f'layout "{layout}" needs {_SHAPES[layout]}, but the outputs are {shapes}')
         scores = probe[outputs[0]]
         activation = config.activation or _activation(layout, scores)
@@ -51,7 +61,23 @@ class Head:
             "yolov5": scores.shape[-1] - 5,
             "detr": scores.shape[-1] - (activation == "softmax"),
         }
-        return cls(layout, activation, outputs, classes.get(layout))
+        head = cls(layout, activation, outputs, classes.get(layout))
+        head.check(probe, size)
+        return head
+
+    def check(self, outputs: Tensors, size: Size) -> None:
+        """Raise an error if the values cannot mean what this layout takes them to."""
+        first = outputs[self.outputs[0]]
+        if any(np.isnan(outputs[name]).any() for name in self.outputs):  # half precision may overflow on one machine
+            raise Unavailable("the model's output holds NaN: export it in float32, and check `mean` and `std`")
+        if self.layout == "detr" and (fault := plausible.detr_boxes(outputs[self.outputs[1]][0])):
+            raise _misread(self.layout, fault)
+        if self.layout in ("classifier", "detr"):
+            fault = plausible.probabilities(first) if self.activation == "none" else None
+        else:
+            fault = plausible.yolo_rows(self.layout, first[0], size)
+        if fault:
+            raise _misread(self.layout, fault)
 
     def scores(self, logits: Array) -> Array:
         logits = logits.astype(np.float32)
@@ -62,6 +88,7 @@ class Head:
 
     def detections(self, outputs: Tensors, size: Size, threshold: float) -> tuple[Array, Array, Array]:
         """Boxes in the input's pixels, with their scores and classes."""
+        self.check(outputs, size)
         rows = np.asarray(outputs[self.outputs[0]][0], np.float32)
         if self.layout == "yolo-end2end":
             rows = rows[rows[:, 4] > threshold]
@@ -77,34 +104,68 @@ class Head:
         return np.hstack([centres - halves, centres + halves]), scores.max(axis=1), scores.argmax(axis=1)
 
 
-def _outputs(layout: Layout, shapes: dict[str, tuple[int, ...]]) -> list[str]:
-    """The outputs that `layout` reads; none if the model's do not suit it."""
-    first, shape = next(iter(shapes.items()))
-    if layout == "detr":
-        # With four logits only the names tell the two apart; failing that, the boxes come second.
-        tables = [name for name, each in shapes.items() if len(each) == 3]
-        fours = sorted((name for name in tables if shapes[name][2] == 4), key=lambda name: "box" in name)
-        logits = sorted((name for name in tables if [name] != fours[-1:]), key=lambda name: "logit" not in name)
-        return [logits[0], fours[-1]] if fours and logits and shapes[logits[0]][1] == shapes[fours[-1]][1] else []
+def _misread(layout: Layout, fault: str | None) -> UserError:
+    return UserError(f'the model\'s values do not suit layout "{layout}": {fault}')
+
+
+def _only(names: list[str], role: str) -> str:
+    if len(names) > 1:
+        raise UserError(f"each of {', '.join(names)} could be {role}, so list the outputs to read in `outputs`")
+    return names[0]
+
+
+def _suits(layout: Layout, shape: tuple[int, ...]) -> bool:
     if layout == "classifier":
-        suits = len(shape) >= 2 and shape[1] == np.prod(shape)
-    else:
-        suits = len(shape) == 3 and {"yolo": shape[1] > 4, "yolov5": shape[2] > 5}.get(layout, shape[2] == 6)
-    return [first] if suits else []
+        return len(shape) >= 2 and bool(shape[1] == np.prod(shape))
+    return len(shape) == 3 and {"yolo": shape[1] > 4, "yolov5": shape[2] > 5}.get(layout, shape[2] == 6)
+
+
+def _single_output(layout: Layout, probe: Tensors, size: Size) -> list[str]:
+    """The output that a classifier or a YOLO is read from; none if no shape suits."""
+    shaped = [name for name, tensor in probe.items() if _suits(layout, np.shape(tensor))]
+    sound = [name for name in shaped if layout == "classifier" or not plausible.yolo_rows(layout, probe[name][0], size)]
+    return [_only(sound, "the result")] if sound else shaped[:1]  # checking that one then says what is wrong
+
+
+def _detr_outputs(probe: Tensors) -> list[str]:
+    """The logits and the boxes; none if no shapes suit."""
+    tables = {name: tensor[0] for name, tensor in probe.items() if np.ndim(tensor) == 3}
+    fours = [name for name, table in tables.items() if table.shape[1] == 4]
+    if not fours:
+        return []
+    sound = [name for name in fours if not plausible.detr_boxes(tables[name])]
+    if not sound:
+        raise _misread("detr", plausible.detr_boxes(tables[fours[-1]]))
+    boxes = _only(sound, "the boxes")
+    others = [name for name, table in tables.items() if name != boxes and len(table) == len(tables[boxes])]
+    # No value tells logits from hidden states, which exports from transformers also give. Only the name does.
+    return [_only([name for name in others if name == "logits"] or others, "the logits"), boxes] if others else []
+
+
+def _cells(size: Size) -> list[int]:
+    """How many grid cells each kind of YOLO head has."""
+    return [sum(-(-size[0] // s) * -(-size[1] // s) for s in strides) for strides in _YOLO_STRIDES]
+
+
+def is_yolox(head: Head, probe: Tensors, size: Size) -> bool:
+    """YOLOX has one row a cell where YOLOv5 has three. So has YOLOv6, but its objectness is always 1."""
+    rows = probe[head.outputs[0]][0]
+    return head.layout == "yolov5" and len(rows) in _cells(size) and bool((rows[:, 4] != 1).any())
 
 
 def _recognise(shapes: dict[str, tuple[int, ...]], size: Size, metadata: dict[str, str]) -> Layout | None:
     if len(shapes) > 1:
-        return "detr" if _outputs("detr", shapes) and _outputs("detr", shapes)[0] == "logits" else None
+        tables = {name: shape for name, shape in shapes.items() if len(shape) == 3}
+        boxes = [name for name, shape in tables.items() if shape[2] == 4]
+        return "detr" if "logits" in tables and set(boxes) - {"logits"} else None
     (shape,) = shapes.values()
-    if _outputs("classifier", shapes):
+    if _suits("classifier", shape):
         return "classifier"
     if len(shape) != 3:
         return None
-    cells = [sum(-(-size[0] // s) * -(-size[1] // s) for s in strides) for strides in _YOLO_STRIDES]
-    if shape[2] in cells:
+    if shape[2] in _cells(size):
         return "yolo"
-    if shape[1] in [3 * count for count in cells]:
+    if shape[1] in [3 * count for count in _cells(size)]:
         return "yolov5"
     if shape[2] == 6 and (shape[1] <= _MOST_END_TO_END_BOXES or metadata.get("end2end") == "True"):
         return "yolo-end2end"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
 from uav_runtime.errors import UserError
@@ -15,7 +16,7 @@ from uav_runtime.workloads.config import Resize, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
 from uav_runtime.workloads.inputs import Preparation, Rect, Signature, Size
 from uav_runtime.workloads.labels import load_labels
-from uav_runtime.workloads.layouts import Head
+from uav_runtime.workloads.layouts import Head, is_yolox
 from uav_runtime.workloads.pictures import Picture, decode, encode
 from uav_runtime.workloads.remote import Server
 from uav_runtime.workloads.session import Session, read_model
@@ -95,8 +96,10 @@ class Model:
 
     def _classify(self, picture: Picture, stop: Stop) -> object:
         settings = self.settings
-        feed, _ = settings.preparation.apply(picture.image, self.signature, picture.fitted)
-        scores = settings.head.scores(self.infer(feed, stop)[settings.head.outputs[0]].ravel())
+        feed, placed = settings.preparation.apply(picture.image, self.signature, picture.fitted)
+        outputs = self.infer(feed, stop)
+        settings.head.check(outputs, placed.input_size)
+        scores = settings.head.scores(outputs[settings.head.outputs[0]].ravel())
         best = np.argsort(-scores, kind="stable")[: settings.max_results]
         classes = [
             {"label": self._label(number), "score": round(float(scores[number]), 4)}
@@ -140,6 +143,11 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
     probe = signature.probe(size)
     answer = session.infer(probe, Stop())  # which also warms the model up
     head = Head.of(config, answer, size, session.metadata)
+    if is_yolox(head, answer, size) and signature.dtype != "uint8" and config.std is None:
+        raise UserError(
+            "this looks like YOLOX, which finds nothing in pixels scaled to 0..1. For its usual 0..255, set "
+            'channels = "bgr" and std = [0.003922, 0.003922, 0.003922]; for 0..1, set std = [1, 1, 1]'
+        )
     settings = _settings(config, head, signature, size, session.metadata)
     infer = session.infer
     if config.server:
@@ -148,7 +156,9 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
         infer = Server(config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked).infer
     decode(encode(Picture(Image.new("RGB", (8, 8)), 8, 8), None), Stop())  # loading codecs is no part of a run's time
     model = Model(settings, signature, infer, config.shrink_quality)
-    return Workload(model.run, identify(list(files.values()), [pictures.REVISION, settings]), model.shrink)
+    info = identify(list(files.values()), [pictures.REVISION, settings])
+    provider = "inference server" if config.server else session.provider
+    return Workload(model.run, replace(info, provider=provider, failed_provider=session.failed_provider), model.shrink)
 
 
 def _input_size(config: WorkloadConfig, signature: Signature, session: Session) -> Size:

@@ -195,15 +195,15 @@ class Workers:
         try:
             workers = [self._spawn() for _ in range(self._count)]
             loads = [asyncio.create_task(worker.load(self._setup)) for worker in workers]
-            first, *others = await asyncio.gather(*loads)
-            if changed := [name for name in first if any(other[name] != first[name] for other in others)]:
+            loaded = await asyncio.gather(*loads)
+            if changed := [name for name in loaded[0] if len({infos[name].fingerprint for infos in loaded}) > 1]:
                 raise UserError(f"[workloads.{changed[0]}]: its files changed while they were being loaded")
         except BaseException:
             await _cancel(loads)
             await self.close()
             raise
-        self.infos.update(first)
-        for worker in workers:
+        for worker, infos in zip(workers, loaded, strict=True):
+            self._record(infos)
             self._keepers.append(asyncio.create_task(self._keep(worker)))
             self._offer(worker)
 
@@ -228,6 +228,21 @@ class Workers:
     def _spawn(self) -> _Worker:
         self._alive.append(worker := _Worker(WorkerProcess(self._setup.threads), self._finished))
         return worker
+
+    def _record(self, infos: dict[str, WorkloadInfo]) -> None:
+        """Keep and log what a worker loaded. One worker whose GPU failed is not hidden by others whose GPU works."""
+        for name, info in infos.items():
+            if (known := self.infos.get(name)) and (known == info or known.failed_provider):
+                continue
+            self.infos[name] = info
+            if info.failed_provider:
+                log.error(
+                    "[workloads.%s]: %s is installed but did not start, so the model runs on %s. "
+                    "Check the GPU's driver and libraries; onnxruntime's own message is above",
+                    *(name, info.failed_provider, info.provider),
+                )
+            elif info.provider:
+                log.info("[workloads.%s]: runs on %s", name, info.provider)
 
     def _offer(self, worker: _Worker) -> None:
         if not worker.lost.is_set():
@@ -268,7 +283,7 @@ class Workers:
                 backoff_s = min(max(2 * backoff_s, FIRST_BACKOFF_S), LONGEST_BACKOFF_S)
                 try:
                     worker = self._spawn()
-                    await worker.load(self._setup)
+                    self._record(await worker.load(self._setup))
                     break
                 except (OSError, UserError) as error:
                     log.error("cannot start a worker: %s", error)

@@ -41,10 +41,15 @@ class Session:
                 raise UserError(f"{path} keeps its weights in another file: export it as one, or update onnxruntime")
             buffers = list(weights.values())
             options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
+        if "CUDAExecutionProvider" in providers and hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()  # finds CUDA and cuDNN where pip puts them
         try:
             self._session = ort.InferenceSession(files[path.name], options, [*providers, "CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise UserError(f"{path} is damaged, incomplete or not an ONNX model: {error}") from None
+        # When a provider fails to start, onnxruntime goes on to the next one and raises nothing.
+        self.provider: str = self._session.get_providers()[0]
+        self.failed_provider = providers[0] if providers and self.provider not in providers else None
         self._session.disable_fallback()
         self._session._model_bytes = None  # a second copy of the weights, kept only for that fallback
         self.inputs = self._session.get_inputs()

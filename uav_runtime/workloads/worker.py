@@ -72,7 +72,7 @@ def _try_load(name: str, setup: Setup) -> Workload | str:
         workload = _load(setup.workloads[name], setup)
     except BaseException as error:  # a user's module may even call sys.exit() as it is imported
         return _describe(error)
-    if workload.info != setup.expected.get(name, workload.info):
+    if workload.info.fingerprint != setup.expected.get(name, workload.info).fingerprint:
         return "its files changed on disk after start-up; restart to use the new ones"
     return workload
 
