@@ -1,18 +1,19 @@
 """The product against the published policies, in the simulator: python -m benchmarks.policies TRACES [PLOT.png]
 
-35 runs of 600 s of `search` and `survey`, as `uav-train eval` flies them, with the floor beside them.
+35 runs of 600 s of each scenario, as `uav-train eval` flies them, with the floor beside them.
 """
 
 import os
-import sys
 from pathlib import Path
 
-from benchmarks.replaying import link_traces
+import click
+
+from benchmarks.replaying import link_traces, with_cell
 from uav_runtime.shipped import shipped_model
 from uav_training.evaluate import EVALUATION_STREAM, Trial, summarise
 from uav_training.flight import World, draw_flights
 from uav_training.policies import RESCUE_SUFFIX
-from uav_training.scenario import SCENARIOS
+from uav_training.scenario import load_scenario
 from uav_training.sim.floor import floor
 
 RUNS, DURATION_S = 35, 600
@@ -22,9 +23,11 @@ FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
 METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}
 
 
-def fly(scenario, traces):
+def fly(scenario, traces, baselines):
     world = World(scenario, traces)
-    runs = list(Trial(world, FLOWN, shipped_model("actor.onnx"), DURATION_S, 0).runs(RUNS, os.cpu_count()))
+    trial = Trial(world, FLOWN, shipped_model("actor.onnx"), DURATION_S, 0, baselines)
+    print(*trial.notes(), sep="\n", end="\n\n")
+    runs = list(trial.runs(RUNS, os.cpu_count()))
     for number, run in enumerate(runs):
         run["floor"] = floor(scenario, draw_flights(world, DURATION_S, (0, EVALUATION_STREAM, number)))
     return runs
@@ -56,7 +59,8 @@ def plot(results, path):
     from matplotlib.figure import Figure
 
     drawing = Figure(figsize=(9, 3.2), layout="constrained")
-    for axes, (scenario, figures) in zip(drawing.subplots(1, len(results)), results.items(), strict=True):
+    panels = drawing.subplots(1, len(results), squeeze=False)[0]
+    for axes, (scenario, figures) in zip(panels, results.items(), strict=True):
         rescued = min(RESCUED, key=lambda name, figures=figures: figures[name]["cost"])
         names = sorted(
             ["actor", "floor", rescued, *PUBLISHED, "local"], key=lambda name, figures=figures: -figures[name]["cost"]
@@ -73,16 +77,22 @@ def plot(results, path):
     drawing.savefig(path, dpi=100)
 
 
-def main(traces, picture=None):
+@click.command(help=__doc__)
+@click.argument("traces", type=click.Path(exists=True, file_okay=False))
+@click.argument("picture", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--scenario", "scenarios", multiple=True, default=("search", "survey"), help="A name or a TOML file.")
+@click.option("--cell-capacity", type=float, help="In place of the scenario's; inf is unshared.")
+@click.option("--baselines", type=click.Path(exists=True, path_type=Path), help="From `uav-train train-baselines`.")
+def main(traces, picture, scenarios, cell_capacity, baselines):
     results = {}
-    for name in ("search", "survey"):
-        runs = fly(SCENARIOS[name], link_traces(traces))
-        results[name] = summarise(runs)["policies"]
+    for name in scenarios:
         print(f"\n`{name}`\n")
+        runs = fly(with_cell(load_scenario(name), cell_capacity), link_traces(traces), baselines)
+        results[name] = summarise(runs)["policies"]
         print_tables(runs, results[name])
     if picture:
-        plot(results, Path(picture))
+        plot(results, picture)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

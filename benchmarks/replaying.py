@@ -4,6 +4,8 @@ import asyncio
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_training.trace_files import read_trace
 
@@ -14,6 +16,13 @@ def link_traces(folder):
         route: [read_trace(path) for path in sorted((Path(folder) / ROUTE_NAMES[route]).iterdir())]
         for route in (WIFI, LTE)
     }
+
+
+def with_cell(scenario, capacity):
+    """None keeps the scenario's own."""
+    if capacity is not None and not capacity >= 1:
+        raise SystemExit(f"a cell carries at least one drone, not {capacity}")
+    return replace(scenario, cell_capacity=capacity or scenario.cell_capacity)
 
 
 async def replay(bench, drone, flight, task, began_at):

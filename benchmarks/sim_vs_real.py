@@ -13,7 +13,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from benchmarks.replaying import link_traces, replay
 from uav_runtime.routing.actor import Actor
@@ -64,12 +63,13 @@ def fly_for_real(scenario, flights, edge=None):
         Bench(Path(folder), len(flights), common=common, drone=settings) as bench,
     ):
         amend_config(bench.edge.config, {"workers": scenario.edge_workers, **(edge or {})})
+        bench.drones[0].carriers["lte"].radio.air.capacity = scenario.cell_capacity  # all drones have the same air
         bench.start()
         return np.concatenate(asyncio.run(fly_all(bench)))
 
 
 def compare(name, traces, runs, duration_s):
-    scenario, real, simulated = replace(SCENARIOS[name], cell_capacity=1), [], []  # as the bench's radios
+    scenario, real, simulated = SCENARIOS[name], [], []
     for run in range(runs):
         flights = draw_flights(World(scenario, link_traces(traces)), duration_s, [0, run])
         outcome = Fleet(scenario, flights, Actor(shipped_model("actor.onnx")), PRODUCT).run()

@@ -1,4 +1,4 @@
-"""What uplink turns gain: python -m benchmarks.turns TRACES [--real] [--runs N] [--seconds S]
+"""What uplink turns gain: python -m benchmarks.turns TRACES [--real] [--cell-capacity DRONES] [--runs N]
 
 The shipped actor flies the same flights under each scheduler: in the simulator, or with `--real` as four real daemons
 behind one emulated access point and one emulated cell.
@@ -9,7 +9,7 @@ import argparse
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.replaying import link_traces
+from benchmarks.replaying import link_traces, with_cell
 from benchmarks.sim_vs_real import fly_for_real
 from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.cost import missed_latency_s
@@ -48,6 +48,7 @@ def main():
     parser.add_argument("traces", help="a folder with wifi/ and lte/")
     parser.add_argument("--runs", type=int, default=35)
     parser.add_argument("--seconds", type=int, default=600, help="of each run")
+    parser.add_argument("--cell-capacity", type=float, help="in place of the scenario's; inf is unshared")
     parser.add_argument("--real", action="store_true", help="real daemons, in real time")
     parser.add_argument("--scenarios", nargs="+", default=["survey", "search"], choices=list(SCENARIOS))
     parser.add_argument("--schedulers", nargs="+", default=SCHEDULERS[1:], choices=SCHEDULERS[1:])
@@ -60,7 +61,7 @@ def main():
         + "|"
     )
     for name in options.scenarios:
-        world = World(SCENARIOS[name], traces)
+        world = World(with_cell(SCENARIOS[name], options.cell_capacity), traces)
         runs = [draw_flights(world, options.seconds, (0, EVALUATION_STREAM, run)) for run in range(options.runs)]
         results = {}
         for scheduler in ("none", *options.schedulers):
