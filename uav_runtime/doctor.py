@@ -28,10 +28,10 @@ from uav_runtime.sensors.wifi import check_wifi
 from uav_runtime.status import Status
 from uav_runtime.transport import tls
 from uav_runtime.transport.dial import Dialer
-from uav_runtime.transport.radio_frames import PROTOCOL, Hello
+from uav_runtime.transport.packets import MAX_PACKET_BYTES, SMALLER_PACKETS
+from uav_runtime.transport.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge, Hello, Ping, Pong
 from uav_runtime.workloads.pool import Workers
 
-EDGE_S = 6.0
 SPARE_DISK_MB = 50
 
 
@@ -111,21 +111,44 @@ async def _load_workloads(config: DroneConfig, findings: list[Finding]) -> dict[
     return {name: info.fingerprint for name, info in workers.infos.items()}
 
 
+class _TrialStream(GreetedStream):
+    def __init__(self) -> None:
+        super().__init__()
+        self.echoes: asyncio.Queue[int] = asyncio.Queue()  # the bytes of padding in each `Pong`
+
+    def frame_received(self, head: FromEdge, body: memoryview | None) -> None:
+        super().frame_received(head, body)
+        if isinstance(head, Pong):
+            self.echoes.put_nowait(len(body or b""))
+
+
+async def _full_packets(name: str, stream: _TrialStream, patience_s: float) -> Finding:
+    """A greeting fits in small packets, so it passes on a path that no picture or find would."""
+    code, packets = f"{name}.packets", f"full-size packets (up to {MAX_PACKET_BYTES} bytes)"
+    stream.send(Ping(MAX_ECHO_BYTES), bytes(MAX_ECHO_BYTES))
+    try:
+        echoed = await asyncio.wait_for(stream.echoes.get(), patience_s)
+    except TimeoutError:
+        return Finding(code, "fail", f"the edge answers small packets, but not {packets}", SMALLER_PACKETS)
+    if not echoed:
+        return Finding(code, "ok", f"{packets} reach the edge, which is too old to send any back")
+    return Finding(code, "ok", f"{packets} pass both ways")
+
+
 async def _link(config: DroneConfig, route: int, link: LinkConfig, fingerprints: dict[str, str]) -> list[Finding]:
     name = cast(Literal["wifi", "lte"], ROUTE_NAMES[route])
-    dialer, stream = (
-        Dialer(link.edge, link.interface, tls.context(config.credentials, server=False), tls.EDGE_ROLE),
-        GreetedStream(),
-    )
+    dialer = Dialer(link.edge, link.interface, tls.context(config.credentials, server=False), tls.EDGE_ROLE)
+    stream = _TrialStream()
     try:
-        async with asyncio.timeout(EDGE_S):
-            with await dialer.open() as sock:
-                await dialer.connect(sock, stream)
-                welcome, rtt_s = await stream.greet(Hello(PROTOCOL, secrets.randbits(62), name, fingerprints))
+        with await dialer.open() as sock:
+            await dialer.connect(sock, stream)
+        async with asyncio.timeout(dialer.patience_s):
+            welcome, rtt_s = await stream.greet(Hello(PROTOCOL, secrets.randbits(62), name, fingerprints))
     except OSError as error:
         reached = [Finding(f"{name}.edge", "fail", *dialer.explain(error))]
     else:
         reached = [Finding(f"{name}.edge", "ok", f"the edge at {link.edge} answers in {rtt_s * 1000:.1f} ms")]
+        reached.append(await _full_packets(name, stream, tls.patience_s(rtt_s)))
         if fingerprints:
             same = Finding("workload.match", "ok", "the edge holds the same workloads")
             reached += compare_workloads(fingerprints, welcome.workloads)[1] or [same]

@@ -123,6 +123,7 @@ class Tunnel:
 
     def __init__(self, radio: Radio, drone_device: int, edge_device: int) -> None:
         self.radio = radio
+        self.max_packet_bytes = 1500  # larger ones are dropped, and no ICMP message says so
         self._devices = [drone_device, edge_device]
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(drone_device, self._up, drone_device, edge_device)
@@ -144,7 +145,7 @@ class Tunnel:
                 self.radio.send_down(partial(self._deliver, sink, packet))
 
     def _deliver(self, device: int, packet: bytes) -> None:
-        if self._devices:
+        if self._devices and len(packet) <= self.max_packet_bytes:
             with contextlib.suppress(OSError):  # the interface is down
                 os.write(device, packet)
 

@@ -46,3 +46,7 @@ def test_the_queue_shrinks_again_when_the_rate_falls():
 def test_a_longer_path_is_not_taken_for_a_queue():
     chunks = saturate(lambda _: 10, lambda at: 0.04 if at < 3 else 0.2, 30)
     assert mbps(chunks, 12, 30) > 8
+
+
+def test_a_path_of_seconds_is_not_drained_every_few_round_trips():
+    assert mbps(saturate(lambda _: 2, lambda _: 4.0, 300), 100, 300) > 1.5

@@ -18,7 +18,7 @@ from uav_runtime.transport.dial import Dialer
 from uav_runtime.transport.pacing import Pacer
 from uav_runtime.transport.radio_frames import PROTOCOL, Hello, Welcome
 from uav_runtime.transport.tcp_info import TcpCounts, tcp_counts
-from uav_runtime.transport.tls import EDGE_ROLE, HANDSHAKE_S
+from uav_runtime.transport.tls import EDGE_ROLE
 
 if TYPE_CHECKING:
     from uav_runtime.daemon.engine import Engine
@@ -37,7 +37,7 @@ class Uplink:
         self.config = config
         self.budget = budget
         self.link = engine.router.link(route)
-        self.dialer = Dialer(config.edge, config.interface, tls, EDGE_ROLE)
+        self.dialer = Dialer(config.edge, config.interface, tls, EDGE_ROLE, self._discard)
         self.connection: EdgeConnection | None = None
         self.welcome: Welcome | None = None  # the last one
         self.fault: Finding | None = None
@@ -90,9 +90,7 @@ class Uplink:
             counts, before = tcp_counts(self._socket), self._counted
             sent, received, segments, resent = (now - then for now, then in zip(counts, before, strict=True))
             self._counted = counts
-            self.bytes_sent += sent
-            self.bytes_received += received
-            self.budget.spend(sent + received)
+            self._spend(sent, received)
             if segments > 0 and self.connection:
                 loss = self.link.loss or 0.0
                 self.link.loss = loss + segments / (segments + LOSS_SEGMENTS) * (min(resent / segments, 1.0) - loss)
@@ -101,13 +99,24 @@ class Uplink:
         if self.budget.left <= 0 and self.connection:
             self.hang_up()
 
+    def _spend(self, sent: int, received: int) -> None:
+        self.bytes_sent += sent
+        self.bytes_received += received
+        self.budget.spend(sent + received)
+
+    def _discard(self, sock: socket.socket) -> None:
+        """A call that came to nothing is billed too."""
+        with sock:
+            counts = tcp_counts(sock)
+        self._spend(counts.bytes_sent, counts.bytes_received)
+
     async def _hold_connection(self) -> None:
         engine = self._engine
         connection = EdgeConnection(engine, self.route)
         try:
             self._socket, self._counted = await self.dialer.open(), TcpCounts()
             await self.dialer.connect(self._socket, connection)
-            async with asyncio.timeout(HANDSHAKE_S):
+            async with asyncio.timeout(self.dialer.patience_s):
                 welcome, rtt_s = await connection.greet(
                     Hello(PROTOCOL, engine.run_id, self.name, engine.fingerprints, engine.peer_port)
                 )

@@ -148,7 +148,7 @@ class DroneConnection(ServedStream):
         elif isinstance(head, frames.Offer):
             self._jobs.offer(session, head, self)
         elif isinstance(head, frames.Ping):
-            self.send(frames.Pong(self.wait_s(), self._edge.airtime.others_s(session)))
+            self.send(frames.Pong(self.wait_s(), self._edge.airtime.others_s(session)), bytes(head.echo))
         elif isinstance(head, frames.Want):
             if not head.radio or self.radio not in ("", head.radio):
                 raise FrameError("it must name one shared radio, and keep to it")

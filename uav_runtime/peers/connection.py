@@ -8,7 +8,7 @@ import msgspec
 
 from uav_runtime.transport.framing import Frame, new_body
 from uav_runtime.transport.stream import FrameStream
-from uav_runtime.transport.tls import peer_name
+from uav_runtime.transport.tls import LONGEST_RTT_S, peer_name
 
 if TYPE_CHECKING:
     from uav_runtime.peers.mesh import Mesh
@@ -31,20 +31,25 @@ class PeerConnection(FrameStream):
         super().__init__()
         self.dialled = dialled
         self.heard_at = time.monotonic()
+        self._rtt_s = LONGEST_RTT_S  # how long the last offer took to be answered
         self.proven = False  # the other end has kept the connection and spoken
         self.closed = asyncio.Event()
         self._mesh = mesh
-        self._awaiting = False
+        self._offered_at: float | None = None  # while the answer is awaited
 
     def offer(self, message: bytes) -> None:
-        if not self._awaiting:
-            self._awaiting = True
+        if self._offered_at is None:
+            self._offered_at = time.monotonic()
             self.send(Critics(), message)
             self._mesh.spent(len(message))
 
+    def gone(self, silent_s: float, now: float) -> bool:
+        """Whether the other end has said nothing for `silent_s` beyond what the path explains."""
+        return now - self.heard_at > silent_s + 2 * self._rtt_s
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self.peer = peer_name(transport)
+        self.peer, self.heard_at = peer_name(transport), time.monotonic()
         self._mesh.joined(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -58,7 +63,8 @@ class PeerConnection(FrameStream):
     def frame_received(self, head: Critics | Received, body: memoryview | None) -> None:
         self.heard_at, self.proven = time.monotonic(), True
         if isinstance(head, Received):
-            self._awaiting = False
+            if self._offered_at is not None:
+                self._rtt_s, self._offered_at = self.heard_at - self._offered_at, None
             return
         self.send(Received())
         if body:

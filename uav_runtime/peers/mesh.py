@@ -36,6 +36,7 @@ class Mesh:
         self.received: Callable[[str, bytes, float], None] = lambda sender, message, age_s: None
         self.bytes_moved = 0
         self.fault: Finding | None = None
+        self.twin_fault: Finding | None = None
         self._config, self._name, self.engine = config, name, engine
         self.roster_file = StateFile(Path(config.state_dir) / "roster.json", notes.Roster)
         self._roster = self.roster_file.load() or notes.Roster()
@@ -144,7 +145,7 @@ class Mesh:
     def _tend(self, group: asyncio.TaskGroup, interface: str | None) -> None:
         now = time.monotonic()
         for connection in list(self._connections.values()):
-            if now - connection.heard_at > self._silent_s or connection.peer in self._roster.revoked:
+            if connection.gone(self._silent_s, now) or connection.peer in self._roster.revoked:
                 connection.drop()
             elif now - connection.heard_at > self._silent_s / 2:
                 connection.offer(b"")
@@ -178,6 +179,9 @@ class Mesh:
 
     def _read_roster(self, body: memoryview) -> None:
         told, known = notes.decode(body, notes.Roster), self._roster
+        fix = "give each aircraft a folder of its own with `uav-runtime add`"
+        twin = Finding("fleet.twin", "fail", "another aircraft is connected under this drone's name", fix)
+        self.twin_fault = twin if told.twin else None
         # A restarted edge has not met everyone yet, and an LTE roster has no addresses.
         peers = {name: at for name, at in (known.peers | told.peers).items() if name not in told.revoked}
         revoked = sorted({*known.revoked, *told.revoked})

@@ -10,13 +10,15 @@ from collections.abc import Callable
 
 from uav_runtime.address import join_address
 from uav_runtime.errors import UserError
+from uav_runtime.transport.packets import limit_packets
 from uav_runtime.transport.stream import FrameStream
-from uav_runtime.transport.tls import HANDSHAKE_S
+from uav_runtime.transport.tls import LONGEST_RTT_S, patience_s
 
 log = logging.getLogger(__name__)
 
 MAX_HANDSHAKES = 256  # past this the oldest goes, so that strangers who connect and wait cannot shut out the fleet
 LOG_EVERY_S = 5.0
+HANDSHAKE_S = patience_s(LONGEST_RTT_S)  # the caller knows the path, and gives up sooner on a short one
 
 
 def listen(host: str, port: int, interface: str | None = None) -> socket.socket:
@@ -28,6 +30,7 @@ def listen(host: str, port: int, interface: str | None = None) -> socket.socket:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         if interface:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        limit_packets(sock, host)
         sock.bind((host, port))
         sock.listen(512)
     except OSError as error:

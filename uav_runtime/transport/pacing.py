@@ -4,16 +4,18 @@ from collections import deque
 from math import exp2, inf
 from typing import NamedTuple
 
+from uav_runtime.transport.packets import MAX_PACKET_BYTES
 from uav_runtime.transport.radio_frames import MAX_CHUNK_BYTES
 
 DEFAULT_MAX_QUEUE_S = 0.1
-MIN_CHUNK = 1_300  # about one packet
-MIN_WINDOW = 2 * MIN_CHUNK
+MIN_CHUNK = MAX_PACKET_BYTES - 120  # fills one packet, with the headers of IP, TCP, TLS and its frame
+MIN_WINDOW = 2_600  # a little over two packets
 FIRST_WINDOW, FIRST_BPS = 16_000, 180_000  # and what a slow link carries meanwhile, in a round trip
 MAX_WINDOW = 8_000_000
 IDLE_HALF_LIFE_S = 2.0  # the rate may have fallen while nothing was sent
-BASE_LIFE_S = 10.0
-RETIME_GAP_S = 1.0
+# Timing the empty path anew stops the flow for two round trips, so a long path is timed less often.
+BASE_LIFE_S, BASE_LIFE_RTTS = 10.0, 30
+RETIME_GAP_S, RETIME_GAP_RTTS = 1.0, 4  # the soonest, when backing off is not helping
 JITTER_S = 0.025  # a shorter queue would often run dry
 EMPTY_GAIN = 1.25  # per round trip while there is no queue, so that a long path fills in good time
 BURST_SHARE = 0.8  # of the delay aimed at
@@ -60,7 +62,7 @@ class Pacer:
         self._target_s = queue_target_s(rtt_s, self._max_queue_s)
         self._base_s = rtt_s
         self._timed_at = now
-        self._retime_at = now + BASE_LIFE_S
+        self._retime_at = now + self._base_life_s
         self._idle_since = self._paced_to = now
 
     def room(self, now: float) -> int:
@@ -81,6 +83,10 @@ class Pacer:
         return min(max(int(self._bps * self._target_s / 4), MIN_CHUNK), MAX_CHUNK_BYTES)
 
     @property
+    def _base_life_s(self) -> float:
+        return max(BASE_LIFE_S, BASE_LIFE_RTTS * self._base_s)
+
+    @property
     def _bps(self) -> float:
         return self.window / (self._base_s + self._target_s)
 
@@ -92,7 +98,7 @@ class Pacer:
     def sent(self, size: int, now: float) -> None:
         times_base = not self.in_flight and now >= self._retime_at
         if times_base:
-            self._timed_at, self._retime_at = now, now + BASE_LIFE_S
+            self._timed_at, self._retime_at = now, now + self._base_life_s
         self.in_flight += size
         self._paced_to = max(self._paced_to, now) + size / self._pace_bps
         self._chunks.append(_Chunk(now, size, self.in_flight, self.window, times_base))
@@ -118,7 +124,7 @@ class Pacer:
             return window / rtt_s if rtt_s < self._base_s + self._target_s / 2 else inf
         self.window = max(min(self.window, max(ahead, window) * scale), MIN_WINDOW)
         if self.window < self._peak / 3:  # backing off may not be helping: is the delay ours?
-            self._retime_at = min(self._retime_at, self._timed_at + RETIME_GAP_S)
+            self._retime_at = min(self._retime_at, self._timed_at + max(RETIME_GAP_S, RETIME_GAP_RTTS * self._base_s))
         return inf
 
     def timed(self, rtt_s: float) -> None:

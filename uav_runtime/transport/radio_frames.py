@@ -12,6 +12,7 @@ from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
 PROTOCOL = 1
 MAX_CHUNK_BYTES = 1_048_576
+MAX_ECHO_BYTES = 4_000  # several full packets
 MAX_NOTE_BYTES = 2_000_000
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
@@ -54,6 +55,8 @@ class Cancel(Frame, tag=4):
 
 class Ping(Frame, tag=5):
     """The body, if any, is padding."""
+
+    echo: Annotated[int, Meta(ge=0, le=MAX_ECHO_BYTES)] = 0  # the padding that the `Pong` is to have
 
 
 class Note(Frame, tag=6):

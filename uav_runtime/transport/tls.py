@@ -11,7 +11,12 @@ from uav_runtime.errors import UserError
 EDGE_ROLE = "edge.uav-runtime.invalid"
 DRONE_ROLE = "drone.uav-runtime.invalid"
 AUTHORITY_FILE, CERTIFICATE_FILE, KEY_FILE = "fleet.crt", "own.crt", "own.key"
-HANDSHAKE_S = 10.0
+LONGEST_RTT_S = 10.0  # of a path that can be dialled; a satellite link or a full modem buffer takes a few seconds
+
+
+def patience_s(rtt_s: float) -> float:
+    """How long one step of a handshake may take, with time to send lost packets again."""
+    return 10.0 + 4 * rtt_s
 
 
 def context(credentials: str, *, server: bool) -> ssl.SSLContext:
