@@ -1,5 +1,6 @@
 """Links, the edge and the daemon fail and return."""
 
+import shutil
 import signal
 import time
 from collections import Counter
@@ -14,7 +15,8 @@ from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.flightlog.replay import replay
 from uav_runtime.routing.actor import Actor
 from uav_runtime.shipped import shipped_model
-from uav_sitl.processes import amend_config, wait_for
+from uav_sitl.bench import Bench
+from uav_sitl.processes import Service, amend_config, free_port, wait_for
 
 SLOW_BOARD = {"board": {"slowdown": 6.0}}  # "slow" then takes 0.6 s on board, so the radios are worth using
 PICTURE = payload(300_000)
@@ -243,3 +245,40 @@ def test_the_lte_budget_stops_uploads_and_survives_a_power_cut(tmp_path):
             (drone.folder / "state" / "lte-usage.json").write_bytes(bytes(50))
             drone.start()
             assert client.status()["links"]["lte"]["budget"]["used_mb"] > 0.9
+
+
+FUSSY = """
+import os, pathlib, time
+
+def run(payload):
+    if "DIED" in os.environ:
+        pathlib.Path(os.environ["DIED"]).touch()
+        os._exit(3)
+    time.sleep(0.1)
+    return len(payload)
+"""
+
+
+def test_a_task_that_one_links_edge_gives_back_is_run_by_the_others(tmp_path):
+    (tmp_path / "fussy.py").write_text(FUSSY)
+    common, died = {"workloads": {"fussy": {"call": "fussy:run", "path": tmp_path}}}, tmp_path / "died"
+    with Bench(tmp_path / "fleet", common=common, drone={"board": {"slowdown": 10.0}}, edge={"workers": 1}) as bench:
+        drone, address = bench.drones[0], f"127.0.0.1:{free_port()}"
+        second = Service("edge", shutil.copytree(bench.edge.folder, tmp_path / "second"))
+        amend_config(second.config, {"listen": address})
+        amend_config(drone.config, {"links": {"lte": {"edge": address}}})
+        try:
+            second.start()
+            bench.edge.start({"DIED": str(died)})
+            drone.start()
+            drone.wait_for_links()
+            with drone.client() as client:
+                client.run("fussy", PICTURE, 30, "local")
+                for _ in range(20):  # until one is sent to the edge on Wi-Fi
+                    result = client.run("fussy", PICTURE, 30)
+                    if died.exists():
+                        break
+        finally:
+            second.stop()
+    assert died.exists()
+    assert (result.output, result.route) == (len(PICTURE), "lte")
