@@ -263,10 +263,11 @@ class Router:
 
     def others_claim(self, route: int, airtimes_s: Sequence[float], now: float) -> None:
         """What other drones have claimed of this one's Wi-Fi and LTE. An edge knows only of the links that reach it."""
-        edge = self.link(route).edge
-        for claimed, claimant in self._claimants.items():
-            if claimant.link.edge is edge:
-                claimant.link.others_claim(airtimes_s[claimed - WIFI], now)
+        for link in self.links:
+            airtime_s = airtimes_s[link.route - WIFI]
+            changes = airtime_s or link.crowding or link.others_until > now
+            if changes and link.route in self._claimants and link.edge is self.link(route).edge:
+                link.others_claim(airtime_s, now)
 
     # Sensors and time.
 

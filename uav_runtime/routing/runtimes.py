@@ -15,7 +15,10 @@ def size_class(size: int) -> int:
 
 def smoothed(mean: float | None, sample: float) -> float:
     """A running mean that one freak sample cannot raise by more than three quarters."""
-    return sample if mean is None else mean + GAIN * (min(sample, 4 * mean + 0.01) - mean)
+    if mean is None:
+        return sample
+    most = 4 * mean + 0.01
+    return mean + GAIN * ((sample if sample < most else most) - mean)
 
 
 class RunTimes(msgspec.Struct, eq=False):

@@ -98,7 +98,8 @@ def _offloading_worth(task: "Task", links: Sequence["Link"], cost: Weights, now:
         if link.edge is not edge:
             edge, at_edge = link.edge, cost.time * link.edge.run_s(task.times, task.deadline_s, now)
         upload = cost.of(1.0, link.watts) * task.size / max(link.rate.typical_bps, link.rate.prior_bps)
-        by_radio = min(by_radio, upload + at_edge)
+        if upload + at_edge < by_radio:
+            by_radio = upload + at_edge
     return log((task.run_s * cost.of(1.0, task.times.local_w) + 1e-9) / (by_radio + 1e-9))
 
 
