@@ -1,11 +1,14 @@
 """Aircraft that go by one name."""
 
+from unittest.mock import Mock
+
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
 from tests.report.flights import caught_up, flying, gaps, leg, moved, numbered, sample, task, write_log
 from uav_runtime.cli.report import report
+from uav_runtime.edge.members import Members
 from uav_runtime.edge.twins import Twins
 from uav_runtime.fleet.setup import create_fleet
 from uav_runtime.identity import fleet_id
@@ -13,6 +16,7 @@ from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.overview import Live
 from uav_runtime.report.runs import Run
+from uav_runtime.transport import notes
 
 EARLY, LATE = numbered(leg(0, 30)), numbered(leg(100, 130))
 TWO = ["drone-1 #1", "drone-1 #2"]
@@ -82,3 +86,10 @@ def test_the_edge_names_a_twin_but_not_a_daemon_that_restarted(caplog):
     assert caplog.text.count("more than one aircraft") == 1
     twins.look({("copied", 1): 41})
     assert not twins.names
+
+
+def test_twins_are_told_over_either_link_and_other_drones_are_not(tmp_path):
+    links = [("copied", "wifi"), ("copied", "lte"), ("other", "wifi")]
+    connections = [Mock(peer=name, link=link, peer_address=None) for name, link in links]
+    Members(str(tmp_path)).keep_up(connections, {"copied"}, 0.0)
+    assert [notes.decode(each.post.call_args.args[1], notes.Roster).twin for each in connections] == [True, True, False]
