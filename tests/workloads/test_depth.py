@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import pyvips
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from tests.workloads.graphs import boxes, encoded, pixels
@@ -124,3 +127,9 @@ def test_other_arrays_stay_bytes_and_a_detector_names_the_shapes_that_it_takes(a
     assert as_bytes(array) == array.tobytes()
     with pytest.raises(UserError, match="1, 3 or 4 channels"):
         pixels(array.tobytes())
+
+
+@given(arrays(np.float32, st.tuples(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 3]))))
+def test_any_floats_give_a_picture_unless_none_is_a_number(array):
+    if np.isfinite(array).all(axis=2).any():
+        assert pixels(bytes(as_bytes(array))).shape == (*array.shape[:2], 3)

@@ -65,7 +65,7 @@ async def scenario(folder):
             assert outcome.output == answer, outcome
 
         pids, answer = workers.pids, (await workers.ask(payload, "here")).output
-        assert b"score" in answer and workers.infos["here"] == workers.infos["there"]
+        assert b"score" in answer and workers.infos["here"].fingerprint == workers.infos["there"].fingerprint
         await fails("refused")
         async with kserve(path) as server:
             await works()

@@ -159,3 +159,8 @@ def test_a_blank_transparent_margin_becomes_ground_but_alpha_never_hides_pixels(
     padded = NOISE.convert("RGBA")
     padded.putalpha(Image.linear_gradient("L").resize(NOISE.size).point(lambda level: level > 128))
     assert (pixels(encoded(padded)) == NOISE).all()
+
+
+def test_a_jpeg_of_endless_frame_headers_is_refused_at_the_first():
+    with pytest.raises(UserError, match="frame header"):
+        pixels(b"\xff\xd8" + (b"\xff\xc0\xff\xff\x08" + b"\x11" * 65_532) * 10)

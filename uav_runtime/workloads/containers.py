@@ -58,7 +58,7 @@ def tiff_tags(payload: bytes) -> Tags:
         raise UserError(f"this is a DNG raw file, which is not read: {_SAVE_JPEG}")
     if first.get(Tag.PhotometricInterpretation) in _SENSOR_DATA or (Tag.SubIFDs in first and not _is_picture(first)):
         raise UserError(f"this is a camera's raw file (such as NEF or ARW), which is not read: {_SAVE_JPEG}")
-    if not _is_picture(first):
+    if first.get(Tag.NewSubfileType, 0) & _PREVIEW_OR_MASK:
         raise UserError("this TIFF begins with a preview: save its full picture as a file of its own")
     if any(map(_is_picture, others)):
         raise UserError("this TIFF holds several pages: send each as a task of its own")
@@ -69,9 +69,7 @@ def _pages(payload: bytes) -> list[Tags]:
     header, file = payload[: 16 if payload.startswith(b"II+") else 8], io.BytesIO(payload)
     pages: dict[int, Tags] = {}
     offset = TiffImagePlugin.ImageFileDirectory_v2(header).next
-    while offset and offset not in pages:
-        if len(pages) == _MOST_PAGES:
-            break
+    while offset and offset not in pages and len(pages) < _MOST_PAGES:
         file.seek(offset)
         page = pages[offset] = TiffImagePlugin.ImageFileDirectory_v2(header)
         page.load(file)

@@ -66,44 +66,41 @@ def read_with_vips(payload: bytes, check_size: Callable[[int, int], object]) -> 
 def to_8_bits(samples: Samples, tags: Tags) -> Image.Image:
     """`tags` are those of a TIFF, which may name the value that stands for no data."""
     channels = 3 if samples.shape[2] >= 3 else 1
-    values = samples[..., :channels].astype(np.float32)
-    values[np.isinf(values)] = np.nan
+    planes = samples[..., :channels].transpose(2, 0, 1).astype(np.float32, order="C")
+    unknown = ~np.isfinite(planes).all(axis=0)
     if _GDAL_NODATA in tags:
-        values[(values == np.float32(tags[_GDAL_NODATA])).all(axis=2)] = np.nan
-    if np.isnan(values).any(axis=2).all():
+        unknown |= (planes == np.float32(tags[_GDAL_NODATA])).all(axis=0)
+    if unknown.all():
         raise UserError("the picture holds no data")
-    if channels == 3 and not np.array_equal(values[..., :2], values[..., 1:], equal_nan=True):
-        image = Image.fromarray(_scale_colour(values))
-    else:
-        image = Image.fromarray(_stretch_grey(values[..., 0]))
+    grey = ((planes == planes[0]).all(axis=0) | unknown).all()
+    np.copyto(planes, np.nan, where=unknown)
+    image = Image.fromarray(_stretch_grey(planes[0])) if grey else _scale_colour(planes)
     if samples.shape[2] > channels:
         image.putalpha(Image.fromarray(samples[..., channels] > 0))
     return image
 
 
-def _scale_colour(values: Samples) -> Samples:
+def _scale_colour(planes: Samples) -> Image.Image:
     """Keep the upper 8 of the bits that the sensor fills. Black stays black, so that no colour changes its hue."""
-    brightest = values.max(axis=2)
-    unknown = np.isnan(brightest)
-    values[unknown] = np.median(_sample(values[~unknown]), axis=0)
+    brightest = planes.max(axis=0)
     _drop_stuck_pixels(brightest)
     top = min(float(np.nanmax(brightest)), REACH * _bulk(brightest)[1] or math.inf)
     full_scale = 2.0 ** math.ceil(math.log2(top)) if top > 0 else 1.0
-    return _to_bytes(values, 0.0, full_scale * 255 / 256, rounding=0.0)
+    bands = [_to_bytes(plane, 0.0, full_scale * 255 / 256, rounding=0.0) for plane in planes]
+    return Image.merge("RGB", [Image.fromarray(band) for band in bands])
 
 
 def _stretch_grey(values: Samples) -> Samples:
-    """Stretch a thermal frame from its coldest to its warmest real value. Missing pixels become ordinary ground."""
+    """Stretch a thermal frame from its coldest to its warmest real value."""
     _drop_no_data(values)
     _drop_stuck_pixels(values)
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    sample = _sample(values[~np.isnan(values)])
+    sample = _sample(values)
     between = sample[(sample > low) & (sample < high)]  # without saturated areas, however large
     bulk_low, bulk_high = _bulk(between) if len(between) else (low, high)
     if reach := REACH * (bulk_high - bulk_low):
         low, high = max(low, bulk_low - reach), min(high, bulk_high + reach)
-    values[np.isnan(values)] = np.median(sample)
-    return _to_bytes(values, low, high if high > low else low + 1, rounding=0.5)
+    return _to_bytes(values, low, high, rounding=0.5)
 
 
 def _drop_no_data(values: Samples) -> None:
@@ -131,17 +128,21 @@ def _drop_stuck_pixels(values: Samples) -> None:
 
 
 def _sample(values: Samples) -> Samples:
-    return values[:: len(values) // QUANTILE_SAMPLES | 1]
+    known = values[~np.isnan(values)]
+    return known[:: len(known) // QUANTILE_SAMPLES | 1]
 
 
 def _bulk(values: Samples) -> tuple[float, float]:
-    low, high = np.quantile(_sample(values[~np.isnan(values)]).astype(float), BULK_QUANTILES)
+    low, high = np.quantile(_sample(values).astype(float), BULK_QUANTILES)
     return float(low), float(high)
 
 
 def _to_bytes(values: Samples, black: float, white: float, rounding: float) -> Samples:
+    """Pixels without data become ordinary ground."""
+    if (unknown := np.isnan(values)).any():
+        values[unknown] = np.median(_sample(values))
     np.clip(values, black, white, out=values)
     values -= black
-    values *= 255 / (white - black)
+    values *= 255 / (white - black or 1)
     values += rounding
     return values.astype(np.uint8)

@@ -22,6 +22,8 @@ _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")  # any but a restart marker, 
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _LOOK_AHEAD = b"\xff\x00" * 8  # libjpeg reads up to eight bytes past the last one that it needs
 _NOISE = random.Random(0).randbytes(4096).replace(b"\xff", b"\xfe")  # valid as a scan's data, since it has no marker
+_MOST_COMPONENTS = 4
+_LONGEST_FRAME_HEADER = 6 + 3 * _MOST_COMPONENTS
 _MOST_SEGMENTS = 10_000  # cameras write tens; 64 MB of metadata would need a thousand
 
 
@@ -71,6 +73,8 @@ def _structure(payload: bytes, stop: Stop) -> _Structure:
         after = marker.end() + int.from_bytes(payload[marker.end() : marker.end() + 2])
         body, marker = payload[marker.end() + 2 : after], _MARKER.search(payload, after)
         if kind in (_BASELINE, _EXTENDED, _PROGRESSIVE):
+            if found.units or len(body) > _LONGEST_FRAME_HEADER:
+                raise OSError("its frame header is too long, or comes twice")
             height, width = struct.unpack_from(">HH", body, 1)
             sampling = body[7::3] if body[5] > 1 else b"\x11"  # a lone component is coded block by block
             across, down = max(each >> 4 for each in sampling), max(each & 15 for each in sampling)
@@ -83,7 +87,8 @@ def _structure(payload: bytes, stop: Stop) -> _Structure:
             found.scans.append((after, marker.start() if marker else len(payload)))
             first, last, bits = body[-3:] if found.progressive else (0, 63, 0)
             if bits & 15 == 0:  # this scan gives its coefficients down to their lowest bit
-                found.missing -= {(each, number) for each in body[1:-3:2] for number in range(first, last + 1)}
+                components = body[1:-3:2][:_MOST_COMPONENTS]
+                found.missing -= {(each, number) for each in components for number in range(first, last + 1)}
     raise OSError(f"it has over {_MOST_SEGMENTS} segments")
 
 

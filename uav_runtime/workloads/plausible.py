@@ -25,12 +25,12 @@ def yolo_rows(layout: Layout, table: Array, size: Size) -> str | None:
     if not len(rows):
         return None
     largest = float(np.abs(rows[:, :4]).max())
-    if 0 < largest <= 1 + OVERHANG:
-        return "its boxes are shares of the picture, as those of Ultralytics' RT-DETR are, and not pixels"
     if layout != "yolo-end2end":
         if 0 < largest < min(LARGEST_OFFSET, max(size) / 4):
-            return "its boxes are offsets from a grid, not pixels. Export YOLOX with --decode_in_inference"
+            return "its boxes are shares of the picture or offsets, not pixels. YOLOX needs --decode_in_inference"
         return probabilities(rows[:, 4:])
+    if 0 < largest <= 1 + OVERHANG:
+        return "its boxes are shares of the picture, as those of Ultralytics' RT-DETR are, and not pixels"
     if (rows[:, 5] != rows[:, 5].round()).any() or (rows[:, 5] < 0).any():
         return "its last column does not hold class numbers"
     if np.mean((rows[:, 2:4] < rows[:, :2]).any(axis=1)) > 0.5:
