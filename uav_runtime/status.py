@@ -70,6 +70,7 @@ class WorkloadStatus(msgspec.Struct):
     edge: str | None  # "same", "different" or "missing"; None until the edge has been reached
     local_s: float | None  # learned, at the size most recently run
     edge_s: float | None
+    provider: str | None = None  # what runs an ONNX model on board, such as "CPUExecutionProvider"
 
 
 class RoutingStatus(msgspec.Struct):

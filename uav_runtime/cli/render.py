@@ -87,6 +87,10 @@ def status_text(state: dict[str, Any]) -> str:
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
     lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]
     for name, workload in status.workloads.items():
-        times = _known(("{:.3g} s on board", workload.local_s), ("{:.3g} s at the edge", workload.edge_s))
-        lines.append("workload  " + ", ".join([name, f"edge's copy {workload.edge or 'unknown'}", *times]))
+        known = _known(
+            ("{}", workload.provider),
+            ("{:.3g} s on board", workload.local_s),
+            ("{:.3g} s at the edge", workload.edge_s),
+        )
+        lines.append("workload  " + ", ".join([name, f"edge's copy {workload.edge or 'unknown'}", *known]))
     return "\n".join([*map(printable, lines), *map(finding_text, status.faults)])

@@ -79,6 +79,7 @@ def faults(daemon: "Daemon") -> list[Finding]:
         daemon.courier.errand.fault,
         daemon.shipping.errand.fault,
         daemon.mesh.fault,
+        daemon.mesh.twin_fault,
         *daemon.learner.faults(),
     ]
     return [fault for fault in found if fault]
@@ -92,7 +93,9 @@ def _workloads(daemon: "Daemon") -> dict[str, status.WorkloadStatus]:
         times = max(bands, key=lambda each: max(each.local_at, each.edge_at), default=None)
         local_s, edge_s = (times.local_s, times.edge_s) if times else (None, None)
         deadline_s = daemon.intake.deadlines_s[name]
-        described[name] = status.WorkloadStatus(info.model_hash, deadline_s, verdicts.get(name), local_s, edge_s)
+        described[name] = status.WorkloadStatus(
+            info.model_hash, deadline_s, verdicts.get(name), local_s, edge_s, info.provider
+        )
     return described
 
 
