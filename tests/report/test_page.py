@@ -163,9 +163,12 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
         heard=Run(NASTY, "run"),
     )
     store.add(NASTY, "run", [task(50, 10.5, flying(10.5), output=found("first"))])
-    with PageServer(address, store, lambda: [Live(NASTY, "run", ["lte"], 0.2, [NASTY])]) as server:
+    with PageServer(
+        address, store, lambda: [Live(NASTY, "run", ["lte"], 0.2, [NASTY])], {}, lambda: ["no GPU"]
+    ) as server:
         browser.open(server.url)
         browser.wait_for_text("#list", "first")
+        browser.wait_for_text("#alerts", "no GPU")
         drones = browser.text("#drones")
         assert all(each in drones for each in ("77 %", "123.0 MB left", "61 ms", " old", f"mismatch: {NASTY}"))
         assert browser.text("#tab-gaps") == "Gaps (2 or more)"

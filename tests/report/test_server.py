@@ -5,8 +5,10 @@ import json
 import pytest
 
 from tests.report.flights import free_address, leg
+from uav_runtime.edge.metrics import Metrics
 from uav_runtime.errors import UserError
 from uav_runtime.report.server import Live, PageServer
+from uav_runtime.workloads.channel import WorkloadInfo
 
 
 @pytest.fixture
@@ -64,3 +66,11 @@ def test_an_unusable_address_is_explained(store, address):
     for unusable in (address, "8080"):
         with pytest.raises(UserError, match=f"cannot serve the page on {unusable}"):
             PageServer(unusable, store, list)
+
+
+def test_the_metrics_name_the_provider_that_each_model_has_now():
+    metrics = Metrics()
+    metrics.page({"detect": WorkloadInfo("", "", "CUDA")})
+    _, text = metrics.page({"detect": WorkloadInfo("", "", "CPU", "CUDA"), "call": WorkloadInfo("", "")})
+    lines = [line for line in text.decode().splitlines() if line.startswith("uav_edge_provider")]
+    assert lines == ['uav_edge_provider{failed_provider="CUDA",provider="CPU",workload="detect"} 1.0']

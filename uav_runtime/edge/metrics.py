@@ -1,9 +1,11 @@
 """The edge's Prometheus metrics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import generate_latest as render
+
+from uav_runtime.workloads.channel import WorkloadInfo
 
 RUN_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -18,6 +20,8 @@ class Metrics:
         self.turns = {verdict: turns.labels(verdict) for verdict in ("hold", "go", "back")}
         self._tasks = Counter("uav_edge_tasks", "Tasks run", ["workload", "outcome"], registry=registry)
         self._bytes = Counter("uav_edge_payload_bytes", "Size of the tasks run", registry=registry)
+        labels = ["workload", "provider", "failed_provider"]
+        self._providers = Gauge("uav_edge_provider", "What runs each model", labels, registry=registry)
         self._run_s = Histogram(
             "uav_edge_run_seconds", "Time in a worker", ["workload"], buckets=RUN_BUCKETS_S, registry=registry
         )
@@ -35,5 +39,9 @@ class Metrics:
         series[1].observe(run_s)
         self._bytes.inc(size)
 
-    def page(self) -> tuple[str, bytes]:
+    def page(self, workloads: Mapping[str, WorkloadInfo]) -> tuple[str, bytes]:
+        self._providers.clear()  # A worker that restarts may get another.
+        for name, info in workloads.items():
+            if info.provider:
+                self._providers.labels(name, info.provider, info.failed_provider or "").set(1)
         return CONTENT_TYPE_LATEST, render(self._registry)

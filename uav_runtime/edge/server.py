@@ -113,13 +113,25 @@ class Edge:
         *spares, last = [self.config.page] if self.config.page else [f"127.0.0.1:{port}" for port in PAGE_PORTS]
 
         def open_at(address: str) -> str:
-            cleanup.enter_context(PageServer(address, self._archive.store, self._live, {"/metrics": self.metrics.page}))
+            extra = {"/metrics": lambda: self.metrics.page(self.jobs.workers.infos)}
+            cleanup.enter_context(PageServer(address, self._archive.store, self._live, extra, self._notices))
             return address
 
         for address in spares:
             with contextlib.suppress(UserError):
                 return open_at(address)
         return open_at(last)
+
+    def _notices(self) -> list[str]:
+        """The edge's own faults, for the page. Called from the page's thread."""
+        notices = [
+            f"The edge runs {name} on {info.provider}, because {info.failed_provider} did not start"
+            for name, info in self.jobs.workers.infos.items()
+            if info.failed_provider
+        ]
+        if lost := self._archive.held.dropped:
+            notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
+        return notices
 
     def _connected(self) -> dict[tuple[str, int], list[DroneConnection]]:
         """By the drone's name and run."""

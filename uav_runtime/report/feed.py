@@ -40,7 +40,7 @@ class Feed:
         self._ends: dict[int, dict[int, Ends]] = defaultdict(dict)
         self._labels: dict[int, str] = {}  # by run, as the digests have them
 
-    def update(self, epoch: str, since: int, live: Iterable[Live]) -> bytes:
+    def update(self, epoch: str, since: int, live: Iterable[Live], notices: Iterable[str] = ()) -> bytes:
         """JSON for a browser that has everything up to version `since` of `epoch`."""
         with self._lock:
             fleet = self._refresh()
@@ -57,6 +57,7 @@ class Feed:
                     "more": bool(self._stale) or since < self._version,
                     "chunks": chunks,
                     "drones": self._drones(fleet, live),
+                    "notices": list(notices),
                     "fault": self._store.fault,
                 }
             )

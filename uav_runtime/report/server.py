@@ -30,7 +30,7 @@ Reply = tuple[HTTPStatus, str, bytes]
 
 
 class PageServer:
-    """Listens from when it is made, and answers inside `with`. `live` and `extra` are called on its threads."""
+    """Listens from when it is made, and answers inside `with`. The functions are called on its threads."""
 
     def __init__(
         self,
@@ -38,8 +38,9 @@ class PageServer:
         store: Store,
         live: Callable[[], Iterable[Live]],
         extra: Mapping[str, Callable[[], tuple[str, bytes]]] = {},
+        notices: Callable[[], list[str]] = list,
     ) -> None:
-        self._store, self._live, self._extra = store, live, extra
+        self._store, self._live, self._extra, self._notices = store, live, extra, notices
         self._feed = Feed(store)
         policy, before, after = page(live=True)
         self.policy = policy + "; frame-ancestors 'none'"
@@ -78,7 +79,9 @@ class PageServer:
         if path == "/":
             return HTTPStatus.OK, "text/html; charset=utf-8", self._page
         if path == "/updates":
-            update = self._feed.update(query.get("epoch", ""), int(query.get("since", 0)), self._live())
+            update = self._feed.update(
+                query.get("epoch", ""), int(query.get("since", 0)), self._live(), self._notices()
+            )
             return HTTPStatus.OK, "application/json", update
         if path == "/crops":
             task = query["drone"], query["run"], query["task"]

@@ -114,7 +114,7 @@ async function follow() {
       catchingUp &&= update.more;
       const fault = update.fault && [update.fault.message, update.fault.fix].filter(Boolean).join("; ");
       const loading = catchingUp && "Loading earlier results: the map is not complete yet.";
-      showAlerts([fault, loading, ...(catchingUp ? [] : scene.warnings())].filter(Boolean));
+      showAlerts([fault, loading, ...update.notices, ...(catchingUp ? [] : scene.warnings())].filter(Boolean));
       $("connection").textContent = "● Live";
     }
     if (!update?.more) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
