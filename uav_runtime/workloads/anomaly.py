@@ -30,7 +30,9 @@ MIN_PIXELS = 2  # a lone pixel is noise
 LARGE_SHARE = 0.002  # of the picture: a smaller target hardly moves the fit
 GROUND_SHARE = 0.6  # of the picture: at least this much is taken to be ordinary ground
 GROUND_D2 = 36.0  # colours within six standard deviations of the ground are ground too
-GROUND_SAMPLES = 4096  # enough to hold eight pixels of the smallest large target
+# Where the ground is sampled, from 0 to 1: often enough to meet the smallest large target eight times. Steps of the
+# golden ratio spread evenly, where equal steps could keep to a few columns.
+GROUND_PLACES = np.arange(4096) * (5**0.5 - 1) / 2 % 1
 NARROWING_STEPS, MOST_WIDENING_STEPS = 4, 20  # the fit has settled by then on real photos
 SMALL_MARGIN = 2  # the tighter fit also marks specks of ordinary ground, so its small boxes must pass this much more
 SAME_IOU = 0.5  # the two searches' boxes of one object overlap at least this much
@@ -84,8 +86,7 @@ def _search(rgb: Array, least_d2: float, limit: int, stop: Stop) -> Array:
     everything = Gaussian.fit(pixels[:: len(pixels) // SAMPLES | 1].T)
     plain = _blobs(*_outliers(rgb, everything, least_d2, stop), stop)[:limit]
 
-    # Steps of the golden ratio spread the sample evenly, where equal steps could keep to a few columns.
-    sample = pixels[(np.arange(GROUND_SAMPLES) * (5**0.5 - 1) / 2 % 1 * len(pixels)).astype(int)].T
+    sample = pixels[(GROUND_PLACES * len(pixels)).astype(int)].T.astype(np.float32, order="C")
     ground = _ground(sample, everything)
     if np.mean((ground.d2(sample) > least_d2) & (everything.d2(sample) <= least_d2)) < LARGE_SHARE / 2:
         return plain
@@ -104,12 +105,12 @@ def _ground(sample: Array, fit: Gaussian) -> Gaussian:
     for _ in range(NARROWING_STEPS):
         d2 = fit.d2(sample)
         kept = d2 <= np.sort(d2)[int(GROUND_SHARE * len(d2))]
-        fit = Gaussian.fit(sample[:, kept])
+        fit = Gaussian.fit(sample.compress(kept, axis=1))
     for _ in range(MOST_WIDENING_STEPS):
         near = kept | (fit.d2(sample) < GROUND_D2)
         if (near == kept).all():
             break
-        kept, fit = near, Gaussian.fit(sample[:, near])
+        kept, fit = near, Gaussian.fit(sample.compress(near, axis=1))
     return fit
 
 
