@@ -164,3 +164,11 @@ def test_a_blank_transparent_margin_becomes_ground_but_alpha_never_hides_pixels(
 def test_a_jpeg_of_endless_frame_headers_is_refused_at_the_first():
     with pytest.raises(UserError, match="frame header"):
         pixels(b"\xff\xd8" + (b"\xff\xc0\xff\xff\x08" + b"\x11" * 65_532) * 10)
+
+
+def test_an_mpo_whose_other_frames_show_other_ground_is_refused():
+    payload = bytearray(pages("MPO"))
+    first_entry = payload.index(struct.pack("<I", 0x030000), payload.index(b"MPF\0") + 50)
+    struct.pack_into("<I", payload, first_entry + 16, 0x020001)  # the second frame is part of a panorama
+    with pytest.raises(UserError, match="several pictures"):
+        pixels(bytes(payload))
