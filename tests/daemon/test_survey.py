@@ -83,12 +83,15 @@ def flown(tmp_path_factory):
             amend_config(drone.config, {"mavlink": {"url": f"udpin:127.0.0.1:{port}"}, "watch": {"folder": "photos"}})
         bench.start()
         began_at = time.monotonic()
+        pilots = []
         for port in ports:
             packets = autopilot.scripted_flight(
                 lambda time_s: tuple(float(np.interp(time_s, times_s, axis)) for axis in axes),
                 home=Base(first.lat_deg, first.lon_deg, 248.0),
             )
-            asyncio.run_coroutine_threadsafe(autopilot.EmulatedAutopilot(packets, port).run(), bench.loop)
+            pilots.append(
+                asyncio.run_coroutine_threadsafe(autopilot.EmulatedAutopilot(packets, port).run(), bench.loop)
+            )
         for still, time_s, plain in zip(stills, times_s, untagged, strict=True):
             time.sleep(max(0, began_at + time_s + DELAY_S - time.monotonic()))
             for drone, data in zip(bench.drones, (still.path.read_bytes(), plain), strict=True):
@@ -96,6 +99,8 @@ def flown(tmp_path_factory):
         for drone in bench.drones:
             wait_for(lambda drone=drone: drone.status()["watch"]["done"] == len(stills), "the stills", 120)
             wait_until_delivered(drone)
+        for pilot in pilots:
+            pilot.cancel()
     done = command("report", bench.edge.folder, "--out", folder / "report.html", "--csv", folder / "report.csv")
     assert done.returncode == 0, done.stderr
     with (folder / "report.csv").open(encoding="utf-8-sig") as file:
@@ -121,8 +126,10 @@ def test_a_gap_is_reported_only_where_the_camera_left_one(flown, drone):
     gaps = [row for row in rows if row["drone"] == drone and row["kind"] != "detection"]
     print(f"{len(gaps)} gaps, {sum(float(gap['length_m'] or 0) for gap in gaps):.0f} m")
     rests = [(a.utc_s, b.utc_s) for a, b in pairwise(stills) if apart_m(a, b) > 70]
-    for gap in gaps:
-        began_s, ended_s = (datetime.datetime.fromisoformat(gap[key]).timestamp() for key in ("time", "end_time"))
-        assert gap["kind"] == "no_pictures"
-        assert any(a_s - 1 <= began_s and ended_s <= b_s + 1 for a_s, b_s in rests), gap
-    assert len(gaps) >= sum(apart_m(a, b) > 140 for a, b in pairwise(stills))
+    spans = [[datetime.datetime.fromisoformat(gap[key]).timestamp() for key in ("time", "end_time")] for gap in gaps]
+    assert {gap["kind"] for gap in gaps} == {"no_pictures"}
+    assert all(any(a_s - 1 <= began_s and ended_s <= b_s + 1 for a_s, b_s in rests) for began_s, ended_s in spans)
+    for a, b in pairwise(stills):  # A still from the next leg may show the ground of a rest.
+        middle = a._replace(lat_deg=(a.lat_deg + b.lat_deg) / 2, lon_deg=(a.lon_deg + b.lon_deg) / 2)
+        if all(apart_m(middle, still) > 45 for still in stills if abs(still.utc_s - a.utc_s) < 60):
+            assert any(a.utc_s - 1 <= began_s <= b.utc_s for began_s, _ in spans)

@@ -32,6 +32,9 @@ def test_the_daemon_answers_a_task(tmp_path, wheel):
     (root / "proc").mkdir(exist_ok=True)
     (root / "proc/cpuinfo").write_text("".join(map(CORE.format, range(os.cpu_count()))))
     target = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64", "--python-version=3.11"]
+    # pyvips is pure Python, but is published only as source.
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path / "wheels", "pyvips")
+    target += ["--find-links", tmp_path / "wheels"]
     run(sys.executable, "-m", "pip", "install", "--quiet", "--target", packages, *target, "--only-binary=:all:", wheel)
     # Python takes this script for itself, so that its workers are emulated too.
     qemu = ["qemu-aarch64-static", "-cpu", "cortex-a72", "-L", root, "-0", python, root / "usr/bin/python3"]

@@ -1,5 +1,6 @@
 """Gives a picture its place and time, from its tags, the drone's track and whichever clock can be believed."""
 
+import datetime
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -141,7 +142,9 @@ def _clock_fault(camera: str, reading: Reading | None) -> Finding | None:
         fix = "set it, and pass each picture on as it is taken; or give `captured_at`, or set watch.trust_camera_clock"
         return Finding("camera.clock", "fail", message, fix)
     if reading.slow_s:
-        message = f"{whose} is {abs(reading.slow_s):.0f} s {'slow' if reading.slow_s > 0 else 'fast'}, and is corrected"
+        seconds = round(abs(reading.slow_s))
+        error = f"{seconds} s" if seconds < 120 else datetime.timedelta(seconds=seconds)
+        message = f"{whose} is {error} {'slow' if reading.slow_s > 0 else 'fast'}, and is corrected"
         fix = "set it; if it is right and its pictures take that long to arrive, set watch.trust_camera_clock"
         return Finding("camera.clock", "warn", message, fix)
     return None
