@@ -4,12 +4,12 @@ import platform
 import statistics
 import time
 
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.router import MAX_TASKS, Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.flight import World, draw_flights
 from uav_training.policies import PRODUCT
 from uav_training.scenario import SCENARIOS

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from uav_runtime.daemon.edge_connection import GreetedStream
-from uav_runtime.transport import radio_frames as frames
-from uav_runtime.transport import tls
-from uav_runtime.transport.framing import pack
+from uav_runtime.drone.links.edge_connection import GreetedStream
+from uav_runtime.protocol import radio_frames as frames
+from uav_runtime.protocol.framing import pack
+from uav_runtime.system import tls
 from uav_sitl.bench import Bench
 
 DRONES = 200

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 COLUMNS = ["picture", "x0", "y0", "x1", "y1"]
 

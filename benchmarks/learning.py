@@ -16,9 +16,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from uav_runtime.learning import agent
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.routes import LTE, WIFI
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.claims import resamples
 from uav_training.fleet_learning import attach, neighbours
 from uav_training.flight import World, draw_flights

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_runtime.workloads.detections import iou
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from benchmarks.replaying import link_traces, with_cell
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.evaluate import EVALUATION_STREAM, Trial, summarise
 from uav_training.flight import World, draw_flights
 from uav_training.policies import RESCUE_SUFFIX

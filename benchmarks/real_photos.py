@@ -21,10 +21,10 @@ import numpy as np
 
 from benchmarks.peers import clients
 from benchmarks.replaying import link_traces, replay
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
 from uav_training.claims import resamples
 from uav_training.flight import World, draw_flights

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.labelled import read_labels
 from benchmarks.workloads import ask, started
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.detections import iou
 from uav_runtime.workloads.pictures import decode

@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.peers import clients
 from benchmarks.peers.servers import GRPC_OPTIONS, TRIVIAL
-from uav_runtime.transport import tls
+from uav_runtime.system import tls
 from uav_sitl.bench import Bench
 from uav_sitl.namespaces import Namespace
 from uav_training.claims import resamples

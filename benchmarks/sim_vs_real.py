@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.replaying import link_traces, replay
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.cost import missed_latency_s
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
 from uav_sitl.processes import amend_config
 from uav_training.flight import World, draw_flights

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from benchmarks.replaying import link_traces, with_cell
 from benchmarks.sim_vs_real import fly_for_real
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.cost import missed_latency_s
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.claims import gain_pct
 from uav_training.evaluate import EVALUATION_STREAM
 from uav_training.flight import World, draw_flights

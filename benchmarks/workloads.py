@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 from PIL import Image, ImageDraw, ImageOps
 
-from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.detections import iou
 from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.scenes import PERSON_PX, found, plant, scene

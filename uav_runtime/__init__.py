@@ -6,6 +6,6 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from uav_runtime.client import Client, DaemonError, Frame
-from uav_runtime.result import Position, Result
+from uav_runtime.common.result import Position, Result
 
 __all__ = ["Client", "DaemonError", "Frame", "Position", "Result"]

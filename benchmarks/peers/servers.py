@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from uav_runtime.transport import tls
+from uav_runtime.system import tls
 
 LENGTH = struct.Struct("!I")
 GRPC_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1)]
@@ -27,8 +27,8 @@ def make_work(model):
         return lambda payload: str(trivial(payload)).encode()
     import msgspec
 
+    from uav_runtime.config.workloads import WorkloadConfig
     from uav_runtime.workloads.base import Stop
-    from uav_runtime.workloads.config import WorkloadConfig
     from uav_runtime.workloads.model import load
 
     workload = load(msgspec.json.decode(model, type=WorkloadConfig), threads=1, gpu=False)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.common.errors import UserError
+from uav_runtime.ground.geodesy import Base
 from uav_sitl.processes import spawn
 
 INSTALL_PAGE = "https://ardupilot.org/dev/docs/setting-up-sitl-on-linux.html"

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from pymavlink.dialects.v20 import common as mavlink
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.track import moved
-from uav_runtime.sensors.autopilot.wire import Message, Reader, frame_size, pack
+from uav_runtime.common.errors import UserError
+from uav_runtime.drone.sensors.autopilot.wire import Message, Reader, frame_size, pack
+from uav_runtime.ground.geodesy import Base, moved
 
 Packet = tuple[float, bytes]  # seconds from the start of the flight, and one frame
 Script = Callable[[float], tuple[float, float, float] | None]  # seconds -> metres north, east and up; None: no GPS

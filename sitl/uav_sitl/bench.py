@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from uav_runtime import Client
-from uav_runtime.fleet.setup import create_fleet
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_sitl.processes import Service, amend_config, free_port, wait_for
 from uav_sitl.radio import Air, Radio, Relay
 

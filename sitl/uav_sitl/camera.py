@@ -11,10 +11,11 @@ from statistics import median_low
 
 from PIL import Image
 
-from uav_runtime.capture.containers import APP1, JPEG, jpeg_segments
-from uav_runtime.errors import UserError
-from uav_runtime.tomlfile import convert, read_toml
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig, resolve_workloads, too_large
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.config.workloads import WorkloadConfig, resolve_workloads
+from uav_runtime.drone.capture.containers import APP1, JPEG, jpeg_segments
+from uav_runtime.system.tomlfile import convert, read_toml
 from uav_runtime.workloads.pictures import FORMATS
 from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.scenes import Scene, scene

@@ -107,7 +107,7 @@ def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: 
 @_shared_options
 def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
-    from uav_runtime.routing.actor import Actor
+    from uav_runtime.learning.actor import Actor
     from uav_sitl import fly as choices
     from uav_sitl import outing
     from uav_sitl.coverage import WIFI_RANGE_M, Coverage

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.track import moved
+from uav_runtime.common.errors import UserError
+from uav_runtime.ground.geodesy import Base, moved
 from uav_sitl import namespaces
 from uav_sitl.ardupilot import Simulator, find_program
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog

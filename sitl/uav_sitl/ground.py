@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from pymavlink.dialects.v20 import common as mavlink
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import GCS_SYSTEM_ID, Base
-from uav_runtime.sensors.autopilot.wire import Message, Reader, pack
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.autopilot import GCS_SYSTEM_ID
+from uav_runtime.drone.sensors.autopilot.wire import Message, Reader, pack
+from uav_runtime.ground.geodesy import Base
 from uav_sitl.missions import ABOVE_SEA, DELAY, LAST_NAVIGATION, NO_PLACE, WAYPOINT, Item, Mission
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import msgspec
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.common.errors import UserError
+from uav_runtime.ground.geodesy import Base
 from uav_sitl.missions import (
     ABOVE_HOME,
     ABOVE_SEA,

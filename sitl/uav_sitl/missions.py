@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.track import moved
+from uav_runtime.ground.geodesy import Base, moved
 
 # MAV_CMD and MAV_FRAME
 WAYPOINT, LOITER_FOREVER, RETURN, LAND, TAKEOFF, VTOL_TAKEOFF, VTOL_LAND = 16, 17, 20, 21, 22, 84, 85

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_sitl.bench import LINKS, Bench
 from uav_sitl.processes import amend_config
 from uav_sitl.radio import BUFFER_BYTES, Air, Radio

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from uav_runtime.cli.common import echo_json, printable
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.report import write_report
 from uav_runtime.report.database import STORE_FILE
 from uav_sitl import display, sortie

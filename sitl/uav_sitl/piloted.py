@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from msgspec.structs import astuple
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base, Endpoint, MavlinkConfig
-from uav_runtime.sensors.autopilot.ports import Port, open_port
-from uav_runtime.sensors.autopilot.track import ground_distance_m
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.autopilot import Endpoint, MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.ports import Port, open_port
+from uav_runtime.ground.geodesy import Base, ground_distance_m
 from uav_sitl.ardupilot import Simulator
 from uav_sitl.bench import Drone
 from uav_sitl.ground import ANSWER_S, Ground

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 
-from uav_runtime.sensors.autopilot.track import METRES_PER_DEG
+from uav_runtime.ground.geodesy import METRES_PER_DEG
 from uav_sitl.display import COLOURS, MISSED, outcome
 from uav_sitl.sortie import Aircraft
 

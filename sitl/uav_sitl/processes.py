@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1

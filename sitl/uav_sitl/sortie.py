@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from uav_runtime import Client
-from uav_runtime.result import Result
+from uav_runtime.common.result import Result
 from uav_sitl.bench import Bench, Drone
 from uav_sitl.board import EmulatedBoard
 from uav_sitl.camera import Job, Picture, payload

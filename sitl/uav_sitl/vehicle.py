@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from uav_runtime.result import Position
-from uav_runtime.sensors.autopilot.config import MavlinkConfig
-from uav_runtime.sensors.autopilot.session import Session
+from uav_runtime.common.result import Position
+from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.session import Session
 from uav_sitl.autopilot import EmulatedAutopilot, Packet
 from uav_sitl.bench import Drone
 

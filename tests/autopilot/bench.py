@@ -2,10 +2,10 @@
 
 from pymavlink.dialects.v20 import common as mav
 
-from uav_runtime.sensors.autopilot.config import MavlinkConfig
-from uav_runtime.sensors.autopilot.readings import GroundStatus
-from uav_runtime.sensors.autopilot.session import Session
-from uav_runtime.sensors.autopilot.track import moved
+from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
+from uav_runtime.drone.sensors.autopilot.session import Session
+from uav_runtime.ground.geodesy import moved
 
 LAT, LON = 47.0, 8.0
 

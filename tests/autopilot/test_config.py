@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.sensors.autopilot.config import Base, Endpoint, MavlinkConfig
+from uav_runtime.config.autopilot import Endpoint, MavlinkConfig
+from uav_runtime.ground.geodesy import Base
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import Desk, battery, clock, frame, gps, heartbeat, home, of_type, position, silence
-from uav_runtime.sensors.autopilot.config import Base
+from uav_runtime.ground.geodesy import Base
 
 SYS_STATUS, SYSTEM_TIME, GPS, POSITION = 1, 2, 24, 33
 UNLIMITED = -1

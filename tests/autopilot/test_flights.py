@@ -5,9 +5,9 @@ import math
 import pytest
 
 from tests.autopilot.bench import Desk, assert_harmless
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.wire import Reader
+from uav_runtime.common.errors import UserError
+from uav_runtime.drone.sensors.autopilot.wire import Reader
+from uav_runtime.ground.geodesy import Base
 from uav_sitl.autopilot import SAMPLE_FLIGHT, read_tlog
 
 # Range over the ground from the first position, height and system id, as published with the logs.

@@ -14,10 +14,10 @@ import tty
 from pytest import approx
 
 from tests.autopilot.bench import assert_harmless, decode, of_type, telemetry
-from uav_runtime import service
-from uav_runtime.sensors.autopilot.config import MavlinkConfig
-from uav_runtime.sensors.autopilot.link import Autopilot, check_autopilot
-from uav_runtime.sensors.autopilot.readings import GroundStatus
+from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.link import Autopilot, check_autopilot
+from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
+from uav_runtime.system import service
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, SCRIPT_EPOCH_S, EmulatedAutopilot, read_tlog, scripted_flight
 from uav_sitl.vehicle import Replay
 
@@ -76,7 +76,7 @@ async def converse(autopilot, write, read, up_m=400):
 
     await until(lambda: distance_m(autopilot) == approx(up_m) and of_type(heard, "HEARTBEAT"), exchange)
     assert_harmless(heard, system=1)
-    assert autopilot.findings()[0].level == "ok"
+    assert autopilot.diagnoses()[0].level == "ok"
 
 
 async def udp_server_is_called():
@@ -242,5 +242,5 @@ def test_the_track_goes_on_across_a_reload():
 
 
 def test_importing_the_driver_loads_no_dialect():
-    code = "import sys, uav_runtime.sensors.autopilot.link; sys.exit('pymavlink' in sys.modules)"
+    code = "import sys, uav_runtime.drone.sensors.autopilot.link; sys.exit('pymavlink' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -19,7 +19,7 @@ from tests.autopilot.bench import (
     silence,
     telemetry,
 )
-from uav_runtime.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 
 
 def test_speaks_as_the_vehicles_onboard_computer():

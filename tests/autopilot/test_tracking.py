@@ -8,10 +8,10 @@ from pymavlink.dialects.v20 import common as mav
 from pytest import approx
 
 from tests.autopilot.bench import LAT, LON, Desk, battery, frame, gps, heartbeat, home, position, silence, telemetry
-from uav_runtime.result import Position
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.readings import Flight
-from uav_runtime.sensors.autopilot.track import METRES_PER_DEG, Track, ground_distance_m
+from uav_runtime.common.result import Position
+from uav_runtime.drone.sensors.autopilot.readings import Flight
+from uav_runtime.drone.sensors.autopilot.track import Track
+from uav_runtime.ground.geodesy import METRES_PER_DEG, Base, ground_distance_m
 
 
 def cruise(t, **options):

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import frame, heartbeat, position
-from uav_runtime.sensors.autopilot import dialect
-from uav_runtime.sensors.autopilot.wire import Reader
+from uav_runtime.drone.sensors.autopilot import dialect
+from uav_runtime.drone.sensors.autopilot.wire import Reader
 
 FRAMES = [frame(position(n, north_m=n), v1=n % 2 == 0) for n in range(8)]
 

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 from msgspec import structs
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.baselines import ground
 from uav_training.baselines import model as files
 from uav_training.baselines.methods import METHODS

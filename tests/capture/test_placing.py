@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.capture.placing import Clues, Placer
-from uav_runtime.capture.tags import Tags
-from uav_runtime.result import Position
-from uav_runtime.sensors.autopilot.track import METRES_PER_DEG
+from uav_runtime.common.result import Position
+from uav_runtime.drone.capture.placing import Clues, Placer
+from uav_runtime.drone.capture.tags import Tags
+from uav_runtime.ground.geodesy import METRES_PER_DEG
 
 FLIGHT_S = 1000
 

@@ -9,9 +9,9 @@ from PIL.PngImagePlugin import PngInfo
 from PIL.TiffImagePlugin import IFDRational
 
 from tests.capture.photos import SYDNEY, exif_of, photo
-from uav_runtime.capture.containers import looks_unfinished, may_have_metadata
-from uav_runtime.capture.identity import picture_id
-from uav_runtime.capture.tags import read_tags
+from uav_runtime.drone.capture.containers import looks_unfinished, may_have_metadata
+from uav_runtime.drone.capture.identity import picture_id
+from uav_runtime.drone.capture.tags import read_tags
 
 ALPS = {1: "N", 2: (46.0, 30.0, 36.0), 3: "E", 4: (7.0, 31.0, 12.0)}
 NAMESPACES = (

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.report.sources import find_sources
 from uav_sitl.bench import Bench

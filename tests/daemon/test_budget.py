@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.config import LinkConfig
-from uav_runtime.daemon.budget import Budget, period_at
+from uav_runtime.config.files import LinkConfig
+from uav_runtime.drone.links.budget import Budget, period_at
 
 
 def at(day):

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.address import split_address
-from uav_runtime.config import DroneConfig, EdgeConfig, load_config
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.setup import create_fleet
-from uav_runtime.transport import tls
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
+from uav_runtime.install.fleet.setup import create_fleet
+from uav_runtime.system import tls
+from uav_runtime.system.address import split_address
 
 
 def load(tmp_path, text, kind=DroneConfig):

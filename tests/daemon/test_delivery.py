@@ -7,9 +7,9 @@ import time
 import pytest
 
 from tests.daemon.fleets import fleet, payload, records_at, stored, wait_until_delivered
-from uav_runtime.delivery.journal import Journal
-from uav_runtime.delivery.outbox import Outbox
-from uav_runtime.delivery.shelf import FIND, ROUTINE, TRACK, Row
+from uav_runtime.drone.delivery.journal import Journal
+from uav_runtime.drone.delivery.outbox import Outbox
+from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.sources import find_sources

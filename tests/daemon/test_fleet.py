@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from tests.daemon.fleets import WORKLOADS, command, fleet, payload
 from tests.daemon.sample_workloads import checksum
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.setup import add_drone, create_fleet
-from uav_runtime.peers.neighbours import MAX_NEIGHBOURS, dial_order, to_dial
-from uav_runtime.transport import tls
+from uav_runtime.common.errors import UserError
+from uav_runtime.drone.peers.neighbours import MAX_NEIGHBOURS, dial_order, to_dial
+from uav_runtime.install.fleet.setup import add_drone, create_fleet
+from uav_runtime.system import tls
 from uav_sitl.bench import Drone
 from uav_sitl.processes import amend_config, wait_for
 

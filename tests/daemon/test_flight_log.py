@@ -1,6 +1,6 @@
 import pytest
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, Sample
 from uav_runtime.flightlog.writer import LogWriter

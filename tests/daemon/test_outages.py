@@ -13,8 +13,8 @@ from uav_runtime import Client, DaemonError
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.flightlog.replay import replay
-from uav_runtime.routing.actor import Actor
-from uav_runtime.shipped import shipped_model
+from uav_runtime.learning.actor import Actor
+from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
 from uav_sitl.processes import Service, amend_config, free_port, wait_for
 

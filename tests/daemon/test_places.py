@@ -10,7 +10,7 @@ import pytest
 
 from tests.capture.photos import SYDNEY, clock_tags, geotag, photo
 from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
-from uav_runtime.sensors.autopilot.track import ground_distance_m
+from uav_runtime.ground.geodesy import ground_distance_m
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.processes import free_port, wait_for
 

@@ -19,22 +19,22 @@ from tests.daemon.fleets import fleet, wait_until_delivered
 from tests.daemon.sample_workloads import checksum
 from tests.daemon.test_delivery import drain, labels, stock, with_outbox
 from tests.report.flights import flying, found, header, sample, task
-from uav_runtime import service
-from uav_runtime.config import DroneConfig, load_config
-from uav_runtime.daemon.intake import Submission
-from uav_runtime.daemon.memory import Memory
-from uav_runtime.daemon.task_socket import Desk
-from uav_runtime.delivery.journal import Journal
-from uav_runtime.delivery.log_shipping import PIECE_BYTES, LogShipping
-from uav_runtime.delivery.outbox import Outbox
-from uav_runtime.delivery.shelf import FIND, Row
+from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.drone.delivery.journal import Journal
+from uav_runtime.drone.delivery.log_shipping import PIECE_BYTES, LogShipping
+from uav_runtime.drone.delivery.outbox import Outbox
+from uav_runtime.drone.delivery.record_queue import FIND, Row
+from uav_runtime.drone.intake import Submission
+from uav_runtime.drone.saved_state import SavedState
+from uav_runtime.drone.sources.task_socket import ReloadGate
 from uav_runtime.edge.archive import Archive
 from uav_runtime.flightlog.writer import LogWriter
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.client_frames import Submit
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
 from uav_runtime.routing.runtimes import RunTimes
-from uav_runtime.transport import notes
-from uav_runtime.transport.client_frames import Submit
+from uav_runtime.system import service
 from uav_sitl.processes import amend_config
 
 RUN = "0123456789abcdef"
@@ -223,7 +223,7 @@ def test_a_failed_save_of_run_times_is_tried_again(tmp_path):
     engine = types.SimpleNamespace(
         uplinks={}, fingerprints={"a": "mark"}, router=types.SimpleNamespace(run_times={("a", 1): times})
     )
-    memory = Memory(config)
+    memory = SavedState(config)
     asyncio.run(memory.save_all(engine))
     assert any(memory.faults())
     (drone.folder / "state").mkdir()
@@ -241,21 +241,21 @@ def test_the_kernel_kills_a_worker_before_its_daemon(tmp_path):
 def test_a_slow_reload_keeps_deadlines_and_a_stopping_daemon_answers_at_once(tmp_path):
     async def converse(_):
         intake, answers = members.daemon.intake, asyncio.Queue()
-        desk = Desk(intake, {})
+        gate = ReloadGate(intake, {})
 
         def submit(deadline_s):
             request = Submit(1, "witness", deadline_s, "local", time.monotonic(), time.monotonic())
-            desk.accept(Submission(request, memoryview(b"bare"), lambda result, _: answers.put_nowait(result)))
+            gate.accept(Submission(request, memoryview(b"bare"), lambda result, _: answers.put_nowait(result)))
 
-        desk.hold(None)
+        gate.hold(None)
         submit(60.0)
         submit(0.05)
         assert (await answers.get()).error == "the daemon was reloading"
         intake._unfinished = None  # stands in for the reloaded daemon's
-        desk.resume(intake, {})
+        gate.resume(intake, {})
         assert (await answers.get()).status == "ok"
         assert (answers.empty(), intake.submitted) == (True, 2)
-        desk.hold("the daemon is stopping")
+        gate.hold("the daemon is stopping")
         submit(3600.0)
         assert (await answers.get()).error == "the daemon is stopping"
 

@@ -23,8 +23,7 @@ import pytest
 from PIL import Image
 
 from tests.daemon.fleets import command, fleet, records_at, wait_until_delivered
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.track import METRES_PER_DEG, ground_distance_m
+from uav_runtime.ground.geodesy import METRES_PER_DEG, Base, ground_distance_m
 from uav_sitl import autopilot
 from uav_sitl.processes import amend_config, free_port, wait_for
 

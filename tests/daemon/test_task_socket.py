@@ -12,8 +12,8 @@ from uav_runtime import Client, DaemonError
 from uav_runtime.client import api
 from uav_runtime.client.connection import Connection
 from uav_runtime.client.presence import announce_daemon, daemon_is_running
-from uav_runtime.transport.client_frames import Submit
-from uav_runtime.transport.framing import pack
+from uav_runtime.protocol.client_frames import Submit
+from uav_runtime.protocol.framing import pack
 from uav_sitl.processes import wait_for
 
 

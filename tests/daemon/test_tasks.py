@@ -16,9 +16,10 @@ from PIL import Image
 from tests.daemon.fleets import command, fleet, payload
 from tests.daemon.sample_workloads import checksum
 from uav_runtime import Frame
-from uav_runtime.fleet.setup import create_fleet
-from uav_runtime.transport import client_frames, tls
-from uav_runtime.transport.framing import pack
+from uav_runtime.install.fleet.setup import create_fleet
+from uav_runtime.protocol import client_frames
+from uav_runtime.protocol.framing import pack
+from uav_runtime.system import tls
 from uav_sitl.processes import wait_for
 from uav_sitl.scenes import found, scene
 
@@ -136,7 +137,7 @@ def edge_answers(bench, context, data):
 
 
 def test_the_edge_admits_only_this_fleets_drones(bench, client, tmp_path):
-    from uav_runtime.transport.radio_frames import PROTOCOL, Hello
+    from uav_runtime.protocol.radio_frames import PROTOCOL, Hello
 
     hello = pack(Hello(PROTOCOL, 1, "wifi", {}))
     own = tls.context(str(bench.drones[0].folder / "credentials"), server=False)

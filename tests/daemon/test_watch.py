@@ -10,9 +10,9 @@ from PIL import Image
 
 from tests.capture.photos import SYDNEY, photo
 from tests.daemon.fleets import fleet, stored, wait_until_delivered
-from uav_runtime.capture.placing import Placer
-from uav_runtime.watch.scanner import Scanner
-from uav_runtime.watch.watcher import Watcher
+from uav_runtime.drone.capture.placing import Placer
+from uav_runtime.drone.sources.folder.scanner import Scanner
+from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_sitl.processes import amend_config, wait_for
 
 

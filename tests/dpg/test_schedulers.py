@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.scheduling.base import Grant, HandBack, Job, book
 from uav_runtime.scheduling.dpg import DpgScheduler
 from uav_runtime.scheduling.shortest import ShortestFirst
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.dpg.rehearsal import mean_latency_s, survey_jobs
 
 seconds = st.just(0.0) | st.floats(1e-3, 1e3)

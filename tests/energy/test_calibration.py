@@ -5,12 +5,12 @@ import msgspec
 import pytest
 from pytest import approx
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.energy import calibration
-from uav_runtime.sensors.energy.board import CALIBRATION_FILE
-from uav_runtime.sensors.energy.calibration import calibrate, fit
-from uav_runtime.sensors.energy.config import BoardConfig
-from uav_runtime.sensors.energy.meter import EnergyMeter
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.board import BoardConfig
+from uav_runtime.drone.sensors.energy import calibration
+from uav_runtime.drone.sensors.energy.board import CALIBRATION_FILE
+from uav_runtime.drone.sensors.energy.calibration import calibrate, fit
+from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_sitl.board import EmulatedBoard
 
 
@@ -67,7 +67,7 @@ def test_an_unusable_calibration_is_reported_and_the_profile_serves(board, confi
     path.write_text(damage(path.read_text()))
     meter = EnergyMeter(config, tmp_path)
     assert meter.busy_w == 3.0
-    assert [cause in f.message for f in meter.findings() if f.code == "energy.calibration"] == [True]
+    assert [cause in f.message for f in meter.diagnoses() if f.code == "energy.calibration"] == [True]
 
 
 def test_a_failed_calibration_keeps_the_last_one(board, config, tmp_path):

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from uav_runtime.sensors.energy import sampler
-from uav_runtime.sensors.energy.clocks import parse_time_in_state
-from uav_runtime.sensors.energy.config import BoardConfig
-from uav_runtime.sensors.energy.meter import EnergyMeter
-from uav_runtime.sensors.energy.power import find_sensor, parse_pmic
+from uav_runtime.config.board import BoardConfig
+from uav_runtime.drone.sensors.energy import sampler
+from uav_runtime.drone.sensors.energy.clocks import parse_time_in_state
+from uav_runtime.drone.sensors.energy.meter import EnergyMeter
+from uav_runtime.drone.sensors.energy.power import find_sensor, parse_pmic
 from uav_sitl.board import RAPL_RANGE_UJ, EmulatedBoard
 
 POLICY = "devices/system/cpu/cpufreq/policy0"
@@ -36,7 +36,7 @@ def meter_on(root, **config):
 
 
 def finding(meter, code):
-    return next((found for found in meter.findings() if found.code == code), None)
+    return next((found for found in meter.diagnoses() if found.code == code), None)
 
 
 def one_second(meter, board, cpu_s=4.0):
@@ -101,7 +101,7 @@ def test_a_machine_without_cpufreq_assumes(root):
     root.mkdir()
     meter = meter_on(root)
     assert meter.end(meter.begin(), 0.45, 0.3) == (approx(0.45 * 4.6), "assumed")
-    assert [(f.level, "assumed" in f.message) for f in meter.findings()] == [("ok", True)]
+    assert [(f.level, "assumed" in f.message) for f in meter.diagnoses()] == [("ok", True)]
     assert (meter.status().throttling, meter.status().k) == (None, None)
 
 

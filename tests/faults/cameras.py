@@ -11,7 +11,7 @@ from tests.faults.witness import TAG_BYTES, examine
 from tests.faults.world import PATIENCE_S, patient_client
 from uav_runtime.client.connection import Connection
 from uav_runtime.client.pipeline import result_of
-from uav_runtime.transport.client_frames import Submit
+from uav_runtime.protocol.client_frames import Submit
 
 BURST = 8
 

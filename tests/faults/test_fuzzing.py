@@ -9,10 +9,10 @@ from fuzz.frames import fleet
 from fuzz.targets import TARGETS
 from tests.capture.photos import photo
 from tests.report.flights import header, sample
-from uav_runtime.capture.tags import read_tags
+from uav_runtime.drone.capture.tags import read_tags
 from uav_runtime.flightlog.files import read_log
-from uav_runtime.transport.framing import pack
-from uav_runtime.transport.radio_frames import Done
+from uav_runtime.protocol.framing import pack
+from uav_runtime.protocol.radio_frames import Done
 
 
 @pytest.mark.parametrize("name", TARGETS)

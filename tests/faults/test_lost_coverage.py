@@ -12,9 +12,9 @@ from threading import Event
 import pytest
 
 from tests.daemon.fleets import command, wait_until_delivered
+from uav_runtime.common.result import Result
+from uav_runtime.ground.geodesy import moved
 from uav_runtime.report.shots import METRES_PER_DEG, apart_m
-from uav_runtime.result import Result
-from uav_runtime.sensors.autopilot.track import moved
 from uav_sitl.autopilot import HOME, EmulatedAutopilot, scripted_flight
 from uav_sitl.bench import Bench
 from uav_sitl.processes import amend_config, free_port, wait_for

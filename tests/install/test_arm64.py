@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.install.conftest import opt_in, run
 from uav_runtime import Client
-from uav_runtime.fleet.setup import create_fleet
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_sitl.processes import spawn, stop, wait_for
 
 pytestmark = opt_in("UAV_TEST_ARM64_ROOT", "an arm64 Debian 12 root")

@@ -8,8 +8,8 @@ import tomllib
 import pytest
 
 from tests.install.conftest import CHECKOUT, run
-from uav_runtime.fleet.setup import create_fleet
-from uav_runtime.shipped import shipped_folder
+from uav_runtime.install.fleet.setup import create_fleet
+from uav_runtime.system.shipped import shipped_folder
 
 RULES = shipped_folder("systemd") / "uav-runtime.udev.rules"
 # udev sees only these folders and our rules, in a mount namespace that ends with the command.

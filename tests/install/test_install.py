@@ -13,15 +13,15 @@ from click.testing import CliRunner
 
 from tests.install.conftest import run
 from uav_runtime.cli import main
-from uav_runtime.config import DroneConfig, load_config
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.names import add_names, read_names
-from uav_runtime.fleet.setup import create_fleet
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.install import machine as machines
 from uav_runtime.install import parcel, program, revocations
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.install.installer import Installer
 from uav_runtime.install.layout import Layout
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.name_lists import add_names, read_names
+from uav_runtime.system.shipped import shipped_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
 

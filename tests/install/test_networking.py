@@ -14,8 +14,8 @@ import pytest
 
 from tests.daemon.fleets import WORKLOADS, command, payload
 from tests.install.conftest import CHECKOUT, run
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.setup import create_fleet
+from uav_runtime.common.errors import UserError
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_sitl.bench import Drone
 from uav_sitl.namespaces import Namespace
 from uav_sitl.processes import Service, amend_config, spawn, stop, wait_for

@@ -10,7 +10,7 @@ from tests.install.conftest import CHECKOUT, opt_in, run
 
 pytestmark = opt_in("UAV_TEST_PACKAGING", "set to 1")
 SHIPPED = """
-from uav_runtime.shipped import shipped_folder
+from uav_runtime.system.shipped import shipped_folder
 folder = shipped_folder("systemd")
 assert "site-packages" in folder.parts
 print(*sorted(path.name for path in folder.iterdir()))

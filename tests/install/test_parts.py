@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.install.conftest import run
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install import access, units
 from uav_runtime.install.config_text import with_string
 from uav_runtime.install.layout import Layout
-from uav_runtime.shipped import shipped_folder
+from uav_runtime.system.shipped import shipped_folder
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 AWKWARD = Path("/home/a b/100%h \"x\" 'y' $HOME \\n:é")

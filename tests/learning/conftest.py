@@ -1,7 +1,7 @@
 import pytest
 
-from uav_runtime.routing.actor import Actor
-from uav_runtime.shipped import shipped_model
+from uav_runtime.learning.actor import Actor
+from uav_runtime.system.shipped import shipped_model
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from benchmarks.learning import FIFTEEN, late_results
 from tests.learning.made import agent_of, favouring, observation, perturbed, spread
+from uav_runtime.drone.peers.neighbours import MAX_NEIGHBOURS
 from uav_runtime.learning.acting import ADAPTED, CHECK, EXPLORE, MAX_RISK, Acting
 from uav_runtime.learning.guard import REST_TASKS, Guard
 from uav_runtime.learning.messages import MAX_DRIFT, Message
 from uav_runtime.learning.network import pack, unpack
 from uav_runtime.learning.saved import Learned
-from uav_runtime.peers.neighbours import MAX_NEIGHBOURS
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.routes import LOCAL, LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.runtimes import RunTimes

@@ -9,10 +9,11 @@ import pytest
 
 from tests.daemon.fleets import command, fleet, payload, records_at
 from tests.learning.made import favouring, perturbed, small_model, spread
+from uav_runtime.drone.policy.installed import learning_file
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.replay import replay
 from uav_runtime.learning.network import unpack
-from uav_runtime.learning.saved import Saved, learning_file
+from uav_runtime.learning.saved import Saved
 from uav_runtime.routing.routes import LOCAL, LTE
 from uav_sitl.processes import amend_config, free_port, wait_for
 from uav_sitl.radio import Air, Radio, Relay

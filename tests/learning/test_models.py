@@ -7,10 +7,11 @@ from click.testing import CliRunner
 
 from tests.learning.made import perturbed, small_model
 from uav_runtime.cli import main
-from uav_runtime.config import DroneConfig, load_config
-from uav_runtime.daemon.pilot import Pilot
-from uav_runtime.learning.saved import Saved, learning_file
-from uav_runtime.shipped import shipped_model
+from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.drone.policy.active import ActivePolicy
+from uav_runtime.drone.policy.installed import learning_file
+from uav_runtime.learning.saved import Saved
+from uav_runtime.system.shipped import shipped_model
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def run(tmp_path, monkeypatch):
 
 
 def pilot(folder):
-    made = Pilot(load_config(folder / "config.toml", DroneConfig))
+    made = ActivePolicy(load_config(folder / "config.toml", DroneConfig))
     made.load()
     return made
 

@@ -4,10 +4,10 @@ from click.testing import CliRunner
 
 from tests.daemon.fleets import fleet
 from tests.learning.test_daemons import model
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.result import Result
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
-from uav_runtime.result import Result
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.senses import Senses

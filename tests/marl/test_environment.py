@@ -5,7 +5,7 @@ pytest.importorskip("pettingzoo", reason="needs the train extra")
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 from pettingzoo.utils import parallel_to_aec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.environment import parallel_env
 from uav_training.policies import FIXED

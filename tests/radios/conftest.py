@@ -1,6 +1,6 @@
 import pytest
 
-from uav_runtime.sensors import polling
+from uav_runtime.drone.sensors import polling
 
 
 @pytest.fixture(autouse=True)

@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.radios.watching import levels, running, wait_until, watching
-from uav_runtime.sensors.interfaces import watch_interfaces
-from uav_runtime.sensors.lte import check_modem, watch_modem
-from uav_runtime.sensors.wifi import check_wifi, watch_wifi
-from uav_runtime.shipped import shipped_folder
+from uav_runtime.drone.sensors.interfaces import watch_interfaces
+from uav_runtime.drone.sensors.lte import check_modem, watch_modem
+from uav_runtime.drone.sensors.wifi import check_wifi, watch_wifi
+from uav_runtime.system.shipped import shipped_folder
 
 NOBODY = 65534
 
@@ -25,7 +25,7 @@ def sh(script):
 
 
 def as_nobody(check, device):
-    """The findings' levels by code, from a process without privileges."""
+    """The diagnoses' levels by code, from a process without privileges."""
     module = check.__module__
     script = (
         f"import asyncio, {module} as m\nfor f in asyncio.run(m.{check.__name__}({device!r})): print(f.code, f.level)"

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 
 from tests.radios.watching import Watched, levels, running, wait_until, watching
-from uav_runtime.sensors import polling
-from uav_runtime.sensors.lte import at, check_modem, port, watch_modem
-from uav_runtime.sensors.lte.replies import VENDORS
+from uav_runtime.drone.sensors import polling
+from uav_runtime.drone.sensors.lte import at, check_modem, port, watch_modem
+from uav_runtime.drone.sensors.lte.replies import VENDORS
 from uav_sitl.modem import FAMILIES, IMSI, EmulatedModem, Query
 
 READ_ONLY = {"AT", "AT+CGMI", "AT+CGMM", "AT+CESQ", "AT+CSQ", 'AT+QENG="servingcell"', "AT+QCSQ", "AT+CPSI?"}
@@ -165,13 +165,13 @@ def test_the_subscriber_id_stays_out_of_findings_and_logs(monkeypatch, caplog):
 
     caplog.set_level("DEBUG")
     with EmulatedModem("telit") as modem:
-        findings = check(modem.path)
+        diagnoses = check(modem.path)
         modem.family = modem.family._replace(queries={"AT#RFSTS": Query(lambda _: f'#RFSTS: "{IMSI}"', None)})
-        findings += check(modem.path)
+        diagnoses += check(modem.path)
         monkeypatch.setitem(VENDORS, "telit", VENDORS["telit"]._replace(decode=crash))
-        findings += check(modem.path)
-    assert [finding.level for finding in findings] == ["ok", "ok", "fail", "fail"]
-    assert IMSI not in f"{findings} {caplog.text}"
+        diagnoses += check(modem.path)
+    assert [finding.level for finding in diagnoses] == ["ok", "ok", "fail", "fail"]
+    assert IMSI not in f"{diagnoses} {caplog.text}"
 
 
 def test_a_stuck_driver_is_reported_and_holds_up_neither_the_loop_nor_cancelling(monkeypatch):

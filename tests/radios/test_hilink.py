@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.radios.watching import levels, watching
-from uav_runtime.sensors.lte import check_modem, watch_modem
+from uav_runtime.drone.sensors.lte import check_modem, watch_modem
 
 SIGNAL = "<response><rsrq>-8dB</rsrq><rsrp>-76dBm</rsrp><sinr>1dB</sinr><mode>7</mode></response>"
 

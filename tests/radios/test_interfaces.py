@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.radios.watching import levels, running, wait_until
-from uav_runtime.sensors.interfaces import check_interface, watch_interfaces
-from uav_runtime.sensors.lte import check_modem
+from uav_runtime.drone.sensors.interfaces import check_interface, watch_interfaces
+from uav_runtime.drone.sensors.lte import check_modem
 
 CLONE_NEWNET = 0x40000000
 EDGE = "10.9.9.9"
@@ -91,8 +91,8 @@ def test_a_change_lost_in_a_flood_of_events_is_still_noticed():
 
 def test_doctor_leads_from_nothing_to_a_working_link():
     def problem():
-        findings = check("wlan0")
-        return next((f"{f.code}: {f.message}" for f in findings if levels(findings)[f.code] != "ok"), "")
+        diagnoses = check("wlan0")
+        return next((f"{f.code}: {f.message}" for f in diagnoses if levels(diagnoses)[f.code] != "ok"), "")
 
     assert problem().startswith("interface.exists")
     ip("link add wlan0 type veth peer name ewlan0")

@@ -10,7 +10,7 @@ from dbus_fast import BusType, Message, MessageType, Variant
 from dbus_fast.aio import MessageBus
 
 from tests.radios.watching import levels, running, wait_until, watching
-from uav_runtime.sensors.lte import check_modem, judge_signal, modemmanager, watch_modem
+from uav_runtime.drone.sensors.lte import check_modem, judge_signal, modemmanager, watch_modem
 
 SERVICE = "org.freedesktop.ModemManager1"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from uav_runtime.shipped import shipped_folder
+from uav_runtime.system.shipped import shipped_folder
 from uav_sitl.modem import EmulatedModem
 
 ROOT = os.environ.get("UAV_TEST_DEBIAN_ROOT")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.sensors.lte import hilink
-from uav_runtime.sensors.lte.replies import Firmware, cesq, csq, huawei, quectel, sierra, simcom, telit, ublox
+from uav_runtime.drone.sensors.lte import hilink
+from uav_runtime.drone.sensors.lte.replies import Firmware, cesq, csq, huawei, quectel, sierra, simcom, telit, ublox
 from uav_sitl.modem import IMSI
 
 

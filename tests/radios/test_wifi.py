@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.radios.watching import levels, watching
-from uav_runtime.sensors import netlink, wifi
-from uav_runtime.sensors.wifi import Station, StationPicker, WifiSignal, check_wifi, decode_station, watch_wifi
+from uav_runtime.drone.sensors import netlink, wifi
+from uav_runtime.drone.sensors.wifi import Station, StationPicker, WifiSignal, check_wifi, decode_station, watch_wifi
 
 
 def from_the_wire(**info):
@@ -149,7 +149,7 @@ def test_a_missing_interface_is_named():
 def test_pyroute2_is_loaded_in_part_and_still_works_whole():
     script = """
 import sys
-from uav_runtime.sensors import interfaces, lte, netlink, wifi
+from uav_runtime.drone.sensors import interfaces, lte, netlink, wifi
 assert not {"pyroute2", "dbus_fast", "serial", "http.client"} & set(sys.modules)
 netlink.load("netlink.nl80211")
 assert "pyroute2.iproute" not in sys.modules

@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from uav_runtime.sensors.feed import Feed
+from uav_runtime.drone.sensors.feed import Feed
 
 
 def wait_until(condition, seen=lambda: None):
@@ -56,6 +56,6 @@ def watching(watch, device, *more):
         yield feed
 
 
-def levels(findings):
-    assert all(finding.fix for finding in findings if finding.level != "ok")
-    return {finding.code: finding.level for finding in findings}
+def levels(diagnoses):
+    assert all(finding.fix for finding in diagnoses if finding.level != "ok")
+    return {finding.code: finding.level for finding in diagnoses}

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from uav_runtime.routing.routes import ROUTE_NAMES, plan_name
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.flight import World, draw_flights
 from uav_training.policies import POLICIES, Kit
 from uav_training.scenario import SCENARIOS

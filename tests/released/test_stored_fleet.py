@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.fleets import command, records_at, wait_until_delivered
-from uav_runtime.fleet.setup import create_fleet
 from uav_runtime.flightlog.records import Sample
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.report.sources import find_sources
 from uav_sitl.bench import Drone
 from uav_sitl.processes import Service, free_port, wait_for

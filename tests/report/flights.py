@@ -10,10 +10,10 @@ import msgspec
 from msgspec.structs import replace
 from PIL import Image
 
+from uav_runtime.common.result import Position, Result
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, Sample, TaskRecord
 from uav_runtime.report.exports import features
-from uav_runtime.result import Position, Result
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.senses import Senses

@@ -12,10 +12,10 @@ from tests.report.flights import caught_up, flying, found, labels, leg, task
 from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.jobs import Session
+from uav_runtime.protocol import notes
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
-from uav_runtime.transport import notes
 
 RUN = notes.run_name(1)
 

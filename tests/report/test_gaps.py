@@ -25,12 +25,12 @@ from tests.report.flights import (
     task,
     write_log,
 )
+from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.shots import Detection, detections_in
 from uav_runtime.report.store import Store
-from uav_runtime.result import Position
 
 
 def report_of(folder, **runs):

@@ -16,7 +16,7 @@ from tests.report.flights import (
     write_log,
     zero,
 )
-from uav_runtime.health import Finding
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.runs import Run
@@ -110,7 +110,10 @@ def test_tasks_that_a_reload_handed_on_are_not_lost(tmp_path):
 
 
 def test_what_the_drone_says_it_lost_is_noted_until_its_other_copy_is_read(tmp_path, store):
-    faults = [Finding("results.discarded", "fail", "the outbox was full"), Finding("log.lost", "warn", "9 are missing")]
+    faults = [
+        Diagnosis("results.discarded", "fail", "the outbox was full"),
+        Diagnosis("log.lost", "warn", "9 are missing"),
+    ]
     records = [*HOVER, sample(60, position(0), faults=faults)]
     store.add("drone-1", "run", records, heard=Run("drone-1", "run"))
     log = write_log(tmp_path / "card", records)

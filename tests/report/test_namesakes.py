@@ -10,13 +10,13 @@ from tests.report.flights import caught_up, flying, gaps, leg, moved, numbered, 
 from uav_runtime.cli.report import report
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.twins import Twins
-from uav_runtime.fleet.setup import create_fleet
-from uav_runtime.identity import fleet_id
+from uav_runtime.install.fleet.setup import create_fleet
+from uav_runtime.protocol import notes
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.overview import Live
 from uav_runtime.report.runs import Run
-from uav_runtime.transport import notes
+from uav_runtime.system.identity import fleet_id
 
 EARLY, LATE = numbered(leg(0, 30)), numbered(leg(100, 130))
 TWO = ["drone-1 #1", "drone-1 #2"]

@@ -19,9 +19,9 @@ from tests.report.flights import (
     task,
     write_log,
 )
+from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features, write_geojson
 from uav_runtime.report.gather import gather
-from uav_runtime.result import Position
 
 YEAR_2908_S = 29_600_000_000.0
 

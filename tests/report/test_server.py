@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.report.flights import free_address, leg
+from uav_runtime.common.errors import UserError
 from uav_runtime.edge.metrics import Metrics
-from uav_runtime.errors import UserError
 from uav_runtime.report.server import Live, PageServer
 from uav_runtime.workloads.channel import WorkloadInfo
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.report.flights import GPS_START_S, caught_up, flying, found, leg, position, sample, task
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.report.database import Database
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
-from uav_runtime.routing.actor import Actor
+from uav_runtime.common.errors import UserError
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.observation import FEATURES
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 
 SHIPPED = shipped_model("actor.onnx")
 

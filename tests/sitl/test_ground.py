@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_sitl import ground
 from uav_sitl.autopilot import HOME
 from uav_sitl.missions import DELAY, TAKEOFF, WAYPOINT, Item, Mission, built_in

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
-from uav_runtime.sensors.autopilot.config import Base
-from uav_runtime.sensors.autopilot.track import ground_distance_m
+from uav_runtime.common.errors import UserError
+from uav_runtime.ground.geodesy import Base, ground_distance_m
 from uav_sitl.autopilot import HOME
 from uav_sitl.mission_files import parse_mission, read_mission
 from uav_sitl.missions import (

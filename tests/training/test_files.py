@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Sample
 from uav_runtime.routing.cost import Weights

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_training.trace_files import read_trace
 
 

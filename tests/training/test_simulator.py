@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.protocol.pacing import Pacer
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import Senses
-from uav_runtime.shipped import shipped_model
-from uav_runtime.transport.pacing import Pacer
+from uav_runtime.system.shipped import shipped_model
 from uav_training.flight import WARM_UP_S, World, draw_flights
 from uav_training.policies import POLICIES
 from uav_training.randomise import random_scenario

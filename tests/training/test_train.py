@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.routes import LTE, WIFI

@@ -2,8 +2,8 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.transport import radio_frames as frames
-from uav_runtime.transport.framing import FrameError, Parser, new_body, pack
+from uav_runtime.protocol import radio_frames as frames
+from uav_runtime.protocol.framing import FrameError, Parser, new_body, pack
 
 
 def parser(into):

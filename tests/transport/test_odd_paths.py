@@ -9,10 +9,11 @@ import pytest
 
 from tests.daemon.fleets import WORKLOADS, command, stored
 from tests.daemon.sample_workloads import checksum
-from uav_runtime import doctor
-from uav_runtime.daemon.edge_connection import GreetedStream
+from uav_runtime.drone import doctor
+from uav_runtime.drone.links.edge_connection import GreetedStream
 from uav_runtime.report.sources import find_sources
-from uav_runtime.transport import dial, tls
+from uav_runtime.system import tls
+from uav_runtime.transport import dial
 from uav_sitl import namespaces
 from uav_sitl.processes import wait_for
 from uav_sitl.scenes import scene

@@ -4,7 +4,7 @@ from collections import deque
 
 import pytest
 
-from uav_runtime.transport.pacing import Pacer
+from uav_runtime.protocol.pacing import Pacer
 
 
 def saturate(mbps_at, rtt_at, seconds):

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from uav_runtime.peers import connection
-from uav_runtime.peers.connection import PeerConnection, Received
+from uav_runtime.drone.peers import connection
+from uav_runtime.drone.peers.connection import PeerConnection, Received
 
 
 @pytest.mark.parametrize(("rtt_s", "kept_s", "gone_s"), [(0.01, 2.9, 3.1), (4.0, 6.0, 12.0)])

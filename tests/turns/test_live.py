@@ -8,9 +8,9 @@ import urllib.request
 import pytest
 
 from tests.daemon.fleets import WORKLOADS, payload
-from uav_runtime.transport import radio_frames as frames
-from uav_runtime.transport import tls
-from uav_runtime.transport.framing import pack
+from uav_runtime.protocol import radio_frames as frames
+from uav_runtime.protocol.framing import pack
+from uav_runtime.system import tls
 from uav_sitl.bench import Bench
 from uav_sitl.processes import amend_config, free_port, wait_for
 

@@ -8,9 +8,9 @@ import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image, ImageDraw
 
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import anomaly, model
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_runtime.workloads.pictures import decode
 
 COLOURS = ["red", "lime", "blue"]  # one pure colour per channel, and so per class

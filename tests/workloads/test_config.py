@@ -4,8 +4,8 @@ import tomllib
 import msgspec
 import pytest
 
-from uav_runtime.errors import UserError
-from uav_runtime.workloads.config import WorkloadConfig, resolve_workloads
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import WorkloadConfig, resolve_workloads
 
 
 def resolve(text, folder):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.workloads.graphs import boxes, encoded, pixels
 from uav_runtime.client.frame import as_bytes
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 PERSON = [200, 100, 212, 116]
 COLOUR = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)

@@ -13,7 +13,7 @@ import pytest
 
 from tests.workloads.graphs import detector, picture
 from tests.workloads.test_pool import Pool, until
-from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.config.workloads import WorkloadConfig
 
 PORT = 8080  # in a namespace of our own, it is free
 

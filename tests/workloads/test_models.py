@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto
 
 from tests.workloads.graphs import COLOURS, classifier, constant, detector, load, picture, run
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads import tiles
 from uav_runtime.workloads.base import Stop
 

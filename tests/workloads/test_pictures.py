@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile, ImageOps
 
 from tests.workloads.graphs import encoded, picture, pixels
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Cancelled, Stop
 from uav_runtime.workloads.pictures import FORMATS, decode
 

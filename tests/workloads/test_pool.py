@@ -14,10 +14,10 @@ import psutil
 import pytest
 
 from tests.workloads import graphs
-from uav_runtime import service
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import WorkloadConfig
+from uav_runtime.system import service
 from uav_runtime.workloads import pool
-from uav_runtime.workloads.config import WorkloadConfig
 
 ACT = WorkloadConfig(call="callables:act", path=str(Path(__file__).parent))
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
@@ -218,7 +218,7 @@ async def test_a_workload_that_cannot_load_is_named(tmp_path, monkeypatch, key, 
 
 PARENT = """
 import asyncio, sys
-from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.pool import Workers
 
 async def main():

@@ -8,10 +8,10 @@ import pytest
 
 from tests.workloads.graphs import Graph, classifier, constant, load, picture, run
 from tests.workloads.test_pool import Pool, synchronous
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop, Unavailable
-from uav_runtime.workloads.config import WorkloadConfig
 
 CELLS = 84  # of a 64-pixel input
 LOGITS, BOXES = [[[-4.0, 5.0, -3.0, -2.0]]], [[[0.5, 0.5, 0.2, 0.4]]]

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 import torch
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import Critics
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
-from uav_runtime.storage import write_atomically
+from uav_runtime.system.storage import write_atomically
 from uav_training.evolve import straight
 from uav_training.network import ActorNetwork
 from uav_training.rollout import ArrayPolicy

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from rich.table import Table
 from rich.text import Text
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,9 +12,9 @@ import click
 from rich.console import Console
 from rich.progress import Progress, track
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.baselines.training import train_all
 from uav_training.claims import prepare_folder
 from uav_training.dpg.command import dpg, train_scheduler

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.learning.network import Floats
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.planner import Mechanisms

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_training.baselines.model import essentials, load
 from uav_training.baselines.shelf import model_path, shipped_baselines

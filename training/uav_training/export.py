@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.learning.actor import CARD_KEY, MEAN, MODEL_FORMAT, REWARD, STEERING, VALUE, Actor, ModelCard, seal
 from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import ROUTES, Critics
-from uav_runtime.routing.actor import CARD_KEY, MEAN, MODEL_FORMAT, REWARD, STEERING, VALUE, Actor, ModelCard, seal
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
-from uav_runtime.storage import write_atomically
+from uav_runtime.system.storage import write_atomically
 
 if TYPE_CHECKING:
     from uav_training.network import ActorNetwork

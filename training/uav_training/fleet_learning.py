@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from uav_runtime.config import LearningConfig
+from uav_runtime.config.files import LearningConfig
+from uav_runtime.drone.peers.neighbours import dial_order, to_dial
 from uav_runtime.learning.acting import Acting
+from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.agent import Agent
-from uav_runtime.peers.neighbours import dial_order, to_dial
-from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet

@@ -6,7 +6,7 @@ from math import ceil, isnan
 
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import Senses
 from uav_training.channel import fly

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import Header, Sample, TaskRecord
 from uav_runtime.routing.runtimes import EDGE_SPEED_UP

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
 from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in

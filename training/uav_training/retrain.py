@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 import torch
 
-from uav_runtime.errors import UserError
-from uav_runtime.routing.actor import Actor
+from uav_runtime.common.errors import UserError
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import Policy
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.checkpoint import Checkpoint, tensors
 from uav_training.claims import resamples
 from uav_training.policies import PRODUCT

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.routes import LTE
 from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
-from uav_runtime.tomlfile import convert, read_toml
+from uav_runtime.system.tomlfile import convert, read_toml
 
 Seconds = Annotated[float, Meta(ge=0.001, le=3600)]
 Watts = Annotated[float, Meta(ge=0, le=1000)]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.routing.senses import MBPS, Senses
 from uav_training.flight_logs import read_runs, traces_of

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 
 import torch
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.routing.policy import RULES, Policy
 from uav_training import evolve
 from uav_training.checkpoint import FILE_NAME, Checkpoint, arrays, load_checkpoint, tensors

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 if TYPE_CHECKING:
-    from uav_runtime.config import DroneConfig
+    from uav_runtime.config.files import DroneConfig
 
 F = TypeVar("F", bound=Callable[..., Any])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
@@ -62,7 +62,7 @@ def log_to_stderr() -> None:
 
 
 def drone_config(path: Path) -> "DroneConfig":
-    from uav_runtime.config import DroneConfig, load_config
+    from uav_runtime.config.files import DroneConfig, load_config
 
     return load_config(path, DroneConfig)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from uav_runtime.cli.common import edge_config_option, printable
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 
 @click.command()
@@ -16,7 +16,7 @@ from uav_runtime.errors import UserError
 @click.option("--lte-edge", metavar="HOST:PORT", help="Where drones reach the edge over LTE.")
 def init(folder: Path, drones: int, wifi_edge: str | None, lte_edge: str | None) -> None:
     """Write a fleet's configs and credentials. With no address they run together on this machine."""
-    from uav_runtime.fleet.setup import create_fleet
+    from uav_runtime.install.fleet.setup import create_fleet
 
     create_fleet(folder, drones, wifi_edge, lte_edge)
     edge, drone = (shlex.quote(str(folder / name / "config.toml")) for name in ("edge", "drone-1"))
@@ -31,7 +31,7 @@ def init(folder: Path, drones: int, wifi_edge: str | None, lte_edge: str | None)
 @click.option("--name", help="[default: the next drone-N]")
 def add(folder: Path, name: str | None) -> None:
     """Add a drone to the fleet that init wrote to DIR. Nothing that is running needs a restart."""
-    from uav_runtime.fleet.setup import add_drone
+    from uav_runtime.install.fleet.setup import add_drone
 
     click.echo(
         printable(f"Wrote {add_drone(folder, name)}. Copy it to the drone, with any model files that its config names.")
@@ -43,8 +43,8 @@ def add(folder: Path, name: str | None) -> None:
 @click.argument("name")
 def revoke(config_path: Path, name: str) -> None:
     """Shut a lost drone out of the fleet for good. Give the edge's config; a running edge tells the other drones."""
-    from uav_runtime.config import EdgeConfig, load_config
-    from uav_runtime.fleet.names import ISSUED_FILE, REVOKED_FILE, add_names, read_names
+    from uav_runtime.config.files import EdgeConfig, load_config
+    from uav_runtime.system.name_lists import ISSUED_FILE, REVOKED_FILE, add_names, read_names
 
     credentials = Path(load_config(config_path, EdgeConfig).credentials)
     issued = read_names(config_path.absolute().parent.parent / "authority" / ISSUED_FILE)

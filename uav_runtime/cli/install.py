@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from uav_runtime.cli.common import printable
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 
 def _say(text: str) -> None:

@@ -9,10 +9,10 @@ import click
 
 from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
 from uav_runtime.client import Client, DaemonError
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 if TYPE_CHECKING:
-    from uav_runtime.config import DroneConfig
+    from uav_runtime.config.files import DroneConfig
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PIECE_BYTES = 128_000  # in base64 it still fits a request
@@ -28,10 +28,10 @@ def model() -> None:
 @json_option
 def inspect(file: Path, as_json: bool) -> None:
     """Check a model file, and say how it was made."""
-    from uav_runtime.learning.models import Model
-    from uav_runtime.routing.actor import Actor
+    from uav_runtime.drone.policy.installed import InstalledActor
+    from uav_runtime.learning.actor import Actor
 
-    _print(Model(file, Actor(file)).describe(), as_json)
+    _print(InstalledActor(file, Actor(file)).describe(), as_json)
 
 
 @model.command()
@@ -50,8 +50,8 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
     """Fly this model from now on, with no restart. If it is unusable, the old one flies on."""
     import msgspec
 
-    from uav_runtime.learning.models import Models, Piece
-    from uav_runtime.routing.session import read_model, refusing
+    from uav_runtime.drone.policy.installed import InstalledActors, Piece
+    from uav_runtime.system.policy_models import read_model, refusing
 
     with refusing(file, "routing"):
         content, name = read_model(file), printable(str(file))
@@ -60,7 +60,8 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
         for at in range(0, len(content) or 1, PIECE_BYTES)
     ]
     _print(
-        _carry_out(config_path, "model.install", pieces, lambda config: Models(config).install(name, content)), as_json
+        _carry_out(config_path, "model.install", pieces, lambda config: InstalledActors(config).install(name, content)),
+        as_json,
     )
 
 
@@ -69,14 +70,17 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
 @json_option
 def rollback(config_path: Path, as_json: bool) -> None:
     """Go back to the model that flew before the last install."""
-    from uav_runtime.learning.models import Models
+    from uav_runtime.drone.policy.installed import InstalledActors
 
-    _print(_carry_out(config_path, "model.rollback", change=lambda config: Models(config).roll_back()), as_json)
+    _print(
+        _carry_out(config_path, "model.rollback", change=lambda config: InstalledActors(config).roll_back()), as_json
+    )
 
 
 def _add_order(order: str, about: str) -> None:
     def change(config: "DroneConfig") -> None:
-        from uav_runtime.learning.saved import Saved, learning_file
+        from uav_runtime.drone.policy.installed import learning_file
+        from uav_runtime.learning.saved import Saved
 
         file = learning_file(config.state_dir)
         saved = file.load() or Saved()
@@ -104,7 +108,7 @@ def _carry_out(
     change: Callable[["DroneConfig"], object] | None = None,
 ) -> dict[str, Any]:
     """Give the daemon `command` with each argument or, if it is not running, make the `change`. Describes the model."""
-    from uav_runtime.storage import sole_use
+    from uav_runtime.system.storage import sole_use
 
     config = drone_config(config_path)
     try:
@@ -123,10 +127,10 @@ def _carry_out(
 
 
 def _stored(config: "DroneConfig") -> dict[str, Any]:
-    from uav_runtime.learning.models import Models, first_usable
-    from uav_runtime.learning.saved import Saved, learning_file
+    from uav_runtime.drone.policy.installed import InstalledActors, first_usable, learning_file
+    from uav_runtime.learning.saved import Saved
 
-    found, problem = first_usable(Models(config).paths())
+    found, problem = first_usable(InstalledActors(config).paths())
     saved = learning_file(config.state_dir).load() or Saved()
     learned = saved.learned if saved.learned and saved.learned.model == found.actor.hash else None
     return found.describe() | {

@@ -8,7 +8,7 @@ import click
 
 from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
 from uav_runtime.client import Client, DaemonError
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 
 @click.command()
@@ -47,17 +47,17 @@ def doctor(config_path: Path, as_json: bool) -> None:
     """Check everything before a flight, with the daemon running or not. Exits 1 if a check fails."""
     import asyncio
 
-    from uav_runtime.cli.render import finding_text
-    from uav_runtime.doctor import examine
+    from uav_runtime.cli.render import diagnosis_text
+    from uav_runtime.drone.doctor import examine
 
-    findings = asyncio.run(examine(config_path))
-    failed = sum(finding.level == "fail" for finding in findings)
+    diagnoses = asyncio.run(examine(config_path))
+    failed = sum(diagnosis.level == "fail" for diagnosis in diagnoses)
     if as_json:
-        echo_json({"format": 1, "ok": not failed, "checks": findings})
+        echo_json({"format": 1, "ok": not failed, "checks": diagnoses})
     else:
-        for finding in findings:
-            click.echo(finding_text(finding))
-        click.echo(f"\n{failed} of {len(findings)} checks failed." if failed else "\nNo check failed.")
+        for diagnosis in diagnoses:
+            click.echo(diagnosis_text(diagnosis))
+        click.echo(f"\n{failed} of {len(diagnoses)} checks failed." if failed else "\nNo check failed.")
     if failed:
         raise SystemExit(1)
 
@@ -68,7 +68,7 @@ def doctor(config_path: Path, as_json: bool) -> None:
 @json_option
 def calibrate(config_path: Path, seconds: float, as_json: bool) -> None:
     """Fit the energy model to the board's power sensor. Loads the CPU: do it on the ground."""
-    from uav_runtime.sensors.energy import calibration
+    from uav_runtime.drone.sensors.energy import calibration
 
     config = drone_config(config_path)
     fitted = calibration.calibrate(
@@ -92,8 +92,8 @@ def replay(logs: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
 
     from uav_runtime.flightlog import replay as replaying
     from uav_runtime.flightlog.files import log_files
-    from uav_runtime.routing.actor import Actor
-    from uav_runtime.shipped import shipped_model
+    from uav_runtime.learning.actor import Actor
+    from uav_runtime.system.shipped import shipped_model
 
     files = [file for path in logs for file in log_files(path)]
     if not files:

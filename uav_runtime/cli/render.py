@@ -1,4 +1,4 @@
-"""Status and findings as text for a terminal."""
+"""Status and diagnoses as text for a terminal."""
 
 from typing import Any
 
@@ -6,16 +6,16 @@ import click
 import msgspec
 
 from uav_runtime.cli.common import printable
-from uav_runtime.health import Finding
-from uav_runtime.status import LinkStatus, Status, WatchStatus
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.drone.status import LinkStatus, Status, WatchStatus
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
-def finding_text(finding: Finding) -> str:
-    level = click.style(f"{finding.level:<5}", fg=_COLOURS[finding.level])
-    text = f"{level} {finding.code:<22} {printable(finding.message)}"
-    return text + (f"\n{'':<29}fix: {printable(finding.fix)}" if finding.fix else "")
+def diagnosis_text(diagnosis: Diagnosis) -> str:
+    level = click.style(f"{diagnosis.level:<5}", fg=_COLOURS[diagnosis.level])
+    text = f"{level} {diagnosis.code:<22} {printable(diagnosis.message)}"
+    return text + (f"\n{'':<29}fix: {printable(diagnosis.fix)}" if diagnosis.fix else "")
 
 
 def _known(*figures: tuple[str, object]) -> list[str]:
@@ -93,4 +93,4 @@ def status_text(state: dict[str, Any]) -> str:
             ("{:.3g} s at the edge", workload.edge_s),
         )
         lines.append("workload  " + ", ".join([name, f"edge's copy {workload.edge or 'unknown'}", *known]))
-    return "\n".join([*map(printable, lines), *map(finding_text, status.faults)])
+    return "\n".join([*map(printable, lines), *map(diagnosis_text, status.faults)])

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from uav_runtime.cli.common import edge_config_option, log_to_stderr, printable
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 _PATH = click.Path(path_type=Path)
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -63,7 +63,7 @@ def import_logs(config_path: Path, paths: tuple[Path, ...]) -> None:
 
     The edge may be running. Each PATH is a log or a folder with logs below it, and is only read.
     """
-    from uav_runtime.config import EdgeConfig, load_config
+    from uav_runtime.config.files import EdgeConfig, load_config
     from uav_runtime.report.sources import import_into
     from uav_runtime.report.store import Store
 
@@ -82,8 +82,8 @@ def import_logs(config_path: Path, paths: tuple[Path, ...]) -> None:
 
 def _state_dir(config_path: Path) -> Path:
     """Not by `load_config`, which needs the models: a config copied off a card comes without them."""
-    from uav_runtime.config import CommonConfig
-    from uav_runtime.tomlfile import convert, read_toml
+    from uav_runtime.config.files import CommonConfig
+    from uav_runtime.system.tomlfile import convert, read_toml
 
     table = {key: value for key, value in read_toml(config_path).items() if key == "state_dir"}
     return config_path.parent / convert(table, CommonConfig, config_path).state_dir

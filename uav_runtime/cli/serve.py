@@ -17,8 +17,8 @@ def run(config_path: Path) -> None:
     log_to_stderr()
     config = drone_config(config_path)
     with announce_daemon(Path(config.socket)):  # before the slow imports, so that a client knows to wait
-        from uav_runtime import service
-        from uav_runtime.daemon.main import run_daemon
+        from uav_runtime.drone.daemon import run_daemon
+        from uav_runtime.system import service
 
         service.run(run_daemon(config_path, config))
 
@@ -27,8 +27,8 @@ def run(config_path: Path) -> None:
 @edge_config_option
 def edge(config_path: Path) -> None:
     """Run the edge server, on the ground."""
-    from uav_runtime import service
     from uav_runtime.edge.server import run_edge
+    from uav_runtime.system import service
 
     log_to_stderr()
     service.run(run_edge(config_path))

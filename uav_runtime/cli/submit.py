@@ -9,9 +9,9 @@ import msgspec
 
 from uav_runtime.cli.common import config_option, drone_config
 from uav_runtime.client import Client
-from uav_runtime.result import Result
+from uav_runtime.common.result import Result
+from uav_runtime.protocol.client_frames import MAX_DEADLINE_S
 from uav_runtime.routing.routes import ROUTE_NAMES
-from uav_runtime.transport.client_frames import MAX_DEADLINE_S
 
 
 @click.command()

@@ -12,15 +12,15 @@ from typing import Any, Self
 
 import msgspec
 
-from uav_runtime.capture.files import arrival_time_s, shown_name
 from uav_runtime.client.connection import GRACE_S, Connection, DaemonError
 from uav_runtime.client.frame import Frame, as_bytes
 from uav_runtime.client.pipeline import Pipeline, failed, lost, result_of
 from uav_runtime.client.presence import daemon_is_running
-from uav_runtime.errors import UserError
-from uav_runtime.result import Result
-from uav_runtime.transport import client_frames as frames
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.result import Result
+from uav_runtime.protocol import client_frames as frames
+from uav_runtime.system.picture_files import arrival_time_s, shown_name
 
 DEFAULT_SOCKET = "/run/uav-runtime/tasks.sock"
 REQUEST_S = 10.0

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from uav_runtime.client.frame import Frame
-from uav_runtime.errors import UserError
-from uav_runtime.transport import client_frames as frames
-from uav_runtime.transport.framing import FrameError, Parser, new_body, pack
-from uav_runtime.workloads.config import MAX_OUTPUT_BYTES
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_OUTPUT_BYTES
+from uav_runtime.protocol import client_frames as frames
+from uav_runtime.protocol.framing import FrameError, Parser, new_body, pack
 
 GRACE_S = 2.0  # past a task's deadline, before a daemon that says nothing is given up on
 

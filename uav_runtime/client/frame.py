@@ -7,7 +7,7 @@ import sys
 import weakref
 from typing import Any
 
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
 
 _NUMBERS = set("BHILQbhilqfd")  # the types of array that Python itself can read
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from uav_runtime.client.connection import GRACE_S, Connection, DaemonError
-from uav_runtime.result import Result
-from uav_runtime.transport import client_frames as frames
-from uav_runtime.transport.framing import MALFORMED
+from uav_runtime.common.errors import MALFORMED
+from uav_runtime.common.result import Result
+from uav_runtime.protocol import client_frames as frames
 
 
 def result_of(answer: Any, output: memoryview | None) -> Result:

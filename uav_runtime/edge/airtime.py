@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, cast
 from msgspec.structs import astuple
 
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.protocol.radio_frames import Airtimes, Turn, Want
 from uav_runtime.scheduling.base import Scheduler
 from uav_runtime.scheduling.sharing import Sharing
 from uav_runtime.scheduling.turns import Claim, TurnKeeper, Verdict
-from uav_runtime.service import call_at
-from uav_runtime.transport.radio_frames import Airtimes, Turn, Want
+from uav_runtime.system.service import call_at
 
 if TYPE_CHECKING:
     from uav_runtime.edge.connection import DroneConnection

@@ -18,11 +18,11 @@ from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.jobs import Session
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.framing import FrameError
+from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES, Topic
 from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
-from uav_runtime.transport import notes
-from uav_runtime.transport.framing import FrameError
-from uav_runtime.transport.radio_frames import MAX_NOTE_BYTES, Topic
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
-from uav_runtime.address import join_address
 from uav_runtime.edge.jobs import Incoming, Session
-from uav_runtime.transport import radio_frames as frames
-from uav_runtime.transport.framing import Frame, FrameError, pack
+from uav_runtime.protocol import radio_frames as frames
+from uav_runtime.protocol.framing import FrameError, Head, pack
+from uav_runtime.system.address import join_address
+from uav_runtime.system.tls import peer_name
 from uav_runtime.transport.stream import Body, ServedStream
-from uav_runtime.transport.tls import peer_name
 
 if TYPE_CHECKING:
     from uav_runtime.edge.server import Edge
@@ -173,7 +173,7 @@ class DroneConnection(ServedStream):
         if not head.more and (read := self._edge.readers.get("results" if head.topic == "state" else head.topic)):
             read(self, bytes(self._notes.pop(head.topic)))
 
-    def send(self, head: Frame, body: Body | None = None, before: bytes = b"") -> None:
+    def send(self, head: Head, body: Body | None = None, before: bytes = b"") -> None:
         owed, self._owed = self._owed, b""
         super().send(head, body, owed + before)
 

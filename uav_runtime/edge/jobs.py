@@ -11,10 +11,10 @@ import numpy as np
 
 from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.protocol.framing import FrameError, Head
+from uav_runtime.protocol.radio_frames import Done, Forgot, Offer, Refused
 from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
-from uav_runtime.transport.framing import Frame, FrameError
-from uav_runtime.transport.radio_frames import Done, Forgot, Offer, Refused
-from uav_runtime.workloads.pool import Job, Outcome, Workers
+from uav_runtime.workloads.pool import Outcome, WorkerCall, Workers
 
 if TYPE_CHECKING:
     from uav_runtime.edge.connection import DroneConnection
@@ -28,7 +28,7 @@ TOO_LATE = "it waited too long at the edge to finish by its deadline"
 
 
 class Listener(Protocol):
-    def send(self, head: Frame, body: bytes | None = None) -> None: ...
+    def send(self, head: Head, body: bytes | None = None) -> None: ...
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class Incoming:
     listeners: list[Listener]
     held: list[int] = field(default_factory=lambda: [0, 0])  # bytes from the front, and from the back
     whole: bool = False
-    running: Job | None = None
+    running: WorkerCall | None = None
 
 
 class Jobs:

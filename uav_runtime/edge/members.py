@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.names import REVOKED_FILE, read_names
-from uav_runtime.transport import notes
+from uav_runtime.common.errors import UserError
+from uav_runtime.protocol import notes
+from uav_runtime.system.name_lists import REVOKED_FILE, read_names
 
 if TYPE_CHECKING:
     from uav_runtime.edge.connection import DroneConnection

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from uav_runtime import service
-from uav_runtime.address import split_address
-from uav_runtime.config import EdgeConfig, load_config
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
@@ -22,13 +21,14 @@ from uav_runtime.edge.jobs import Jobs, Session
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.edge.twins import Twins, twin_fault
-from uav_runtime.errors import UserError
-from uav_runtime.identity import fleet_id
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.report.server import Live, PageServer
 from uav_runtime.scheduling.turns import load_scheduler
-from uav_runtime.transport import notes, tls
+from uav_runtime.system import service, tls
+from uav_runtime.system.address import split_address
+from uav_runtime.system.identity import fleet_id
 from uav_runtime.transport.listen import accept, listen
-from uav_runtime.transport.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.workloads.pool import Workers
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.flightlog.records import LOG_FORMAT, AnyRecord, Header, Sample, TaskRecord
-from uav_runtime.transport.framing import MALFORMED
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from uav_runtime.health import Finding
-from uav_runtime.result import Position, Result
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.result import Position, Result
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.senses import Senses
 
@@ -77,7 +77,7 @@ class Sample(Record, tag="sample", kw_only=True):
     senses: Senses
     position: Position | None = None
     battery_pct: float | None = None
-    faults: list[Finding] = []  # as in `status`, workload mismatches included
+    faults: list[Diagnosis] = []  # as in `status`, workload mismatches included
 
 
 AnyRecord = Header | TaskRecord | Sample

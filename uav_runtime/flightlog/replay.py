@@ -1,15 +1,36 @@
 """Gives a log's observations to a policy again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import read_log
 from uav_runtime.flightlog.records import Header, TaskRecord
-from uav_runtime.learning.replaying import Replaying
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.acting import Acting
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import plan_name
+
+
+class Replaying:
+    """Give it a log's records in order. An actor other than the one that flew decides on its own weights."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._acting = Acting(actor)
+        self._heads: dict[str | None, bytes | None] = {None: None}
+
+    def decide(self, record: TaskRecord, observation: Sequence[float]) -> int | None:
+        """None if the record that held its weights is gone."""
+        acting, actor = self._acting, self._acting.installed
+        if record.actor != actor.hash:
+            return actor.choose(observation, record.mask)[0]
+        if record.adapted_head and actor.network and len(record.adapted_head) == actor.network.head.nbytes:
+            self._heads[record.adapted] = record.adapted_head
+        if record.adapted not in self._heads:
+            return None
+        if record.adapted != acting.version:
+            acting.adopt(self._heads[record.adapted])
+        return acting.decide(observation, record.mask, record.reason)[0]
 
 
 def replay(files: Iterable[Path], actor: Actor) -> Iterator[tuple[TaskRecord, str]]:

@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 import msgspec
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.files import file_name, numbered_files
 from uav_runtime.flightlog.records import Header, Record
-from uav_runtime.health import Finding
-from uav_runtime.storage import disk_fault
+from uav_runtime.system.storage import disk_fault
 
 SYNC_EVERY_S = 0.5
 MAX_FILE_BYTES = 8_000_000
@@ -26,7 +26,7 @@ class LogWriter:
 
     def __init__(self, folder: Path, header: Header, max_bytes: int) -> None:
         self.folder = folder
-        self.fault: Finding | None = None
+        self.fault: Diagnosis | None = None
         self.lost = 0  # records, while the disk could not keep up or be written
         self._header = _encode(header) + b"\n"
         self._max_bytes = max_bytes
@@ -49,9 +49,9 @@ class LogWriter:
         if not self._work.is_set():
             self._work.set()
 
-    def faults(self) -> list[Finding | None]:
+    def faults(self) -> list[Diagnosis | None]:
         message = f"{self.lost} records are missing from the flight log: the disk could not take them"
-        return [self.fault, Finding("log.lost", "warn", message, "check the card") if self.lost else None]
+        return [self.fault, Diagnosis("log.lost", "warn", message, "check the card") if self.lost else None]
 
     def close(self) -> None:
         self._closing.set()

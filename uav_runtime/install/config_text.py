@@ -7,7 +7,7 @@ import re
 import tomllib
 from typing import Any
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 _STRING_VALUE = re.compile(r"""=[ \t]*("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')""")
 

@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install import access
 from uav_runtime.install.layout import Layout
-from uav_runtime.storage import sole_use
+from uav_runtime.system.storage import sole_use
 
 _REMOVABLE = ("/media", "/mnt", "/run/media")
 

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install.layout import CONFIG_FILE, Layout, Record
 from uav_runtime.install.parcel import Parcel
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install import data, folder, ownership, program, revocations, swap, systemd, units
 from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, NAMES, RECORD_FILE, SOCKET_GROUP, Layout, read_record
 from uav_runtime.install.machine import Machine
 from uav_runtime.install.parcel import Parcel
-from uav_runtime.shipped import shipped_folder
-from uav_runtime.storage import sole_use
+from uav_runtime.system.shipped import shipped_folder
+from uav_runtime.system.storage import sole_use
 
 
 def installed_roles(machine: Machine) -> list[str]:

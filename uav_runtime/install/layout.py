@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 CONFIG_FILE, RECORD_FILE, CREDENTIALS = "config.toml", "installed.json", "credentials"
 SOCKET_GROUP = "uav-tasks"

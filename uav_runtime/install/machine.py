@@ -5,7 +5,7 @@ import pwd
 import subprocess
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 
 class Machine:

@@ -5,10 +5,10 @@ import os
 import stat
 from pathlib import Path
 
-from uav_runtime.fleet.names import REVOKED_FILE
 from uav_runtime.install.access import tree
 from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, Layout, read_record
 from uav_runtime.install.machine import Machine
+from uav_runtime.system.name_lists import REVOKED_FILE
 
 _PUBLIC = (CONFIG_FILE, RECORD_FILE, REVOKED_FILE)  # `status` and `submit` read the config
 

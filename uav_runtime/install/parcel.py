@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uav_runtime.client import DEFAULT_SOCKET
-from uav_runtime.config import DroneConfig, EdgeConfig, load_config
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.install.config_text import with_string
 from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, RECORD_FILE, SOCKET_GROUP, Layout
-from uav_runtime.tomlfile import read_toml
-from uav_runtime.transport import tls
-from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.system import tls
+from uav_runtime.system.tomlfile import read_toml
 from uav_runtime.workloads.session import read_model
 
 MAX_MODULE_FILES, MAX_MODULE_BYTES = 20_000, 8 * 10**9

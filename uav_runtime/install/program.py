@@ -13,10 +13,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import uav_runtime
-from uav_runtime import shipped
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install import swap
 from uav_runtime.install.layout import NAMES, Layout
+from uav_runtime.system import shipped
 
 _VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PACKAGES = Path("lib") / _VERSION / "site-packages"

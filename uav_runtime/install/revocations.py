@@ -7,11 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from uav_runtime.errors import UserError
-from uav_runtime.fleet.names import REVOKED_FILE, add_names, read_names
+from uav_runtime.common.errors import UserError
 from uav_runtime.install.layout import CREDENTIALS, Layout, read_record
-from uav_runtime.service import notify
-from uav_runtime.transport.tls import AUTHORITY_FILE
+from uav_runtime.system.name_lists import REVOKED_FILE, add_names, read_names
+from uav_runtime.system.service import notify
+from uav_runtime.system.tls import AUTHORITY_FILE
 
 FOLLOW_EVERY_S = 0.4  # the edge looks every 0.5 s, and `revoke` promises a second
 

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from uav_runtime.storage import write_atomically
+from uav_runtime.system.storage import write_atomically
 
 
 def _beside(place: Path, ending: str) -> Path:

@@ -2,7 +2,7 @@
 
 import time
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install.layout import Layout
 from uav_runtime.install.machine import Machine
 

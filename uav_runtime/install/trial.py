@@ -5,15 +5,15 @@ import importlib
 import sys
 from pathlib import Path
 
-from uav_runtime.config import DroneConfig, load_config
-from uav_runtime.daemon.main import Setup
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.drone.daemon import Setup
 from uav_runtime.edge.server import EdgeSetup
-from uav_runtime.errors import UserError
-from uav_runtime.routing.actor import Actor
+from uav_runtime.learning.actor import Actor
 
 # What is imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
-_DRIVERS = ("uav_runtime.sensors.autopilot.session", "serial", "dbus_fast", "pyroute2.netlink.nl80211")
+_DRIVERS = ("uav_runtime.drone.sensors.autopilot.session", "serial", "dbus_fast", "pyroute2.netlink.nl80211")
 
 
 async def load(role: str, path: Path) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.install.layout import Layout
 
 _HOMES, _TEMPORARY = ("/home", "/root", "/run/user"), ("/tmp", "/var/tmp")

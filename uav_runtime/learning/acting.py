@@ -5,8 +5,8 @@ import random
 from collections.abc import Sequence
 from math import log
 
+from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.network import unpack
-from uav_runtime.routing.actor import Actor
 from uav_runtime.routing.observation import COST_FEATURES, FEATURES
 from uav_runtime.routing.routes import ROUTE_NAMES, routes_in
 

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from uav_runtime.common.errors import MALFORMED
 from uav_runtime.learning.network import Floats, length, unpack
-from uav_runtime.transport.framing import MALFORMED
 
 FORMAT = 1
 MAX_DRIFT = 4.0  # how far the critics may move from the installed ones

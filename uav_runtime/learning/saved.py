@@ -1,12 +1,10 @@
 """What a drone has learned, as it is kept between runs."""
 
-from pathlib import Path
 from typing import Literal, get_args
 
 import msgspec
 
-from uav_runtime.errors import UserError
-from uav_runtime.storage import StateFile
+from uav_runtime.common.errors import UserError
 
 Order = Literal["freeze", "resume", "reset"]
 
@@ -31,7 +29,3 @@ class Saved(msgspec.Struct):
             self.learned = None
         else:
             self.frozen = order == "freeze"
-
-
-def learning_file(state_dir: str) -> StateFile[Saved]:
-    return StateFile(Path(state_dir) / "learning.json", Saved)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import keys, rank
 from uav_runtime.report.chunks import window_s

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
 from uav_runtime.report.gather import Report
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_runtime.common.result import Position
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.chunks import CHUNK_S, Moment, Point
 from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, believable, gps_s
-from uav_runtime.result import Position
 
 Array = NDArray[Any]
 

@@ -13,12 +13,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from uav_runtime.address import split_address
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.overview import Live
 from uav_runtime.report.store import Store
+from uav_runtime.system.address import split_address
 
 __all__ = ["Live", "PageServer"]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from uav_runtime.finds import hits
+from uav_runtime.common.finds import hits
+from uav_runtime.common.result import Position
 from uav_runtime.flightlog.records import TaskRecord
-from uav_runtime.result import Position
 
 MAX_TEXT = 200
 METRES_PER_DEG = 111_195.0

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.identity import fleet_id
 from uav_runtime.report.database import STORE_FILE, Database
 from uav_runtime.report.runs import Damage, Run
 from uav_runtime.report.store import Store
+from uav_runtime.system.identity import fleet_id
 
 log = logging.getLogger(__name__)
 

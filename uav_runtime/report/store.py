@@ -14,15 +14,15 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.health import Finding
 from uav_runtime.report.chunks import chunks_near
 from uav_runtime.report.database import STORE_FILE, Database
 from uav_runtime.report.pictures import CLOCK_ERROR_S
 from uav_runtime.report.runs import Run
 from uav_runtime.report.shots import finite, gps_s, shot_of, taken_s
 from uav_runtime.report.store_files import StoreFiles
-from uav_runtime.sqlite_damage import check_sqlite, is_damage
+from uav_runtime.system.sqlite import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,9 +39,9 @@ class Store:
 
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / STORE_FILE
-        self.fault: Finding | None = None  # the disk is failing, or earlier results are gone
+        self.fault: Diagnosis | None = None  # the disk is failing, or earlier results are gone
         self.generation = 0  # rises when the store starts afresh
-        self._damage: Finding | None = None
+        self._damage: Diagnosis | None = None
         self._lock = threading.Lock()
         self._database: Database | None = None
         self._files: StoreFiles | None = None  # as they were when the database was opened
@@ -119,7 +119,7 @@ class Store:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
                     self._disconnect()  # a file that was opened on a read-only disk stays read-only
                 cause = getattr(error, "strerror", None) or str(error)
-                fault = Finding(
+                fault = Diagnosis(
                     "disk.write", "fail", f"cannot use {self.path}: {cause}", "free space, or make it writable"
                 )
                 if fault != self.fault:
@@ -177,7 +177,7 @@ class Store:
         self._delays.clear()
         message = f"{cause}, so earlier results are not shown"
         fix = "bring them back from the flight logs with `uav-runtime import`"
-        self.fault = self._damage = Finding("state.damaged", "warn", message, fix)
+        self.fault = self._damage = Diagnosis("state.damaged", "warn", message, fix)
         log.error("%s; %s", message, fix)
 
     def _heard(self, key: int, run: Run, batch: list[TaskRecord | Sample], now_s: float) -> None:

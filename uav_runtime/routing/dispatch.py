@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from uav_runtime.result import Status
+from uav_runtime.common.result import Status
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from math import inf
 
+from uav_runtime.routing.radio_queue import JITTER_S, queue_target_s
 from uav_runtime.routing.rate import RateEstimate
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
-from uav_runtime.transport.pacing import JITTER_S, queue_target_s
 
 PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
 REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
@@ -187,7 +187,7 @@ class Link:
         return self.probed_at + PROBE_EVERY_S[self.metered][not active]
 
     def passed_over(self, joules: float) -> None:
-        """A task went another way for `joules`. Finding out whether this link would do better is worth a share."""
+        """A task went another way for `joules`. Diagnosis out whether this link would do better is worth a share."""
         self.probe_budget_j = min(self.probe_budget_j, self.probe_j) + PROBE_SHARE * joules
 
     def probe_padding(self, now: float) -> int:

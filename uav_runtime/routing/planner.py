@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from uav_runtime.result import Status
+from uav_runtime.common.result import Status
 from uav_runtime.routing import forecast
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.observation import observe, sensor_features

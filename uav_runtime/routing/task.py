@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from uav_runtime.result import Status
+from uav_runtime.common.result import Status
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.steering import Steering

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from uav_runtime.routing.session import open_session, read_model, refusing
 from uav_runtime.scheduling.base import Decision, Grant, HandBack, Job, book, shortest_first
 from uav_runtime.scheduling.state import ACTIONS, JOB_SLOTS, LOCAL, OFFLOAD, STATE_VERSION, WAIT, Floats, State
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.policy_models import open_session, read_model, refusing
+from uav_runtime.system.shipped import shipped_model
 
 CARD_KEY = "uav_runtime.scheduler"  # in the ONNX metadata
 

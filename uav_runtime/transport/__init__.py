@@ -1,1 +1,1 @@
-"""Frames, TLS and pacing between drone, edge and client."""
+"""Frames over real connections: dialling, listening, and the stream that carries them."""

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from uav_runtime.address import split_address
-from uav_runtime.service import look_up
-from uav_runtime.transport.packets import SMALLER_PACKETS, limit_packets
+from uav_runtime.system.address import split_address
+from uav_runtime.system.packets import SMALLER_PACKETS, limit_packets
+from uav_runtime.system.service import look_up
+from uav_runtime.system.tls import LONGEST_RTT_S, patience_s
 from uav_runtime.transport.stream import FrameStream
-from uav_runtime.transport.tls import LONGEST_RTT_S, patience_s
 
 CALL_EVERY_S = 3.5  # three SYNs; a fresh call then beats the kernel's growing back-off
 

@@ -8,11 +8,11 @@ import ssl
 import time
 from collections.abc import Callable
 
-from uav_runtime.address import join_address
-from uav_runtime.errors import UserError
-from uav_runtime.transport.packets import limit_packets
+from uav_runtime.common.errors import UserError
+from uav_runtime.system.address import join_address
+from uav_runtime.system.packets import limit_packets
+from uav_runtime.system.tls import LONGEST_RTT_S, patience_s
 from uav_runtime.transport.stream import FrameStream
-from uav_runtime.transport.tls import LONGEST_RTT_S, patience_s
 
 log = logging.getLogger(__name__)
 

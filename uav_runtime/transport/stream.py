@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 
 import msgspec
 
-from uav_runtime.transport.framing import Frame, FrameError, Parser, pack
+from uav_runtime.protocol.framing import FrameError, Head, Parser, pack
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class FrameStream(asyncio.BufferedProtocol):
         log.warning("closing the connection of %s: %s", self.peer, error)
         self.drop()
 
-    def send(self, head: Frame, body: Body | None = None, before: bytes = b"") -> None:
+    def send(self, head: Head, body: Body | None = None, before: bytes = b"") -> None:
         """`before` is packed frames to go out in the same write."""
         transport = self.transport
         if transport is None or transport.is_closing():

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import pictures
 from uav_runtime.workloads.base import Stop, Workload, default, identify
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_runtime.workloads.detections import Array, area, enclose, groups, intersect, iou, report
 from uav_runtime.workloads.pictures import decode
 

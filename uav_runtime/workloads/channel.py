@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from uav_runtime.workloads.config import WorkloadConfig
+from uav_runtime.config.workloads import WorkloadConfig
 
 LENGTH = struct.Struct("<I")
 REQUEST = struct.Struct("<QII??")  # job number, workload index, payload bytes, in the shared mapping, only shrink it

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 Tags = Mapping[int, Any]
 

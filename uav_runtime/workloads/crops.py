@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.pictures import Picture, decode
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.containers import Tags
 
 Samples = NDArray[Any]  # height × width × channels: grey or RGB, and perhaps alpha

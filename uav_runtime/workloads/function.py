@@ -5,7 +5,7 @@ import operator
 import sys
 from pathlib import Path
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Workload, identify
 
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from PIL import Image
 
-from uav_runtime.errors import UserError
-from uav_runtime.workloads.config import Interpolation, Resize
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import Interpolation, Resize
 from uav_runtime.workloads.detections import Array, Tensors
 
 Size = tuple[int, int]  # width, height

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 
 
 def load_labels(given: list[str] | str | None, metadata: dict[str, str], classes: int | None) -> dict[int, str]:

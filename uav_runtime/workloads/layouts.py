@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import Activation, Layout, WorkloadConfig
 from uav_runtime.workloads import plausible
 from uav_runtime.workloads.base import Unavailable
-from uav_runtime.workloads.config import Activation, Layout, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors
 from uav_runtime.workloads.inputs import Size
 

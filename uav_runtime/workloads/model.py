@@ -9,10 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.workloads import Resize, WorkloadConfig
 from uav_runtime.workloads import pictures, tiles
 from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, identify
-from uav_runtime.workloads.config import Resize, WorkloadConfig
 from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
 from uav_runtime.workloads.inputs import Preparation, Rect, Signature, Size
 from uav_runtime.workloads.labels import load_labels

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from uav_runtime.errors import UserError
-from uav_runtime.workloads.config import MAX_OUTPUT_BYTES
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_OUTPUT_BYTES
 
 MAX_DEPTH = 64  # well inside the recursion limit of whatever decodes the result later
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageFile, ImageStat, UnidentifiedImageError
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_PIXELS
 from uav_runtime.workloads import containers, depth, jpeg
 from uav_runtime.workloads.base import Cancelled, Stop
-from uav_runtime.workloads.config import MAX_PIXELS
 
 # Raise this when a change alters what a detector is shown, so that a drone and an edge on different releases notice.
 REVISION = 2

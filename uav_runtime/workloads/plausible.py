@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uav_runtime.workloads.config import Layout
+from uav_runtime.config.workloads import Layout
 from uav_runtime.workloads.detections import Array
 from uav_runtime.workloads.inputs import Size
 

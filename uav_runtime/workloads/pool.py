@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.channel import LENGTH, REQUEST, Loaded, Outcome, Setup, WorkloadInfo, frame
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES, WorkloadConfig
 from uav_runtime.workloads.process import WorkerProcess
 
-__all__ = ["Job", "Outcome", "Workers", "WorkloadInfo"]
+__all__ = ["Outcome", "WorkerCall", "Workers", "WorkloadInfo"]
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ KEEP_SHARED_S = 10.0  # ...and otherwise when it has gone unused for this long
 _OUTCOME = msgspec.msgpack.Decoder(Outcome)
 
 
-class Job:
+class WorkerCall:
     __slots__ = ("_worker", "done", "grace_s", "size", "started_at_s")
 
     def __init__(self, worker: "_Worker", done: Callable[[Outcome], None], size: int, grace_s: float) -> None:
@@ -49,9 +50,9 @@ class Job:
 class _Worker(asyncio.BufferedProtocol):
     """The pool's end of the channel to one process."""
 
-    def __init__(self, process: WorkerProcess, finished: "Callable[[_Worker, Job, Outcome], None]") -> None:
+    def __init__(self, process: WorkerProcess, finished: "Callable[[_Worker, WorkerCall, Outcome], None]") -> None:
         self.process = process
-        self.job: Job | None = None
+        self.job: WorkerCall | None = None
         self.hung = False
         self.lost = asyncio.Event()
         self._finished = finished
@@ -85,7 +86,7 @@ class _Worker(asyncio.BufferedProtocol):
                 raise UserError(f"[workloads.{name}]: {loaded.error}")
         return infos
 
-    def send(self, job: Job, index: int, payload: Payload, shrink: bool) -> None:
+    def send(self, job: WorkerCall, index: int, payload: Payload, shrink: bool) -> None:
         self.job = job
         self._number += 1
         shared = self.process.shared
@@ -207,13 +208,13 @@ class Workers:
             self._keepers.append(asyncio.create_task(self._keep(worker)))
             self._offer(worker)
 
-    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None], shrink: bool = False) -> Job:
+    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None], shrink: bool = False) -> WorkerCall:
         """Start a job on an idle worker. `done` is called once, later. `payload` may be reused on return."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
         index, grace_s = self._kinds[workload]
         worker = self._idle.pop()
-        job = Job(worker, done, len(payload), grace_s)
+        job = WorkerCall(worker, done, len(payload), grace_s)
         worker.send(job, index, payload, shrink)
         return job
 
@@ -249,7 +250,7 @@ class Workers:
             self._idle.append(worker)
             _shielded(self.on_idle)
 
-    def _finished(self, worker: _Worker, job: Job, outcome: Outcome) -> None:
+    def _finished(self, worker: _Worker, job: WorkerCall, outcome: Outcome) -> None:
         _shielded(job.done, outcome)
         self._offer(worker)
 

@@ -10,8 +10,8 @@ import subprocess
 import sys
 from typing import Any
 
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.workloads.channel import CANCEL
-from uav_runtime.workloads.config import MAX_PAYLOAD_BYTES
 
 
 class WorkerProcess:

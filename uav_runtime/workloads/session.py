@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop, Unavailable
 from uav_runtime.workloads.detections import Tensors
 

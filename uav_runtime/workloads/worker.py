@@ -13,11 +13,11 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
-from uav_runtime.errors import UserError
-from uav_runtime.finds import hits
+from uav_runtime.common.errors import UserError
+from uav_runtime.common.finds import hits
+from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
 from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Kind, Loaded, Outcome, Setup, frame
-from uav_runtime.workloads.config import WorkloadConfig
 from uav_runtime.workloads.output import encode_output
 
 _PR_SET_PDEATHSIG = 1

@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 import msgspec
 import numpy as np
 
-from uav_runtime.errors import UserError
+from uav_runtime.common.errors import UserError
 from uav_runtime.learning.network import LAYERS, Floats, Network
-from uav_runtime.storage import write_atomically
+from uav_runtime.system.storage import write_atomically
 from uav_training.scenario import Scenario
 
 FORMAT = 1

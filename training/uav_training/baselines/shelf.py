@@ -3,7 +3,7 @@
 from math import dist, log
 from pathlib import Path
 
-from uav_runtime.shipped import shipped_model
+from uav_runtime.system.shipped import shipped_model
 from uav_training.baselines.methods import METHODS
 from uav_training.scenario import SCENARIOS, Scenario
 

@@ -11,7 +11,7 @@ import torch
 
 from uav_runtime.scheduling.dpg import CARD_KEY, DpgScheduler, SchedulerCard
 from uav_runtime.scheduling.state import ACTIONS, FEATURES, JOB_SLOTS, STATE_VERSION
-from uav_runtime.storage import write_atomically
+from uav_runtime.system.storage import write_atomically
 from uav_training.dpg.reinforce import Policy
 
 # `Policy.forward`, spelt out: torch's exporter needs other packages and options from one release to the next.

@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from math import inf
 
+from uav_runtime.protocol.pacing import MIN_WINDOW, after_idling, first_window
 from uav_runtime.routing.link import Link
+from uav_runtime.routing.radio_queue import queue_target_s
 from uav_runtime.routing.task import Task
-from uav_runtime.transport.pacing import MIN_WINDOW, after_idling, first_window, queue_target_s
 from uav_training.sim.course import Course
 from uav_training.sim.transfer import Transfer
 

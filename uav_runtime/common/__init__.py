@@ -1,0 +1,1 @@
+"""The few types and limits that every other part shares."""

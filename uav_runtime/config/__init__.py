@@ -1,0 +1,1 @@
+"""The config files of a drone and of the edge."""

@@ -1,0 +1,150 @@
+"""Gives a picture its place and time, from its tags, the drone's track and whichever clock can be believed."""
+
+import datetime
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.result import Position
+from uav_runtime.drone.capture.tags import Tags
+from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, CameraClock, Reading
+from uav_runtime.ground.geodesy import ground_distance_m
+
+SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
+SEARCH_STEP_S = 0.1
+TRACK_DELAY_S = 5.0  # The autopilot's positions may be this late, as during a reload.
+MAX_CAMERAS = 16
+
+TrackAt = Callable[[float], Position | None]  # where the drone was at a time on the monotonic clock
+
+
+class Clues(NamedTuple):
+    """All that is known of when a picture was taken. Times that end in `_at` are on our monotonic clock."""
+
+    tags: Tags
+    arrived_at: float | None  # None for a file that was there before the daemon
+    stated_at: float | None = None  # A client's `captured_at`. It outranks the camera's clock.
+    written_at: float | None = None  # the file's modification time, or the client's call
+    camera_is_right: bool = False  # The config says so.
+
+
+class Place(NamedTuple):
+    time_s: float  # by the drone's wall clock; if that cannot be told, as the camera or the file gives it
+    position: Position | None
+
+
+def on_monotonic_clock(unix_s: float) -> float:
+    return time.monotonic() - (time.time() - unix_s)
+
+
+def on_wall_clock(at: float) -> float:
+    return time.time() - (time.monotonic() - at)
+
+
+class Placer:
+    """It lasts as long as the daemon, so a reload forgets nothing of the cameras' clocks."""
+
+    def __init__(self) -> None:
+        self.track_at: TrackAt | None = None  # None without an autopilot
+        self.fault: Diagnosis | None = None
+        self._clocks: dict[str, CameraClock] = {}
+
+    def arrived(self, clues: Clues) -> None:
+        """Tell it of every picture of a batch before placing any, since each is evidence for the others."""
+        camera, camera_s = clues.tags.camera, clues.tags.camera_s
+        if camera_s is not None and clues.arrived_at is not None and clues.stated_at is None:
+            self._clocks[camera] = clock = self._clocks.pop(camera, None) or CameraClock()
+            clock.arrived(camera_s, clues.arrived_at)
+            if len(self._clocks) > MAX_CAMERAS:
+                del self._clocks[next(iter(self._clocks))]
+
+    def can_place(self, clues: Clues) -> bool:
+        """False while waiting may give a better answer: from the next pictures, or from the autopilot."""
+        if self.track_at is None or clues.arrived_at is None:
+            return True
+        if self.track_at(clues.arrived_at) is None:
+            return time.monotonic() - clues.arrived_at > TRACK_DELAY_S or bool(self._clock(clues, False))
+        return bool(clues.tags.position or clues.tags.camera_s is None or self._clock(clues, last_chance=False))
+
+    def place(self, clues: Clues) -> Place:
+        tags = clues.tags
+        if self.track_at and clues.arrived_at is not None:
+            if tags.position:
+                if place := self._geotag_on_track(self.track_at, tags.position, clues):
+                    return place
+            elif (at := self._taken_at(clues)) is not None:
+                in_the_future = at > clues.arrived_at - EARLIEST_S
+                return Place(on_wall_clock(at), None if in_the_future else self.track_at(min(at, clues.arrived_at)))
+        if clues.stated_at is None and tags.camera_s is not None:
+            return Place(tags.camera_s, tags.position)
+        at = next(at for at in (clues.stated_at, clues.written_at, time.monotonic()) if at is not None)
+        return Place(on_wall_clock(at), tags.position)
+
+    def _taken_at(self, clues: Clues) -> float | None:
+        """For a picture with no usable geotag."""
+        tags = clues.tags
+        if clues.stated_at is not None:
+            return clues.stated_at
+        if tags.camera_s is None:
+            return None if tags.geotagged else clues.written_at
+        reading = self._clock(clues, last_chance=True)
+        self.fault = _clock_fault(tags.camera, reading)
+        return tags.camera_s + reading.offset_s if reading else None
+
+    def _clock(self, clues: Clues, last_chance: bool) -> Reading | None:
+        camera_s, clock = clues.tags.camera_s, self._clocks.get(clues.tags.camera)
+        if camera_s is None or clues.arrived_at is None or clock is None:
+            return None
+        right_offsets_s = self._right_offsets_s(clues.arrived_at)
+        if clues.camera_is_right:
+            return Reading(right_offsets_s[0], 0.0)
+        return clock.reading(Arrival(camera_s, clues.arrived_at - camera_s), right_offsets_s, last_chance)
+
+    def _right_offsets_s(self, at: float) -> list[float]:
+        """From GPS time, where the track has it, and from this computer's wall clock, to the monotonic clock."""
+        here = self.track_at(at) if self.track_at else None
+        gps = [at - here.gps_time_s] if here and here.gps_time_s is not None else []
+        return [*gps, on_monotonic_clock(0.0)]
+
+    def _geotag_on_track(self, track_at: TrackAt, geotag: Position, clues: Clues) -> Place | None:
+        """The geotag, completed from the track. A time is believed only if the drone was at the geotag then."""
+        assert clues.arrived_at is not None
+
+        def apart_m(at: float) -> float:
+            here = track_at(at)
+            return ground_distance_m(geotag.lat_deg, geotag.lon_deg, here.lat_deg, here.lon_deg) if here else 1e9
+
+        camera_s, offsets_s = clues.tags.camera_s, self._right_offsets_s(clues.arrived_at)
+        times_at = [] if clues.stated_at is None else [clues.stated_at]
+        if geotag.gps_time_s is not None:
+            times_at.append(geotag.gps_time_s + offsets_s[0])
+        if camera_s is not None and (reading := self._clock(clues, last_chance=False)):
+            times_at.append(camera_s + reading.offset_s)
+        just_before = [clues.arrived_at - step * SEARCH_STEP_S for step in range(round(LATEST_S / SEARCH_STEP_S) + 1)]
+        times_at.append(min(just_before, key=apart_m))
+        if camera_s is not None:
+            times_at += [camera_s + offset_s for offset_s in offsets_s]
+        for at in times_at:
+            if apart_m(at) <= SAME_PLACE_M and (here := track_at(at)):
+                height_m = geotag.height_m if here.height_m is None else here.height_m
+                position = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
+                return Place(on_wall_clock(at), position)
+        return None
+
+
+def _clock_fault(camera: str, reading: Reading | None) -> Diagnosis | None:
+    whose = f"the clock of the camera {camera!r}" if camera else "the camera's clock"
+    if reading is None:
+        message = f"{whose} does not fit when its pictures arrive, so they have no position"
+        fix = "set it, and pass each picture on as it is taken; or give `captured_at`, or set watch.trust_camera_clock"
+        return Diagnosis("camera.clock", "fail", message, fix)
+    if reading.slow_s:
+        seconds = round(abs(reading.slow_s))
+        error = f"{seconds} s" if seconds < 120 else datetime.timedelta(seconds=seconds)
+        message = f"{whose} is {error} {'slow' if reading.slow_s > 0 else 'fast'}, and is corrected"
+        fix = "set it; if it is right and its pictures take that long to arrive, set watch.trust_camera_clock"
+        return Diagnosis("camera.clock", "warn", message, fix)
+    return None

@@ -1,0 +1,94 @@
+"""The drone's SQLite file: the outbox, and the ledger of watched pictures. Blocking; use it from one thread."""
+
+import contextlib
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.system.sqlite import check_sqlite, is_damage
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, rank INT, run TEXT, emulated INT, record BLOB);
+CREATE INDEX outbox_order ON outbox (rank, id);
+CREATE TABLE pictures (name BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Unusable(Exception):
+    """The file cannot be used now; `Database.fault` says why."""
+
+
+class Database:
+    """Without a path it is in memory. A damaged file is set aside; a full or read-only disk is tried again."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.fault: Diagnosis | None = None
+        self.generation = 0  # rises when the contents are lost
+        self._path = path
+        self._suspect = os.path.exists(f"{path}-wal")  # noqa: PTH110 (a clean stop leaves none)
+        self._connection: sqlite3.Connection | None = None
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._connection = self._connection or self._open()
+            changes = connection.total_changes
+            with connection:
+                yield connection
+            if connection.total_changes > changes and self.fault and self.fault.code == "disk.write":
+                self.fault = None
+        except sqlite3.DatabaseError as error:
+            self.close()
+            if is_damage(error):
+                self._set_aside(error)
+            else:
+                self.fault = Diagnosis(
+                    "disk.write", "fail", f"cannot write {self._path}: {error}", "free space, or make it writable"
+                )
+            raise Unusable from error
+
+    def exists(self) -> bool:
+        return self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (`Path` raises on some errors)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path or ":memory:")
+        try:
+            # Exclusive locking needs no shared-memory file, so a backlog can be read and sent from a full disk.
+            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;")
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if self._suspect:  # found later, damage would take this run's results with it
+                check_sqlite(connection)
+                self._suspect = False
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            if not version:
+                self.generation += 1  # someone may have deleted the last one, to free space
+                connection.executescript(_SCHEMA)
+            elif version != FORMAT:
+                raise sqlite3.DatabaseError(f"it has format {version}, and this release reads {FORMAT}")
+        except sqlite3.DatabaseError:
+            connection.close()
+            raise
+        return connection
+
+    def _set_aside(self, error: sqlite3.DatabaseError) -> None:
+        assert self._path
+        message = f"{self._path} was damaged ({error}), so it starts afresh"
+        self.fault = Diagnosis("state.damaged", "warn", message, "`uav-runtime import` this drone's logs at the edge")
+        log.error("%s", message)
+        for suffix in ("", "-wal", "-shm"):
+            with contextlib.suppress(OSError):
+                Path(f"{self._path}{suffix}").replace(f"{self._path}.unreadable{suffix}")

@@ -1,0 +1,65 @@
+"""Sends a note to the edge and waits for its answer."""
+
+import asyncio
+import time
+from typing import Generic, TypeVar
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.drone.engine import Engine
+from uav_runtime.drone.links.uplink import Uplink
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.radio_frames import Topic
+from uav_runtime.system.service import wait_at_most
+
+A = TypeVar("A", notes.Stored, notes.LogHeld)
+
+CHECK_S = 0.25
+ANSWER_S = 60.0
+REFUSED_PAUSE_S = 5.0
+
+
+class Exchange(Generic[A]):
+    """One at a time. The edge treats a repeat as harmless, so after any doubt the note is simply sent again."""
+
+    def __init__(self, engine: Engine, topic: Topic, answer: type[A]) -> None:
+        self.number = 0  # of the next note
+        self.fault: Diagnosis | None = None
+        self._topic = topic
+        self._kind: type[A] = answer
+        self._answer: A | None = None
+        self._answered = asyncio.Event()
+        engine.readers[topic] = self._read
+
+    async def run(self, uplink: Uplink, note: msgspec.Struct) -> A | None:
+        """None if the link failed first, or the edge could not store it."""
+        connection, until = uplink.connection, time.monotonic() + ANSWER_S
+        self._answer = None
+        self._answered.clear()
+        if not connection or not connection.post(self._topic, notes.encode(note)):
+            await asyncio.sleep(CHECK_S)
+            return None
+        while (
+            not self._answered.is_set()
+            and uplink.connection is connection
+            and uplink.link.up
+            and time.monotonic() < until
+        ):
+            await wait_at_most(self._answered, CHECK_S)
+        self.number += 1
+        answer: A | None = self._answer
+        if answer and answer.error:
+            message = f"the edge cannot store this drone's {self._topic}: {answer.error}"
+            self.fault = Diagnosis(f"{self._topic}.refused", "warn", message, "free space on the edge")
+            await asyncio.sleep(REFUSED_PAUSE_S)
+            return None
+        if answer:
+            self.fault = None
+        return answer
+
+    def _read(self, body: memoryview) -> None:
+        answer = notes.decode(body, self._kind)
+        if answer.number == self.number:
+            self._answer = answer
+            self._answered.set()

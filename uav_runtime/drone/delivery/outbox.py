@@ -1,0 +1,165 @@
+"""Keeps records until the edge has them. The disk is used on one thread, off the event loop."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.drone.delivery.database import Database, Unusable
+from uav_runtime.drone.delivery.journal import Journal
+from uav_runtime.drone.delivery.record_queue import FIND, RANKS, ROUTINE, Batch, RecordQueue, Row
+from uav_runtime.system.service import wait_at_most
+
+T = TypeVar("T")
+
+GATHER_S = 1.0  # a find is written at once; the rest wait this long, to spare the card
+RETRY_S = 2.0  # while the disk cannot be written
+SPARE_BYTES = 8_000_000  # in memory, while the disk cannot be written or cannot keep up
+
+
+class Outbox:
+    def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
+        self.stocked = asyncio.Event()
+        self._disk = RecordQueue(Database(state_dir / "outbox.sqlite"), max_bytes)
+        self._spare = RecordQueue(Database(None), SPARE_BYTES)
+        self._thread = ThreadPoolExecutor(1, "outbox")
+        self._journal = journal
+        self._rows = journal.recover()
+        self._row_bytes = 0
+        self._writing: list[Row] = []  # on their way to a queue
+        self._write: asyncio.Future[bool] | None = None
+        self._backlog_known = False
+        self._overflowed = [0, 0, 0]
+        self._pictures: dict[bytes, bytes | None] = {}
+        self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
+        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+
+    def resize(self, max_bytes: int) -> None:
+        self._disk.max_bytes = max_bytes
+
+    def add(self, row: Row, journal: bool = False) -> None:
+        """With `journal`, the row outlasts a kill from the moment that this returns."""
+        if journal:
+            self._journal.append(row)
+        if self._row_bytes > (2 if row.rank == FIND else 1) * SPARE_BYTES:
+            self._overflowed[row.rank] += 1
+            return
+        self._rows.append(row)
+        self._row_bytes += len(row.record)
+        self._changed.set()
+        if row.rank == FIND:
+            self._urgent.set()
+
+    def note_picture(self, name: bytes, entry: bytes | None) -> None:
+        """Saved together with the rows that were added in the same turn of the loop. None forgets the picture."""
+        self._pictures[name] = entry
+        self._changed.set()
+        self._urgent.set()
+
+    @property
+    def pending(self) -> int:
+        return len(self._rows) + len(self._writing) + sum(self._disk.counts) + sum(self._spare.counts)
+
+    @property
+    def all_delivered(self) -> bool:
+        """False, too, while an earlier run's backlog has not been read, and once a record has been discarded."""
+        return self._backlog_known and not self.pending and not any(self.discarded)
+
+    @property
+    def pending_finds(self) -> int:
+        unsaved = sum(row.rank == FIND for row in self._rows + self._writing)
+        return unsaved + self._disk.counts[FIND] + self._spare.counts[FIND]
+
+    @property
+    def discarded(self) -> list[int]:
+        return [self._overflowed[rank] + self._disk.discarded[rank] + self._spare.discarded[rank] for rank in RANKS]
+
+    def faults(self) -> list[Diagnosis | None]:
+        discarded, full = self.discarded, None
+        if any(discarded):
+            message = f"the outbox was full: {sum(discarded)} unsent records went, {discarded[FIND]} of them finds"
+            fix = "`uav-runtime import` this drone's logs at the edge, and raise outbox_mb"
+            full = Diagnosis("results.discarded", "fail" if discarded[FIND] else "warn", message, fix)
+        return [self._disk.database.fault, full]
+
+    async def run(self) -> None:
+        while True:
+            saved = await self._save()
+            await (self._changed.wait() if saved else wait_at_most(self._changed, RETRY_S))
+            await wait_at_most(self._urgent, GATHER_S)
+
+    async def close(self) -> None:
+        saved = await self._save()
+        for page in self._journal.pages:
+            if saved:
+                page.clear()
+            page.close()
+        for queue in (self._disk, self._spare):
+            await self._on_thread(queue.database.close)
+        self._thread.shutdown()
+
+    async def take(self, lowest_rank: int) -> Batch | None:
+        def take() -> Batch | None:
+            batches = [self._spare.take(lowest_rank) if any(self._spare.counts) else None]
+            with contextlib.suppress(Unusable):
+                batches.append(self._disk.take(lowest_rank))
+            return max(filter(None, batches), key=lambda batch: batch.rows[0].rank, default=None)
+
+        return await self._on_thread(take)
+
+    async def delivered(self, batch: Batch) -> None:
+        """The rows leave the disk with the next write. Sending one twice is harmless."""
+        await self._on_thread(lambda: batch.queue.delivered(batch))
+        self._changed.set()
+
+    async def pictures(self) -> dict[bytes, bytes]:
+        def read() -> dict[bytes, bytes]:
+            with contextlib.suppress(Unusable), self._disk.database.transaction() as sql:
+                return dict(sql.execute("SELECT name, entry FROM pictures"))
+            return {}
+
+        return await self._on_thread(read)
+
+    async def _save(self) -> bool:
+        """Whether everything so far is on the disk."""
+        if self._write:  # A reload may have cut the last save short, and its page must not be used until it is clear.
+            await asyncio.wait([self._write])
+        rows, pictures, page = self._rows, self._pictures, self._journal.turn()
+        self._rows, self._row_bytes, self._pictures = [], 0, {}
+        self._changed.clear()
+        self._urgent.clear()
+
+        def write() -> bool:
+            self._unsaved_pictures |= pictures
+            try:
+                self._empty_spare()  # first, or a picture would be marked done while its result is only in memory
+                self._disk.put(rows, self._unsaved_pictures)
+            except Unusable:
+                self._spare.put(rows, {})
+                self._spare.trim()
+                return False
+            finally:
+                self._backlog_known = self._disk.counted or not self._disk.database.exists()
+            self._unsaved_pictures = {}
+            page.clear()
+            with contextlib.suppress(Unusable):
+                self._disk.trim()
+            return True
+
+        self._writing, self._write = rows, self._on_thread(write)
+        saved = await asyncio.shield(self._write)
+        self._writing, self._write = [], None
+        self.stocked.set()
+        return saved
+
+    def _empty_spare(self) -> None:
+        while any(self._spare.counts) and (batch := self._spare.take(ROUTINE)):
+            self._disk.put(batch.rows, {})
+            self._spare.delivered(batch)
+            self._spare.put([], {})  # frees them
+
+    def _on_thread(self, call: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._thread, call)

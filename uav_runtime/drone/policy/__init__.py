@@ -1,0 +1,1 @@
+"""The actor that flies: loading it, changing it, and letting it learn."""

@@ -1,0 +1,111 @@
+"""The actors that an operator has installed, kept in the state folder so that they outlast a restart."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig
+from uav_runtime.learning.actor import Actor
+from uav_runtime.learning.saved import Saved
+from uav_runtime.system.shipped import shipped_model
+from uav_runtime.system.storage import StateFile, disk_fault, write_atomically
+
+KEPT = 10
+
+
+class _History(msgspec.Struct):
+    over: str | None = None  # the name of the config's model; naming another there takes over from all of these
+    hashes: list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]] = []  # the oldest first
+
+
+class Piece(msgspec.Struct):
+    """Of a model on its way to the daemon, which may not be allowed to read the operator's files."""
+
+    name: str
+    offset: int
+    content: bytes
+    last: bool
+
+
+class InstalledActor(NamedTuple):
+    path: Path
+    actor: Actor
+
+    def describe(self) -> dict[str, Any]:
+        card = self.actor.card
+        return {
+            "path": str(self.path),
+            "hash": self.actor.hash,
+            "features": card.features,
+            "critics": self.actor.critics is not None,
+            "provenance": card.provenance,
+        }
+
+
+class InstalledActors:
+    """Every method blocks on the disk."""
+
+    def __init__(self, config: DroneConfig) -> None:
+        configured = config.routing.model
+        self.base = Path(configured) if configured else shipped_model("actor.onnx")
+        self._over = self.base.name if configured else None
+        self._folder = Path(config.state_dir) / "models"
+        self._file = StateFile(self._folder / "installed.json", _History)
+
+    def paths(self) -> list[Path]:
+        """The one that should fly, then those that rollbacks would reach."""
+        return [*map(self._path, reversed(self._hashes())), self.base]
+
+    def install(self, name: str, content: bytes) -> InstalledActor:
+        actor = Actor(Path(name), content)
+        path = self._path(actor.hash)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content)
+        except OSError as error:
+            raise UserError(disk_fault(path, error).message) from error
+        hashes = self._hashes()
+        self._keep(hashes if hashes[-1:] == [actor.hash] else [*hashes, actor.hash][-KEPT:])
+        return InstalledActor(path, actor)
+
+    def roll_back(self) -> InstalledActor:
+        hashes = self._hashes()
+        if not hashes:
+            raise UserError(f"there is nothing to roll back: no model was installed over {self.base}")
+        paths = self.paths()[1:]
+        model = first_usable(paths)[0]
+        self._keep(hashes[: len(hashes) - 1 - paths.index(model.path)])
+        return model
+
+    def _path(self, model_hash: str) -> Path:
+        return self._folder / f"{model_hash}.onnx"
+
+    def _hashes(self) -> list[str]:
+        history = self._file.load()
+        return history.hashes if history and history.over == self._over else []
+
+    def _keep(self, hashes: list[str]) -> None:
+        self._file.save(_History(self._over, hashes))
+        if self._file.failed and self._file.fault:
+            raise UserError(self._file.fault.message)
+        for path in set(self._folder.glob("*.onnx")) - {self.base, *map(self._path, hashes)}:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def first_usable(paths: list[Path]) -> tuple[InstalledActor, UserError | None]:
+    """With what was wrong with the first path, if another had to stand in."""
+    errors: list[UserError] = []
+    for path in paths:
+        try:
+            return InstalledActor(path, Actor(path)), next(iter(errors), None)
+        except UserError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def learning_file(state_dir: str) -> StateFile[Saved]:
+    return StateFile(Path(state_dir) / "learning.json", Saved)

@@ -1,0 +1,155 @@
+"""Drives in-flight learning with the real clock, the mesh and the disk, and changes the model on command."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.peers.mesh import Mesh
+from uav_runtime.drone.policy.active import ActivePolicy
+from uav_runtime.drone.policy.installed import InstalledActor, Piece, learning_file
+from uav_runtime.learning.agent import Agent
+from uav_runtime.learning.saved import Saved
+from uav_runtime.learning.status import LearningStatus
+from uav_runtime.routing.task import Task
+from uav_runtime.system.policy_models import MAX_MODEL_BYTES
+
+if TYPE_CHECKING:
+    from uav_runtime.drone.sources.task_socket import Commands
+
+log = logging.getLogger(__name__)
+
+FIRST_SAVE_AFTER_S = 20.0  # flights end with a pulled battery, so do not wait for a clean stop
+SAVE_EVERY_S = 120.0  # spares the SD card
+
+
+class Learner:
+    def __init__(self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh) -> None:
+        self._config, self._active_policy, self._mesh, self._router = config, active_policy, mesh, mesh.engine.router
+        self._file = learning_file(config.state_dir)
+        self._state = self._file.load() or Saved()
+        self._written = msgspec.structs.replace(self._state)
+        self._disk = asyncio.Lock()
+        self._arriving = bytearray()  # a model
+        self._agent: Agent | None = None
+        if (
+            not active_policy.fault and active_policy.path != active_policy.models.paths()[0]
+        ):  # one was installed while we were reloading
+            active_policy.load()
+        self._begin()
+        mesh.received = self._received
+
+    def finished(self, task: Task) -> None:
+        if self._agent and not self._state.frozen:
+            self._agent.finished(task)
+
+    def commands(self) -> "Commands":
+        return {
+            "model": lambda _: self._describe(),
+            "model.install": self._install,
+            "model.rollback": lambda _: self._change(self._active_policy.models.roll_back),
+            "learning": self._obey,
+            "learned": lambda _: self._agent.learned() if self._agent else None,
+        }
+
+    def status(self) -> LearningStatus:
+        agent, actor = self._agent, self._active_policy.actor
+        if agent:
+            status = agent.status()
+            status.state = "frozen" if self._state.frozen else status.state
+        else:
+            status = LearningStatus(state="no critics" if actor and not actor.critics else "off")
+        status.peers, status.peer_bytes = len(self._mesh.neighbours), self._mesh.bytes_moved
+        return status
+
+    def faults(self) -> list[Diagnosis | None]:
+        return [self._file.fault, self._mesh.roster_file.fault]
+
+    async def run(self) -> None:
+        save_at = time.monotonic() + FIRST_SAVE_AFTER_S
+        while True:
+            await asyncio.sleep(self._config.learning.interval_s)
+            if self._agent and not self._state.frozen:
+                self._active_policy.before_change(self._router.tasks)
+                self._mesh.send(self._agent.interval(len(self._mesh.neighbours)))
+            if (time.monotonic() >= save_at or self._file.failed) and await self._save():
+                save_at = time.monotonic() + SAVE_EVERY_S
+
+    async def close(self) -> None:
+        await self._save()
+
+    def _begin(self) -> None:
+        acting, self._agent = self._active_policy.acting, None
+        if (
+            acting
+            and acting.installed.critics
+            and self._config.learning.enabled
+            and self._active_policy.policy == "actor"
+        ):
+            self._agent = Agent(acting, self._config.cost, self._state.learned)
+
+    def _received(self, sender: str, message: bytes, age_s: float) -> None:
+        if self._agent and not self._state.frozen:
+            self._agent.inbox.put(sender, message, age_s)
+
+    async def _save(self) -> bool:
+        async with self._disk:
+            if self._agent:
+                self._state.learned = self._agent.learned()
+            if self._state == self._written and not self._file.failed:
+                return False
+            self._written = msgspec.structs.replace(self._state)
+            await asyncio.to_thread(self._file.save, self._written)
+            return True
+
+    async def _obey(self, order: str) -> dict[str, Any]:
+        self._state.obey(order)
+        log.info("learning: %s", order)
+        if order == "reset":
+            self._active_policy.before_change(self._router.tasks)
+            self._begin()
+        elif self._agent:
+            self._agent.pause()
+        await self._save()
+        if self._file.failed and self._file.fault:
+            raise UserError(f"done, but only until the daemon restarts: {self._file.fault.message}")
+        return self._describe()
+
+    async def _install(self, argument: str) -> dict[str, Any] | None:
+        try:
+            piece = msgspec.json.decode(argument, type=Piece)
+        except msgspec.DecodeError as error:
+            raise UserError(f"that is not a piece of a model: {error}") from error
+        if piece.offset == 0:
+            self._arriving.clear()
+        if piece.offset != len(self._arriving) or piece.offset + len(piece.content) > MAX_MODEL_BYTES:
+            raise UserError("the model is too large, or another is being installed")
+        self._arriving += piece.content
+        if not piece.last:
+            return None
+        content, self._arriving = bytes(self._arriving), bytearray()
+        return await self._change(lambda: self._active_policy.models.install(piece.name, content))
+
+    async def _change(self, fetch: Callable[[], InstalledActor]) -> dict[str, Any]:
+        """The old model goes on deciding while the new one is loaded and stored."""
+        async with self._disk:
+            model = await asyncio.to_thread(fetch)
+            if self._agent:
+                self._state.learned = self._agent.learned()
+            self._active_policy.before_change(self._router.tasks)
+            self._active_policy.fly(model)
+            self._begin()
+        log.info("flying the model %s", model.actor.hash)
+        return self._describe()
+
+    def _describe(self) -> dict[str, Any]:
+        active_policy, status = self._active_policy, self.status()
+        model = InstalledActor(active_policy.path, active_policy.actor).describe() if active_policy.actor else {}
+        problem = active_policy.fault.message if active_policy.fault else None
+        return model | {"problem": problem, "learning": status.state, "updates": status.updates}

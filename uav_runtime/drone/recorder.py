@@ -1,0 +1,165 @@
+"""Puts tasks and link samples in the flight log, and in the outbox for the edge."""
+
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.errors import MALFORMED, UserError
+from uav_runtime.common.finds import is_find
+from uav_runtime.common.result import Position, Result
+from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.delivery.outbox import Outbox
+from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
+from uav_runtime.drone.engine import Engine, Work
+from uav_runtime.drone.policy.active import ActivePolicy
+from uav_runtime.drone.sensors.sensing import Sensing
+from uav_runtime.flightlog.files import LOG_FOLDER
+from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
+from uav_runtime.flightlog.writer import LogWriter
+from uav_runtime.protocol import notes
+from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.routing.routes import LOCAL, plan_name
+from uav_runtime.routing.senses import MBPS
+from uav_runtime.routing.task import Task
+from uav_runtime.system.identity import aircraft_id, fleet_id
+from uav_runtime.workloads.output import encode_output
+
+MAX_LOGGED_OUTPUT_BYTES = 1_000_000
+
+
+class Capture(NamedTuple):
+    name: str | None  # of its file, if it came from one
+    time_s: float  # when it was taken, by the drone's wall clock
+    position: Position | None
+    id: str | None = None  # the same in every try at one file
+    on_card: bool = False  # It is in the watched folder, so it would be examined again after a kill.
+
+
+def logged_output(packed: bytes | memoryview | None) -> Any:
+    """None if it is too large for the log. Raises `UserError` if no worker could have made it."""
+    if not packed or len(packed) > MAX_LOGGED_OUTPUT_BYTES:
+        return None
+    try:
+        output = msgspec.msgpack.decode(packed)
+    except MALFORMED as error:
+        raise UserError(str(error)) from error
+    encode_output(output)
+    return output
+
+
+class Recorder:
+    def __init__(
+        self,
+        config: DroneConfig,
+        drone: str,
+        engine: Engine,
+        active_policy: ActivePolicy,
+        sensing: Sensing,
+        outbox: Outbox,
+    ) -> None:
+        self._header = header = Header(
+            format=LOG_FORMAT,
+            drone=drone,
+            run=notes.run_name(engine.run_id),
+            observation_version=OBSERVATION_VERSION,
+            features=list(FEATURES),
+            weights=config.cost,
+            radio_w={uplink.name: uplink.link.watts for uplink in engine.uplinks.values()},
+            emulated=sensing.meter.status().emulated,
+            fleet=fleet_id(config.credentials),
+            aircraft=aircraft_id(),
+        )
+        self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
+        self._uplinks = engine.uplinks
+        self._sensing = sensing
+        self._outbox = outbox
+        self._refusals = 0
+        self.started_at = time.monotonic()
+        self._active_policy = active_policy
+        self.sampled_at = self.started_at
+
+    def task(self, task: Task, result: Result, deadline_s: float, picture: Capture) -> None:
+        work: Work = task.context
+        self._keep_task(
+            task.id,
+            task.size,
+            result,
+            picture,
+            deadline_s=deadline_s,
+            observation=task.observation,
+            mask=task.mask,
+            decision=plan_name(task.choice) if task.choice else None,
+            reason=task.reason,
+            **self._active_policy.credits(task.id),
+            advice=plan_name(task.advice) if task.advice else None,
+            moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
+            cost=task.cost,
+            local_s=task.times.local_s,
+            edge_s=task.times.edge_s,
+            local_w=task.times.local_w,
+            output_omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES,
+            crops=work.crops if task.route == LOCAL else None,
+        )
+
+    def refusal(self, size: int, result: Result, picture: Capture) -> None:
+        """A picture that never became a task is unexamined ground all the same."""
+        self._refusals += 1
+        self._keep_task(-self._refusals, size, result, picture, reason="refused")
+
+    def _keep_task(self, task_id: int, size: int, result: Result, picture: Capture, **details: Any) -> None:
+        at_s = time.monotonic() - self.started_at - (time.time() - picture.time_s)
+        record = TaskRecord(
+            id=task_id,
+            picture=picture.name,
+            picture_id=picture.id,
+            at_s=at_s,
+            time_s=picture.time_s,
+            size=size,
+            result=result,
+            **details,
+        )
+        self.writer.write(record)
+        record.observation, record.adapted_head = [], None
+        if is_find(result.output, record.output_omitted):
+            self._post(record, FIND, journal=not picture.on_card)
+        else:
+            self._post(record, ROUTINE if result.status == "ok" else TRACK)
+
+    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> Row | None:
+        if not self._uplinks:
+            return None
+        row = Row(rank, self._header.run, self._header.emulated, notes.encode(record))
+        self._outbox.add(row, journal)
+        return row
+
+    def sample(self, faults: list[Diagnosis], now: float) -> Row | None:
+        """Returns it as it went into the outbox."""
+        sensing = self._sensing
+        links: dict[str, LinkSample] = {}
+        for uplink in self._uplinks.values():
+            link, budget = uplink.link, uplink.budget
+            measured = link.up and link.rate.sampled_at > self.sampled_at
+            links[uplink.name] = LinkSample(
+                up=link.up,
+                bytes_sent=uplink.bytes_sent,
+                rate_mbps=round(link.rate.recent_bps / MBPS, 3) if measured else None,
+                rtt_ms=round(link.rtt_s * 1000, 2) if link.up else None,
+                loss_pct=round(link.loss * 100, 2) if link.up and link.loss is not None else None,
+                budget_left_mb=None if uplink.config.budget_mb is None else round(budget.left / 1e6, 2),
+            )
+        self.sampled_at = now
+        flight = sensing.flight(now)
+        record = Sample(
+            at_s=round(now - self.started_at, 3),
+            time_s=round(time.time(), 3),
+            links=links,
+            senses=sensing.senses(now),
+            position=sensing.position_at(now),
+            battery_pct=flight.battery_pct if flight else None,
+            faults=[Diagnosis(fault.code, fault.level, fault.message) for fault in faults],
+        )
+        self.writer.write(record)
+        return self._post(record, TRACK)

@@ -1,0 +1,140 @@
+"""The autopilot driver: keeps a port open and a session fed."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.result import Position
+from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_port
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.autopilot.uart import Uart
+from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.ground.geodesy import Base
+
+if TYPE_CHECKING:
+    from uav_runtime.drone.sensors.autopilot.session import Session
+
+log = logging.getLogger(__name__)
+
+# Waking for each of 100 messages a second costs more than reading them, so they are collected in batches.
+# Positions are timed by the autopilot's clock and lose nothing by the wait.
+_POLL_S = 0.125
+_BACKLOG_POLL_S = 0.01  # up to 200 kB/s, twice what 921600 baud carries; a greater flood stays in the kernel
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 4.0
+_PORT_FIXES: dict[int | None, str] = {
+    errno.EACCES: "add this user to the device's group (usually dialout)",
+    errno.ENOENT: "check the cable and the device's name (ls /dev/serial/by-id)",
+    errno.EADDRINUSE: "another program listens there: give uav-runtime its own output of the MAVLink router",
+    errno.EBUSY: "another program holds the port: share it through a MAVLink router",
+    errno.EAGAIN: "another program holds the port: share it through a MAVLink router",
+}
+_FINAL = ("autopilot.port", "autopilot.ambiguous", "autopilot.gcs_id")  # listening longer would not change these
+_LEAST_LISTEN_S = 1.5  # for `doctor` to hear a ground station that shares the vehicle's id
+
+
+class Autopilot:
+    """Read `feed` and `position_at`, and set `base`, from the event loop that runs `run`."""
+
+    def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], brief: bool = False) -> None:
+        self.feed = Feed[Flight](stale_after_s=3.0)
+        self.feed.fault = Diagnosis("autopilot.waiting", "warn", f"connecting to {config.url}")
+        self.base: Base | None = None  # None: home
+        self._config = config
+        self._status = status
+        self._brief = brief
+        self._uart: Uart | None = None
+        self._status_failed = False
+        self._session: Session | None = None
+        self._retry_s = _FIRST_RETRY_S
+
+    def position_at(self, at_s: float) -> Position | None:
+        """Where the drone was at a time on the monotonic clock, if that is known."""
+        return self._session.position_at(at_s) if self._session else None
+
+    def diagnoses(self) -> list[Diagnosis]:
+        """For `doctor`."""
+        return [
+            self.feed.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {self._config.url}")
+        ]
+
+    async def run(self) -> None:
+        """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
+        while True:
+            try:
+                endpoint = self._config.endpoint
+                self._uart = Uart(endpoint.place) if endpoint.kind == "serial" else None
+                session = self._session = self._session or self._new_session()
+                with contextlib.closing(await open_port(endpoint)) as port:
+                    await self._serve(port, session)
+            except OSError as error:
+                fix = _PORT_FIXES.get(error.errno, "check mavlink.url, and that the autopilot or its router is running")
+                cause = error.strerror or str(error) or "timed out"
+                self._report(Diagnosis("autopilot.port", "fail", f"{self._config.url}: {cause}", fix))
+            except Exception as error:
+                if self._retry_s == _FIRST_RETRY_S:
+                    log.exception("The MAVLink driver failed and starts again")
+                self.feed.fault = Diagnosis(
+                    "autopilot.driver", "fail", f"the MAVLink driver failed: {error!r}", "report this bug"
+                )
+            await asyncio.sleep(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+    def _report(self, fault: Diagnosis | None) -> None:
+        self.feed.fault = self._uart.explain(fault) if self._uart else fault
+
+    def _new_session(self) -> "Session":
+        # Not on a thread, whose own heap would keep the memory that loading the dialect frees.
+        from uav_runtime.drone.sensors.autopilot.session import Session
+
+        return Session(self._config, self._ground_status, time.monotonic(), self._brief)
+
+    async def _serve(self, port: Port, session: "Session") -> None:
+        opened_at_s = time.monotonic()
+        judged_at_s = opened_at_s + 1.0  # silence means nothing until a heartbeat has been due
+        while True:
+            now_s = time.monotonic()
+            data = port.read(now_s)
+            news = session.receive(data, now_s)
+            if news or now_s - judged_at_s >= 1.0:
+                judged_at_s = now_s
+                flight = session.flight(self.base, now_s)
+                if news:
+                    self.feed.publish(flight)
+                self._report(session.fault(flight, now_s))
+            for frame in session.to_send(now_s):
+                port.write(frame)
+            if now_s - opened_at_s > _LAST_RETRY_S:
+                self._retry_s = _FIRST_RETRY_S
+            await asyncio.sleep(_BACKLOG_POLL_S if len(data) >= READ_BYTES else _POLL_S)
+
+    def _ground_status(self) -> GroundStatus | None:
+        try:
+            return self._status()
+        except Exception:  # positions matter more than the ground station's display
+            if not self._status_failed:
+                log.exception("No status for the ground station")
+            self._status_failed = True
+            return None
+
+
+async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> list[Diagnosis]:
+    """Listen as the daemon would, until all is well or the time is up. It leaves no alarm behind when it stops."""
+    autopilot = Autopilot(config, lambda: None, brief=True)
+    running = asyncio.create_task(autopilot.run())
+    try:
+        start_s = time.monotonic()
+        while (spent_s := time.monotonic() - start_s) < timeout_s:
+            fault = autopilot.feed.fault
+            if fault.code in _FINAL if fault else spent_s >= _LEAST_LISTEN_S:
+                break
+            await asyncio.sleep(0.05)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    return autopilot.diagnoses()

@@ -1,0 +1,177 @@
+"""One vehicle's state, from its autopilot's messages and the times they arrived."""
+
+import math
+
+from uav_runtime.common.result import Position
+from uav_runtime.drone.sensors.autopilot.clock import GpsClock
+from uav_runtime.drone.sensors.autopilot.dialect import (
+    GPS,
+    GPS2,
+    HEARTBEAT,
+    HOME,
+    POSITION,
+    SYS_STATUS,
+    SYSTEM_TIME,
+    mavlink,
+)
+from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin
+from uav_runtime.drone.sensors.autopilot.track import Track
+from uav_runtime.drone.sensors.autopilot.wire import Message
+from uav_runtime.ground.geodesy import Base, ground_distance_m
+
+STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0}
+_UNKNOWN = 65535
+_REORDERING_S = 3.0  # the autopilot's clock going back by more than this is a reboot
+_LONGEST_DELAY_S = 0.5  # messages that go on seeming later than this mean a slow clock, as in a simulator
+_CATCH_UP_S = 1.0  # a backlog that built up while we did not read is worked off within this
+_LONGEST_BACKLOG_S = 10.0  # the service's watchdog ends a longer stall, so a later message is from another boot
+_UNIX_FROM_S = 1e8  # a smaller timestamp counts from boot, or is the 0 that means "unknown"
+_DRIFT = 0.01  # how fast the estimate of the clock offset may rise, in seconds a second
+_GROUND_M = 10.0  # barometer drift stays below this
+
+
+class Vehicle:
+    """Pure: messages and time in, readings out."""
+
+    def __init__(self) -> None:
+        self.track = Track()
+        self.heard_at_s: dict[int, float] = {}  # by message id
+        self.needs_home = True
+        self.clock = GpsClock()
+        self.is_px4 = False
+        self._latest: dict[int, Message] = {}
+        self._position: Position | None = None
+        self._home: tuple[float, float, Origin] | None = None
+        self._armed: bool | None = None
+        self._boot_at_s = math.inf  # when the autopilot booted, on our clock
+        self._late_since_s = math.inf
+
+    def receive(self, message: Message, now_s: float) -> None:
+        kind = message.get_msgId()
+        if kind == POSITION and not self._receive_position(message, now_s):
+            return
+        self._latest[kind] = message
+        self.heard_at_s[kind] = now_s
+        if kind == HEARTBEAT:
+            self.is_px4 = message.autopilot == mavlink.MAV_AUTOPILOT_PX4
+            self._receive_arming(bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED), now_s)
+        elif kind in (GPS, GPS2) and not self.has_fix(now_s):
+            self._lose_position()
+        elif kind == SYSTEM_TIME:
+            self._receive_time(message.time_unix_usec / 1e6, message.time_boot_ms / 1e3, now_s)
+        elif kind == HOME and _is_place(message.latitude, message.longitude):
+            self._home = (message.latitude / 1e7, message.longitude / 1e7, "home")
+            self.needs_home = False
+
+    def has_fix(self, now_s: float) -> bool:
+        """Positions go on by dead reckoning when the GPS is lost, so only the receivers can tell."""
+        return any((gps := self.fresh(kind, now_s)) and gps.fix_type >= 3 for kind in (GPS, GPS2))
+
+    def fresh(self, kind: int, now_s: float) -> Message | None:
+        return self._latest[kind] if now_s - self.heard_at_s.get(kind, -math.inf) <= STALE_AFTER_S[kind] else None
+
+    def flight(self, base: Base | None, now_s: float) -> Flight:
+        motion, power = self.fresh(POSITION, now_s), self.fresh(SYS_STATUS, now_s)
+        position = self._position if motion else None
+        place: tuple[float, float, Origin] | None = (base.lat_deg, base.lon_deg, "base") if base else self._home
+        height_m = self._height_m(motion) if motion else None
+        distance_m = origin = None
+        if motion and position and place:
+            base_m = base.alt_msl_m if base else None
+            up_m = height_m if base_m is None else motion.alt / 1e3 - base_m
+            if up_m is not None:
+                lat_deg, lon_deg, origin = place
+                distance_m = math.hypot(ground_distance_m(lat_deg, lon_deg, position.lat_deg, position.lon_deg), up_m)
+        # Without a battery monitor ArduPilot sends 0 V, and older releases 0 or 100 % with it.
+        if power and power.voltage_battery == 0:
+            power = None
+        return Flight(
+            distance_m=distance_m,
+            height_m=height_m,
+            speed_mps=math.hypot(motion.vx, motion.vy) / 100 if motion and position else None,
+            battery_pct=float(power.battery_remaining) if power and 0 <= power.battery_remaining <= 100 else None,
+            battery_v=power.voltage_battery / 1e3 if power and power.voltage_battery != _UNKNOWN else None,
+            origin=origin,
+        )
+
+    def _height_m(self, motion: Message) -> float | None:
+        """Until PX4 has a home, it repeats the altitude above sea level as the height."""
+        home_at_sea_level = HOME in self._latest and self._latest[HOME].altitude == 0
+        if self.is_px4 and motion.relative_alt == motion.alt and not home_at_sea_level:
+            return None
+        return float(motion.relative_alt) / 1e3
+
+    def _receive_time(self, unix_s: float, uptime_s: float, now_s: float) -> None:
+        if uptime_s < self.clock.uptime_s - _REORDERING_S:  # PX4 gives the time long before a position shows a reboot
+            self.clock = GpsClock()
+        if not self.has_fix(now_s) or unix_s < _UNIX_FROM_S:  # without a fix the time is not the GPS's
+            return
+        receiver_unix_s = None
+        gps = self.fresh(GPS, now_s)
+        if gps and gps.fix_type >= 3 and gps.time_usec / 1e6 >= _UNIX_FROM_S:  # recent PX4 passes it on
+            receiver_unix_s = gps.time_usec / 1e6 + now_s - self.heard_at_s[GPS]
+        if self.clock.read(unix_s, uptime_s, receiver_unix_s):
+            self.track.forget_gps_time()
+
+    def _receive_arming(self, armed: bool, now_s: float) -> None:
+        if armed and self._armed is False:  # home moves here, and its announcement may be lost
+            self.needs_home = True
+            if self._position and self.fresh(POSITION, now_s) and not (self._home and self._home[2] == "home"):
+                self._home = (self._position.lat_deg, self._position.lon_deg, "takeoff")
+        self._armed = armed
+
+    def _receive_position(self, message: Message, now_s: float) -> bool:
+        """False if a newer position overtook this one."""
+        uptime_s = message.time_boot_ms / 1e3
+        silence_s = now_s - self.heard_at_s.get(POSITION, now_s)
+        if POSITION in self._latest and (back_s := self._latest[POSITION].time_boot_ms / 1e3 - uptime_s) > 0:
+            if back_s <= _REORDERING_S and silence_s <= STALE_AFTER_S[POSITION]:
+                return False
+            self._forget_last_boot()
+        if silence_s > STALE_AFTER_S[POSITION]:
+            self.needs_home = True
+        self._follow_uptime(uptime_s, silence_s, now_s)
+        if not (self.has_fix(now_s) and _is_place(message.lat, message.lon)):
+            self._lose_position()
+            return True
+        position = self._position = Position(
+            lat_deg=message.lat / 1e7,
+            lon_deg=message.lon / 1e7,
+            alt_msl_m=message.alt / 1e3,
+            height_m=self._height_m(message),
+            heading_deg=message.hdg / 100 % 360 if message.hdg <= 36000 else None,
+            gps_time_s=self.clock.unix_s(uptime_s),
+        )
+        self.track.add(self._boot_at_s + uptime_s, position, (message.vx / 100, message.vy / 100, message.vz / 100))
+        on_ground = self._armed is False and position.height_m is not None and abs(position.height_m) < _GROUND_M
+        if self._home is None and on_ground:
+            self._home = (position.lat_deg, position.lon_deg, "takeoff")
+        return True
+
+    def _follow_uptime(self, uptime_s: float, silence_s: float, now_s: float) -> None:
+        """The least delayed message gives the offset between the clocks, which takes out polling and link jitter."""
+        latest_s = now_s - uptime_s
+        self._boot_at_s = min(self._boot_at_s + _DRIFT * silence_s, latest_s)
+        delay_s = latest_s - self._boot_at_s
+        self._late_since_s = min(self._late_since_s, now_s) if delay_s > _LONGEST_DELAY_S else math.inf
+        if now_s - self._late_since_s > _CATCH_UP_S or delay_s > _LONGEST_BACKLOG_S:
+            self._boot_at_s = latest_s - _LONGEST_DELAY_S
+
+    def _lose_position(self) -> None:
+        self._position = None
+        self.track.interrupt()
+
+    def _forget_last_boot(self) -> None:
+        self._lose_position()
+        self._home = None
+        self._latest.pop(HOME, None)
+        self.clock = GpsClock()
+        self._boot_at_s = math.inf
+        self.needs_home = True
+        for kind in (GPS, GPS2):
+            self.heard_at_s.pop(kind, None)
+
+
+def _is_place(lat_e7: int, lon_e7: int) -> bool:
+    """0, 0 is what autopilots send before they know."""
+    return bool(lat_e7 or lon_e7) and abs(lat_e7) <= 90e7 and abs(lon_e7) <= 180e7

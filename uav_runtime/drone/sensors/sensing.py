@@ -1,0 +1,84 @@
+"""The drone's sensors, side by side. Reading them never waits for a device."""
+
+from collections.abc import Callable, Coroutine, Iterator
+from pathlib import Path
+from typing import Any
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.result import Position
+from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.sensors.autopilot.link import Autopilot
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.energy.meter import EnergyMeter
+from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.interfaces import watch_interfaces
+from uav_runtime.drone.sensors.lte import LteSignal, watch_modem
+from uav_runtime.drone.sensors.wifi import WifiSignal, watch_wifi
+from uav_runtime.drone.status import SensorStatus
+from uav_runtime.ground.geodesy import Base
+from uav_runtime.routing.senses import Senses
+
+STALE_S = 5.0  # five missed readings
+
+
+class Sensing:
+    def __init__(
+        self, config: DroneConfig, ground_status: Callable[[], GroundStatus], before: "Sensing | None"
+    ) -> None:
+        """`before` is the set that a reload replaces: its autopilot goes on, with its track, if it is the same."""
+        self.wifi = Feed[WifiSignal](STALE_S)
+        self.modem = Feed[LteSignal](STALE_S)
+        self.meter = EnergyMeter(config.board, Path(config.state_dir))
+        self.autopilot: Autopilot | None = Autopilot(config.mavlink, ground_status) if config.mavlink else None
+        if before and before._config.mavlink == config.mavlink:
+            self.autopilot = before.autopilot
+        self._config: DroneConfig = config
+        self._feeds: dict[str, Feed[Any]] = {}
+        if self.autopilot:
+            self.autopilot.base = config.base
+            self._feeds["autopilot"] = self.autopilot.feed
+
+    def jobs(self, interface_changed: Callable[[str, bool], None]) -> Iterator[Coroutine[Any, Any, None]]:
+        links = self._config.links
+        yield self.meter.run()
+        if self.autopilot:
+            yield self.autopilot.run()
+        if links.wifi and links.wifi.interface:
+            self._feeds["wifi"] = self.wifi
+            yield watch_wifi(links.wifi.interface, self.wifi)
+        if links.lte and links.lte.modem:
+            self._feeds["modem"] = self.modem
+            yield watch_modem(links.lte.modem, self.modem, links.lte.interface)
+        if names := {link.interface for link in links.by_route().values() if link.interface}:
+            yield watch_interfaces(names, interface_changed)
+
+    def edge_is_at(self, base: Base | None) -> None:
+        """The drone's own `[base]` outranks the edge's."""
+        if self.autopilot:
+            self.autopilot.base = self._config.base or base
+
+    def flight(self, now: float) -> Flight | None:
+        return self.autopilot.feed.fresh(now) if self.autopilot else None
+
+    def position_at(self, at: float) -> Position | None:
+        return self.autopilot.position_at(at) if self.autopilot else None
+
+    def senses(self, now: float) -> Senses:
+        flight = self.flight(now) or Flight()
+        wifi, lte = self.wifi.fresh(now) or WifiSignal(), self.modem.fresh(now) or LteSignal()
+        return Senses(
+            distance_m=flight.distance_m,
+            height_m=flight.height_m,
+            speed_mps=flight.speed_mps,
+            rssi_dbm=wifi.rssi_dbm,
+            rsrq_db=lte.rsrq_db,
+            rsrp_dbm=lte.rsrp_dbm,
+            sinr_db=lte.sinr_db,
+        )
+
+    def status(self, now: float) -> dict[str, SensorStatus]:
+        return {name: SensorStatus(feed.fresh(now) is not None, feed.age_s(now)) for name, feed in self._feeds.items()}
+
+    def faults(self) -> list[Diagnosis]:
+        found = [feed.fault for feed in self._feeds.values() if feed.fault]
+        return found + [diagnosis for diagnosis in self.meter.diagnoses() if diagnosis.level != "ok"]

@@ -1,0 +1,115 @@
+"""What `uav-runtime status --json` prints. `null` is unknown or stale. Fields are only ever added."""
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.result import Position
+from uav_runtime.drone.sensors.autopilot.readings import Flight
+from uav_runtime.drone.sensors.energy.meter import EnergyStatus
+from uav_runtime.learning.status import LearningStatus
+
+STATUS_FORMAT = 1
+
+
+class BudgetStatus(msgspec.Struct):
+    limit_mb: float
+    used_mb: float
+    left_pct: float
+    since: str | None  # the day on which this period began
+
+
+class LinkStatus(msgspec.Struct, kw_only=True):
+    configured: bool = False
+    up: bool = False
+    interface: str | None = None
+    rate_mbps: float | None = None
+    rtt_ms: float | None = None
+    loss_pct: float | None = None
+    bytes_sent: int = 0  # since the daemon started, headers included
+    bytes_received: int = 0
+    queued: int = 0
+    budget: BudgetStatus | None = None
+
+
+class WifiStatus(LinkStatus, kw_only=True):
+    rssi_dbm: float | None = None
+    bitrate_mbps: float | None = None
+    tx_failed: int | None = None
+
+
+class LteStatus(LinkStatus, kw_only=True):
+    rsrq_db: float | None = None
+    rsrp_dbm: float | None = None
+    sinr_db: float | None = None
+    technology: str | None = None
+
+
+class LinksStatus(msgspec.Struct):
+    wifi: WifiStatus
+    lte: LteStatus
+
+
+class SensorStatus(msgspec.Struct):
+    fresh: bool
+    age_s: float | None
+
+
+class TaskCounts(msgspec.Struct):
+    submitted: int
+    pending: int
+    ok: int
+    expired: int
+    dropped: int
+    failed: int
+    routes: dict[str, int]  # of those that were ok
+
+
+class WorkloadStatus(msgspec.Struct):
+    model_hash: str
+    deadline_s: float
+    edge: str | None  # "same", "different" or "missing"; None until the edge has been reached
+    local_s: float | None  # learned, at the size most recently run
+    edge_s: float | None
+    provider: str | None = None  # what runs an ONNX model on board, such as "CPUExecutionProvider"
+
+
+class RoutingStatus(msgspec.Struct):
+    policy: str
+    model: str
+    model_hash: str | None
+
+
+class WatchStatus(msgspec.Struct):
+    done: int = 0  # pictures, across restarts
+    pending: int = 0
+    failed: int = 0  # of those done: undecodable, or the workload raised
+    missed: int = 0  # overwritten or removed before they were examined
+    passed_over: int = 0  # files in the folder that are no kind of picture
+
+
+class DeliveryStatus(msgspec.Struct):
+    all_delivered: bool  # Every picture has been examined, and the edge has every result.
+    pending: int  # records
+    pending_finds: int
+    discarded: int  # unsent, when the outbox was full
+    discarded_finds: int
+    log_pending_bytes: int | None
+
+
+class Status(msgspec.Struct, kw_only=True):
+    format: int = STATUS_FORMAT
+    drone: str
+    pid: int
+    uptime_s: float
+    routing: RoutingStatus
+    links: LinksStatus
+    flight: Flight
+    position: Position | None
+    sensors: dict[str, SensorStatus]
+    energy: EnergyStatus
+    tasks: TaskCounts
+    workloads: dict[str, WorkloadStatus]
+    learning: LearningStatus
+    watch: WatchStatus
+    delivery: DeliveryStatus
+    faults: list[Diagnosis]

@@ -1,0 +1,1 @@
+"""Places, and the times at which pictures were taken of them. Pure."""

@@ -1,0 +1,1 @@
+"""What is said over each connection, and when. It does no I/O."""

@@ -1,0 +1,131 @@
+"""What the daemon and the edge share as long-running services: the event loop, signals, and systemd's notifications."""
+
+import asyncio
+import contextlib
+import ctypes
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Generic, TypeVar
+
+from uav_runtime.common.errors import UserError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+TRIM_EVERY_S = 10.0
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":
+        new_event_loop = asyncio.SelectorEventLoop
+    else:
+        from uvloop import new_event_loop
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(main)
+
+
+def call_at(when: float, callback: Callable[..., None], *arguments: object) -> asyncio.TimerHandle:
+    """`when` is on the monotonic clock.
+
+    uvloop rounds a delay to the nearest millisecond, so a callback that finds itself early and waits again would spin.
+    """
+    delay_s = when - time.monotonic()
+    return asyncio.get_running_loop().call_later(delay_s + 0.00051 if delay_s > 0 else 0, callback, *arguments)
+
+
+async def look_up(host: str, port: int, kind: socket.SocketKind) -> list[Any]:
+    """Not the loop's own: uvloop makes two at a time, and every `sock_connect` waits behind those that hang."""
+    return await asyncio.to_thread(socket.getaddrinfo, host.encode(), port, type=kind)  # text would load IDNA, 0.5 MiB
+
+
+def notify(message: str) -> None:
+    """Tell systemd, if it started us."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+async def run_until(stop: asyncio.Event, jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Run `jobs` until `stop` is set. One that raises ends them all, so that the service is restarted whole."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(job) for job in jobs]
+        await stop.wait()
+        for task in tasks:
+            task.cancel()
+
+
+async def _give_back_memory() -> None:
+    """glibc keeps what a burst of pictures or a reload has freed, unless it is asked."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    while trim:
+        await asyncio.sleep(TRIM_EVERY_S)
+        trim(0)
+
+
+class Reloading(Generic[T]):
+    """Serves until Ctrl-C or SIGTERM. On SIGHUP a new set-up is prepared meanwhile, and takes over only if it loads."""
+
+    def __init__(self, prepare: Callable[[], Awaitable[T]], release: Callable[[T], Awaitable[None]]) -> None:
+        self.stopping = False
+        self.error: str | None = None  # why the last reload was refused
+        self._prepare, self._release = prepare, release
+        self._next: T | None = None
+        self._hangup, self._switch = asyncio.Event(), asyncio.Event()
+
+    async def run(self, serve: Callable[[T, asyncio.Event], Awaitable[None]]) -> None:
+        """`serve` returns when its event is set."""
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop))
+        if sys.platform != "win32":
+            loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
+        self._next = await self._prepare()
+        chores = [asyncio.create_task(chore) for chore in (self._reload(), _give_back_memory())]
+        try:
+            while self._next and not self.stopping:
+                setup, self._next = self._next, None
+                self._switch.clear()
+                try:
+                    await serve(setup, self._switch)
+                finally:
+                    await self._release(setup)
+                gc.collect()  # a set-up is full of cycles, and a full collection may be hours away
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            if self._next:
+                await self._release(self._next)
+
+    def _stop(self) -> None:
+        self.stopping = True
+        notify("STOPPING=1")
+        self._switch.set()
+
+    async def _reload(self) -> None:
+        while True:
+            await self._hangup.wait()
+            self._hangup.clear()
+            try:
+                setup = await self._prepare()
+            except (UserError, OSError) as error:  # the second if no worker can be started
+                self.error = f"the reload was refused, and the old config goes on: {error}"
+                log.error("%s", self.error)
+                continue
+            superseded, self._next, self.error = self._next, setup, None
+            log.info("reloading")
+            self._switch.set()
+            if superseded:
+                await self._release(superseded)

@@ -1,0 +1,116 @@
+"""Writes that survive a pulled battery."""
+
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.errors import UserError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """After a power cut `path` holds either its old content or all of `data`."""
+    partial = path.with_name(f".{path.name}.partial")
+    with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    if os.name == "posix":  # the rename itself is durable only once its folder is synced
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+    state: msgspec.Raw
+
+
+class StateFile(Generic[T]):
+    """A small versioned JSON file, kept twice so that one damaged copy loses nothing."""
+
+    def __init__(self, path: Path, kind: type[T], version: int = 1) -> None:
+        self.path = path
+        self.fault: Diagnosis | None = None
+        self._kind = kind
+        self._version = version
+        self._copies = (path, path.with_name(path.name + ".copy"))
+        self._writing = threading.Lock()
+
+    @property
+    def failed(self) -> bool:
+        """Whether the last save did."""
+        return self.fault is not None and self.fault.code == "disk.write"
+
+    def load(self) -> T | None:
+        """None if it was never saved or both copies are unusable, which `fault` then says."""
+        problem = None
+        for copy in self._copies:
+            try:
+                stored = msgspec.json.decode(copy.read_bytes(), type=_Versioned)
+                if stored.format != self._version:
+                    raise ValueError(f"it has format {stored.format}, and this release reads {self._version}")
+                return msgspec.json.decode(stored.state, type=self._kind)
+            except FileNotFoundError:
+                pass
+            except (OSError, ValueError, msgspec.DecodeError) as error:
+                problem = problem or error
+                log.warning("cannot use %s: %s", copy, error)
+                with contextlib.suppress(OSError):
+                    copy.replace(copy.with_name(copy.name + ".unreadable"))
+        if problem:
+            self.fault = Diagnosis(
+                "state.damaged", "warn", f"{self.path} was unusable ({problem}), so it starts afresh"
+            )
+        return None
+
+    def save(self, state: T) -> None:
+        """Blocks on the disk. A failure is reported in `fault`."""
+        data = msgspec.json.encode({"format": self._version, "state": state})
+        try:
+            with self._writing:
+                for copy in self._copies:
+                    write_atomically(copy, data)
+        except OSError as error:
+            self.fault = disk_fault(self.path, error)
+        else:
+            if self.failed:
+                self.fault = None
+
+
+def disk_fault(path: Path, error: OSError) -> Diagnosis:
+    return Diagnosis("disk.write", "fail", f"cannot write {path}: {error.strerror}", "free space, or make it writable")
+
+
+@contextlib.contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Create a state folder and keep other daemons out of it. A disk that cannot be written stops nothing."""
+    import fcntl
+
+    try:
+        folder.mkdir(0o750, parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        log.error("%s", disk_fault(folder, error).message)
+        yield
+        return
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another daemon is already running with the state folder {folder}") from None
+        yield
+    finally:
+        os.close(handle)
