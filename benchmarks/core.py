@@ -10,10 +10,10 @@ from uav_runtime.routing.router import MAX_TASKS, Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.system.shipped import shipped_model
-from uav_training.flight import World, draw_flights
-from uav_training.policies import PRODUCT
-from uav_training.scenario import SCENARIOS
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.scenario import SCENARIOS
 
 DECISIONS = 20_000
 SIZE = 300_000

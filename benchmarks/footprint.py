@@ -16,11 +16,11 @@ import psutil
 from PIL import Image
 
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
-from uav_sitl.board import EmulatedBoard
+from uav_sitl.devices.board import EmulatedBoard
+from uav_sitl.flights.scenes import scene
 from uav_sitl.modem import EmulatedModem
 from uav_sitl.namespaces import NamespaceBench
 from uav_sitl.processes import amend_config, wait_for
-from uav_sitl.scenes import scene
 
 MAVLINK_PORT = 14551
 SETTLE_S = 32  # until the daemon no longer counts as busy

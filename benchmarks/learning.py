@@ -19,14 +19,14 @@ from uav_runtime.learning import agent
 from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.system.shipped import shipped_model
-from uav_training.claims import resamples
-from uav_training.fleet_learning import attach, neighbours
-from uav_training.flight import World, draw_flights
-from uav_training.policies import PRODUCT
-from uav_training.scenario import SCENARIOS, Scenario
+from uav_training.papers.claims import resamples
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet
-from uav_training.traces import Array
+from uav_training.sim.fleet_learning import attach, neighbours
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.scenario import SCENARIOS, Scenario
+from uav_training.sim.traces import Array
 
 SEARCH = SCENARIOS["search"]
 # As many frames a second as `search` has, from 15 drones.

@@ -10,11 +10,11 @@ import click
 
 from benchmarks.replaying import link_traces, with_cell
 from uav_runtime.system.shipped import shipped_model
-from uav_training.evaluate import EVALUATION_STREAM, Trial, summarise
-from uav_training.flight import World, draw_flights
+from uav_training.evaluation.evaluate import EVALUATION_STREAM, Trial, summarise
 from uav_training.policies import RESCUE_SUFFIX
-from uav_training.scenario import load_scenario
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.floor import floor
+from uav_training.sim.scenario import load_scenario
 
 RUNS, DURATION_S = 35, 600
 PUBLISHED = ("paper-marl", "droo", "hotboot-dqn", "duplicate", "wifi-first")

@@ -26,9 +26,9 @@ from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
-from uav_training.claims import resamples
-from uav_training.flight import World, draw_flights
-from uav_training.scenario import SCENARIOS
+from uav_training.papers.claims import resamples
+from uav_training.sim.conditions import World, draw_flights
+from uav_training.sim.scenario import SCENARIOS
 
 STRETCHES, STRETCH_S = 8, 40.0
 SLOWDOWN = 4.3  # YOLO11n at 640 pixels: 191 ms on a Pi 5 by Ultralytics' guide, 44 ms on one core of our machine

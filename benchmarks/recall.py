@@ -18,7 +18,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.detections import iou
 from uav_runtime.workloads.pictures import decode
-from uav_sitl.camera import choose_workload, find_pictures
+from uav_sitl.flights.camera import choose_workload, find_pictures
 
 LOOSEST = 3  # a box this many times a target's length still shows the operator where to look
 STRICT_IOU = 0.5  # as in PASCAL VOC

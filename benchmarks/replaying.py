@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
-from uav_training.trace_files import read_trace
+from uav_training.recordings.trace_files import read_trace
 
 
 def link_traces(folder):

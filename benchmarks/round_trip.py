@@ -18,7 +18,7 @@ from benchmarks.peers.servers import GRPC_OPTIONS, TRIVIAL
 from uav_runtime.system import tls
 from uav_sitl.bench import Bench
 from uav_sitl.namespaces import Namespace
-from uav_training.claims import resamples
+from uav_training.papers.claims import resamples
 
 CALLS = {100_000: 200, 7_000_000: 10}  # in each round
 ROUNDS = 25

@@ -20,10 +20,10 @@ from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
 from uav_sitl.processes import amend_config
-from uav_training.flight import World, draw_flights
-from uav_training.policies import PRODUCT
-from uav_training.scenario import SCENARIOS
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.scenario import SCENARIOS
 
 
 def sleep(payload):

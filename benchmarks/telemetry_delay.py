@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.peers.servers import TRIVIAL
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
-from uav_training.trace_files import read_trace
+from uav_training.recordings.trace_files import read_trace
 
 SECONDS, BEAT_S, RTT_MS = 40, 0.02, 60
 PAYLOAD = bytes(3_500_000)

@@ -14,12 +14,12 @@ from benchmarks.sim_vs_real import fly_for_real
 from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.system.shipped import shipped_model
-from uav_training.claims import gain_pct
-from uav_training.evaluate import EVALUATION_STREAM
-from uav_training.flight import World, draw_flights
-from uav_training.policies import PRODUCT
-from uav_training.scenario import SCENARIOS
+from uav_training.evaluation.evaluate import EVALUATION_STREAM
+from uav_training.papers.claims import gain_pct
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import MISSED, Fleet
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.scenario import SCENARIOS
 
 SCHEDULERS = ("none", "shortest-first", "dpg")
 

@@ -17,9 +17,9 @@ from PIL import Image
 from benchmarks.peers.servers import TRIVIAL
 from benchmarks.report import write_fleet
 from uav_sitl.bench import Bench
+from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
-from uav_sitl.scenes import scene
-from uav_training.trace_files import load_traces, read_trace
+from uav_training.recordings.trace_files import load_traces, read_trace
 
 SCENARIO = """drones = {}
 [workload]

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageOps
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.detections import iou
 from uav_runtime.workloads.pool import Outcome, Workers
-from uav_sitl.scenes import PERSON_PX, found, plant, scene
+from uav_sitl.flights.scenes import PERSON_PX, found, plant, scene
 
 TENT_SHARES = (0.02, 0.05, 0.1, 0.2)
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 from uav_runtime import Client
 from uav_runtime.install.fleet.setup import create_fleet
+from uav_sitl.devices.radio import Air, Radio, Relay
 from uav_sitl.processes import Service, amend_config, free_port, wait_for
-from uav_sitl.radio import Air, Radio, Relay
 
 T = TypeVar("T")
 LINKS = {"wifi": (40.0, 10.0), "lte": (15.0, 60.0)}  # Mbit/s and round trip in ms, until they are set

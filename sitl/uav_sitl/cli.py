@@ -10,7 +10,7 @@ import click
 from uav_runtime.cli.common import SETTINGS, Commands, json_option
 
 if TYPE_CHECKING:
-    from uav_sitl.camera import Job
+    from uav_sitl.flights.camera import Job
 
 
 class _Number(click.FloatRange):
@@ -65,7 +65,7 @@ def _job(
     local_time: float | None,
     gap: float | None,
 ) -> "Job":
-    from uav_sitl.camera import choose_workload, find_pictures, plan_job
+    from uav_sitl.flights.camera import choose_workload, find_pictures, plan_job
 
     return plan_job(*choose_workload(workload, config, model), find_pictures(images, seed), daemons, local_time, gap)
 
@@ -81,8 +81,8 @@ def main() -> None:
 @_shared_options
 def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: Any) -> None:
     """Fly two drones out of Wi-Fi range, through an LTE outage and home, beside two simpler policies."""
-    from uav_sitl import outing
-    from uav_sitl.demo import ABOUT, fleets
+    from uav_sitl.commands import common as outing
+    from uav_sitl.commands.demo import ABOUT, fleets
 
     flown = fleets(outing.run_folder(out, "demo"), duration, seed)
     job = _job(sum(len(fleet.aircraft) for fleet in flown), seed, **camera)
@@ -108,11 +108,11 @@ def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: 
 def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
     from uav_runtime.learning.actor import Actor
-    from uav_sitl import fly as choices
-    from uav_sitl import outing
-    from uav_sitl.coverage import WIFI_RANGE_M, Coverage
-    from uav_sitl.sortie import Aircraft, Fleet
-    from uav_training.trace_files import load_traces
+    from uav_sitl.commands import common as outing
+    from uav_sitl.commands import fly as choices
+    from uav_sitl.flights.coverage import WIFI_RANGE_M, Coverage
+    from uav_sitl.flights.flying import Aircraft, Fleet
+    from uav_training.recordings.trace_files import load_traces
 
     for name, others in _EXCLUSIVE.items():
         for other in others:

@@ -15,8 +15,8 @@ from typing import Self
 
 from uav_runtime.common.errors import UserError
 from uav_sitl.bench import LINKS, Bench
+from uav_sitl.devices.radio import BUFFER_BYTES, Air, Radio
 from uav_sitl.processes import amend_config
-from uav_sitl.radio import BUFFER_BYTES, Air, Radio
 
 INTERFACES = {"wifi": "wlan0", "lte": "wwan0"}
 EDGE_ADDRESS = "10.0.0.1"  # by either radio

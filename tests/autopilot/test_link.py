@@ -19,7 +19,7 @@ from uav_runtime.drone.sensors.autopilot.link import Autopilot, check_autopilot
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.system import service
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, SCRIPT_EPOCH_S, EmulatedAutopilot, read_tlog, scripted_flight
-from uav_sitl.vehicle import Replay
+from uav_sitl.flights.vehicle import Replay
 
 
 def free_port(kind=socket.SOCK_DGRAM):

@@ -8,7 +8,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot import uart
 from uav_runtime.drone.sensors.autopilot.link import check_autopilot
-from uav_sitl.board import EmulatedBoard
+from uav_sitl.devices.board import EmulatedBoard
 
 PI4, PI5 = "Raspberry Pi 4 Model B Rev 1.4", "Raspberry Pi 5 Model B Rev 1.0"
 SILENT = Diagnosis("autopilot.silent", "fail", "nothing arrives", "check the wiring")

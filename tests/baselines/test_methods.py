@@ -7,12 +7,12 @@ from msgspec import structs
 from uav_runtime.learning import update
 from uav_runtime.learning.consensus import average
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_training.baselines.crew import Readings
-from uav_training.baselines.droo import quantise
-from uav_training.baselines.ground import Ground
-from uav_training.baselines.methods import METHODS
-from uav_training.baselines.model import Settings
-from uav_training.scenario import SCENARIOS
+from uav_training.papers.baselines.droo import quantise
+from uav_training.papers.baselines.learners import Readings
+from uav_training.papers.baselines.methods import METHODS
+from uav_training.papers.baselines.model import Settings
+from uav_training.papers.baselines.tuning import Ground
+from uav_training.sim.scenario import SCENARIOS
 
 SEARCH = SCENARIOS["search"]
 

@@ -9,15 +9,15 @@ from msgspec import structs
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.system.shipped import shipped_model
-from uav_training.baselines import ground
-from uav_training.baselines import model as files
-from uav_training.baselines.methods import METHODS
-from uav_training.baselines.shelf import model_path, shipped_baselines
 from uav_training.cli import main
-from uav_training.flight import World, draw_flights
+from uav_training.papers.baselines import model as files
+from uav_training.papers.baselines import tuning as ground
+from uav_training.papers.baselines.methods import METHODS
+from uav_training.papers.baselines.shipped import model_path, shipped_baselines
 from uav_training.policies import POLICIES, Kit
-from uav_training.scenario import SCENARIOS
-from uav_training.traces import Trace
+from uav_training.sim.conditions import World, draw_flights
+from uav_training.sim.scenario import SCENARIOS
+from uav_training.sim.traces import Trace
 
 SEARCH = SCENARIOS["search"]
 LONE = structs.replace(SEARCH, drones=1)

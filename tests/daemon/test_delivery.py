@@ -13,8 +13,8 @@ from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.sources import find_sources
+from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
-from uav_sitl.scenes import scene
 
 
 def labels(bench):

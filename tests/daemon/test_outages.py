@@ -195,6 +195,8 @@ def test_a_different_workload_at_the_edge_is_reported_and_not_used(tmp_path):
     verdicts = {name: workload["edge"] for name, workload in status["workloads"].items()}
     assert verdicts == {
         "anomaly": "same",
+        "classifier": "same",
+        "echo": "same",
         "finder": "same",
         "moody": "same",
         "slow": "different",

@@ -20,8 +20,8 @@ from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import client_frames
 from uav_runtime.protocol.framing import pack
 from uav_runtime.system import tls
+from uav_sitl.flights.scenes import found, scene
 from uav_sitl.processes import wait_for
-from uav_sitl.scenes import found, scene
 
 ROUTES = ["local", "wifi", "lte"]
 

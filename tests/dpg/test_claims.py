@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from uav_training.claims import Claim, Estimate, claims_table, gain_pct, weakest
+from uav_training.papers.claims import Claim, Estimate, claims_table, gain_pct, weakest
 
 
 def claim(low, high, **bounds):

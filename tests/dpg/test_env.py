@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.scheduling.state import ACTIONS, HORIZON, JOB_SLOTS, LOCAL, OFFLOAD, WAIT
-from uav_training.dpg.baselines import all_local, all_offloaded, by_coin, by_scheduler
-from uav_training.dpg.env import Halves, Shares, Turns
-from uav_training.dpg.jobs import READINGS, Cell
+from uav_training.papers.dpg.baselines import all_local, all_offloaded, by_coin, by_scheduler
+from uav_training.papers.dpg.env import Halves, Shares, Turns
+from uav_training.papers.dpg.jobs import READINGS, Cell
 
 
 def job_set(*jobs):

@@ -12,7 +12,7 @@ from uav_runtime.scheduling.base import Grant, HandBack, Job, book
 from uav_runtime.scheduling.dpg import DpgScheduler
 from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.system.shipped import shipped_model
-from uav_training.dpg.rehearsal import mean_latency_s, survey_jobs
+from uav_training.papers.dpg.rehearsal import mean_latency_s, survey_jobs
 
 seconds = st.just(0.0) | st.floats(1e-3, 1e3)
 queues = st.lists(st.builds(Job, seconds, seconds, seconds | st.just(math.inf)), max_size=12)
@@ -102,6 +102,6 @@ def test_a_missing_model_is_a_user_error(tmp_path):
 
 
 def test_heavy_libraries_load_on_use():
-    code = "import sys, uav_runtime.scheduling.dpg, uav_training.dpg.command; print(*sys.modules)"
+    code = "import sys, uav_runtime.scheduling.dpg, uav_training.papers.dpg.command; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "onnxruntime", "matplotlib"} & set(loaded)

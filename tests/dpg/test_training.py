@@ -9,9 +9,9 @@ from uav_runtime.scheduling.dpg import DpgScheduler
 
 torch = pytest.importorskip("torch")
 
-from uav_training.dpg import command, experiment, rehearsal  # noqa: E402
-from uav_training.dpg.env import Shares, Turns  # noqa: E402
-from uav_training.dpg.reinforce import Settings, train  # noqa: E402
+from uav_training.papers.dpg import command, experiment, rehearsal  # noqa: E402
+from uav_training.papers.dpg.env import Shares, Turns  # noqa: E402
+from uav_training.papers.dpg.reinforce import Settings, train  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ def test_train_scheduler_writes_a_model_that_says_how_it_was_made(tmp_path, monk
 
 
 def test_a_model_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):
-    from uav_training.dpg import export
+    from uav_training.papers.dpg import export
 
     monkeypatch.setattr(export, "GRAPH", export.GRAPH.replace("Relu(g)", "Tanh(g)"))
     with pytest.raises(AssertionError):

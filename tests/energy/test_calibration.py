@@ -11,7 +11,7 @@ from uav_runtime.drone.sensors.energy import calibration
 from uav_runtime.drone.sensors.energy.board import CALIBRATION_FILE
 from uav_runtime.drone.sensors.energy.calibration import calibrate, fit
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
-from uav_sitl.board import EmulatedBoard
+from uav_sitl.devices.board import EmulatedBoard
 
 
 @pytest.fixture

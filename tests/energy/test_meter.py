@@ -15,7 +15,7 @@ from uav_runtime.drone.sensors.energy import sampler
 from uav_runtime.drone.sensors.energy.clocks import parse_time_in_state
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.drone.sensors.energy.power import find_sensor, parse_pmic
-from uav_sitl.board import RAPL_RANGE_UJ, EmulatedBoard
+from uav_sitl.devices.board import RAPL_RANGE_UJ, EmulatedBoard
 
 POLICY = "devices/system/cpu/cpufreq/policy0"
 PMIC = """   3V3_SYS_A current(1)=0.10000000A

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.daemon.fleets import fleet
-from uav_sitl.scenes import scene
+from uav_sitl.flights.scenes import scene
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PICTURE = scene(1, (640, 480)).jpeg

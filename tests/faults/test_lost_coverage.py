@@ -17,8 +17,8 @@ from uav_runtime.ground.geodesy import moved
 from uav_runtime.report.shots import METRES_PER_DEG, apart_m
 from uav_sitl.autopilot import HOME, EmulatedAutopilot, scripted_flight
 from uav_sitl.bench import Bench
+from uav_sitl.flights.scenes import found, scene
 from uav_sitl.processes import amend_config, free_port, wait_for
-from uav_sitl.scenes import found, scene
 
 OUTAGE_S = float(os.environ.get("UAV_OUTAGE_S", "8"))
 NORTH_MPS, HEIGHT_M, LANE_M = 15.0, 20.0, 300.0

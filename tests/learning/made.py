@@ -40,7 +40,7 @@ def spread(drifts):
 def small_model(route, hidden=16):
     """A file with nine features, no skip and no critics, which takes `route` whenever it may."""
     pytest.importorskip("onnx", reason="needs the train extra")
-    from uav_training.export import serialise
+    from uav_training.actor.export import serialise
 
     network = Network.random(len(PAPER_FEATURES), hidden, 3, np.random.default_rng(0))
     network.layers["b2"][route] = 1

@@ -16,11 +16,11 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.routes import LOCAL, LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.task import Task
-from uav_training.fleet_learning import attach, neighbours
-from uav_training.flight import World, draw_flights
-from uav_training.policies import PRODUCT
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
-from uav_training.traces import Trace
+from uav_training.sim.fleet_learning import attach, neighbours
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.traces import Trace
 
 
 def exchange(agents, graph, rounds):

@@ -15,8 +15,8 @@ from uav_runtime.flightlog.replay import replay
 from uav_runtime.learning.network import unpack
 from uav_runtime.learning.saved import Saved
 from uav_runtime.routing.routes import LOCAL, LTE
+from uav_sitl.devices.radio import Air, Radio, Relay
 from uav_sitl.processes import amend_config, free_port, wait_for
-from uav_sitl.radio import Air, Radio, Relay
 
 QUICK = {"learning": {"interval_s": 0.15}}
 

@@ -12,16 +12,16 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.senses import Senses
 from uav_sitl.processes import wait_for
+from uav_training.actor.rollout import draw_sorties
 from uav_training.cli import main
-from uav_training.flight_logs import read_runs, scenario_of
-from uav_training.rollout import draw_sorties
-from uav_training.scenario import SCENARIOS, Board, Workload, load_scenario
-from uav_training.trace_files import load_traces
-from uav_training.traces import Trace
+from uav_training.recordings.flight_logs import read_runs, scenario_of
+from uav_training.recordings.trace_files import load_traces
+from uav_training.sim.scenario import SCENARIOS, Board, Workload, load_scenario
+from uav_training.sim.traces import Trace
 
 pytest.importorskip("torch", reason="needs the train extra")
 
-from uav_training import retrain
+from uav_training.actor import retrain
 
 
 def write_log(folder, drone, tasks=40):

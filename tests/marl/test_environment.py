@@ -8,7 +8,7 @@ from pettingzoo.utils import parallel_to_aec
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.environment import parallel_env
-from uav_training.policies import FIXED
+from uav_training.sim.mechanisms import FIXED
 
 KINDS = [
     {"duration_s": 10},

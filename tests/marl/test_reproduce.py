@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from uav_training.baselines import ground
 from uav_training.cli import main
-from uav_training.marl import experiment, findings
-from uav_training.marl.system import Results, Setting
+from uav_training.papers.baselines import tuning as ground
+from uav_training.papers.marl import experiment
+from uav_training.papers.marl import verdicts as findings
+from uav_training.papers.marl.system import Results, Setting
 
 READING = experiment.READINGS["shared-air"]
 

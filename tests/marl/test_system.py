@@ -4,12 +4,12 @@ import pytest
 from uav_runtime.routing.policy import InOrder
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import MBPS
-from uav_training import paper_channel
-from uav_training.flight import World, draw_flights
-from uav_training.marl.experiment import READINGS, FixedRoute
-from uav_training.marl.system import Episode, Setting
-from uav_training.policies import FIXED
+from uav_training.papers import paper_channel
+from uav_training.papers.marl.experiment import READINGS, FixedRoute
+from uav_training.papers.marl.system import Episode, Setting
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
+from uav_training.sim.mechanisms import FIXED
 
 
 def always(route, setting, seed, interference=True):

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from uav_runtime.routing.routes import ROUTE_NAMES, plan_name
 from uav_runtime.system.shipped import shipped_model
-from uav_training.flight import World, draw_flights
 from uav_training.policies import POLICIES, Kit
-from uav_training.scenario import SCENARIOS
-from uav_training.traces import Trace
+from uav_training.sim.conditions import World, draw_flights
+from uav_training.sim.scenario import SCENARIOS
+from uav_training.sim.traces import Trace
 
 FOLDER = Path(__file__).parent
 SEARCH, SURVEY = SCENARIOS["search"], SCENARIOS["survey"]

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.sitl.commands import summary_of
-from uav_sitl import fly, sortie
-from uav_sitl.camera import choose_workload, find_pictures, plan_job
-from uav_sitl.coverage import Coverage
-from uav_sitl.display import outcome
+from uav_sitl.commands import fly
+from uav_sitl.commands.display import outcome
+from uav_sitl.flights import flying as sortie
+from uav_sitl.flights.camera import choose_workload, find_pictures, plan_job
+from uav_sitl.flights.coverage import Coverage
 
 PROGRAM = os.environ.get("UAV_ARDUCOPTER")
 AUTO, RTL = 3, 6

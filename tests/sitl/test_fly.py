@@ -7,11 +7,11 @@ from click.testing import CliRunner
 
 from tests.sitl.commands import descendants, namespaces_of, said, started, summary_of
 from uav_sitl import namespaces
-from uav_sitl.ardupilot import INSTALL_PAGE
 from uav_sitl.cli import main
-from uav_sitl.coverage import Coverage
+from uav_sitl.flights.ardupilot import INSTALL_PAGE
+from uav_sitl.flights.coverage import Coverage
+from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
-from uav_sitl.scenes import scene
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.common.errors import UserError
-from uav_sitl import ground
 from uav_sitl.autopilot import HOME
-from uav_sitl.missions import DELAY, TAKEOFF, WAYPOINT, Item, Mission, built_in
+from uav_sitl.flights import ground_station as ground
+from uav_sitl.flights.missions import DELAY, TAKEOFF, WAYPOINT, Item, Mission, built_in
 
 
 class Mock:

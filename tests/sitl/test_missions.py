@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from uav_runtime.common.errors import UserError
 from uav_runtime.ground.geodesy import Base, ground_distance_m
 from uav_sitl.autopilot import HOME
-from uav_sitl.mission_files import parse_mission, read_mission
-from uav_sitl.missions import (
+from uav_sitl.flights.mission_files import parse_mission, read_mission
+from uav_sitl.flights.missions import (
     ABOVE_HOME,
     ABOVE_TERRAIN,
     JUMP,

@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from uav_training import channel
+from uav_training.sim import channel
 
 SECONDS = np.arange(1500) + 0.5
 

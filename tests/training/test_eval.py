@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from uav_training.cli import main
-from uav_training.evaluate import summarise
+from uav_training.evaluation.evaluate import summarise
 from uav_training.sim.fleet import Outcome
 
 QUICK = ["eval", "--runs", "2", "--duration", "20", "--policies", "actor, Local"]

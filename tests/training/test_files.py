@@ -13,10 +13,10 @@ from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Sample
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.senses import Senses
-from uav_training.flight_logs import read_runs
-from uav_training.scenario import SCENARIOS, load_scenario
-from uav_training.trace_files import load_traces, read_trace
-from uav_training.traces import Trace, draw_stretch
+from uav_training.recordings.flight_logs import read_runs
+from uav_training.recordings.trace_files import load_traces, read_trace
+from uav_training.sim.scenario import SCENARIOS, load_scenario
+from uav_training.sim.traces import Trace, draw_stretch
 
 SEARCH_TOML = """drones = 4
 [workload]
@@ -132,7 +132,7 @@ def test_a_scenario_file_can_say_what_a_built_in_one_does(saved):
 
 
 def test_a_cell_without_a_limit_is_written_so_that_it_reads_back(saved):
-    retrain = pytest.importorskip("uav_training.retrain", reason="needs the train extra")
+    retrain = pytest.importorskip("uav_training.actor.retrain", reason="needs the train extra")
     scenario = msgspec.structs.replace(SCENARIOS["search"], cell_capacity=np.inf)
     assert load_scenario(str(saved(retrain.scenario_toml(scenario)))) == scenario
 

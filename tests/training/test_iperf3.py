@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uav_runtime.common.errors import UserError
-from uav_training.trace_files import read_trace
+from uav_training.recordings.trace_files import read_trace
 
 
 def interval(start, end, mbps, **more):

@@ -15,13 +15,13 @@ from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import Senses
 from uav_runtime.system.shipped import shipped_model
-from uav_training.flight import WARM_UP_S, World, draw_flights
 from uav_training.policies import POLICIES
-from uav_training.randomise import random_scenario
-from uav_training.scenario import SCENARIOS, Board, Scenario, Workload, load_scenario
+from uav_training.sim.conditions import WARM_UP_S, World, draw_flights
 from uav_training.sim.fleet import MISSED, Fleet
 from uav_training.sim.floor import floor
-from uav_training.traces import Trace
+from uav_training.sim.randomise import random_scenario
+from uav_training.sim.scenario import SCENARIOS, Board, Scenario, Workload, load_scenario
+from uav_training.sim.traces import Trace
 
 LONE = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=4.0, local_s=3.0, edge_s=0.1))
 SEARCH = Scenario(1, SCENARIOS["search"].workload)

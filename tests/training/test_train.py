@@ -8,19 +8,19 @@ from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.routes import LTE, WIFI
+from uav_training.actor.evolve import descent, straight
+from uav_training.actor.rollout import HINDSIGHT_FEATURES, ArrayPolicy, Settings, Track
 from uav_training.cli import main
-from uav_training.evolve import descent, straight
-from uav_training.rollout import HINDSIGHT_FEATURES, ArrayPolicy, Settings, Track
-from uav_training.scenario import SCENARIOS, Scenario
-from uav_training.traces import Trace
+from uav_training.sim.scenario import SCENARIOS, Scenario
+from uav_training.sim.traces import Trace
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from uav_training.checkpoint import load_checkpoint  # noqa: E402
-from uav_training.export import export  # noqa: E402
-from uav_training.network import ActorNetwork  # noqa: E402
-from uav_training.ppo import Learner  # noqa: E402
-from uav_training.train import train  # noqa: E402
+from uav_training.actor.checkpoint import load_checkpoint  # noqa: E402
+from uav_training.actor.export import export  # noqa: E402
+from uav_training.actor.network import ActorNetwork  # noqa: E402
+from uav_training.actor.ppo import Learner  # noqa: E402
+from uav_training.actor.train import train  # noqa: E402
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (50, len(FEATURES))).astype(np.float32)
 

@@ -15,8 +15,8 @@ from uav_runtime.report.sources import find_sources
 from uav_runtime.system import tls
 from uav_runtime.transport import dial
 from uav_sitl import namespaces
+from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
-from uav_sitl.scenes import scene
 
 
 @contextlib.contextmanager

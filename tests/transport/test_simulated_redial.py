@@ -7,7 +7,7 @@ from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.task import Redial
-from uav_training.flight import World, draw_flights
+from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
 
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from tests.workloads.graphs import boxes, detect, encoded, picture
 from uav_runtime.workloads import anomaly
-from uav_sitl.scenes import found, scene
+from uav_sitl.flights.scenes import found, scene
 
 
 @pytest.mark.parametrize(("seed", "size"), [(0, (1920, 1080)), (1, (1920, 1080)), (2, (640, 480)), (3, (4000, 3000))])

@@ -9,8 +9,8 @@ from tests.daemon.fleets import fleet
 from tests.workloads.graphs import classifier, detector, load, picture
 from uav_runtime.workloads import crops
 from uav_runtime.workloads.base import Stop
+from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import amend_config
-from uav_sitl.scenes import scene
 
 BOXES = {"red": (300, 200, 700, 500), "blue": (900, 600, 1400, 1000)}
 PHOTO = picture((1600, 1200), BOXES, format="JPEG", quality=95)

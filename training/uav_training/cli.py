@@ -15,19 +15,19 @@ from rich.progress import Progress, track
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.system.shipped import shipped_model
-from uav_training.baselines.training import train_all
-from uav_training.claims import prepare_folder
-from uav_training.dpg.command import dpg, train_scheduler
-from uav_training.evaluate import Trial, summarise
-from uav_training.flight import World
-from uav_training.flight_logs import read_runs, scenario_of, traces_of
-from uav_training.marl.command import marl
+from uav_training.evaluation.evaluate import Trial, summarise
+from uav_training.evaluation.present import table, write_plots
+from uav_training.papers.baselines.training import train_all
+from uav_training.papers.claims import prepare_folder
+from uav_training.papers.dpg.command import dpg, train_scheduler
+from uav_training.papers.marl.command import marl
+from uav_training.papers.reproduction import seed_option
 from uav_training.policies import DEFAULT_POLICIES, POLICIES
-from uav_training.present import table, write_plots
-from uav_training.reproduction import seed_option
-from uav_training.scenario import Scenario, load_scenario
-from uav_training.trace_files import load_traces
-from uav_training.traces import Trace
+from uav_training.recordings.flight_logs import read_runs, scenario_of, traces_of
+from uav_training.recordings.trace_files import load_traces
+from uav_training.sim.conditions import World
+from uav_training.sim.scenario import Scenario, load_scenario
+from uav_training.sim.traces import Trace
 
 EXTRA_PACKAGES = ("torch", "onnx", "matplotlib")
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -151,10 +151,10 @@ def evaluate(
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
 def train(out: Path, resume: bool, **options: Any) -> None:
     """Train an actor, and compare it with the shipped one."""
-    from uav_training import critics, retrain
-    from uav_training import train as training
-    from uav_training.checkpoint import FILE_NAME
-    from uav_training.rollout import Settings
+    from uav_training.actor import critics, retrain
+    from uav_training.actor import train as training
+    from uav_training.actor.checkpoint import FILE_NAME
+    from uav_training.actor.rollout import Settings
 
     scenario, traces = _team(options)
     traces_kept, traces_held = retrain.hold_out(traces)
@@ -226,8 +226,8 @@ def _flag(name: str) -> str:
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/actor.onnx]")
 def export(run: Path, out: Path | None) -> None:
     """Write the best actor of a training run as ONNX, checked against torch."""
-    from uav_training.checkpoint import arrays, load_checkpoint
-    from uav_training.export import export as write
+    from uav_training.actor.checkpoint import arrays, load_checkpoint
+    from uav_training.actor.export import export as write
 
     state, out = load_checkpoint(run), out or run / "actor.onnx"
     if not state.critics:

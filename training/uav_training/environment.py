@@ -15,17 +15,17 @@ from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.task import Task
-from uav_training import channel as channel_model
-from uav_training import paper_channel
-from uav_training.baselines import crew
-from uav_training.baselines.seats import readings
-from uav_training.flight import WARM_UP_S, World, draw_flights
-from uav_training.policies import PRODUCT
-from uav_training.scenario import load_scenario
+from uav_training.papers import paper_channel
+from uav_training.papers.baselines import learners as crew
+from uav_training.papers.baselines.in_fleet import readings
+from uav_training.recordings.trace_files import load_traces
+from uav_training.sim import channel as channel_model
+from uav_training.sim.conditions import WARM_UP_S, World, draw_flights
 from uav_training.sim.connection import WORKLOAD
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet
-from uav_training.trace_files import load_traces
+from uav_training.sim.mechanisms import PRODUCT
+from uav_training.sim.scenario import load_scenario
 
 CHANNELS = {"model": channel_model.fly, "paper": paper_channel.fly}
 OBSERVATIONS = {"actor": len(FEATURES), "paper": crew.FEATURES}

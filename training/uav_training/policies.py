@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,21 +12,17 @@ from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
 from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in
-from uav_training.baselines.foresight import foresee
-from uav_training.baselines.methods import METHODS
-from uav_training.baselines.model import load
-from uav_training.baselines.seats import seat
-from uav_training.baselines.shelf import model_path
-from uav_training.fleet_learning import attach
-from uav_training.flight import Flight
-from uav_training.scenario import Scenario
+from uav_training.papers.baselines.foresight import foresee
+from uav_training.papers.baselines.in_fleet import seat
+from uav_training.papers.baselines.methods import METHODS
+from uav_training.papers.baselines.model import load
+from uav_training.papers.baselines.shipped import model_path
+from uav_training.sim.conditions import Conditions
 from uav_training.sim.fleet import Fleet
+from uav_training.sim.fleet_learning import attach
+from uav_training.sim.mechanisms import FIXED, PLAIN, PRODUCT, PUBLISHED, RESCUED
+from uav_training.sim.scenario import Scenario
 
-PRODUCT = Mechanisms()
-FIXED = Mechanisms(**{field.name: False for field in fields(Mechanisms)})
-PLAIN = replace(FIXED, mask=True)  # a rule that reads no rate pays for no probes
-PUBLISHED = replace(FIXED, rate_probes=True)
-RESCUED = replace(FIXED, mask=True, rescue=True, pool=True, rate_probes=True)
 RESCUE_SUFFIX = "+rescue"
 
 
@@ -64,7 +60,7 @@ class Entrant:
     method: str | None = None  # the trained baseline that takes the policy's place
     reference: bool = False  # it knows what no drone could
 
-    def fleet(self, scenario: Scenario, flights: Sequence[Flight], kit: Kit) -> Fleet:
+    def fleet(self, scenario: Scenario, flights: Sequence[Conditions], kit: Kit) -> Fleet:
         fleet = Fleet(scenario, flights, self.make(kit.model, kit.seed), self.mechanisms)
         self.equip(fleet, kit)
         return fleet

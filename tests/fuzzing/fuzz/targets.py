@@ -48,8 +48,8 @@ def modem(folder):
 def trace(folder):
     import numpy as np
 
-    from uav_training.trace_files import read_trace
-    from uav_training.traces import draw_stretch
+    from uav_training.recordings.trace_files import read_trace
+    from uav_training.sim.traces import draw_stretch
 
     def read(path):
         draw_stretch([read_trace(path)], 1.0, np.random.default_rng(0))
@@ -61,8 +61,8 @@ def trace(folder):
 
 @contextlib.contextmanager
 def mission(folder):
-    from uav_sitl.mission_files import read_mission
-    from uav_sitl.missions import flyable
+    from uav_sitl.flights.mission_files import read_mission
+    from uav_sitl.flights.missions import flyable
 
     rows = ["0 1 0 16 0 0 0 0 47 8 500 1", "1 0 3 22 0 0 0 0 0 0 30 1", "2 0 2 177 1 1e0 nan 0 0 0 0 1"]
     item = {"type": "SimpleItem", "command": 16, "frame": 3, "doJumpId": 1, "params": [0, 0, 0, None, 47.0, 8.0, 3e1]}

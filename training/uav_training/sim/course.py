@@ -7,7 +7,7 @@ import numpy as np
 
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.senses import MBPS
-from uav_training.traces import Array, Trace
+from uav_training.sim.traces import Array, Trace
 
 DEFAULT_RTT_MS = {WIFI: 10.0, LTE: 60.0}
 DEAD_MBPS = 0.01  # below this not even a handshake or a probe gets through

@@ -5,17 +5,17 @@ from math import inf
 from uav_runtime.routing.router import Router
 from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
-from uav_training.flight import Flight
-from uav_training.scenario import Scenario
 from uav_training.sim.air import Air
+from uav_training.sim.conditions import Conditions
 from uav_training.sim.connection import WORKLOAD, Connection
 from uav_training.sim.course import Course
+from uav_training.sim.scenario import Scenario
 from uav_training.sim.sender import Ack
 from uav_training.sim.transfer import Errand, Transfer
 
 
 class Drone:
-    def __init__(self, number: int, router: Router, scenario: Scenario, flight: Flight, air: Air) -> None:
+    def __init__(self, number: int, router: Router, scenario: Scenario, flight: Conditions, air: Air) -> None:
         self.number = number
         self.router = router
         self.flight = flight

@@ -11,13 +11,13 @@ from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.scheduling.turns import load_scheduler
-from uav_training.flight import Flight
-from uav_training.scenario import Scenario
 from uav_training.sim.air import Air
 from uav_training.sim.clock import Clock
+from uav_training.sim.conditions import Conditions
 from uav_training.sim.drone import Drone
 from uav_training.sim.edge import Edge
-from uav_training.traces import Array
+from uav_training.sim.scenario import Scenario
+from uav_training.sim.traces import Array
 
 MISSED = -1  # in `Outcome.route`
 
@@ -35,7 +35,9 @@ class Outcome:
 
 
 class Fleet:
-    def __init__(self, scenario: Scenario, flights: Sequence[Flight], policy: Policy, mechanisms: Mechanisms) -> None:
+    def __init__(
+        self, scenario: Scenario, flights: Sequence[Conditions], policy: Policy, mechanisms: Mechanisms
+    ) -> None:
         self.scenario = scenario
         self.clock = Clock()
         self.ends_at = len(flights[0].senses) - 0.5  # after the last deadline

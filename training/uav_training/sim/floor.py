@@ -6,21 +6,21 @@ import numpy as np
 
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_training.flight import Flight
-from uav_training.scenario import Scenario
+from uav_training.sim.conditions import Conditions
 from uav_training.sim.course import round_trips_s
 from uav_training.sim.fleet import MISSED, Outcome
-from uav_training.traces import Array
+from uav_training.sim.scenario import Scenario
+from uav_training.sim.traces import Array
 
 SPLITS = np.linspace(0, 1, 41)  # Wi-Fi's share of the payload; LTE sends the rest
 
 
-def floor(scenario: Scenario, flights: Sequence[Flight]) -> Outcome:
+def floor(scenario: Scenario, flights: Sequence[Conditions]) -> Outcome:
     """Each task takes its cheapest way: on board, on one radio, split over both, or missing its deadline."""
     return Outcome(*np.concatenate([_drone_floor(scenario, flight) for flight in flights], axis=1))
 
 
-def _drone_floor(scenario: Scenario, flight: Flight) -> Array:
+def _drone_floor(scenario: Scenario, flight: Conditions) -> Array:
     work, board, weights = scenario.workload, scenario.board, scenario.cost
     wifi_s, lte_s = (
         _upload_s(flight, route, share * work.payload_mb) for route, share in ((WIFI, SPLITS), (LTE, 1 - SPLITS))
@@ -37,7 +37,7 @@ def _drone_floor(scenario: Scenario, flight: Flight) -> Array:
     return np.array([cost[best], latency_s[best], energy_j[best], routes[best[0]]])
 
 
-def _upload_s(flight: Flight, route: int, sizes_mb: Array) -> Array:
+def _upload_s(flight: Conditions, route: int, sizes_mb: Array) -> Array:
     """By size and task: until the last byte is acknowledged."""
     arrivals_s, sizes_mb, never_s = np.array(flight.arrivals_s), sizes_mb[:, None], 1e9
     if (trace := flight.links.get(route)) is None:

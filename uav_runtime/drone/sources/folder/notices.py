@@ -9,6 +9,8 @@ from inotify_simple import INotify, flags
 
 from uav_runtime.drone.sources.folder.scanner import DECODED_SUFFIXES, split_suffix
 
+WRITTEN = flags.CLOSE_WRITE | flags.MOVED_TO
+
 
 class Notices:
     """A network file system gives none, nor does a kernel that has run out of watches. The looks still find files."""
@@ -27,7 +29,8 @@ class Notices:
         """From any thread. Asking again is harmless, and keeps up with a folder that was renamed."""
         if kernel := self._kernel:
             with contextlib.suppress(OSError, ValueError):
-                self._folders[kernel.add_watch(self._root / folder, flags.CLOSE_WRITE | flags.MOVED_TO)] = folder
+                # The kernel merges equal notices that follow each other, so those of opening keep the writes apart.
+                self._folders[kernel.add_watch(self._root / folder, WRITTEN | flags.OPEN)] = folder
 
     def close(self) -> None:
         if kernel := self._kernel:
@@ -41,7 +44,8 @@ class Notices:
             if event.mask & flags.IGNORED:
                 self._folders.pop(event.wd, None)
             elif (
-                event.wd in self._folders
+                event.mask & WRITTEN
+                and event.wd in self._folders
                 and not event.mask & flags.ISDIR
                 and not event.name.startswith(".")
                 and split_suffix(event.name)[1] in DECODED_SUFFIXES

@@ -1,0 +1,1 @@
+"""What `uav-sitl demo` and `uav-sitl fly` do and show."""

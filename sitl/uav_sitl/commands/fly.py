@@ -1,0 +1,65 @@
+"""Turns the options of `uav-sitl fly` into vehicles and a kind of bench. Each comes with a sentence that says so."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from uav_runtime.common.errors import UserError
+from uav_runtime.ground.geodesy import Base, moved
+from uav_sitl import namespaces
+from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
+from uav_sitl.bench import Bench
+from uav_sitl.flights.ardupilot import Simulator, find_program
+from uav_sitl.flights.mission_files import read_mission
+from uav_sitl.flights.missions import BUILT_IN, Mission, built_in
+from uav_sitl.flights.piloted import Piloted, attach_point
+from uav_sitl.flights.vehicle import Replay, Vehicle
+
+_APART_M = 5.0
+
+
+def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence[Vehicle], str]:
+    """With more vehicles than logs, the logs are used again."""
+    logs = [read_tlog(SAMPLE_FLIGHT if name == "sample" else Path(name)) for name in tlogs]
+    vehicles = [Replay(logs[number % len(logs)], speedup) for number in range(count)]
+    return vehicles, f"Replaying {', '.join(tlogs)}: {max(log[-1][0] for log in logs):.0f} s at {speedup:g}× speed."
+
+
+def launched(
+    program: str | None, mission: str, count: int, speedup: float, parameters: Path | None
+) -> tuple[Sequence[Vehicle], str]:
+    home, missions, about = _missions(mission, count)
+    found = find_program(program)
+    homes = [Base(*moved(home.lat_deg, home.lon_deg, 0, _APART_M * n), home.alt_msl_m) for n in range(count)]
+    vehicles = [Piloted(Simulator(found, homes[n], n + 1, speedup, parameters), missions[n]) for n in range(count)]
+    return vehicles, f"Starting {found} at {speedup:g}× speed. {about}"
+
+
+def attached(urls: Sequence[str], mission: str) -> tuple[Sequence[Vehicle], str]:
+    endpoints = [attach_point(url) for url in urls]
+    if len(set(endpoints)) < len(endpoints):
+        raise UserError("--attach names one simulator twice")
+    _, missions, about = _missions(mission, len(urls))
+    return list(map(Piloted, endpoints, missions)), f"Attaching to {', '.join(urls)}. {about}"
+
+
+def _missions(name: str, count: int) -> tuple[Base, list[Callable[[Base], Mission]], str]:
+    """Vehicles fan out on a built-in mission, and all fly the same from a file."""
+    if name.lower() in BUILT_IN:
+        fanned = [partial(built_in, name.lower(), bearing_deg=360 * number / count) for number in range(count)]
+        return HOME, list(fanned), f"The mission is the built-in {name.lower()}."
+    if not Path(name).exists():
+        raise UserError(f"the mission {name} is neither a file nor built in ({', '.join(BUILT_IN)})")
+    mission = read_mission(Path(name))
+    end = " It may never end: stop it with --duration or Ctrl-C." if mission.endless else ""
+    return mission.home, [lambda _: mission] * count, f"The mission {name} has {len(mission.items)} items.{end}"
+
+
+def bench_kind(radios: str) -> tuple[type[Bench], str]:
+    if radios == "relays":
+        return Bench, "The radios are relays on loopback."
+    if not (why_not := namespaces.unavailable()):
+        return namespaces.NamespaceBench, "The radios are wlan0 and wwan0 in network namespaces."
+    if radios == "namespaces":
+        raise UserError(f"the radios cannot be in network namespaces: {why_not}")
+    return Bench, f"The radios are relays on loopback (no network namespaces: {why_not})."

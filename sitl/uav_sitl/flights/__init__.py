@@ -1,0 +1,1 @@
+"""Vehicles, missions and cameras, and flying them on the bench."""

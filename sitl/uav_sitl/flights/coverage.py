@@ -1,0 +1,66 @@
+"""What one drone's radios can carry, at a time and a place."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uav_sitl.bench import LINKS
+from uav_sitl.modem import Signal
+from uav_training.sim import channel
+from uav_training.sim.traces import Trace, draw_stretch
+
+WIFI_RANGE_M = 800.0
+_MODEL_RANGE_M = 200.0  # where the model's Wi-Fi, which was measured on the ground, is out more often than not
+_CELL_EDGE_M = 2000.0
+_MODEL_S, _TRACE_S = 300, 7200  # fading and traces repeat after these
+_STEP_M = 20  # the model is asked again after moving this far
+
+
+class Link(NamedTuple):
+    rate_mbps: float
+    rtt_ms: float
+    signal: Signal | None  # None: no service, or a trace without one
+
+
+class Coverage:
+    """The simulator's channel model, except for the radios that have `traces`. LTE is dead past `lte_range_m`."""
+
+    def __init__(
+        self,
+        seed: Sequence[int],
+        traces: Mapping[str, Sequence[Trace]],
+        wifi_range_m: float = WIFI_RANGE_M,
+        lte_range_m: float = math.inf,
+    ) -> None:
+        self._seed, self._wifi_range_m, self._lte_range_m = seed, wifi_range_m, lte_range_m
+        rng = np.random.default_rng(seed)
+        self._replayed = {link: draw_stretch(each, _TRACE_S, rng) for link, each in traces.items()}
+        self._modelled: dict[str, Trace] = {}
+        self._place = (-1, -1)
+
+    def at(self, time_s: float, distance_m: float, height_m: float) -> dict[str, Link]:
+        if (place := (round(distance_m / _STEP_M), round(height_m / _STEP_M))) != self._place:
+            self._place, self._modelled = place, self._hovering(distance_m, height_m)
+        links = {name: _link(name, trace, time_s) for name, trace in (self._modelled | self._replayed).items()}
+        if distance_m > self._lte_range_m:
+            links["lte"] = links["lte"]._replace(rate_mbps=0.0, signal=None)
+        return links
+
+    def _hovering(self, distance_m: float, height_m: float) -> dict[str, Trace]:
+        """The model wants a whole flight. Its draws do not depend on the place, so one seed keeps the fading whole."""
+        rng, always = np.random.default_rng(self._seed), np.ones(_MODEL_S)
+        return {
+            "wifi": channel.wifi(always * (5 + distance_m * _MODEL_RANGE_M / self._wifi_range_m), rng),
+            "lte": channel.lte(always * min(distance_m / _CELL_EDGE_M, 1), always * max(height_m, 5), rng),
+        }
+
+
+def _link(name: str, trace: Trace, time_s: float) -> Link:
+    step = trace.steps_at(np.array([time_s % trace.duration_s]))[0]
+    known = {key: float(column[step]) for key, column in trace.columns.items() if not math.isnan(column[step])}
+    rate_mbps, signal = float(trace.rate_mbps[step]), None
+    if rate_mbps and all(key in known for key in Signal._fields):
+        signal = Signal(*(known[key] for key in Signal._fields))
+    return Link(rate_mbps, known.get("rtt_ms", LINKS[name][1]), signal)

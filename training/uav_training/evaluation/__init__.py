@@ -1,0 +1,1 @@
+"""Compares policies on the same flights, and shows the result."""

@@ -1,0 +1,1 @@
+"""The reproductions of both papers, and the published methods that the actor is compared with."""

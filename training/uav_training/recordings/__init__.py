@@ -1,0 +1,1 @@
+"""Reads what a team has recorded: link traces and flight logs."""
