@@ -114,10 +114,10 @@ def _waypoints(text: str) -> tuple[Base, list[Item]]:
 
 def _uncommented(line: str) -> str:
     """A row whose number is a spreadsheet's error value looks like a comment, but dropping it would lose a waypoint."""
-    cells = _cells(line.strip(_PADDING))
-    return (line if len(cells) == len(_COLUMNS) and is_error_value(cells[0]) else line.partition("#")[0]).strip(
-        _PADDING
-    )
+    cells = _cells(row := line.strip(_PADDING))
+    if len(cells) == len(_COLUMNS) and is_error_value(cells[0]):
+        return row
+    return row.partition("#")[0].strip(_PADDING)
 
 
 def _cells(line: str) -> list[str]:

@@ -34,7 +34,7 @@ def paper_command(readings: Iterable[str]) -> Callable[[Callable[..., None]], cl
             click.option("--out", type=folder, default=default, help="For the figures and results.json."),
             click.option("--json", "as_json", is_flag=True, help="Print the results as JSON."),
             click.option("--reading", "only", type=click.Choice(list(readings)), help="Run this one, not all."),
-            click.option("--quick", is_flag=True, help="Fewer seeds and shorter trainings: about a third of the time."),
+            click.option("--quick", is_flag=True, help="Fewer seeds and shorter trainings: about five minutes."),
         ):
             function = option(function)
         return click.command(function)

@@ -146,6 +146,8 @@ class Halves(Turns):
 
     def _observe(self, in_view: Floats, waiting: Ints) -> Observation:
         state, features, allowed = super()._observe(in_view, waiting)
+        # Few jobs gain from half shares. A learner that may offload the others learns to offload none at all.
+        allowed[:, OFFLOAD:LOCAL] &= state.finish < in_view[2]
         return state, _with_columns(state, features, self._busy()[:, :, 1] / np.float32(UNIT)), allowed
 
 

@@ -25,7 +25,7 @@ class Effort:
     test_sets: int  # for each cell
 
 
-FULL, QUICK = Effort(3, 600, 500), Effort(2, 300, 200)
+FULL, QUICK = Effort(3, 600, 500), Effort(2, 200, 200)
 
 
 @dataclass(frozen=True)
