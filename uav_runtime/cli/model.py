@@ -51,10 +51,9 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
     import msgspec
 
     from uav_runtime.drone.policy.installed import InstalledActors, Piece
-    from uav_runtime.system.policy_models import read_model, refusing
+    from uav_runtime.system.policy_models import read_model
 
-    with refusing(file, "routing"):
-        content, name = read_model(file), printable(str(file))
+    content, name = read_model(file, "routing"), printable(str(file))
     pieces = [
         msgspec.json.encode(Piece(name, at, content[at : at + PIECE_BYTES], at + PIECE_BYTES >= len(content))).decode()
         for at in range(0, len(content) or 1, PIECE_BYTES)

@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from uav_runtime.common.policy_sessions import open_session, refusing
 from uav_runtime.learning.network import LAYERS, Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, critic_rows
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import best_route
 from uav_runtime.routing.steering import SHAPES, Steering
-from uav_runtime.system.policy_models import open_session, read_model, refusing
+from uav_runtime.system.policy_models import read_model
 
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
@@ -42,8 +43,8 @@ class Actor:
     """Takes the allowed route with the highest score. `content` is the file's, if it has been read already."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
-        with refusing(path, "routing"):
-            content = read_model(path) if content is None else content
+        content = read_model(path, "routing") if content is None else content
+        with refusing(str(path), "routing"):
             self._session = open_session(content)
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
             if seal(content.replace(self.card.checksum.encode(), UNSEALED.encode())) != content:

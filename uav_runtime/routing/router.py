@@ -20,6 +20,7 @@ from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class, smoothed
 from uav_runtime.routing.senses import Senses
+from uav_runtime.routing.shrinking import Shrinker
 from uav_runtime.routing.task import Probe, Redial, Task, Upload
 
 MAX_TASKS = 256
@@ -38,6 +39,7 @@ class Router:
         mechanisms: Mechanisms = ALL_MECHANISMS,
         max_bytes: int = 192_000_000,
         shared: Collection[int] = (),  # the routes whose air other drones use too
+        shrinkable: Collection[str] = (),  # the workloads whose pictures can be shrunk before an upload
     ) -> None:
         self.policy = policy
         self.adviser: Callable[[], Policy | None] = lambda: None  # is asked about each task, but not obeyed
@@ -54,6 +56,7 @@ class Router:
         self.local = self._dispatch.local
         self._planner = Planner(self._dispatch, mechanisms)
         self.by_route = self._planner.by_route
+        self._shrinker = Shrinker(shrinkable, self._dispatch)
         self._claimants = {
             link.route: Claimant(link, self._dispatch)
             for link in self.links
@@ -69,7 +72,17 @@ class Router:
         self, workload: str, size: int, deadline_s: float, now: float, pinned: int | None = None, context: Any = None
     ) -> Task:
         task = self._new_task(workload, size, deadline_s, now, pinned, context)
-        self._last_id = task.id
+        if self._shrinker.wants(task, now):
+            self._shrinker.begin(task, now)
+            self._wake(self._shrinker.due_at)
+        else:
+            self._route(task, now)
+        return task
+
+    def _route(self, task: Task, now: float) -> None:
+        task.id = self._last_id = self._last_id + 1
+        links = self.links
+        task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
         if self._active(now):
             self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
         for link in self.links:
@@ -85,7 +98,11 @@ class Router:
         if not self._active(now):
             self._wake(now)
         self._submitted_at = now
-        return task
+
+    def _route_after_shrinking(self, now: float) -> None:
+        task = self._shrinker.release(now)
+        task.times = self._times(task.workload, task.size)
+        self._route(task, now)
 
     def preview(self, workload: str, size: int, deadline_s: float, now: float) -> tuple[list[float], int]:
         """The observation and mask that a task submitted now would get."""
@@ -97,16 +114,24 @@ class Router:
     def _new_task(
         self, workload: str, size: int, deadline_s: float, now: float, pinned: int | None, context: Any
     ) -> Task:
-        key, links = (workload, size_class(size)), self.links
-        times = self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w))
-        task = Task(self._last_id + 1, workload, size, deadline_s, now, now + deadline_s, times, pinned, context)
-        task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
-        return task
+        return Task(0, workload, size, deadline_s, now, now + deadline_s, self._times(workload, size), pinned, context)
+
+    def _times(self, workload: str, size: int) -> RunTimes:
+        key = workload, size_class(size)
+        return self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w))
 
     def abandon(self, task: Task, why: str, now: float) -> None:
+        if task is self._shrinker.task:
+            self._route_after_shrinking(now)
         if task.status is None:
             self._dispatch.answer(task, "dropped", why, None, now)
             self._settle(now)
+
+    def abandon_all(self, why: str, now: float) -> None:
+        if self._shrinker.task:
+            self._route_after_shrinking(now)
+        for task in list(self.tasks.values()):
+            self.abandon(task, why, now)
 
     # The local worker.
 
@@ -125,6 +150,17 @@ class Router:
         else:
             self._dispatch.answer(task, "ok" if error is None else "failed", error, LOCAL, now)
             self._settle(now)
+
+    def shrunk(self, size: int | None, run_s: float, energy_j: float, now: float, failed: bool = False) -> bool:
+        """The work that `Shrink` began has ended, with a payload of `size` bytes or with none.
+
+        `failed` says that the picture was bad or the worker was missing, so that `run_s` is no guide to the next.
+        Returns whether the driver must put the new payload in the old one's place. The task is routed at the next tick,
+        by when the worker can be ready for it.
+        """
+        smaller = self._shrinker.ended(size, run_s, energy_j, failed, now)
+        self._wake(self._shrinker.due_at)
+        return smaller
 
     def worker_ready(self, now: float) -> None:
         self.local.ready = True
@@ -277,7 +313,9 @@ class Router:
             link.rate.prior_bps = senses.prior_bps(link.route)
 
     def tick(self, now: float) -> None:
-        self.wake_at = inf
+        if now >= self._shrinker.due_at:
+            self._route_after_shrinking(now)
+        self.wake_at = self._shrinker.due_at
         if self.tasks or self.local.running:
             self._dispatch.expire(now)
         stalled = False

@@ -13,7 +13,7 @@ from uav_runtime.scheduling.turns import Claim
 
 @dataclass(slots=True, eq=False)
 class Task:
-    id: int
+    id: int  # given as it is routed, so it is 0 while the picture is being shrunk
     workload: str
     size: int  # bytes
     deadline_s: float
@@ -22,6 +22,11 @@ class Task:
     times: RunTimes
     pinned: int | None = None
     context: Any = None  # the driver's own
+
+    # Shrinking comes before routing. `size`, `deadline_s` and `submitted_at` are then as it left them, and the answer's
+    # latency and cost do not include these.
+    shrink_s: float = 0.0
+    shrink_j: float = 0.0
 
     # The first decision.
     observation: list[float] = field(default_factory=list)
@@ -70,8 +75,15 @@ class RunLocally:
 
 
 @dataclass(slots=True)
+class Shrink:
+    """Shrink the task's picture on the local worker; report with `Router.shrunk`, then `Router.worker_ready`."""
+
+    task: Task
+
+
+@dataclass(slots=True)
 class StopLocally:
-    """Stop the running task; report as for `RunLocally`."""
+    """Stop what `RunLocally` or `Shrink` began; report its end as that command says."""
 
 
 @dataclass(slots=True)
@@ -128,4 +140,4 @@ class Answer:
     task: Task
 
 
-Command = RunLocally | StopLocally | Upload | Withdraw | Announce | Probe | Redial | Answer
+Command = RunLocally | Shrink | StopLocally | Upload | Withdraw | Announce | Probe | Redial | Answer

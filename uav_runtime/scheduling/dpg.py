@@ -1,4 +1,8 @@
-"""The trained deep policy gradient scheduler, run with onnxruntime."""
+"""The trained deep policy gradient scheduler, run with onnxruntime.
+
+This is the one module of the core that reads a file, because `DpgScheduler()` is documented to load the shipped model.
+Nothing else in the core imports it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +12,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from uav_runtime.common.policy_sessions import open_session, refusing
 from uav_runtime.scheduling.base import Decision, Grant, HandBack, Job, book, shortest_first
 from uav_runtime.scheduling.state import ACTIONS, JOB_SLOTS, LOCAL, OFFLOAD, STATE_VERSION, WAIT, Floats, State
-from uav_runtime.system.policy_models import open_session, read_model, refusing
+from uav_runtime.system.policy_models import read_model
 from uav_runtime.system.shipped import shipped_model
 
 CARD_KEY = "uav_runtime.scheduler"  # in the ONNX metadata
@@ -26,8 +31,9 @@ class DpgScheduler:
 
     def __init__(self, path: Path | None = None) -> None:
         path = path or shipped_model("scheduler.onnx")
-        with refusing(path, "scheduler"):
-            self._session = open_session(read_model(path))
+        content = read_model(path, "scheduler")
+        with refusing(str(path), "scheduler"):
+            self._session = open_session(content)
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
             scores = self.scores(_state([Job(1, 1, 3)], 1, 0, 0).features())
             if scores.shape != (1, ACTIONS) or not np.isfinite(scores).all():

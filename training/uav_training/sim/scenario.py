@@ -16,12 +16,20 @@ Seconds = Annotated[float, Meta(ge=0.001, le=3600)]
 Watts = Annotated[float, Meta(ge=0, le=1000)]
 
 
+class Shrinking(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the board can do to a picture before an upload. The router decides whether it does."""
+
+    kept: Annotated[float, Meta(ge=0.001, le=1)]  # the share of the bytes that is left
+    run_s: Seconds
+
+
 class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     payload_mb: Annotated[float, Meta(ge=0.001, le=64)]
     gap_s: tuple[Seconds, Seconds]  # between one drone's tasks: uniform from the first to the second
     deadline_s: Seconds
     local_s: Seconds
     edge_s: Seconds
+    shrink: Shrinking | None = None
 
     def __post_init__(self) -> None:
         if self.gap_s[0] > self.gap_s[1]:

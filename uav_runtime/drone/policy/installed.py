@@ -10,6 +10,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.saved import Saved
+from uav_runtime.system.policy_models import read_model
 from uav_runtime.system.shipped import shipped_model
 from uav_runtime.system.storage import StateFile, disk_fault, write_atomically
 
@@ -96,12 +97,16 @@ class InstalledActors:
                 path.unlink()
 
 
+def load_actor(path: Path) -> Actor:
+    return Actor(path, read_model(path, "routing"))
+
+
 def first_usable(paths: list[Path]) -> tuple[InstalledActor, UserError | None]:
     """With what was wrong with the first path, if another had to stand in."""
     errors: list[UserError] = []
     for path in paths:
         try:
-            return InstalledActor(path, Actor(path)), next(iter(errors), None)
+            return InstalledActor(path, load_actor(path)), next(iter(errors), None)
         except UserError as error:
             errors.append(error)
     raise errors[0]
