@@ -24,9 +24,8 @@ from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.log_shipping import PIECE_BYTES, LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND, Row
-from uav_runtime.drone.intake import Submission
-from uav_runtime.drone.saved_state import SavedState
-from uav_runtime.drone.sources.task_socket import ReloadGate
+from uav_runtime.drone.run_times import SavedRunTimes
+from uav_runtime.drone.sources.reload_gate import ReloadGate
 from uav_runtime.edge.archive import Archive
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
@@ -141,7 +140,7 @@ def test_a_log_is_shipped_in_whole_lines_and_waiting_for_wifi_writes_nothing(tmp
         records = [header("drone", run), *(sample(at_s, flying(at_s)) for at_s in range(1000))]
         (tmp_path / f"flight-0000000{number}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
     writer = types.SimpleNamespace(folder=tmp_path, written_bytes=0)
-    shipping = LogShipping(types.SimpleNamespace(readers={}), writer)
+    shipping = LogShipping(types.SimpleNamespace(subscribe=lambda topic, read: None), writer, ())
     piece = shipping._next_piece()
     assert (piece.run, piece.data[-1:]) == (RUN, b"\n")
     assert PIECE_BYTES - 1000 < len(piece.data) <= PIECE_BYTES
@@ -219,16 +218,12 @@ def test_a_failed_save_of_run_times_is_tried_again(tmp_path):
     with fleet(tmp_path, radios=False, start=False) as bench:
         drone = bench.drones[0]
         config = load_config(drone.config, DroneConfig)
-    times = RunTimes(1.0, 0.5)
-    engine = types.SimpleNamespace(
-        uplinks={}, fingerprints={"a": "mark"}, router=types.SimpleNamespace(run_times={("a", 1): times})
-    )
-    memory = SavedState(config)
-    asyncio.run(memory.save_all(engine))
-    assert any(memory.faults())
+    saved = SavedRunTimes(config, {"a": "mark"}, {("a", 1): RunTimes(1.0, 0.5)})
+    asyncio.run(saved.save())
+    assert saved.file.failed
     (drone.folder / "state").mkdir()
-    asyncio.run(memory.save_all(engine))
-    assert not any(memory.faults())
+    asyncio.run(saved.save())
+    assert saved.file.fault is None
 
 
 def test_the_kernel_kills_a_worker_before_its_daemon(tmp_path):
@@ -245,13 +240,13 @@ def test_a_slow_reload_keeps_deadlines_and_a_stopping_daemon_answers_at_once(tmp
 
         def submit(deadline_s):
             request = Submit(1, "witness", deadline_s, "local", time.monotonic(), time.monotonic())
-            gate.accept(Submission(request, memoryview(b"bare"), lambda result, _: answers.put_nowait(result)))
+            gate.accept(members.capture(request, b"bare", lambda result, *_: answers.put_nowait(result)))
 
         gate.hold(None)
         submit(60.0)
         submit(0.05)
         assert (await answers.get()).error == "the daemon was reloading"
-        intake._unfinished = None  # stands in for the reloaded daemon's
+        intake._reloading = False  # stands in for the reloaded daemon's
         gate.resume(intake, {})
         assert (await answers.get()).status == "ok"
         assert (answers.empty(), intake.submitted) == (True, 2)

@@ -8,28 +8,31 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
-from uav_runtime.drone import reporting
-from uav_runtime.drone.capture.client_pictures import ClientPictures
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.delivery.courier import Courier
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.engine import Engine
+from uav_runtime.drone.engine import Engine, make_router
 from uav_runtime.drone.intake import Intake
-from uav_runtime.drone.links.budget import Budget
-from uav_runtime.drone.links.uplink import Uplink
+from uav_runtime.drone.links.uplinks import Uplinks
+from uav_runtime.drone.local_worker import LocalWorker
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.learner import Learner
 from uav_runtime.drone.recorder import Recorder
-from uav_runtime.drone.saved_state import SavedState
+from uav_runtime.drone.reporting import Reporter
+from uav_runtime.drone.run_times import SavedRunTimes
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.sensing import Sensing
+from uav_runtime.drone.shrinking import Shrinking
+from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
-from uav_runtime.drone.sources.task_socket import Commands, ReloadGate, task_socket
+from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
+from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
 from uav_runtime.workloads.pool import Workers
@@ -63,8 +66,12 @@ class Lasting:
     def __init__(self, config: DroneConfig) -> None:
         self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
         self.placer = Placer()
-        self.client_pictures = ClientPictures(self.placer)
+        self.client_captures = ClientCaptures(self.placer)
         self.watcher: Watcher | None = None
+        self.ground_status: Callable[[], GroundStatus] = GroundStatus  # The autopilot's link outlasts a reload too.
+
+    def faults(self) -> list[Diagnosis | None]:
+        return [*(self.watcher.faults() if self.watcher else ()), self.placer.fault, *self.outbox.faults()]
 
     async def follow(self, config: DroneConfig) -> None:
         self.outbox.resize(int(config.outbox_mb * 1e6))
@@ -83,65 +90,89 @@ class Lasting:
 
 
 class Daemon:
+    """The parts that one config makes, each handed the others that it needs. A reload builds them anew."""
+
     def __init__(
-        self,
-        setup: Setup,
-        lasting: Lasting,
-        reloading: service.Reloading[Setup],
-        ground_status: Callable[[], GroundStatus],
-        before: "Daemon | None",
+        self, setup: Setup, lasting: Lasting, reload_error: Callable[[], str | None], before: "Daemon | None"
     ) -> None:
-        self.config = config = setup.config
-        self.name, self.active_policy, self.reloading = setup.name, setup.active_policy, reloading
-        self.outbox, self.placer, self.watcher = lasting.outbox, lasting.placer, lasting.watcher
-        self.memory = SavedState(config)
-        self.sensing: Sensing = Sensing(config, ground_status, before.sensing if before else None)
-        self.placer.track_at = self.sensing.position_at if self.sensing.autopilot else None
-        self.engine = engine = Engine(config, self.active_policy, self.sensing.meter, setup.workers)
-        engine.router.adviser = self.active_policy.adviser
-        for route, link in config.links.by_route().items():
-            context = tls.context(config.credentials, server=False)
-            old = before.engine.uplinks.get(route) if before else None  # A full card may not have taken its count.
-            budget = Budget(link, old.budget.usage) if old else self.memory.budget(route, link)
-            engine.uplinks[route] = Uplink(engine, route, link, context, budget)
-        self.memory.recall_times(engine)
-        self.recorder = Recorder(config, self.name, engine, self.active_policy, self.sensing, self.outbox)
-        self.intake = Intake(engine, config.deadlines_s(), lasting.client_pictures, self.recorder)
-        self.courier = Courier(engine, self.outbox)
-        self.shipping = LogShipping(engine, self.recorder.writer)
-        self.mesh = Mesh(config, self.name, engine)
-        self.learner = Learner(config, self.active_policy, self.mesh)
-        self.intake.finished = self.learner.finished
+        config, policy, workers, outbox = setup.config, setup.active_policy, setup.workers, lasting.outbox
+        self._config, self._policy, self._lasting, self._reload_error = config, policy, lasting, reload_error
+        fingerprints = {name: info.fingerprint for name, info in workers.infos.items()}
+        self.sensing: Sensing = Sensing(config, lambda: lasting.ground_status(), before.sensing if before else None)
+        lasting.placer.track_at = self.sensing.position_at if self.sensing.autopilot else None
+
+        router = make_router(config, policy, self.sensing.meter.busy_w)
+        router.adviser = policy.adviser
+        self.engine = Engine(router)
+        self.shrinking = Shrinking(config, self.engine, workers, self.sensing.meter)
+        self.local_worker = LocalWorker(self.engine, workers, self.sensing.meter)
+        self.uplinks: Uplinks = Uplinks(config, self.engine, fingerprints, before.uplinks if before else None)
+        self.run_times = SavedRunTimes(config, fingerprints, router.run_times)
+
+        self.mesh = Mesh(config, setup.name, self.uplinks)
+        self.learner = Learner(config, policy, self.mesh, router.tasks)
+        self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
+        self.intake = Intake(self.engine, config.deadlines_s(), workers.infos, self.recorder, self.learner.finished)
+        self.courier = Courier(self.uplinks, outbox)
+        self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
+        self.reporter = Reporter(
+            setup.name,
+            self.recorder.started_at,
+            self.uplinks,
+            self.sensing,
+            self.intake,
+            workers.infos,
+            router.run_times,
+            policy,
+            self.learner,
+            lasting.watcher,
+            outbox,
+            self.shipping,
+            self.faults,
+        )
+        lasting.ground_status = self.reporter.ground_status
 
     def commands(self) -> Commands:
-        return {"status": lambda _: reporting.describe(self), **self.learner.commands()}
+        return {"status": lambda _: self.reporter.status(), **self.learner.commands()}
+
+    def faults(self) -> list[Diagnosis]:
+        error = self._reload_error()
+        found = [
+            Diagnosis("config.reload", "warn", error, "correct it, and reload again") if error else None,
+            self._policy.fault,
+            *self.uplinks.faults(),
+            *self.sensing.faults(),
+            *self._lasting.faults(),
+            *self.recorder.writer.faults(),
+            self.run_times.file.fault,
+            self.courier.exchange.fault,
+            self.shipping.exchange.fault,
+            self.mesh.fault,
+            self.mesh.twin_fault,
+            *self.learner.faults(),
+        ]
+        return [fault for fault in found if fault]
 
     async def serve(self, stop: asyncio.Event) -> None:
-        engine = self.engine
-        jobs = [self.mesh.run(), *self.sensing.jobs(self._interface_changed)]
-        jobs += [uplink.run() for uplink in engine.uplinks.values()]
-        jobs += [self._rounds(), self.memory.keep(engine), self.outbox.run(), self.learner.run()]
-        if engine.uplinks:
-            jobs += [self.courier.run(), self.shipping.run()]
-        if self.watcher and self.config.watch:
-            jobs.append(self.watcher.run(self.config.watch, self.intake))
-        await service.run_until(stop, jobs)
+        uplinks, watcher = self.uplinks, self._lasting.watcher
+        loops = [self.mesh.run(), *self.sensing.jobs(uplinks.interface_changed), *(each.run() for each in uplinks)]
+        loops += [self._rounds(), self.run_times.keep(), self._lasting.outbox.run(), self.learner.run()]
+        if uplinks:
+            loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run()]
+        if watcher and self._config.watch:
+            loops.append(watcher.run(self._config.watch, self.intake))
+        await service.run_until(stop, loops)
 
     async def close(self) -> None:
-        await asyncio.gather(self.memory.save_all(self.engine), self.learner.close())
+        await asyncio.gather(self.uplinks.close(), self.run_times.save(), self.learner.close())
         await asyncio.to_thread(self.recorder.writer.close)
-
-    def _interface_changed(self, name: str, usable: bool) -> None:
-        for uplink in self.engine.uplinks.values():
-            if uplink.config.interface == name:
-                uplink.interface_changed(usable)
 
     async def _rounds(self) -> None:
         """Passes the sensors to the core, and keeps the counts."""
         engine, sensing = self.engine, self.sensing
         while True:
             now = time.monotonic()
-            for uplink in engine.uplinks.values():
+            for uplink in self.uplinks:
                 uplink.count()
                 if uplink.connection and uplink.welcome:
                     sensing.edge_is_at(uplink.welcome.base)
@@ -149,7 +180,7 @@ class Daemon:
             engine.router.sense(senses)
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
             if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
-                self.courier.sampled(self.recorder.sample(reporting.faults(self), now))
+                self.courier.sampled(self.recorder.sample(self.faults(), now))
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
             await asyncio.sleep(ROUND_S)
@@ -168,24 +199,22 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
         await setup.load()
         return setup
 
-    def ground_status() -> GroundStatus:
-        assert daemon
-        return reporting.ground_status(daemon)
-
     async def serve(setup: Setup, stop: asyncio.Event) -> None:
         nonlocal daemon, gate
         await lasting.follow(setup.config)
-        daemon = Daemon(setup, lasting, reloading, ground_status, daemon)
+        daemon = Daemon(setup, lasting, lambda: reloading.error, daemon)
         try:
             if gate:
                 gate.resume(daemon.intake, daemon.commands())
             else:
                 gate = ReloadGate(daemon.intake, daemon.commands())
-                await cleanup.enter_async_context(task_socket(Path(first.socket), first.socket_group, gate))
-            log.info("%s takes tasks at %s, routed by %s", daemon.name, first.socket, daemon.active_policy.policy)
+                socket = task_socket(Path(first.socket), first.socket_group, gate, lasting.client_captures)
+                await cleanup.enter_async_context(socket)
+            log.info("%s takes tasks at %s, routed by %s", setup.name, first.socket, setup.active_policy.policy)
             service.notify("READY=1")
             await daemon.serve(stop)
         finally:
+            daemon.shrinking.give_up()
             if gate:
                 gate.hold(dismissal="the daemon is stopping" if reloading.stopping else None)
             await daemon.close()

@@ -15,10 +15,9 @@ from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, LinkConfig, load_config
-from uav_runtime.drone.links.budget import Budget, budget_fault
+from uav_runtime.drone.links.budget import Budget, budget_fault, usage_file
 from uav_runtime.drone.links.edge_connection import GreetedStream
 from uav_runtime.drone.policy.active import ActivePolicy
-from uav_runtime.drone.saved_state import usage_file
 from uav_runtime.drone.sensors.autopilot.link import check_autopilot
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.drone.sensors.interfaces import check_interface

@@ -2,18 +2,20 @@
 
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.common.finds import is_find
-from uav_runtime.common.result import Position, Result
+from uav_runtime.common.result import Result
 from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
-from uav_runtime.drone.engine import Engine, Work
+from uav_runtime.drone.engine import Work
+from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.flightlog.files import LOG_FOLDER
@@ -28,14 +30,6 @@ from uav_runtime.system.identity import aircraft_id, fleet_id
 from uav_runtime.workloads.output import encode_output
 
 MAX_LOGGED_OUTPUT_BYTES = 1_000_000
-
-
-class Capture(NamedTuple):
-    name: str | None  # of its file, if it came from one
-    time_s: float  # when it was taken, by the drone's wall clock
-    position: Position | None
-    id: str | None = None  # the same in every try at one file
-    on_card: bool = False  # It is in the watched folder, so it would be examined again after a kill.
 
 
 def logged_output(packed: bytes | memoryview | None) -> Any:
@@ -55,7 +49,7 @@ class Recorder:
         self,
         config: DroneConfig,
         drone: str,
-        engine: Engine,
+        uplinks: Uplinks,
         active_policy: ActivePolicy,
         sensing: Sensing,
         outbox: Outbox,
@@ -63,17 +57,17 @@ class Recorder:
         self._header = header = Header(
             format=LOG_FORMAT,
             drone=drone,
-            run=notes.run_name(engine.run_id),
+            run=notes.run_name(uplinks.run_id),
             observation_version=OBSERVATION_VERSION,
             features=list(FEATURES),
             weights=config.cost,
-            radio_w={uplink.name: uplink.link.watts for uplink in engine.uplinks.values()},
+            radio_w={uplink.name: uplink.link.watts for uplink in uplinks},
             emulated=sensing.meter.status().emulated,
             fleet=fleet_id(config.credentials),
             aircraft=aircraft_id(),
         )
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
-        self._uplinks = engine.uplinks
+        self._uplinks = uplinks
         self._sensing = sensing
         self._outbox = outbox
         self._refusals = 0
@@ -81,13 +75,13 @@ class Recorder:
         self._active_policy = active_policy
         self.sampled_at = self.started_at
 
-    def task(self, task: Task, result: Result, deadline_s: float, picture: Capture) -> None:
+    def task(self, task: Task, result: Result, deadline_s: float, origin: Origin) -> None:
         work: Work = task.context
         self._keep_task(
             task.id,
             task.size,
             result,
-            picture,
+            origin,
             deadline_s=deadline_s,
             observation=task.observation,
             mask=task.mask,
@@ -104,19 +98,18 @@ class Recorder:
             crops=work.crops if task.route == LOCAL else None,
         )
 
-    def refusal(self, size: int, result: Result, picture: Capture) -> None:
-        """A picture that never became a task is unexamined ground all the same."""
+    def refusal(self, size: int, result: Result, origin: Origin) -> None:
         self._refusals += 1
-        self._keep_task(-self._refusals, size, result, picture, reason="refused")
+        self._keep_task(-self._refusals, size, result, origin, reason="refused")
 
-    def _keep_task(self, task_id: int, size: int, result: Result, picture: Capture, **details: Any) -> None:
-        at_s = time.monotonic() - self.started_at - (time.time() - picture.time_s)
+    def _keep_task(self, task_id: int, size: int, result: Result, origin: Origin, **details: Any) -> None:
+        at_s = time.monotonic() - self.started_at - (time.time() - origin.time_s)
         record = TaskRecord(
             id=task_id,
-            picture=picture.name,
-            picture_id=picture.id,
+            picture=origin.name,
+            picture_id=origin.picture_id,
             at_s=at_s,
-            time_s=picture.time_s,
+            time_s=origin.time_s,
             size=size,
             result=result,
             **details,
@@ -124,7 +117,7 @@ class Recorder:
         self.writer.write(record)
         record.observation, record.adapted_head = [], None
         if is_find(result.output, record.output_omitted):
-            self._post(record, FIND, journal=not picture.on_card)
+            self._post(record, FIND, journal=not origin.on_card)
         else:
             self._post(record, ROUTINE if result.status == "ok" else TRACK)
 
@@ -139,7 +132,7 @@ class Recorder:
         """Returns it as it went into the outbox."""
         sensing = self._sensing
         links: dict[str, LinkSample] = {}
-        for uplink in self._uplinks.values():
+        for uplink in self._uplinks:
             link, budget = uplink.link, uplink.budget
             measured = link.up and link.rate.sampled_at > self.sampled_at
             links[uplink.name] = LinkSample(

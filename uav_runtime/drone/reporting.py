@@ -2,37 +2,62 @@
 
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
-from uav_runtime.drone import status
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.drone.delivery.log_shipping import LogShipping
+from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND
+from uav_runtime.drone.intake import Intake
 from uav_runtime.drone.links.budget import budget_fault
 from uav_runtime.drone.links.uplink import Uplink
+from uav_runtime.drone.links.uplinks import Uplinks
+from uav_runtime.drone.policy.active import ActivePolicy
+from uav_runtime.drone.policy.learner import Learner
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.lte import LteSignal
+from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.drone.sensors.wifi import WifiSignal
 from uav_runtime.drone.sources.folder.watcher import Watcher
+from uav_runtime.drone.status import (
+    BudgetStatus,
+    DeliveryStatus,
+    LinksStatus,
+    LteStatus,
+    RoutingStatus,
+    Status,
+    TaskCounts,
+    WatchStatus,
+    WifiStatus,
+    WorkloadStatus,
+)
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
+from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.senses import MBPS
-
-if TYPE_CHECKING:
-    from uav_runtime.drone.daemon import Daemon
+from uav_runtime.workloads.channel import WorkloadInfo
 
 RATE_STALE_S = 60.0
 FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
+# Faults that the pilot must see, in words short enough for a ground station's status text.
+PILOT_WARNINGS = {
+    "model.unusable": "Routing model unusable: fixed rule",
+    "camera.clock": "Camera clock: pictures have no position",
+    "results.discarded": "Outbox full: unsent finds are going",
+}
 
 
 def _rate_mbps(uplink: Uplink | None, now: float) -> float | None:
     return round(uplink.link.rate.bps(now) / MBPS, 2) if uplink and uplink.link.up else None
 
 
-def _budget(uplink: Uplink | None) -> status.BudgetStatus | None:
+def _budget(uplink: Uplink | None) -> BudgetStatus | None:
     if uplink is None or uplink.config.budget_mb is None:
         return None
     budget, period = uplink.budget, uplink.budget.usage.period
     since = None if period in ("", "all") else period
-    return status.BudgetStatus(uplink.config.budget_mb, round(budget.used / 1e6, 3), round(budget.left_pct, 1), since)
+    return BudgetStatus(uplink.config.budget_mb, round(budget.used / 1e6, 3), round(budget.left_pct, 1), since)
 
 
 def _link(uplink: Uplink | None, now: float) -> dict[str, Any]:
@@ -54,130 +79,86 @@ def _link(uplink: Uplink | None, now: float) -> dict[str, Any]:
     }
 
 
-def _compared(daemon: "Daemon") -> tuple[dict[str, str], list[Diagnosis]]:
-    """Each link may have an edge of its own, and then the worst of them counts."""
-    welcomes = [uplink.welcome for uplink in daemon.engine.uplinks.values() if uplink.welcome]
-    reached = [uplink.welcome for uplink in daemon.engine.uplinks.values() if uplink.welcome and uplink.connection]
-    compared = [compare_workloads(daemon.engine.fingerprints, welcome.workloads) for welcome in reached or welcomes]
-    return max(compared, key=lambda each: len(each[1]), default=({}, []))
+@dataclass
+class Reporter:
+    name: str
+    started_at: float
+    uplinks: Uplinks
+    sensing: Sensing
+    intake: Intake
+    infos: Mapping[str, WorkloadInfo]
+    run_times: Mapping[tuple[str, int], RunTimes]
+    policy: ActivePolicy
+    learner: Learner
+    watcher: Watcher | None
+    outbox: Outbox
+    shipping: LogShipping
+    faults: Callable[[], list[Diagnosis]]
 
-
-def faults(daemon: "Daemon") -> list[Diagnosis]:
-    uplinks, reload_error = daemon.engine.uplinks.values(), daemon.reloading.error
-    found = [
-        Diagnosis("config.reload", "warn", reload_error, "correct it, and reload again") if reload_error else None,
-        daemon.active_policy.fault,
-        *(budget_fault(uplink.name, uplink.budget) for uplink in uplinks),
-        *(uplink.fault for uplink in uplinks if uplink.budget.left),
-        *_compared(daemon)[1],
-        *daemon.sensing.faults(),
-        *(daemon.watcher.faults() if daemon.watcher else ()),
-        daemon.placer.fault,
-        *daemon.recorder.writer.faults(),
-        *daemon.memory.faults(),
-        *daemon.outbox.faults(),
-        daemon.courier.exchange.fault,
-        daemon.shipping.exchange.fault,
-        daemon.mesh.fault,
-        daemon.mesh.twin_fault,
-        *daemon.learner.faults(),
-    ]
-    return [fault for fault in found if fault]
-
-
-def _workloads(daemon: "Daemon") -> dict[str, status.WorkloadStatus]:
-    engine, verdicts = daemon.engine, _compared(daemon)[0]
-    described = {}
-    for name, info in engine.workers.infos.items():
-        bands = [times for (workload, _), times in engine.router.run_times.items() if workload == name]
-        times = max(bands, key=lambda each: max(each.local_at, each.edge_at), default=None)
-        local_s, edge_s = (times.local_s, times.edge_s) if times else (None, None)
-        deadline_s = daemon.intake.deadlines_s[name]
-        described[name] = status.WorkloadStatus(
-            info.model_hash, deadline_s, verdicts.get(name), local_s, edge_s, info.provider
+    def status(self) -> Status:
+        now, sensing, intake, policy, outbox = time.monotonic(), self.sensing, self.intake, self.policy, self.outbox
+        all_examined = not intake.pending and (self.watcher is None or self.watcher.finished)
+        return Status(
+            drone=self.name,
+            pid=os.getpid(),
+            uptime_s=round(now - self.started_at, 1),
+            routing=RoutingStatus(policy.policy, str(policy.path), policy.actor.hash if policy.actor else None),
+            links=self._links(now),
+            flight=sensing.flight(now) or Flight(),
+            position=sensing.position_at(now),
+            sensors=sensing.status(now),
+            energy=sensing.meter.status(),
+            tasks=TaskCounts(
+                submitted=intake.submitted,
+                pending=intake.pending,
+                **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
+                routes={name: intake.routes[name] for name in ROUTE_NAMES},
+            ),
+            workloads={name: self._workload(name) for name in self.infos},
+            learning=self.learner.status(),
+            watch=self.watcher.status() if self.watcher else WatchStatus(),
+            delivery=DeliveryStatus(
+                all_delivered=bool(self.uplinks) and outbox.all_delivered and all_examined,
+                pending=outbox.pending,
+                pending_finds=outbox.pending_finds,
+                discarded=sum(outbox.discarded),
+                discarded_finds=outbox.discarded[FIND],
+                log_pending_bytes=self.shipping.pending_bytes,
+            ),
+            faults=self.faults(),
         )
-    return described
 
+    def ground_status(self) -> GroundStatus:
+        now, uplinks = time.monotonic(), self.uplinks
+        warnings = {fault.code: fault.message for each in uplinks if (fault := budget_fault(each.name, each.budget))}
+        heard_at = max((uplink.link.heard_at for uplink in uplinks), default=now)
+        if not any(uplink.link.up for uplink in uplinks) and now - max(heard_at, self.started_at) > FLICKER_S:
+            warnings["edge.lost"] = "No link to the edge: working on board"
+        failures = {fault.code for fault in self.faults() if fault.level == "fail"}
+        warnings |= {code: text for code, text in PILOT_WARNINGS.items() if code in failures}
+        budget = _budget(uplinks.by_route.get(LTE))
+        return GroundStatus(
+            route=self.intake.last_route,
+            wifi_mbps=_rate_mbps(uplinks.by_route.get(WIFI), now),
+            lte_mbps=_rate_mbps(uplinks.by_route.get(LTE), now),
+            lte_left_pct=budget.left_pct if budget else None,
+            warnings=warnings,
+        )
 
-def _watch(watcher: Watcher) -> status.WatchStatus:
-    counts = watcher.ledger.counts
-    return status.WatchStatus(counts.done, watcher.pending, counts.failed, counts.missed, watcher.passed_over)
+    def _links(self, now: float) -> LinksStatus:
+        wifi, lte = self.sensing.wifi.fresh(now) or WifiSignal(), self.sensing.modem.fresh(now) or LteSignal()
+        on_wifi, on_lte = (_link(self.uplinks.by_route.get(route), now) for route in (WIFI, LTE))
+        return LinksStatus(
+            WifiStatus(**on_wifi, rssi_dbm=wifi.rssi_dbm, bitrate_mbps=wifi.bitrate_mbps, tx_failed=wifi.tx_failed),
+            LteStatus(
+                **on_lte, rsrq_db=lte.rsrq_db, rsrp_dbm=lte.rsrp_dbm, sinr_db=lte.sinr_db, technology=lte.technology
+            ),
+        )
 
-
-def describe(daemon: "Daemon") -> status.Status:
-    now = time.monotonic()
-    engine, sensing, intake, active_policy = daemon.engine, daemon.sensing, daemon.intake, daemon.active_policy
-    wifi, lte = sensing.wifi.fresh(now) or WifiSignal(), sensing.modem.fresh(now) or LteSignal()
-    links = status.LinksStatus(
-        status.WifiStatus(
-            **_link(engine.uplinks.get(WIFI), now),
-            rssi_dbm=wifi.rssi_dbm,
-            bitrate_mbps=wifi.bitrate_mbps,
-            tx_failed=wifi.tx_failed,
-        ),
-        status.LteStatus(
-            **_link(engine.uplinks.get(LTE), now),
-            rsrq_db=lte.rsrq_db,
-            rsrp_dbm=lte.rsrp_dbm,
-            sinr_db=lte.sinr_db,
-            technology=lte.technology,
-        ),
-    )
-    watcher, outbox = daemon.watcher, daemon.outbox
-    all_examined = not intake.pending and (watcher is None or watcher.finished)
-    return status.Status(
-        drone=daemon.name,
-        pid=os.getpid(),
-        uptime_s=round(now - daemon.recorder.started_at, 1),
-        routing=status.RoutingStatus(
-            active_policy.policy, str(active_policy.path), active_policy.actor.hash if active_policy.actor else None
-        ),
-        links=links,
-        flight=sensing.flight(now) or Flight(),
-        position=sensing.position_at(now),
-        sensors=sensing.status(now),
-        energy=sensing.meter.status(),
-        tasks=status.TaskCounts(
-            submitted=intake.submitted,
-            pending=intake.pending,
-            **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
-            routes={name: intake.routes[name] for name in ROUTE_NAMES},
-        ),
-        workloads=_workloads(daemon),
-        learning=daemon.learner.status(),
-        watch=_watch(watcher) if watcher else status.WatchStatus(),
-        delivery=status.DeliveryStatus(
-            all_delivered=bool(engine.uplinks) and outbox.all_delivered and all_examined,
-            pending=outbox.pending,
-            pending_finds=outbox.pending_finds,
-            discarded=sum(outbox.discarded),
-            discarded_finds=outbox.discarded[FIND],
-            log_pending_bytes=daemon.shipping.pending_bytes,
-        ),
-        faults=faults(daemon),
-    )
-
-
-def ground_status(daemon: "Daemon") -> GroundStatus:
-    now, uplinks = time.monotonic(), daemon.engine.uplinks
-    warnings = {
-        fault.code: fault.message for uplink in uplinks.values() if (fault := budget_fault(uplink.name, uplink.budget))
-    }
-    heard_at = max((uplink.link.heard_at for uplink in uplinks.values()), default=now)
-    cut_off = not any(uplink.link.up for uplink in uplinks.values())
-    if cut_off and now - max(heard_at, daemon.recorder.started_at) > FLICKER_S:
-        warnings["edge.lost"] = "No link to the edge: working on board"
-    if daemon.active_policy.fault:
-        warnings[daemon.active_policy.fault.code] = "Routing model unusable: fixed rule"
-    if daemon.placer.fault and daemon.placer.fault.level == "fail":
-        warnings[daemon.placer.fault.code] = "Camera clock: pictures have no position"
-    if daemon.outbox.discarded[FIND]:
-        warnings["results.discarded"] = "Outbox full: unsent finds are going"
-    budget = _budget(uplinks.get(LTE))
-    return GroundStatus(
-        route=daemon.intake.last_route,
-        wifi_mbps=_rate_mbps(uplinks.get(WIFI), now),
-        lte_mbps=_rate_mbps(uplinks.get(LTE), now),
-        lte_left_pct=budget.left_pct if budget else None,
-        warnings=warnings,
-    )
+    def _workload(self, name: str) -> WorkloadStatus:
+        """Its run times are those of the size of picture that was run last."""
+        sizes = [times for (workload, _), times in self.run_times.items() if workload == name]
+        times = max(sizes, key=lambda each: max(each.local_at, each.edge_at), default=RunTimes(0.0))
+        info, at_edge = self.infos[name], self.uplinks.compare_workloads()[0].get(name)
+        deadline_s = self.intake.deadlines_s[name]
+        return WorkloadStatus(info.model_hash, deadline_s, at_edge, times.local_s, times.edge_s, info.provider)

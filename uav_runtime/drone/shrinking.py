@@ -4,15 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.engine import Engine, Work
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
+from uav_runtime.routing.routes import LOCAL
 from uav_runtime.routing.runtimes import size_class, smoothed
-from uav_runtime.workloads.pool import Outcome
-
-if TYPE_CHECKING:
-    from uav_runtime.drone.engine import Engine, Work
+from uav_runtime.workloads.pool import Outcome, Workers
 
 SMALLEST_BYTES = 50_000
 MEASURE_AGAIN_S = 60.0
@@ -29,19 +27,22 @@ class _Learned:
 class Shrinking:
     """It borrows the local worker when that is idle. A local run would begin with the same work, so none is wasted."""
 
-    def __init__(self, config: DroneConfig, engine: "Engine", meter: EnergyMeter) -> None:
+    def __init__(self, config: DroneConfig, engine: Engine, workers: Workers, meter: EnergyMeter) -> None:
         self._workloads = {name for name, each in config.workloads.items() if each.model and each.shrink is not False}
-        self._engine = engine
+        self._engine, self._workers = engine, workers
+        engine.divert = self.begin
         self._meter = meter
         self._learned: dict[tuple[str, int], _Learned] = {}
         self._route: Callable[[], None] | None = None  # hands the picture being shrunk to the router
 
-    def begin(self, workload: str, work: "Work", deadline_s: float, pinned: int | None, now: float) -> bool:
+    def begin(self, workload: str, work: Work, deadline_s: float, pinned: int | None, now: float) -> bool:
         """Whether it has taken the task, which it then submits to the router itself."""
         engine, size = self._engine, len(work.payload)
         router, key = engine.router, (workload, size_class(size))
-        if workload not in self._workloads or not (
-            router.local.ready and engine.workers.idle and self._pays(key, size, pinned, now)
+        if (
+            pinned == LOCAL
+            or workload not in self._workloads
+            or not (router.local.ready and self._workers.idle and self._pays(key, size, pinned, now))
         ):
             return False
         router.local.ready, router.local.since = False, now
@@ -71,7 +72,7 @@ class Shrinking:
                 asyncio.get_running_loop().call_soon(route)  # once the worker counts as idle again
 
         self._route = route
-        job = engine.workers.run(workload, work.payload, done, shrink=True)
+        job = self._workers.run(workload, work.payload, done, shrink=True)
         timer = asyncio.get_running_loop().call_later(deadline_s / 2, route)
         return True
 

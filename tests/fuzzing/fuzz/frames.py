@@ -88,7 +88,6 @@ class _Fleet:
         from uav_runtime.edge.archive import Archive
         from uav_runtime.edge.server import Edge, EdgeSetup
         from uav_runtime.install.fleet.setup import create_fleet
-        from uav_runtime.system import service
         from uav_sitl.processes import amend_config
 
         create_fleet(folder, 1)
@@ -100,7 +99,7 @@ class _Fleet:
         )
         await asyncio.gather(self._setups[0].load(), self._setups[1].workers.start())
         self._lasting = Lasting(self._setups[0].config)
-        self.daemon = Daemon(self._setups[0], self._lasting, service.Reloading(None, None), lambda: None, None)
+        self.daemon = Daemon(self._setups[0], self._lasting, lambda: None, None)
         self.daemon.recorder.writer.write = self._logged(self.daemon.recorder.writer.write)
         self.archive = Archive(folder / "edge/state")
         self.edge = Edge(self._setups[1], self.archive)
@@ -114,6 +113,9 @@ class _Fleet:
             msgspec.json.decode(msgspec.json.encode(record), type=AnyRecord)  # it can be read back
 
         return check
+
+    def capture(self, request, payload, respond):
+        return self._lasting.client_captures.make(request, memoryview(payload), self.daemon.intake.deadlines_s, respond)
 
     async def stop(self):
         await self.daemon.close()
@@ -136,11 +138,12 @@ class _Fleet:
         await asyncio.sleep(0)
 
     async def client_to_daemon(self, data):
-        from uav_runtime.drone.sources.task_socket import ClientConnection, ReloadGate
+        from uav_runtime.drone.sources.reload_gate import ReloadGate
+        from uav_runtime.drone.sources.task_socket import ClientConnection
         from uav_runtime.protocol.client_frames import Request, Submit
 
         draw, intake = Draw(data), self.daemon.intake
-        wire = Wire(ClientConnection(ReloadGate(intake, self.daemon.commands())))
+        wire = Wire(ClientConnection(ReloadGate(intake, self.daemon.commands()), self._lasting.client_captures, {}))
         await self._talk(wire, draw, Submit | Request, lambda head: draw.raw() if isinstance(head, Submit) else b"")
         intake.wind_up("over")
         assert intake.submitted == intake.statuses.total()
@@ -172,14 +175,12 @@ class _Fleet:
     @contextlib.asynccontextmanager
     async def uploading(self, link):
         """Yields the drone's end of a link on which two tasks are under way, and the list that their answers join."""
-        from uav_runtime.drone import reporting
-        from uav_runtime.drone.intake import Submission
         from uav_runtime.protocol import radio_frames
         from uav_runtime.protocol.client_frames import Submit
         from uav_runtime.protocol.framing import pack
 
         daemon, wires, answers = self.daemon, [], []
-        uplink = list(daemon.engine.uplinks.values())[link]
+        uplink = list(daemon.uplinks)[link]
 
         async def unconnected():
             return socket.socket()
@@ -190,15 +191,15 @@ class _Fleet:
         uplink.dialer.open, uplink.dialer.connect = unconnected, connect
         holding = asyncio.create_task(uplink._hold_connection())
         await asyncio.sleep(0)
-        wires[0].feed(pack(radio_frames.Welcome(radio_frames.PROTOCOL, 1, daemon.engine.fingerprints)))
+        wires[0].feed(pack(radio_frames.Welcome(radio_frames.PROTOCOL, 1, daemon.uplinks._fingerprints)))
         await asyncio.sleep(0)
         for size in (10, 40_000):
             request = Submit(1, "witness", 10.0, uplink.name, time.monotonic(), time.monotonic())
-            daemon.intake.accept(Submission(request, memoryview(bytes(size)), lambda *answer: answers.append(answer)))
+            daemon.intake.accept(self.capture(request, bytes(size), lambda *answer: answers.append(answer[:2])))
         yield wires[0], answers
         wires[0].abort()
         await holding
-        reporting.describe(daemon)
+        daemon.reporter.status()
         daemon.intake.wind_up("over")
         assert len(answers) == 2
 

@@ -10,7 +10,7 @@ from uav_runtime.common.errors import MALFORMED
 from uav_runtime.drone.delivery.exchange import Exchange
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import ROUTINE, TRACK, Row
-from uav_runtime.drone.engine import Engine
+from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.system.identity import aircraft_id
@@ -25,9 +25,9 @@ _RECORD = msgspec.msgpack.Decoder(TaskRecord | Sample)
 
 
 class Courier:
-    def __init__(self, engine: Engine, outbox: Outbox) -> None:
-        self.exchange = Exchange(engine, "results", notes.Stored)
-        self._engine = engine
+    def __init__(self, uplinks: Uplinks, outbox: Outbox) -> None:
+        self.exchange = Exchange(uplinks, "results", notes.Stored)
+        self._uplinks = uplinks
         self._outbox = outbox
         self._aircraft = aircraft_id()
         self._undelivered: deque[bytes] = deque(maxlen=SAMPLES_BEHIND + 1)  # the latest samples
@@ -37,7 +37,7 @@ class Courier:
         if row is None:
             return
         self._undelivered.append(row.record)
-        uplink = self._engine.best_uplink()
+        uplink = self._uplinks.best()
         behind = len(self._undelivered) > SAMPLES_BEHIND
         if behind and uplink and uplink.connection and uplink.welcome and "state" in uplink.welcome.topics:
             uplink.connection.post("state", notes.encode(self._note(UNANSWERED, [row])))
@@ -49,7 +49,7 @@ class Courier:
                 outbox.stocked.clear()
                 await outbox.stocked.wait()
                 continue
-            uplink = self._engine.best_uplink()
+            uplink = self._uplinks.best()
             outbox.stocked.clear()
             # The last of a data budget is for finds and positions only.
             batch = await outbox.take(ROUTINE if uplink.budget.allowance > 0 else TRACK) if uplink else None
@@ -66,7 +66,7 @@ class Courier:
     def _note(self, number: int, rows: list[Row]) -> notes.Results:
         """An earlier run's rows may have come with a copied card, so they name no aircraft."""
         packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
-        aircraft = self._aircraft if rows[0].run == notes.run_name(self._engine.run_id) else None
+        aircraft = self._aircraft if rows[0].run == notes.run_name(self._uplinks.run_id) else None
         return notes.Results(number, rows[0].run, rows[0].emulated, packed, aircraft)
 
 

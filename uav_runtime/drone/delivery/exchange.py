@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.links.uplink import Uplink
+from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
 from uav_runtime.system.service import wait_at_most
@@ -23,14 +23,14 @@ REFUSED_PAUSE_S = 5.0
 class Exchange(Generic[A]):
     """One at a time. The edge treats a repeat as harmless, so after any doubt the note is simply sent again."""
 
-    def __init__(self, engine: Engine, topic: Topic, answer: type[A]) -> None:
+    def __init__(self, uplinks: Uplinks, topic: Topic, answer: type[A]) -> None:
         self.number = 0  # of the next note
         self.fault: Diagnosis | None = None
         self._topic = topic
         self._kind: type[A] = answer
         self._answer: A | None = None
         self._answered = asyncio.Event()
-        engine.readers[topic] = self._read
+        uplinks.subscribe(topic, self._read)
 
     async def run(self, uplink: Uplink, note: msgspec.Struct) -> A | None:
         """None if the link failed first, or the edge could not store it."""

@@ -1,13 +1,14 @@
 """Copies the flight log to the edge, over Wi-Fi only and when it is idle."""
 
 import asyncio
+from collections.abc import Sized
 from pathlib import Path
 
 import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.delivery.exchange import Exchange
-from uav_runtime.drone.engine import Engine
+from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.flightlog.files import numbered_files, read_log
 from uav_runtime.flightlog.records import Header
 from uav_runtime.flightlog.writer import LogWriter
@@ -27,9 +28,9 @@ class _Place(msgspec.Struct):
 
 
 class LogShipping:
-    def __init__(self, engine: Engine, writer: LogWriter) -> None:
-        self.exchange = Exchange(engine, "log", notes.LogHeld)
-        self._engine = engine
+    def __init__(self, uplinks: Uplinks, writer: LogWriter, tasks: Sized) -> None:
+        self.exchange = Exchange(uplinks, "log", notes.LogHeld)
+        self._uplinks, self._tasks = uplinks, tasks
         self._writer = writer
         self._saved = StateFile(writer.folder / "shipped.json", _Place)
         self._place = self._saved.load() or _Place()
@@ -40,15 +41,14 @@ class LogShipping:
         return self._backlog[0] + self._writer.queued_bytes - self._backlog[1] if self._backlog else None
 
     async def run(self) -> None:
-        engine = self._engine
         while True:
             piece = await asyncio.to_thread(self._next_piece) if self.pending_bytes != 0 else None
-            uplink = engine.uplinks.get(WIFI)
+            uplink = self._uplinks.by_route.get(WIFI)
             if piece and uplink and uplink.link.up and not uplink.link.queue and uplink.budget.allowance > 0:
                 if held := await self.exchange.run(uplink, piece):
                     self._place = _Place(piece.file, held.size)
-                if held and (len(piece.data) < PIECE_BYTES / 2 or not engine.busy()):
-                    await asyncio.sleep(PAUSE_S if engine.router.tasks else 0.05)
+                if held and (len(piece.data) < PIECE_BYTES / 2 or not self._uplinks.busy()):
+                    await asyncio.sleep(PAUSE_S if self._tasks else 0.05)
                     continue
             await asyncio.sleep(PAUSE_S)
 

@@ -2,11 +2,14 @@
 
 import datetime
 from math import inf
+from pathlib import Path
 
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.files import LinkConfig
+from uav_runtime.routing.routes import ROUTE_NAMES
+from uav_runtime.system.storage import StateFile
 
 CLOCK_SET_AFTER_S = 1.7e9  # an earlier date means that the clock has not been set since boot
 KEPT_PERIODS = 4
@@ -18,6 +21,10 @@ LOW_PCT = 20.0
 class Usage(msgspec.Struct):
     period: str = ""  # "" until the clock is first right
     used: dict[str, int] = {}  # bytes by period; earlier ones are kept in case the clock comes back to them
+
+
+def usage_file(state_dir: str, route: int) -> StateFile[Usage]:
+    return StateFile(Path(state_dir) / f"{ROUTE_NAMES[route]}-usage.json", Usage)
 
 
 def period_at(config: LinkConfig, unix_s: float) -> str | None:

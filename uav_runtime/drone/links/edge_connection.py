@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from uav_runtime.common.limits import MAX_OUTPUT_BYTES
+from uav_runtime.drone.engine import Engine
 from uav_runtime.protocol import radio_frames as frames
 from uav_runtime.protocol.framing import FrameError, new_body, pack
 from uav_runtime.protocol.pacing import Pacer
@@ -18,8 +19,7 @@ from uav_runtime.scheduling.turns import Claim
 from uav_runtime.system.service import call_at
 from uav_runtime.transport.stream import FrameStream
 
-if TYPE_CHECKING:
-    from uav_runtime.drone.engine import Engine
+Readers = Mapping[frames.Topic, Callable[[memoryview], None]]  # of the edge's notes
 
 
 @dataclass(slots=True)
@@ -68,10 +68,10 @@ class GreetedStream(FrameStream):
 
 
 class EdgeConnection(GreetedStream):
-    def __init__(self, engine: "Engine", route: int) -> None:
+    def __init__(self, engine: Engine, route: int, shared_radio: str | None, readers: Readers) -> None:
         super().__init__()
         self.route = route
-        self._engine = engine
+        self._engine, self._shared_radio, self._readers = engine, shared_radio, readers
         self._router = engine.router
         self._link = engine.router.link(route)
         self._pacer: Pacer | None = None
@@ -84,11 +84,11 @@ class EdgeConnection(GreetedStream):
 
     def begin(self, pacer: Pacer) -> None:
         self._pacer = pacer
-        if self.route in self._engine.shared_radios:
+        if self._shared_radio:
             self.announce(Claim(0, 0.0))
 
     def announce(self, claim: Claim) -> None:
-        self.send(frames.Want(self._engine.shared_radios[self.route], *claim))
+        self.send(frames.Want(self._shared_radio or "", *claim))
 
     def upload(self, task: Task, now: float) -> None:
         if not task.unsent(self.route):
@@ -191,7 +191,7 @@ class EdgeConnection(GreetedStream):
     def frame_received(self, head: frames.FromEdge, body: memoryview | None) -> None:
         pacer, router, route, now = self._pacer, self._router, self.route, time.monotonic()
         if isinstance(head, frames.Note):
-            if body and (read := self._engine.readers.get(head.topic)):
+            if body and (read := self._readers.get(head.topic)):
                 read(body)
         elif pacer is None:
             super().frame_received(head, body)

@@ -6,22 +6,21 @@ import logging
 import socket
 import ssl
 import time
-from typing import TYPE_CHECKING, Literal, cast
+from collections.abc import Callable
+from typing import Literal, cast
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.files import LinkConfig
+from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.links.budget import Budget
-from uav_runtime.drone.links.edge_connection import EdgeConnection
+from uav_runtime.drone.links.edge_connection import EdgeConnection, Readers
 from uav_runtime.protocol.pacing import Pacer
-from uav_runtime.protocol.radio_frames import PROTOCOL, Hello, Welcome
+from uav_runtime.protocol.radio_frames import Hello, Welcome
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system.service import wait_at_most
 from uav_runtime.system.tcp_info import TcpCounts, tcp_counts
 from uav_runtime.system.tls import EDGE_ROLE
 from uav_runtime.transport.dial import Dialer
-
-if TYPE_CHECKING:
-    from uav_runtime.drone.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,17 @@ LOSS_SEGMENTS = 200  # loss is averaged over about this many
 
 
 class Uplink:
-    def __init__(self, engine: "Engine", route: int, config: LinkConfig, tls: ssl.SSLContext, budget: Budget) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        route: int,
+        config: LinkConfig,
+        tls: ssl.SSLContext,
+        budget: Budget,
+        shared_radio: str | None,
+        hello: Callable[[Literal["wifi", "lte"]], Hello],
+        readers: Readers,
+    ) -> None:
         self.route = route
         self.name = cast(Literal["wifi", "lte"], ROUTE_NAMES[route])
         self.config = config
@@ -42,7 +51,7 @@ class Uplink:
         self.welcome: Welcome | None = None  # the last one
         self.fault: Diagnosis | None = None
         self.bytes_sent = self.bytes_received = 0
-        self._engine = engine
+        self._engine, self._shared_radio, self._hello, self._readers = engine, shared_radio, hello, readers
         self._socket: socket.socket | None = None
         self._counted = TcpCounts()
         self._attempt: asyncio.Task[None] | None = None
@@ -112,19 +121,18 @@ class Uplink:
 
     async def _hold_connection(self) -> None:
         engine = self._engine
-        connection = EdgeConnection(engine, self.route)
+        connection = EdgeConnection(engine, self.route, self._shared_radio, self._readers)
         try:
             self._socket, self._counted = await self.dialer.open(), TcpCounts()
             await self.dialer.connect(self._socket, connection)
             async with asyncio.timeout(self.dialer.patience_s):
-                welcome, rtt_s = await connection.greet(
-                    Hello(PROTOCOL, engine.run_id, self.name, engine.fingerprints, engine.peer_port)
-                )
+                hello = self._hello(self.name)
+                welcome, rtt_s = await connection.greet(hello)
             now = time.monotonic()
             connection.begin(Pacer(self.config.max_queue_ms / 1000, rtt_s, now))
             self.connection, self.welcome, self.fault = connection, welcome, None
             log.info("%s reaches the edge", self.name)
-            same = {name for name, mark in engine.fingerprints.items() if welcome.workloads.get(name) == mark}
+            same = {name for name, mark in hello.workloads.items() if welcome.workloads.get(name) == mark}
             engine.router.link_up(self.route, welcome.run, same, rtt_s, now)
             engine.flush()
             await connection.closed.wait()

@@ -11,7 +11,7 @@ from pathlib import Path
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
-from uav_runtime.drone.engine import Engine
+from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.peers.connection import PeerConnection
 from uav_runtime.drone.peers.neighbours import MAX_NEIGHBOURS, dial_order, to_dial
 from uav_runtime.protocol import notes
@@ -33,12 +33,12 @@ LTE_SHARE_PER_HOUR, LTE_BYTES_PER_HOUR = 0.002, 10e6
 class Mesh:
     """Set `received`, which gets a sender's name, its message and the message's age; then `send` each interval."""
 
-    def __init__(self, config: DroneConfig, name: str, engine: Engine) -> None:
+    def __init__(self, config: DroneConfig, name: str, uplinks: Uplinks) -> None:
         self.received: Callable[[str, bytes, float], None] = lambda sender, message, age_s: None
         self.bytes_moved = 0
         self.fault: Diagnosis | None = None
         self.twin_fault: Diagnosis | None = None
-        self._config, self._name, self.engine = config, name, engine
+        self._config, self._name, self._uplinks = config, name, uplinks
         self.roster_file = StateFile(Path(config.state_dir) / "roster.json", notes.Roster)
         self._roster = self.roster_file.load() or notes.Roster()
         self._roster.relay = self._unsaved = False
@@ -50,8 +50,8 @@ class Mesh:
         self._relayed_at: dict[str, float] = {}
         self._lte_free_at = 0.0
         self._lte_gap_s = 0.0
-        engine.readers["roster"] = self._read_roster
-        engine.readers["critics"] = self._read_relayed
+        uplinks.subscribe("roster", self._read_roster)
+        uplinks.subscribe("critics", self._read_relayed)
 
     @property
     def neighbours(self) -> list[str]:
@@ -63,14 +63,14 @@ class Mesh:
     def send(self, message: bytes) -> None:
         for connection in self._connections.values():
             connection.offer(message)
-        uplink, now = self.engine.best_uplink(), time.monotonic()
+        uplink, now = self._uplinks.best(), time.monotonic()
         if not (uplink and uplink.connection and uplink.budget.allowance > 0):
             return
         if uplink.route == WIFI:
             others = self._roster.peers.keys() - {self._name}
             if self._roster.relay or (others and not self._connections):
                 uplink.connection.post("critics", message)
-        elif now >= self._lte_free_at and self.engine.busy() and not self._connections:
+        elif now >= self._lte_free_at and self._uplinks.busy() and not self._connections:
             per_hour = min(LTE_SHARE_PER_HOUR * uplink.budget.left, LTE_BYTES_PER_HOUR)
             self._lte_gap_s = 3600 * 2 * OVERHEAD * len(message) / per_hour  # ours goes up, and one comes down
             self._lte_free_at = now + self._lte_gap_s
@@ -78,7 +78,7 @@ class Mesh:
 
     def spent(self, size: int) -> None:
         self.bytes_moved += size
-        if wifi := self.engine.uplinks.get(WIFI):
+        if wifi := self._uplinks.by_route.get(WIFI):
             wifi.budget.spend(int(size * OVERHEAD))
 
     def joined(self, connection: PeerConnection) -> None:
@@ -125,7 +125,7 @@ class Mesh:
             try:
                 with listen(host, port, interface) as sock:
                     self.fault = None
-                    self.engine.peer_port = sock.getsockname()[1]
+                    self._uplinks.peer_port = sock.getsockname()[1]
                     await accept(sock, context, lambda: PeerConnection(self, dialled=False))
             except UserError as error:
                 self.fault = Diagnosis(
@@ -155,7 +155,7 @@ class Mesh:
         self._names |= {address: name for name, address in self._roster.peers.items()}
         linked = {address for address, name in self._names.items() if name in self._connections}
         unreachable = {at for at, failed_at in self._failed_at.items() if now - failed_at < RETRY_STAND_IN_S} - linked
-        wanted = to_dial(self._addresses(), unreachable) if self.engine.uplinks[WIFI].budget.allowance > 0 else []
+        wanted = to_dial(self._addresses(), unreachable) if self._uplinks.by_route[WIFI].budget.allowance > 0 else []
         for address, dial in list(self._dials.items()):
             if dial.done() or address not in wanted:
                 self._dials.pop(address).cancel()

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import msgspec
 
@@ -20,9 +20,6 @@ from uav_runtime.learning.status import LearningStatus
 from uav_runtime.routing.task import Task
 from uav_runtime.system.policy_models import MAX_MODEL_BYTES
 
-if TYPE_CHECKING:
-    from uav_runtime.drone.sources.task_socket import Commands
-
 log = logging.getLogger(__name__)
 
 FIRST_SAVE_AFTER_S = 20.0  # flights end with a pulled battery, so do not wait for a clean stop
@@ -30,8 +27,8 @@ SAVE_EVERY_S = 120.0  # spares the SD card
 
 
 class Learner:
-    def __init__(self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh) -> None:
-        self._config, self._active_policy, self._mesh, self._router = config, active_policy, mesh, mesh.engine.router
+    def __init__(self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh, under_way: Iterable[int]) -> None:
+        self._config, self._active_policy, self._mesh, self._under_way = config, active_policy, mesh, under_way
         self._file = learning_file(config.state_dir)
         self._state = self._file.load() or Saved()
         self._written = msgspec.structs.replace(self._state)
@@ -49,7 +46,7 @@ class Learner:
         if self._agent and not self._state.frozen:
             self._agent.finished(task)
 
-    def commands(self) -> "Commands":
+    def commands(self) -> dict[str, Callable[[str], Any]]:
         return {
             "model": lambda _: self._describe(),
             "model.install": self._install,
@@ -76,7 +73,7 @@ class Learner:
         while True:
             await asyncio.sleep(self._config.learning.interval_s)
             if self._agent and not self._state.frozen:
-                self._active_policy.before_change(self._router.tasks)
+                self._active_policy.before_change(self._under_way)
                 self._mesh.send(self._agent.interval(len(self._mesh.neighbours)))
             if (time.monotonic() >= save_at or self._file.failed) and await self._save():
                 save_at = time.monotonic() + SAVE_EVERY_S
@@ -112,7 +109,7 @@ class Learner:
         self._state.obey(order)
         log.info("learning: %s", order)
         if order == "reset":
-            self._active_policy.before_change(self._router.tasks)
+            self._active_policy.before_change(self._under_way)
             self._begin()
         elif self._agent:
             self._agent.pause()
@@ -142,7 +139,7 @@ class Learner:
             model = await asyncio.to_thread(fetch)
             if self._agent:
                 self._state.learned = self._agent.learned()
-            self._active_policy.before_change(self._router.tasks)
+            self._active_policy.before_change(self._under_way)
             self._active_policy.fly(model)
             self._begin()
         log.info("flying the model %s", model.actor.hash)

@@ -6,91 +6,37 @@ import grp
 import inspect
 import os
 import socket
-import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.result import Result, Status
-from uav_runtime.drone.intake import TIMER_SLACK_S, Intake, Submission
+from uav_runtime.drone.capture.capture import Capture
+from uav_runtime.drone.intake import TIMER_SLACK_S
+from uav_runtime.drone.sources.client_captures import ClientCaptures, mistake_in
+from uav_runtime.drone.sources.reload_gate import ReloadGate
 from uav_runtime.drone.sources.shared_memory import receive_memory
 from uav_runtime.protocol import client_frames as frames
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.system.service import call_at
 from uav_runtime.transport.stream import ServedStream
 
-_RELOADING = "the daemon was reloading"
-
-Commands = Mapping[str, Callable[[str], Any]]  # each takes the request's argument, and may be a coroutine function
-
-
-class ReloadGate:
-    """Stands between the clients and the daemon, so that their connections and tasks outlast a reload."""
-
-    def __init__(self, intake: Intake, commands: Commands) -> None:
-        self.intake, self.commands = intake, commands
-        self._holding = False
-        self._dismissal: str | None = None
-        self._held: dict[asyncio.TimerHandle, Submission] = {}
-        self._missed: list[frames.Submit] = []  # answered while held, and yet to be recorded
-        self.arriving: dict[ClientConnection, int] = {}  # payloads that have not all come, by size, oldest first
-
-    def make_room(self) -> None:
-        """Payloads on their way count against `queue_mb` too, and the oldest give way to the newest."""
-        excess_bytes = sum(self.arriving.values()) - self.intake.room_bytes
-        for connection, size in list(self.arriving.items())[:-1]:
-            if excess_bytes > 0:
-                connection.abandon_payload("dropped", "the drone's task queue is full")
-                excess_bytes -= size
-
-    def accept(self, submission: Submission) -> None:
-        if not self._holding:
-            self.intake.accept(submission)
-            return
-        request, now = submission.request, time.monotonic()
-        submitted_at, deadline_s = self.intake.timing(request, now)
-
-        def give_up() -> None:
-            del self._held[timer]
-            self._missed.append(request)
-            result = Result(status="dropped", error=self._dismissal or _RELOADING, workload=request.workload)
-            submission.respond(replace(result, latency_s=time.monotonic() - submitted_at), None)
-
-        patient = not self._dismissal and 0 < deadline_s <= frames.MAX_DEADLINE_S
-        wait_s = submitted_at + deadline_s - TIMER_SLACK_S - now if patient else 0.0
-        timer = asyncio.get_running_loop().call_later(wait_s, give_up)
-        self._held[timer] = submission
-
-    def hold(self, dismissal: str | None) -> None:
-        """Tasks wait for `resume`, up to their deadlines. With a `dismissal`, they are answered with that."""
-        self._holding, self._dismissal = True, dismissal
-        for submission in self.intake.wind_up(dismissal):
-            self.accept(submission)
-
-    def resume(self, intake: Intake, commands: Commands) -> None:
-        self.intake, self.commands, self._holding = intake, commands, False
-        held, missed, self._held, self._missed = self._held, self._missed, {}, []
-        for request in missed:
-            intake.refuse(request, 0, _RELOADING, lambda *_: None)
-        for timer, submission in held.items():
-            timer.cancel()
-            intake.accept(submission)
+_NO_PAYLOAD = memoryview(b"")
 
 
 class ClientConnection(ServedStream):
     DECODER = msgspec.msgpack.Decoder(frames.FromClient)
 
-    def __init__(self, gate: ReloadGate) -> None:
+    def __init__(self, gate: ReloadGate, captures: ClientCaptures, arriving: dict["ClientConnection", int]) -> None:
+        """`arriving` is shared by all connections: the sizes of the payloads that have not all come, oldest first."""
         super().__init__()
         self.peer = "a client"
-        self._gate = gate
+        self._gate, self._captures, self._arriving = gate, captures, arriving
         self._refused: frames.Submit | None = None
-        self._arriving: tuple[frames.Submit, int] | None = None  # the task whose payload is coming, and its size
+        self._awaited: tuple[frames.Submit, int] | None = None  # the task whose payload is coming, and its size
         self._deadline: asyncio.TimerHandle | None = None
         self._shared: dict[int, memoryview] = {}  # by slot
         self._requests: set[asyncio.Task[None]] = set()
@@ -99,65 +45,77 @@ class ClientConnection(ServedStream):
         super().connection_made(transport)
         self.send(frames.Greeting(frames.PROTOCOL, self._gate.intake.deadlines_s))
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_awaiting()
+        super().connection_lost(exc)
+
     def place_body(self, head: frames.FromClient, size: int) -> memoryview | None:
         if not isinstance(head, frames.Submit):
             return super().place_body(head, size)
-        if why := self._gate.intake.refusal(head, size):  # before the payload has come
-            self._gate.intake.refuse(head, size, why, partial(self._respond, head.id))
-            self._refused = head
+        if why := mistake_in(head) or self._gate.intake.refusal(head.workload, size):  # before the payload has come
+            self._refuse(head, size, why, "failed")
             return None
-        self._arriving = head, size
+        self._awaited = head, size
         return memoryview(bytearray(size))
 
     def buffer_updated(self, nbytes: int) -> None:
+        """A payload that is still coming has a deadline, and counts against `queue_mb`, where the oldest give way."""
         super().buffer_updated(nbytes)
-        if self._arriving and not self._deadline:  # A payload that comes in one piece needs none of this.
-            head, self._gate.arriving[self] = self._arriving
-            submitted_at, deadline_s = self._gate.intake.timing(head, time.monotonic())
-            why = "the picture had not all come from the client by its deadline"
-            self._deadline = call_at(submitted_at + deadline_s - TIMER_SLACK_S, self.abandon_payload, "expired", why)
-            self._gate.make_room()
-
-    def abandon_payload(self, status: Status, why: str) -> None:
-        """Answers its task and frees its memory. The rest of it is skipped, so the connection stays in use."""
-        assert self._arriving
-        head, size = self._arriving
-        self._stop_waiting_for_payload()
-        self._refused = head
-        self.abandon_body()
-        self._gate.intake.refuse(head, size, why, partial(self._respond, head.id), status)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_waiting_for_payload()
-        super().connection_lost(exc)
-
-    def _stop_waiting_for_payload(self) -> None:
-        self._arriving = None
-        if self._deadline:
-            self._deadline.cancel()
-            self._deadline = None
-            del self._gate.arriving[self]
+        if not self._awaited or self._deadline:
+            return
+        head, self._arriving[self] = self._awaited
+        capture, why = self._capture(head), "the picture had not all come from the client by its deadline"
+        self._deadline = call_at(
+            capture.submitted_at + capture.deadline_s - TIMER_SLACK_S, self._abandon, why, "expired"
+        )
+        excess_bytes = sum(self._arriving.values()) - self._gate.intake.room_bytes
+        for older, size in list(self._arriving.items())[:-1]:
+            if excess_bytes > 0:
+                older._abandon("the drone's task queue is full", "dropped")
+                excess_bytes -= size
 
     def frame_received(self, head: frames.FromClient, body: memoryview | None) -> None:
-        self._stop_waiting_for_payload()
+        self._stop_awaiting()
         if not isinstance(head, frames.Submit):
             task = asyncio.create_task(self._serve(head) if isinstance(head, frames.Request) else self._map(head))
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
-        elif head is not self._refused:
-            self._gate.accept(
-                Submission(
-                    head, body or self._shared.get(head.shared, memoryview(b"")), partial(self._respond, head.id)
-                )
-            )
+        elif head is self._refused:
+            return
+        elif why := mistake_in(head):
+            self._refuse(head, 0, why, "failed")
+        else:
+            self._gate.accept(self._capture(head, body or self._shared.get(head.shared, _NO_PAYLOAD)))
 
     def protocol_broken(self, error: FrameError) -> None:
         if self.transport and not self.transport.get_write_buffer_size():
             self.send(frames.Reply(0, str(error)))
         super().protocol_broken(error)
 
-    def _respond(self, task_id: int, result: Result, output: bytes | memoryview | None) -> None:
-        self.send(frames.Answered(task_id, result), output)
+    def _capture(self, head: frames.Submit, payload: memoryview = _NO_PAYLOAD) -> Capture:
+        def respond(result: Result, output: bytes | memoryview | None, crashed: bool) -> None:
+            self.send(frames.Answered(head.id, result), output)
+
+        return self._captures.make(head, payload, self._gate.intake.deadlines_s, respond)
+
+    def _refuse(self, head: frames.Submit, size: int, why: str, status: Status) -> None:
+        self._refused = head
+        self._gate.intake.refuse(self._capture(head), size, why, status)
+
+    def _abandon(self, why: str, status: Status) -> None:
+        """Frees the awaited payload and answers its task. The rest of it is skipped, so the connection stays in use."""
+        assert self._awaited
+        head, size = self._awaited
+        self._stop_awaiting()
+        self.abandon_body()
+        self._refuse(head, size, why, status)
+
+    def _stop_awaiting(self) -> None:
+        self._awaited = None
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+            del self._arriving[self]
 
     async def _map(self, share: frames.Share) -> None:
         """An ordinary read would discard the descriptor, so the transport stands aside for one byte."""
@@ -208,14 +166,14 @@ def _bind(sock: socket.socket, path: Path, group: str | None) -> None:
 
 
 @contextlib.asynccontextmanager
-async def task_socket(path: Path, group: str | None, gate: ReloadGate) -> AsyncIterator[None]:
+async def task_socket(path: Path, group: str | None, gate: ReloadGate, captures: ClientCaptures) -> AsyncIterator[None]:
     with socket.socket(socket.AF_UNIX) as sock:
         try:
             _bind(sock, path, group)
         except OSError as error:
             raise UserError(f"cannot create the task socket {path}: {error.strerror}") from error
         loop = asyncio.get_running_loop()
-        server = await loop.create_unix_server(lambda: ClientConnection(gate), sock=sock, backlog=512)
+        server = await loop.create_unix_server(partial(ClientConnection, gate, captures, {}), sock=sock, backlog=512)
         try:
             yield
         finally:

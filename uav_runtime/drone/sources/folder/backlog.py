@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.limits import too_large
 from uav_runtime.common.result import Result
+from uav_runtime.drone.capture.capture import Capture, Origin
 from uav_runtime.drone.intake import Intake
-from uav_runtime.drone.recorder import Capture
 from uav_runtime.drone.sources.folder.files import digest_of, read_file
 from uav_runtime.drone.sources.folder.ledger import Entry, Ledger
 from uav_runtime.drone.sources.folder.scanner import stamp_of
@@ -73,14 +73,14 @@ class Backlog:
                 if not entry.missed:
                     entry.missed = True
                     why = REMOVED if self._ledger.entries.get(waiting.name) is entry else OVERWRITTEN
-                    self.miss(_picture(waiting), entry.stamp[0], why)
+                    self.miss(_origin(waiting), entry.stamp[0], why)
 
-    def miss(self, picture: Capture, size: int, why: str) -> None:
-        assert picture.name
-        self._intake.record_miss(self._workload, size, why, picture)
+    def miss(self, origin: Origin, size: int, why: str) -> None:
+        assert origin.name
+        self._intake.refuse(Capture(self._workload, memoryview(b""), lambda: origin, time.monotonic(), 0.0), size, why)
         self._ledger.counts.missed += 1
-        self._ledger.save(picture.name)
-        self._not_examined(picture.name, why)
+        self._ledger.save(origin.name)
+        self._not_examined(origin.name, why)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -131,16 +131,19 @@ class Backlog:
     async def _examine(self, waiting: Waiting, data: bytes) -> None:
         answered = asyncio.Event()
 
-        def finished(result: Result, crashed: bool) -> None:
+        def respond(result: Result, output: object, crashed: bool) -> None:
             answered.set()
             self._finished(waiting, result, crashed)
 
         # Each try gets longer, or a picture that needs more than the deadline would never be done.
         deadline_s = min(self._intake.deadlines_s[self._workload] * 2 ** min(waiting.tries, 6), MAX_DEADLINE_S)
-        size = waiting.entry.stamp[0]
-        unusable = too_large(size) if size > MAX_PAYLOAD_BYTES else None
-        picture = _picture(waiting, on_card=self._ledger.entries.get(waiting.name) is waiting.entry)
-        self._intake.accept_picture(self._workload, memoryview(data), deadline_s, picture, unusable, finished)
+        origin = _origin(waiting, on_card=self._ledger.entries.get(waiting.name) is waiting.entry)
+        capture = Capture(self._workload, memoryview(data), lambda: origin, time.monotonic(), deadline_s, respond)
+        if data:
+            self._intake.accept(capture)
+        else:
+            size = waiting.entry.stamp[0]
+            self._intake.refuse(capture, size, too_large(size) if size else "the file is empty")
         await answered.wait()
 
     def _finished(self, waiting: Waiting, result: Result, crashed: bool) -> None:
@@ -166,6 +169,6 @@ class Backlog:
         self.fault = Diagnosis("watch.missed", "warn", f"{name} was not examined: {why}", fix)
 
 
-def _picture(waiting: Waiting, on_card: bool = False) -> Capture:
+def _origin(waiting: Waiting, on_card: bool = False) -> Origin:
     entry = waiting.entry
-    return Capture(shown_name(waiting.name), entry.time_s, entry.position, entry.picture_id, on_card)
+    return Origin(shown_name(waiting.name), entry.time_s, entry.position, entry.picture_id, on_card)

@@ -10,15 +10,16 @@ from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.files import WatchConfig
+from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.intake import Intake
-from uav_runtime.drone.recorder import Capture
 from uav_runtime.drone.sources.folder.backlog import OVERWRITTEN, REMOVED, Backlog
 from uav_runtime.drone.sources.folder.files import Version, read_version
 from uav_runtime.drone.sources.folder.ledger import Entry, Ledger
 from uav_runtime.drone.sources.folder.notices import Notices
 from uav_runtime.drone.sources.folder.scanner import Scanner, Stamp, is_raw
+from uav_runtime.drone.status import WatchStatus
 from uav_runtime.system.picture_files import shown_name
 from uav_runtime.system.service import wait_at_most
 
@@ -86,9 +87,9 @@ class Watcher:
         """Whether the whole folder has been seen, and nothing in it waits."""
         return self._looked_at is not None and not self.pending and not self._unreadable
 
-    @property
-    def passed_over(self) -> int:
-        return self._scanner.passed_over
+    def status(self) -> WatchStatus:
+        counts = self.ledger.counts
+        return WatchStatus(counts.done, self.pending, counts.failed, counts.missed, self._scanner.passed_over)
 
     def faults(self) -> list[Diagnosis | None]:
         name, nothing = self._scanner.first_passed_over, None
@@ -292,7 +293,7 @@ class Watcher:
 
     def _miss(self, name: str, time_s: float, why: str) -> None:
         """A picture that was never read. Its place is unknown."""
-        self._backlog.miss(Capture(shown_name(name), time_s, None), 0, why)
+        self._backlog.miss(Origin(shown_name(name), time_s, None), 0, why)
 
     def _complain(self, path: Path, error: OSError) -> None:
         fix = "check watch.folder, and that the daemon's user may read it (`uav-runtime install` grants that)"

@@ -1,0 +1,64 @@
+"""Turns a client's request into a capture. Its tags are read on a thread, while its task is under way."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from uav_runtime.drone.capture.capture import Capture, Origin, Respond
+from uav_runtime.drone.capture.containers import may_have_metadata
+from uav_runtime.drone.capture.identity import picture_id
+from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
+from uav_runtime.drone.capture.tags import Tags, read_tags
+from uav_runtime.protocol.client_frames import MAX_DEADLINE_S, File, Submit
+from uav_runtime.routing.routes import ROUTE_NAMES
+
+LONGEST_AGO_S = 1e10
+LONGEST_SENDING_S = 60.0  # A request that seems older than its deadline by this much was timed on another clock.
+
+
+def mistake_in(request: Submit) -> str | None:
+    if request.route is not None and request.route not in ROUTE_NAMES:
+        return f"unknown route {request.route!r}: use {', '.join(ROUTE_NAMES)}"
+    if request.deadline_s is not None and not 0 < request.deadline_s <= MAX_DEADLINE_S:
+        return f"the deadline must be above 0 and at most {MAX_DEADLINE_S:.0f} s, not {request.deadline_s}"
+    return None
+
+
+class ClientCaptures:
+    """A client in a container may count time from another zero, so only differences of its times are trusted."""
+
+    def __init__(self, placer: Placer) -> None:
+        self._placer = placer
+        self._thread = ThreadPoolExecutor(1, "tags")
+
+    def make(self, request: Submit, payload: memoryview, deadlines_s: dict[str, float], respond: Respond) -> Capture:
+        now, file = time.monotonic(), request.file
+        deadline_s = request.deadline_s or deadlines_s.get(request.workload, 0.0)
+        submitted_at = request.submitted_at if 0 <= now - request.submitted_at < deadline_s + LONGEST_SENDING_S else now
+        reading = self._thread.submit(_read, payload, file) if file or may_have_metadata(payload) else None
+
+        def origin() -> Origin:
+            tags, identity = reading.result() if reading else (Tags(), None)
+            clues = _clues(request, tags, submitted_at)
+            self._placer.arrived(clues)
+            return Origin(file.name if file else None, *self._placer.place(clues), identity)
+
+        pinned = ROUTE_NAMES.index(request.route) if request.route in ROUTE_NAMES else None
+        return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned)
+
+
+def _read(payload: memoryview, file: File | None) -> tuple[Tags, str | None]:
+    tags = read_tags(payload)
+    return tags, picture_id(payload, tags, file.modified_ns) if file else None
+
+
+def _clues(request: Submit, tags: Tags, submitted_at: float) -> Clues:
+    earlier_s, file = request.submitted_at - request.captured_at, request.file
+    if not abs(earlier_s) < LONGEST_AGO_S:
+        return Clues(tags, None)
+    if earlier_s:
+        return Clues(tags, submitted_at, stated_at=submitted_at - earlier_s)
+    if file is None:
+        return Clues(tags, submitted_at, written_at=submitted_at)
+    known = file.arrived_s is not None and abs(file.arrived_s) < LONGEST_AGO_S
+    arrived_at = min(on_monotonic_clock(file.arrived_s or 0.0), submitted_at) if known else submitted_at
+    return Clues(tags, arrived_at, written_at=on_monotonic_clock(file.modified_ns / 1e9))
