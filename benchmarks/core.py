@@ -4,6 +4,7 @@ import platform
 import statistics
 import time
 
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.router import MAX_TASKS, Router
@@ -69,7 +70,7 @@ def time_simulator(actor: Actor) -> None:
 
 if __name__ == "__main__":
     print(f"{platform.machine()}, Python {platform.python_version()}")
-    shipped = Actor(shipped_model("actor.onnx"))
+    shipped = load_actor(shipped_model("actor.onnx"))
     time_decisions(shipped)
     time_reviews(shipped)
     time_simulator(shipped)

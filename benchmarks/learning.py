@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 from msgspec.structs import replace
 
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.learning import agent
 from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.routes import LTE, WIFI
@@ -124,7 +125,7 @@ def tasks_to_reach(goal: float, costs: Array, frozen: Array) -> str:
 
 
 def main(runs: int, names: list[str]) -> None:
-    actor = Actor(shipped_model("actor.onnx"))
+    actor = load_actor(shipped_model("actor.onnx"))
     print(f"Cost saved against the frozen actor, {runs} runs of {DURATION_S} s.")
     print("The goal is half of what consensus saves in the second half of a run.")
     for name in names:

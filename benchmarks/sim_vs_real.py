@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.replaying import link_traces, replay
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
@@ -72,7 +72,7 @@ def compare(name, traces, runs, duration_s):
     scenario, real, simulated = SCENARIOS[name], [], []
     for run in range(runs):
         flights = draw_flights(World(scenario, link_traces(traces)), duration_s, [0, run])
-        outcome = Fleet(scenario, flights, Actor(shipped_model("actor.onnx")), PRODUCT).run()
+        outcome = Fleet(scenario, flights, load_actor(shipped_model("actor.onnx")), PRODUCT).run()
         simulated.append(np.column_stack([outcome.cost, outcome.latency_s]))
         real.append(fly_for_real(scenario, flights))
     return np.concatenate(simulated), np.concatenate(real)

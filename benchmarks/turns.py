@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from benchmarks.replaying import link_traces, with_cell
 from benchmarks.sim_vs_real import fly_for_real
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.system.shipped import shipped_model
 from uav_training.evaluation.evaluate import EVALUATION_STREAM
@@ -26,7 +26,7 @@ SCHEDULERS = ("none", "shortest-first", "dpg")
 
 def simulate(scenario, flights):
     """Cost, latency, misses, and the cost if a radio drew its watts only for its share of the airtime."""
-    fleet = Fleet(scenario, flights, Actor(shipped_model("actor.onnx")), PRODUCT)
+    fleet = Fleet(scenario, flights, load_actor(shipped_model("actor.onnx")), PRODUCT)
     outcome = fleet.run()
     tasks = [task for drone in fleet.drones for task in drone.tasks]
     spared_j = [

@@ -107,7 +107,7 @@ def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: 
 @_shared_options
 def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
-    from uav_runtime.learning.actor import Actor
+    from uav_runtime.drone.policy.installed import load_actor
     from uav_sitl.commands import common as outing
     from uav_sitl.commands import fly as choices
     from uav_sitl.flights.coverage import WIFI_RANGE_M, Coverage
@@ -131,7 +131,7 @@ def fly(**options: Any) -> None:
     else:
         vehicles, flight = choices.launched(program, mission, count, speedup, parameters)
     if actor:
-        Actor(actor)  # a daemon would fall back to the greedy rule
+        load_actor(actor)  # a daemon would fall back to the greedy rule
     traces = {link: load_traces(path, link) for link in ("wifi", "lte") if (path := take(f"{link}_traces"))}
     range_m = take("wifi_range") or WIFI_RANGE_M
     aircraft = [Aircraft(vehicle, Coverage((seed, n), traces, range_m)) for n, vehicle in enumerate(vehicles)]

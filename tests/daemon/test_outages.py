@@ -10,10 +10,10 @@ import pytest
 from tests.daemon.fleets import command, fleet, payload
 from tests.daemon.sample_workloads import checksum
 from uav_runtime import Client, DaemonError
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.flightlog.replay import replay
-from uav_runtime.learning.actor import Actor
 from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
 from uav_sitl.processes import Service, amend_config, free_port, wait_for
@@ -157,7 +157,7 @@ def test_logged_observations_replay_to_the_same_decisions(tmp_path):
             ]
             assert drone.stop() == 0
             assert (unanswered.result().status, unanswered.result().error) == ("dropped", "the daemon is stopping")
-    replayed = list(replay(log_files(drone.folder), Actor(shipped_model("actor.onnx"))))
+    replayed = list(replay(log_files(drone.folder), load_actor(shipped_model("actor.onnx"))))
     assert len(replayed) == submitted
     assert [now for _, now in replayed] == [record.decision for record, _ in replayed]
     assert {now for _, now in replayed} == {"local", "wifi", "lte"}

@@ -30,6 +30,7 @@ from uav_runtime.edge.archive import Archive
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.client_frames import Submit
+from uav_runtime.report.exports import features
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
 from uav_runtime.routing.runtimes import RunTimes
@@ -132,7 +133,7 @@ def test_a_still_that_was_examined_twice_is_one_find(tmp_path):
     with contextlib.closing(Store(tmp_path)) as store:
         for run, at_s in (("a", 1.0), ("b", 1.0), ("c", 90.0)):  # the third is another picture of the same name
             store.add("drone", run, [task(1, at_s, flying(at_s), output=found("person"), picture="1.jpg")])
-    assert sorted(chunk.run for chunk in gather([tmp_path]).chunks for _ in chunk.finds) == ["b", "c"]
+    assert sorted(row["run"] for row, _ in features(gather([tmp_path])) if row["kind"] == "detection") == ["b", "c"]
 
 
 def test_a_log_is_shipped_in_whole_lines_and_waiting_for_wifi_writes_nothing(tmp_path):

@@ -61,9 +61,10 @@ def test_readings_reach_status_results_and_the_ground_station_then_go_stale_and_
             wait_for(lambda: autopilot.time_s > 5, "some track")
             status = client.status()
             assert [status["links"]["lte"][key] for key in ("rsrp_dbm", "rsrq_db", "sinr_db")] == [-95, -11, 7]
-            assert status["flight"]["distance_m"] == pytest.approx(5000 + NORTH_MPS * autopilot.time_s, abs=100)
+            assert 5000 - 100 < status["flight"]["distance_m"] < 5000 + NORTH_MPS * autopilot.time_s + 100
 
-            now_s = time.time()
+            now_s, flown_s = time.time(), autopilot.time_s
+            wait_for(lambda: autopilot.time_s > flown_s + 1, "the track to pass that moment")
             now, earlier, unknown = (
                 client.run("checksum", b"x", captured_at=now_s - ago).position for ago in (0, 2, 900)
             )

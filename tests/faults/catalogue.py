@@ -20,10 +20,11 @@ from pymavlink.dialects.v20 import common as mavlink
 from tests.daemon.fleets import command
 from tests.faults.world import DISK_SIZE, PATIENCE_S, WORKLOADS, mount, patient_client
 from uav_runtime.install.fleet.setup import add_drone
-from uav_runtime.protocol.client_frames import Submit, socket_address
+from uav_runtime.protocol.client_frames import Submit
 from uav_runtime.protocol.framing import pack
 from uav_runtime.system.name_lists import REVOKED_FILE, add_names
 from uav_runtime.system.shipped import shipped_model
+from uav_runtime.system.unix_socket import socket_address
 from uav_sitl.bench import Drone
 from uav_sitl.namespaces import EDGE_ADDRESS, INTERFACES, drone_address
 from uav_sitl.processes import Service, amend_config, wait_for

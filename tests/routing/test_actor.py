@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.system.shipped import shipped_model
 
@@ -12,7 +12,7 @@ SHIPPED = shipped_model("actor.onnx")
 
 @pytest.fixture(scope="module")
 def actor():
-    return Actor(SHIPPED)
+    return load_actor(SHIPPED)
 
 
 @given(st.lists(st.floats(-3, 3), min_size=len(FEATURES), max_size=len(FEATURES)), st.sampled_from([1, 3, 5, 7]))
@@ -39,9 +39,9 @@ def test_a_damaged_or_foreign_model_is_refused(tmp_path, damage, cause):
     path = tmp_path / "actor.onnx"
     path.write_bytes(damage(SHIPPED.read_bytes()))
     with pytest.raises(UserError, match=f"actor.onnx is not a usable routing model: .*{cause}"):
-        Actor(path)
+        load_actor(path)
 
 
 def test_a_missing_model_is_refused(tmp_path):
     with pytest.raises(UserError, match="No such file"):
-        Actor(tmp_path / "none.onnx")
+        load_actor(tmp_path / "none.onnx")

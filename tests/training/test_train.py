@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.routes import LTE, WIFI
@@ -93,7 +93,7 @@ def test_train_then_export_gives_a_model_that_says_how_it_was_made(tmp_path):
     words = ["train", "--scenario", "search", "--updates", "1", "--batch", "100", "--seed", "7", "--out", str(tmp_path)]
     assert "uav-train export" in run(main, words).output
     assert "Wrote" in run(main, ["export", str(tmp_path)]).output
-    actor = Actor(tmp_path / "actor.onnx")
+    actor = load_actor(tmp_path / "actor.onnx")
     assert (actor.steering.weights["link"] == load_checkpoint(tmp_path).best_steering["link"].numpy()).all()
     provenance = actor.card.provenance
     assert provenance["seed"] == 7 and "--scenario search" in provenance["command"]

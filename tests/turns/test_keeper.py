@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.scheduling.sharing import Sharing
-from uav_runtime.scheduling.turns import LEASE_S, MAX_HOLD_S, RENEW_S, Claim, TurnKeeper, Verdict, load_scheduler
+from uav_runtime.scheduling.turns import LEASE_S, MAX_HOLD_S, RENEW_S, Claim, TurnKeeper, Verdict
 
 
 @pytest.fixture(params=["shortest-first", "dpg"], scope="module")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
 from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in
@@ -67,7 +67,7 @@ class Entrant:
 
 
 def _learn_in_flight(fleet: Fleet, kit: Kit) -> None:
-    attach(fleet, Actor(kit.model), kit.seed)
+    attach(fleet, load_actor(kit.model), kit.seed)
 
 
 def _seat_crew(method: str, fleet: Fleet, kit: Kit) -> None:
@@ -88,8 +88,8 @@ _BASELINES = {
     "random": Entrant(lambda model, seed: Random(seed), PLAIN),
 }
 POLICIES = {
-    "actor": Entrant(lambda model, seed: Actor(model), PRODUCT, _learn_in_flight),
-    "actor-frozen": Entrant(lambda model, seed: Actor(model), PRODUCT),
+    "actor": Entrant(lambda model, seed: load_actor(model), PRODUCT, _learn_in_flight),
+    "actor-frozen": Entrant(lambda model, seed: load_actor(model), PRODUCT),
     "greedy": Entrant(lambda model, seed: RULES["greedy"], PRODUCT),
     **_BASELINES,
     **{name + RESCUE_SUFFIX: replace(entrant, mechanisms=RESCUED) for name, entrant in _BASELINES.items()},

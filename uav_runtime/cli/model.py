@@ -28,10 +28,9 @@ def model() -> None:
 @json_option
 def inspect(file: Path, as_json: bool) -> None:
     """Check a model file, and say how it was made."""
-    from uav_runtime.drone.policy.installed import InstalledActor
-    from uav_runtime.learning.actor import Actor
+    from uav_runtime.drone.policy.installed import InstalledActor, load_actor
 
-    _print(InstalledActor(file, Actor(file)).describe(), as_json)
+    _print(InstalledActor(file, load_actor(file)).describe(), as_json)
 
 
 @model.command()

@@ -90,16 +90,17 @@ def replay(logs: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
     """Give a flight's logged observations to an actor, and count where it decides otherwise."""
     from collections import Counter
 
+    from uav_runtime.drone.policy.installed import load_actor
     from uav_runtime.flightlog import replay as replaying
     from uav_runtime.flightlog.files import log_files
-    from uav_runtime.learning.actor import Actor
     from uav_runtime.system.shipped import shipped_model
 
     files = [file for path in logs for file in log_files(path)]
     if not files:
         raise UserError(f"there is no flight log in {logs[0]}")
     pairs = Counter(
-        (record.decision, now) for record, now in replaying.replay(files, Actor(model or shipped_model("actor.onnx")))
+        (record.decision, now)
+        for record, now in replaying.replay(files, load_actor(model or shipped_model("actor.onnx")))
     )
     changed = {f"{then} -> {now}": count for (then, now), count in pairs.items() if then != now}
     same = pairs.total() - sum(changed.values())

@@ -15,6 +15,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_OUTPUT_BYTES
 from uav_runtime.protocol import client_frames as frames
 from uav_runtime.protocol.framing import FrameError, Parser, new_body, pack
+from uav_runtime.system.unix_socket import socket_address
 
 GRACE_S = 2.0  # past a task's deadline, before a daemon that says nothing is given up on
 
@@ -42,7 +43,7 @@ class Connection:
         try:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4_000_000)
             self._socket.setblocking(False)
-            with frames.socket_address(path) as address:
+            with socket_address(path) as address:
                 self._socket.connect(address)
             greeting, _ = self.receive(time.monotonic() + timeout_s)
             if not isinstance(greeting, frames.Greeting) or greeting.protocol != frames.PROTOCOL:

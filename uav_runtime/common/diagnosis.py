@@ -4,6 +4,9 @@ from typing import Literal
 
 import msgspec
 
+# The codes of the faults that say that records were lost. The report reads them in a drone's samples.
+LOG_LOST, OUTBOX_LOST = "log.lost", "results.discarded"
+
 
 class Diagnosis(msgspec.Struct, frozen=True):
     """One thing that was checked. Scripts may rely on `code`; people read the rest."""

@@ -14,6 +14,7 @@ import msgspec
 from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
 from uav_runtime.common.errors import UserError
+from uav_runtime.common.limits import MAX_PACKET_BYTES
 from uav_runtime.config.files import DroneConfig, LinkConfig, load_config
 from uav_runtime.drone.links.budget import Budget, budget_fault, usage_file
 from uav_runtime.drone.links.edge_connection import GreetedStream
@@ -27,7 +28,7 @@ from uav_runtime.drone.status import Status
 from uav_runtime.protocol.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge, Hello, Ping, Pong
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system import tls
-from uav_runtime.system.packets import MAX_PACKET_BYTES, SMALLER_PACKETS
+from uav_runtime.system.packets import SMALLER_PACKETS
 from uav_runtime.transport.dial import Dialer
 from uav_runtime.workloads.pool import Workers
 

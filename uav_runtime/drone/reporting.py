@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND
@@ -44,7 +44,7 @@ FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
 PILOT_WARNINGS = {
     "model.unusable": "Routing model unusable: fixed rule",
     "camera.clock": "Camera clock: pictures have no position",
-    "results.discarded": "Outbox full: unsent finds are going",
+    OUTBOX_LOST: "Outbox full: unsent finds are going",
 }
 
 

@@ -20,11 +20,11 @@ from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.jobs import Jobs, Session
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.report.server import Live, PageServer
-from uav_runtime.scheduling.turns import load_scheduler
 from uav_runtime.system import service, tls
 from uav_runtime.system.address import split_address
 from uav_runtime.system.identity import fleet_id

@@ -8,8 +8,8 @@ from pathlib import Path
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.daemon import Setup
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.edge.server import EdgeSetup
-from uav_runtime.learning.actor import Actor
 
 # What is imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
@@ -24,7 +24,7 @@ async def load(role: str, path: Path) -> None:
     else:
         config = load_config(path, DroneConfig)
         if config.routing.model:  # in flight a rule would take over; on the ground it is a mistake
-            Actor(Path(config.routing.model))
+            load_actor(Path(config.routing.model))
         workers = Setup(config).workers
     await workers.start()
     await workers.close()

@@ -4,7 +4,6 @@ import copy
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
-from pathlib import Path
 from struct import Struct
 from typing import Any
 
@@ -17,7 +16,6 @@ from uav_runtime.learning.update import ROUTES, Critics, critic_rows
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import best_route
 from uav_runtime.routing.steering import SHAPES, Steering
-from uav_runtime.system.policy_models import read_model
 
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
@@ -40,11 +38,10 @@ def seal(content: bytes) -> bytes:
 
 
 class Actor:
-    """Takes the allowed route with the highest score. `content` is the file's, if it has been read already."""
+    """Takes the allowed route with the highest score. `name` is what errors call the file."""
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        content = read_model(path, "routing") if content is None else content
-        with refusing(str(path), "routing"):
+    def __init__(self, content: bytes, name: str) -> None:
+        with refusing(name, "routing"):
             self._session = open_session(content)
             self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
             if seal(content.replace(self.card.checksum.encode(), UNSEALED.encode())) != content:

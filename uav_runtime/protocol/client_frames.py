@@ -1,9 +1,5 @@
 """What a client and the daemon say to each other over the task socket."""
 
-import contextlib
-import os
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -72,16 +68,3 @@ class Reply(Head, tag=23):
 
 FromClient = Submit | Request | Share
 FromDaemon = Greeting | Answered | Reply
-
-
-@contextlib.contextmanager
-def socket_address(path: Path) -> Iterator[str]:
-    """A unix socket's address holds only 107 bytes, so a longer path is reached through its folder's descriptor."""
-    if len(os.fsencode(path)) <= 107:
-        yield str(path)
-        return
-    folder = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
-    finally:
-        os.close(folder)

@@ -4,9 +4,9 @@ from collections import deque
 from math import exp2, inf
 from typing import NamedTuple
 
+from uav_runtime.common.limits import MAX_PACKET_BYTES
 from uav_runtime.protocol.radio_frames import MAX_CHUNK_BYTES
 from uav_runtime.routing.radio_queue import queue_target_s
-from uav_runtime.system.packets import MAX_PACKET_BYTES
 
 MIN_CHUNK = MAX_PACKET_BYTES - 120  # fills one packet, with the headers of IP, TCP, TLS and its frame
 MIN_WINDOW = 2_600  # a little over two packets

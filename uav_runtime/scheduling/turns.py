@@ -13,7 +13,6 @@ from typing import Literal, NamedTuple
 
 from uav_runtime.scheduling.base import HandBack, Job, Scheduler, book
 from uav_runtime.scheduling.sharing import Sharing
-from uav_runtime.scheduling.shortest import ShortestFirst
 
 SchedulerName = Literal["shortest-first", "dpg", "none"]
 DEFAULT_SCHEDULER: SchedulerName = "shortest-first"
@@ -78,15 +77,6 @@ class _Place:
     def lapses_at(self) -> float:
         """The next drone needs a round trip to get going, so a turn ends that much early."""
         return self.at + min(max(self.claim.upload_s - self.claim.rtt_s, 1e-3), LEASE_S + self.claim.rtt_s)
-
-
-def load_scheduler(name: SchedulerName) -> Scheduler | None:
-    if name == "dpg":
-        from uav_runtime.scheduling.dpg import DpgScheduler
-
-        return DpgScheduler()
-    # Without margins: a held drone leaves a long line by itself.
-    return ShortestFirst(margins=False) if name == "shortest-first" else None
 
 
 def _waits_s(turns_s: list[float], room: int) -> list[float]:

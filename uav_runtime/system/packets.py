@@ -7,11 +7,9 @@ connection then opens, and stalls at its first large frame.
 import socket
 import sys
 
+from uav_runtime.common.limits import MAX_PACKET_BYTES
 from uav_runtime.system.address import is_loopback
 
-# IPv6 promises 1,280 bytes, and this leaves room for a WireGuard tunnel inside that. Headers take 4.3 % of such a
-# packet, against 3.5 % of one of 1,500 bytes.
-MAX_PACKET_BYTES = 1200
 SMALLER_PACKETS = "lower the MTU of this link's interface, as with `ip link set wwan0 mtu 576`"  # the fix below that
 _HEADER_BYTES = {socket.AF_INET: 40, socket.AF_INET6: 60}  # IP and TCP; the kernel allows for TCP's options itself
 

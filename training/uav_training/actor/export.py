@@ -33,7 +33,7 @@ def export(
     import torch
 
     content = serialise(network.arrays(), FEATURES, provenance, critics, steering)
-    actor = Actor(path, content)
+    actor = Actor(content, str(path))
     rows = np.random.default_rng(0).uniform(-2, 2, (256, len(FEATURES))).astype(np.float32)
     expected = network(torch.from_numpy(rows)).detach().numpy()
     difference = float(np.abs(np.array([actor.scores(row.tolist()) for row in rows]) - expected).max())

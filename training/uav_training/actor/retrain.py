@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.learning.actor import Actor
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import Policy
 from uav_runtime.system.shipped import shipped_model
@@ -47,7 +47,7 @@ def hold_out(traces: Traces) -> tuple[Traces, Traces]:
 
 def start_from_shipped(settings: Settings, folder: Path) -> bool:
     """If the shipped actor beats the greedy rule on this team's flights, save it as a run to resume."""
-    shipped = Actor(shipped_model("actor.onnx"))
+    shipped = load_actor(shipped_model("actor.onnx"))
     if shipped.network is None or shipped.card.features != list(FEATURES):
         return False
     state = Checkpoint(settings.command, settings.seed, tensors(shipped.network.layers), started_from=shipped.hash)
@@ -67,7 +67,7 @@ def start_from_shipped(settings: Settings, folder: Path) -> bool:
 def verdict(new: Policy, sorties: Iterable[Sortie]) -> str:
     """Both fly the same sorties on their installed weights, and the 95 % interval resamples whole sorties."""
     try:
-        shipped = Actor(shipped_model("actor.onnx"))
+        shipped = load_actor(shipped_model("actor.onnx"))
     except UserError as error:  # as when it is being rebuilt for a new observation
         return f"Not compared: {error}."
     costs = np.array([[_cost(sortie, policy) for policy in (new, shipped)] for sortie in sorties]) + 1e-9

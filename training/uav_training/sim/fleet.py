@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_runtime.scheduling.turns import load_scheduler
 from uav_training.sim.air import Air
 from uav_training.sim.clock import Clock
 from uav_training.sim.conditions import Conditions

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.database import Database, Unusable
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.record_queue import FIND, RANKS, ROUTINE, Batch, RecordQueue, Row
@@ -82,7 +82,7 @@ class Outbox:
         if any(discarded):
             message = f"the outbox was full: {sum(discarded)} unsent records went, {discarded[FIND]} of them finds"
             fix = "`uav-runtime import` this drone's logs at the edge, and raise outbox_mb"
-            full = Diagnosis("results.discarded", "fail" if discarded[FIND] else "warn", message, fix)
+            full = Diagnosis(OUTBOX_LOST, "fail" if discarded[FIND] else "warn", message, fix)
         return [self._disk.database.fault, full]
 
     async def run(self) -> None:

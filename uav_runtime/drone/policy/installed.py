@@ -61,7 +61,7 @@ class InstalledActors:
         return [*map(self._path, reversed(self._hashes())), self.base]
 
     def install(self, name: str, content: bytes) -> InstalledActor:
-        actor = Actor(Path(name), content)
+        actor = Actor(content, name)
         path = self._path(actor.hash)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -98,7 +98,7 @@ class InstalledActors:
 
 
 def load_actor(path: Path) -> Actor:
-    return Actor(path, read_model(path, "routing"))
+    return Actor(read_model(path, "routing"), str(path))
 
 
 def first_usable(paths: list[Path]) -> tuple[InstalledActor, UserError | None]:

@@ -22,6 +22,7 @@ from uav_runtime.drone.sources.shared_memory import receive_memory
 from uav_runtime.protocol import client_frames as frames
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.system.service import call_at
+from uav_runtime.system.unix_socket import socket_address
 from uav_runtime.transport.stream import ServedStream
 
 _NO_PAYLOAD = memoryview(b"")
@@ -145,7 +146,7 @@ class ClientConnection(ServedStream):
 
 def _bind(sock: socket.socket, path: Path, group: str | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with frames.socket_address(path) as address:
+    with socket_address(path) as address:
         if path.is_socket():
             with socket.socket(socket.AF_UNIX) as probe:
                 probe.setblocking(False)

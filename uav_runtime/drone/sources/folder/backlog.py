@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.common.limits import too_large
+from uav_runtime.common.limits import FILES_AT_ONCE, too_large
 from uav_runtime.common.result import Result
 from uav_runtime.drone.capture.capture import Capture, Origin
 from uav_runtime.drone.intake import Intake
@@ -18,7 +18,6 @@ from uav_runtime.protocol.client_frames import MAX_DEADLINE_S
 from uav_runtime.system.picture_files import shown_name
 from uav_runtime.system.service import wait_at_most
 
-AT_ONCE = 2  # one on board and one on a radio
 CRASH_TRIES = 3
 RECHECK_S = 0.25
 OVERWRITTEN = "the file was overwritten before it was examined"
@@ -84,7 +83,7 @@ class Backlog:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for _ in range(AT_ONCE):
+            for _ in range(FILES_AT_ONCE):
                 group.create_task(self._work_through())
 
     async def _work_through(self) -> None:
