@@ -4,9 +4,10 @@ import pytest
 from tests.routing.test_router import make_router, submit, tick_until
 from uav_runtime.routing.policy import RULES, Greedy
 from uav_runtime.routing.routes import LTE, ON_LTE, ON_WIFI, WIFI
-from uav_runtime.routing.steering import SHAPES, Steering
+from uav_runtime.routing.steering import SHAPES, LinkCues, Steering
 
-RATE, KIND = 0, 1  # a factor's column, and the row of the cue that is positive for LTE and negative for Wi-Fi
+RATE = 0  # that factor's column
+METERED = LinkCues.__struct_fields__.index("metered")  # the row of the cue that is positive for LTE alone
 
 
 class Steered(Greedy):
@@ -14,7 +15,7 @@ class Steered(Greedy):
 
     def __init__(self, weight=0.0):
         weights = {name: np.zeros(shape) for name, shape in SHAPES.items()}
-        weights["link"][KIND, RATE] = weight
+        weights["link"][METERED, RATE] = weight
         self.steering = Steering(weights)
 
 

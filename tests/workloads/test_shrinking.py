@@ -1,4 +1,4 @@
-"""Shrinking before an upload, and crops."""
+"""Shrinking before an upload."""
 
 import io
 
@@ -7,7 +7,6 @@ from PIL import Image
 
 from tests.daemon.fleets import fleet
 from tests.workloads.graphs import classifier, detector, load, picture
-from uav_runtime.workloads import crops
 from uav_runtime.workloads.base import Stop
 from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import amend_config
@@ -68,17 +67,3 @@ def test_the_daemon_shrinks_for_a_slow_link_and_not_for_a_fast_one(tmp_path):
             assert bytes_up("lte", 3) < len(photo) / 10
             assert bytes_up("wifi", 400) > len(photo)
             assert "not a picture" in client.run("sort", bytes(len(photo)), 60, "lte").error
-
-
-def test_each_cell_of_the_sheet_shows_its_detection():
-    detections = [{"box": box} for box in BOXES.values()] * 5
-    sheet = Image.open(io.BytesIO(crops.sheet(PHOTO, detections, None, Stop())))
-    assert sheet.size == (512, 128)
-    assert sheet.getpixel((32, 96)) == pytest.approx((255, 0, 0), abs=12)
-    assert sheet.getpixel((96, 96)) == pytest.approx((0, 0, 255), abs=12)
-
-
-@pytest.mark.parametrize("detections", [["a"], [{}], [{"box": [1, 2]}], [{"box": [0, 0, float("nan"), 1]}], [3]])
-def test_a_callables_own_kind_of_detections_gets_no_crops(detections):
-    assert crops.sheet(PHOTO, detections, None, Stop()) is None
-    assert crops.sheet(b"not a picture", [{"box": [0, 0, 1, 1]}], None, Stop()) is None

@@ -1,8 +1,11 @@
-"""The yardstick: what one task cost."""
+"""What one task cost: the figure that routing keeps low, and by which policies are compared."""
 
 from typing import Annotated
 
 import msgspec
+
+TINY = 1e-9  # added to a time or a cost that is divided by, or whose log is taken
+MISSED_DEADLINES = 2  # a miss counts as a result that came after this many deadlines
 
 Weight = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
@@ -26,4 +29,4 @@ class Weights(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def missed_latency_s(deadline_s: float) -> float:
-    return 2 * deadline_s
+    return MISSED_DEADLINES * deadline_s

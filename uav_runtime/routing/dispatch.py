@@ -7,8 +7,10 @@ from uav_runtime.common.result import Status
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
-from uav_runtime.routing.routes import LOCAL, ON_BOARD, ROUTE_NAMES, plan_name
+from uav_runtime.routing.routes import LOCAL, ON_BOARD, ROUTE_NAMES, WAIT, plan_name, route_of
 from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, Task, Upload, Withdraw
+
+EDGE_GRACE = 1.2  # run times at the edge vary, so a result is overdue only after this many times the usual one
 
 
 class Dispatch:
@@ -21,7 +23,7 @@ class Dispatch:
         self.held_bytes = 0
 
     def admit(self, task: Task, max_tasks: int, max_bytes: int, now: float) -> None:
-        """Past a bound the oldest task goes; those already being worked on go last."""
+        """Past a bound, the oldest task that nothing has worked on yet is dropped, which may be the new one."""
         self.tasks[task.id] = task
         self.held_bytes += task.size
         while len(self.tasks) > max_tasks or self.held_bytes > max_bytes:
@@ -41,8 +43,9 @@ class Dispatch:
             if old is task:
                 break
             work_s = old.unsent(route) / link.rate.bps(now) if link else old.run_s
-            in_flight = link is not None and link.up and old is link.queue[0]  # though nothing is acknowledged yet
-            if not (in_flight or self._under_way(old)) or work_s > old.due_at - now:
+            in_flight = link is not None and link.up and old is link.queue[0]  # perhaps with nothing acknowledged yet
+            hopeless = work_s > old.due_at - now
+            if hopeless or not (in_flight or self._under_way(old)):
                 stale.append(old)
                 needed_s -= work_s
                 if needed_s <= 0:
@@ -54,12 +57,13 @@ class Dispatch:
         task.plan = plan
         if removed & ON_BOARD:
             self._leave_board(task, now)
-        # A whole payload that nobody is waiting for would only take the edge's time.
+        # An edge that has the whole payload would still run it, so one that the plan leaves is told to forget it.
         deserted = task.uploaded_to.routes if task.uploaded_to and not plan & task.uploaded_to.routes else 0
         for link in self.links:
             if removed & link.bit:
                 link.withdraw(task, now)
-                self.commands.append(Withdraw(link.route, task, task.status is not None or bool(deserted & link.bit)))
+                forget = task.status is not None or bool(deserted & link.bit)
+                self.commands.append(Withdraw(link.route, task, forget))
             elif added & link.bit:
                 self._upload(task, link, now)
         if deserted and task.status is None:
@@ -82,8 +86,8 @@ class Dispatch:
             if not task.unsent(link.route):
                 link.leave(task, now)
         if task.uploaded_to is None:
-            task.uploaded_to = edge = by.edge
-            task.edge_due_at = now + edge.wait_s + 1.2 * edge.run_s(task.times, task.deadline_s, now) + by.rtt_s / 2
+            run_s = EDGE_GRACE * by.edge.run_s(task.times, task.deadline_s, now)
+            task.uploaded_to, task.edge_due_at = by.edge, now + by.edge.wait_s + run_s + by.rtt_s / 2
 
     def _reset_upload(self, task: Task, routes: int) -> None:
         task.acked = [0 if routes >> route & 1 else held for route, held in enumerate(task.acked)]
@@ -96,7 +100,7 @@ class Dispatch:
         self._reset_upload(task, routes)
         for link in links:
             link.leave(task, now)
-            self.commands.append(Withdraw(link.route, task, False))
+            self.commands.append(Withdraw(link.route, task, forget=False))
             self._upload(task, link, now)
 
     def run_next(self, now: float) -> None:
@@ -141,9 +145,9 @@ class Dispatch:
                 link.leave(task, now)
                 task.plan &= ~link.bit
             elif task.acked[link.route]:
-                task.plan |= link.bit  # so that the edge is told to let go of those bytes
+                task.plan |= link.bit  # Withdrawing it tells the edge to let go of those bytes.
         if task.plan:
-            self.move(task, 0, now)
+            self.move(task, WAIT, now)
         energy_j = task.radio_j + task.local_j
         if status in ("ok", "failed"):
             task.cost = self.weights.of(task.latency_s, energy_j)
@@ -162,14 +166,14 @@ class Dispatch:
     def expire(self, now: float) -> None:
         for task in [task for task in self.tasks.values() if now >= task.due_at]:
             if task.plan:
-                route = LOCAL if task.plan & ON_BOARD else task.plan.bit_length() - 1
+                route = LOCAL if task.plan & ON_BOARD else route_of(task.plan)
                 self.answer(task, "expired", self._why_late(task), None, now)
                 task.route = route
             else:
                 why = f"no route could meet its {task.deadline_s:.3g} s deadline (a local run takes {task.run_s:.3g} s)"
                 self.answer(task, "dropped", why, None, now)
         running = self.local.running
-        if running and not self.local.stopping and now >= running.due_at:  # a measuring run that outlasted its task
+        if running and not self.local.stopping and now >= running.due_at:  # It was left running to be timed.
             self._stop_local(running, now)
 
     def _why_late(self, task: Task) -> str:

@@ -37,7 +37,8 @@ class EdgeQueue:
         """How long a task that this drone delivered now would wait for a worker."""
         if len(self.running) < self.workers and not self.waiting:
             return 0.0
-        work_s = sum(abs(job.started_at + job.run_s - now) for job in self.running)  # overdue: as late again
+        # A run that is overdue is expected to need as long again as it is late.
+        work_s = sum(abs(job.started_at + job.run_s - now) for job in self.running)
         turns = len(self._queues.get(drone, ())) + 1
         for other, queue in self._queues.items():
             work_s += self._work_s[other] * min(turns / len(queue), 1.0)

@@ -10,19 +10,26 @@ from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
 
-PATIENCE_S = 0.06  # on top of two round trips, before a link that owes an answer counts as silent
+PATIENCE_S, PATIENCE_RTTS = 0.06, 2  # a link that has owed an answer for the sum of these counts as silent
 REDIAL_AFTER_S = 3.0  # TCP's retries back off, so after a longer outage a new connection recovers sooner
 REDIAL_RTTS = 3.0  # but on a long path, one lost packet takes this many round trips to be sent again
+HOPE_BPS = 30 * MBPS  # a good cell
+CROWDING_GAIN = 0.1  # so that about the last ten replies count
+
+WIFI_RTT_S, LTE_RTT_S = 0.01, 0.06  # until the first connection measures them
+RTT_GAIN, BASE_RTT_GAIN = 0.25, 0.1  # the base rises slowly, since it is to leave queues out
+RTT_DROP_GAIN = 0.75  # for a sample under half the estimate, which shows that a queue has drained
+RTT_CAP_FACTOR, RTT_CAP_S = 3, 0.05  # one sample counts for no more than this times the estimate, plus this
 # A late probe may have sat out an outage. If the next is as late, to within this share, the path has grown longer.
 AGREEMENT = 0.2
-PROBE_AIRTIME_S = 0.005
-PROBE_BYTES = (8_000, 48_000)  # fewer would be timed by jitter alone
-PROBE_SHARE = 0.006
-HOPE_BPS = 30 * MBPS  # a good cell
-CROWDING_GAIN = 0.1
+
+PROBE_AIRTIME_S = 0.005  # that a probe's padding aims to take
+MIN_PROBE_BYTES, MAX_PROBE_BYTES = 8_000, 48_000  # fewer would be timed by jitter alone, and more would delay a task
+PROBE_SHARE = 0.006  # of the energy of a task that went another way, which padded probes may then spend
 FRESH_S = 0.8  # a rate this young needs no probe
-# Seconds between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
-PROBE_EVERY_S = {False: (1.0, 2.0), True: (2.0, 15.0)}  # by whether the link is metered
+# The time between probes while tasks flow, and when idle. Idle LTE comes to about 60 kB an hour.
+WIFI_PROBE_S, IDLE_WIFI_PROBE_S = 1.0, 2.0
+LTE_PROBE_S, IDLE_LTE_PROBE_S = 2.0, 15.0
 
 
 class Link:
@@ -33,7 +40,7 @@ class Link:
         self.metered = route == LTE
         self.rate = RateEstimate(prior_bps)
         self.rate.hope_bps = HOPE_BPS if self.metered else 0.0
-        self.rtt_s = self.base_rtt_s = 0.06 if self.metered else 0.01  # until the first connection measures it
+        self.rtt_s = self.base_rtt_s = LTE_RTT_S if self.metered else WIFI_RTT_S
         self.loss: float | None = None  # share of segments sent again; set by the driver
         self.allowance = inf  # bytes left in the data budget; set by the driver
         self.connected = False
@@ -41,7 +48,7 @@ class Link:
         self.edge = RemoteEdge(None, self.bit)
         self.workloads: Collection[str] = ()  # those that the edge holds identically
         self.queue: list[Task] = []  # with bytes unacknowledged, earliest deadline first
-        self.owed_since = inf  # since when the edge has owed us a word
+        self.owed_since = inf  # since when an acknowledgement or a probe's answer has been awaited
         self.heard_at = -inf
         self.failed_at = -inf  # when it last went silent
         self.probed_at = -inf
@@ -62,7 +69,7 @@ class Link:
 
     @property
     def silent_at(self) -> float:
-        return self.owed_since + PATIENCE_S + 2 * self.rtt_s
+        return self.owed_since + PATIENCE_S + PATIENCE_RTTS * self.rtt_s
 
     @property
     def redial_at(self) -> float:
@@ -108,14 +115,14 @@ class Link:
             task.radio_j += self.watts * (flying_s + queue_target_s(self.base_rtt_s))
 
     def flying_s(self, task: Task, now: float) -> float:
-        """For how long the task's bytes have been leaving that cannot have been acknowledged yet."""
+        """The airtime of the task's bytes that have left the drone too recently to have been acknowledged."""
         if self.queue and self.queue[0] is task and self.connected and not (self.silent or self.held):
             busy_s = now - self._busy_since
             return busy_s if busy_s < self.rtt_s else self.rtt_s
         return 0.0
 
     def start_clock(self, now: float) -> None:
-        """Bytes start to flow. Their first round trip is delay, not a low rate."""
+        """Bytes start to flow. No acknowledgement can come for a round trip, so the rate is timed from after that."""
         self._busy_since, self._timed_from = now, now + self.base_rtt_s
         if self.connected:
             self.owed_since = min(self.owed_since, now)
@@ -149,7 +156,7 @@ class Link:
         return total
 
     def delivered(self, size: int, now: float, ceiling_bps: float = inf) -> None:
-        """Bytes that the pacer held to a `ceiling_bps` below the estimate do not show that the link is slower."""
+        """Sample the rate, unless the pacer held it to a `ceiling_bps` below the estimate, which proves nothing."""
         if self.queue and not self.held:
             took_s = 0.0
             if now > self._timed_from:
@@ -169,25 +176,28 @@ class Link:
         if last_s and abs(rtt_s - last_s) < AGREEMENT * last_s and now - self.heard_at > JITTER_S:
             self.rtt_s = self.base_rtt_s = min(rtt_s, last_s)
             return True
-        if rtt_s > PATIENCE_S + 2 * self.rtt_s:
+        if rtt_s > PATIENCE_S + PATIENCE_RTTS * self.rtt_s:
             self.late_rtt_s = rtt_s
-        self.rtt_s += (0.25 if rtt_s > self.rtt_s / 2 else 0.75) * (min(rtt_s, 3 * self.rtt_s + 0.05) - self.rtt_s)
-        self.base_rtt_s = min(rtt_s, self.base_rtt_s + 0.1 * (self.rtt_s - self.base_rtt_s))
+        gain = RTT_GAIN if rtt_s > self.rtt_s / 2 else RTT_DROP_GAIN
+        self.rtt_s += gain * (min(rtt_s, RTT_CAP_FACTOR * self.rtt_s + RTT_CAP_S) - self.rtt_s)
+        self.base_rtt_s = min(rtt_s, self.base_rtt_s + BASE_RTT_GAIN * (self.rtt_s - self.base_rtt_s))
         return False
 
     def probe_due_at(self, active: bool) -> float:
         if not self.connected or self.probing is not None:
             return inf
-        if self.silent:  # so that its return is noticed, and timed
+        if self.silent:  # A probe is always out, so that its return is noticed and timed.
             return -inf
-        if self.queue:  # an upload is watched at its reviews
+        if self.queue:  # An upload's acknowledgements show as much as a probe would.
             return inf
-        if self.late_rtt_s:
+        if self.late_rtt_s:  # The next probe shows whether the path has grown longer.
             return -inf
-        return self.probed_at + PROBE_EVERY_S[self.metered][not active]
+        if self.metered:
+            return self.probed_at + (LTE_PROBE_S if active else IDLE_LTE_PROBE_S)
+        return self.probed_at + (WIFI_PROBE_S if active else IDLE_WIFI_PROBE_S)
 
     def passed_over(self, joules: float) -> None:
-        """A task went another way for `joules`. Diagnosis out whether this link would do better is worth a share."""
+        """A task went another way for `joules`. A share of that may be spent to see whether this link does better."""
         self.probe_budget_j = min(self.probe_budget_j, self.probe_j) + PROBE_SHARE * joules
 
     def probe_padding(self, now: float) -> int:
@@ -196,7 +206,7 @@ class Link:
             return 0
         if self.probe_j > self.probe_budget_j or now - self.rate.sampled_at < FRESH_S:
             return 0
-        return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, PROBE_BYTES[0]), PROBE_BYTES[1]))
+        return int(min(max(self.rate.bps(now) * PROBE_AIRTIME_S, MIN_PROBE_BYTES), MAX_PROBE_BYTES))
 
     def start_probe(self, padding: int, now: float) -> None:
         self.probing = padding

@@ -3,6 +3,8 @@
 from uav_runtime.routing.task import Task
 
 RESTART_S = 0.1  # assumed for a worker that is stopping or restarting, and longer the longer it takes
+OVERDUE_FACTOR = 2  # what is overdue is expected to need this many times as long again as it is late
+LEAST_LEFT = 0.03  # of a run's usual time: a run that has not ended is never taken to be done
 
 
 class LocalQueue:
@@ -14,14 +16,14 @@ class LocalQueue:
         self.since = 0.0  # when the run, or the wait for the worker, began
 
     def left_s(self, now: float) -> float:
-        """Until the worker is free. A run that is overdue is expected to be as late again."""
+        """Until the worker is free."""
         if self.ready:
             return 0.0
         elapsed_s = now - self.since
         if self.running is None or self.stopping:
             return min(elapsed_s, RESTART_S) + elapsed_s
         run_s = self.running.run_s
-        return max(run_s - elapsed_s, 0.03 * run_s, 2 * (elapsed_s - run_s))
+        return max(run_s - elapsed_s, LEAST_LEFT * run_s, OVERDUE_FACTOR * (elapsed_s - run_s))
 
     def wait_s(self, task: Task, now: float) -> float:
         total = self.left_s(now)

@@ -7,7 +7,7 @@ changing what a name means needs a new `OBSERVATION_VERSION`.
 from collections.abc import Sequence
 from math import exp, log, log1p
 
-from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.cost import TINY, Weights
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
@@ -39,16 +39,31 @@ FEATURES = (
     *(f"{route}_{name}" for route in ROUTE_NAMES[1:] for name in _AHEAD),
 )
 COST_FEATURES = tuple(FEATURES.index(f"{route}_cost") for route in ROUTE_NAMES)
+
+# These only bring each feature to about -1..1. Models are trained on them, so changing one changes the version.
+_MAX_SPANS = 3.0  # of a sensor's reading from its centre
+_MAX_DEADLINES = 2.0  # a time is given in deadlines, up to this many
+_MAX_LOG_COST = 3.0  # twenty times the cheapest route
+_LOG_SPAN, _LEAST_MB = 3, 1e-3  # the span is of a size in MB and of a deadline in seconds
+_PACE_SPAN, _MAX_PACE = 4, 2.0  # the pace is in tasks to a deadline
+_LOG_MBPS_SPAN, _MAX_RATE = 4, 1.5
+_STALE_RATE_S = 10
+_RTT_GAIN, _LOSS_GAIN = 4, 5  # so that 250 ms, and a fifth of segments lost, each give 1
 _OUTAGE_MEMORY_S = 10.0
-_WORST_COST = 3.0  # twenty times the cheapest route
+_TREND_SPAN = 2
+
+# The features of a route that cannot be used, and of a link that is not connected.
+_NO_ROUTE = (0.0, _MAX_DEADLINES, 1.0, _MAX_LOG_COST)
+_NO_LINK = tuple(float(name in ("rate_age", "rtt", "loss")) for name in _PER_LINK)
+_NOTHING_AHEAD = tuple(float(name == "outage") for name in _AHEAD)
 
 
 def sensor_features(senses: Senses) -> list[float]:
-    """The part that changes only when the sensors are read."""
+    """The part that changes only when the sensors are read: each reading, and whether it is known."""
     features: list[float] = []
     for name, centre, span in _SENSORS:
         value = getattr(senses, name)
-        features += (0.0, 0.0) if value is None else (max(-3.0, min((value - centre) / span, 3.0)), 1.0)
+        features += (0.0, 0.0) if value is None else (max(-_MAX_SPANS, min((value - centre) / span, _MAX_SPANS)), 1.0)
     return features
 
 
@@ -63,46 +78,50 @@ def observe(
     now: float,
 ) -> list[float]:
     """`links`, `outlooks` and `prices` are by route; a route that cannot be used has no outlook."""
-    deadline_s, wifi, lte = task.deadline_s, links[WIFI], links[LTE]
+    wifi, lte = links[WIFI], links[LTE]
     # If each radio has its own edge, the features are of the one that the cheaper radio reaches.
     radio = wifi if wifi and (lte is None or prices[WIFI] <= prices[LTE]) else lte
-    edge_s = radio.edge.run_s(task.times, deadline_s, now) if radio else task.times.untried_edge_s(deadline_s)
-    features = [
-        *sensed,
-        log(task.size / 1e6 + 1e-3) / 3,
-        log(deadline_s) / 3,
-        min(task.run_s / deadline_s, 2.0),
-        min(edge_s / deadline_s, 2.0),
-        min(radio.edge.wait_s / deadline_s, 2.0) if radio else 0.0,
-        weights.time / weights.of(1.0, task.times.local_w + 1e-9),
-        0.0 if gap_s is None else min(deadline_s / (gap_s + 1e-9) / 4, 2.0),
-    ]
+    features = [*sensed, *_of_task(task, radio, weights, gap_s, now)]
     cheapest = min(prices)
     for outlook, price in zip(outlooks, prices, strict=True):
-        if outlook is None:
-            features += (0.0, 2.0, 1.0, _WORST_COST)
-        else:
-            features += (1.0, min(outlook[0] / deadline_s, 2.0), outlook[2], min(log(price / cheapest), _WORST_COST))
-    ahead: list[float] = []
-    for link in links[1:]:
-        if link is None or not link.connected:
-            features += (0.0, 0.0, 1.0, 1.0, 1.0, 0.0)
-            ahead += (0.0, 0.0, 1.0, 0.0)
-            continue
-        rate = link.rate
-        bps = rate.bps(now)
-        features += (
-            0.0 if link.silent else min(log1p(bps / MBPS) / 4, 1.5),
-            min(log1p(rate.peak_bps / MBPS) / 4, 1.5),
-            min((now - rate.sampled_at) / 10, 1.0),
-            min(link.rtt_s * 4, 1.0),
-            min((link.loss or 0.0) * 5, 1.0),
-            min(link.bytes_ahead(task) / bps / deadline_s, 2.0) if link.queue else 0.0,
-        )
-        ahead += (
-            min((link.others_until - now) / deadline_s, 2.0) if link.others_until > now else 0.0,
-            link.crowding,
-            exp((link.failed_at - now) / _OUTAGE_MEMORY_S),
-            log(rate.prior_bps / rate.sampled_prior_bps) / 2,
-        )
-    return features + ahead
+        features += _of_route(outlook, price / cheapest, task.deadline_s) if outlook else _NO_ROUTE
+    for link in wifi, lte:
+        features += _of_link(task, link, now) if link and link.connected else _NO_LINK
+    for link in wifi, lte:
+        features += _ahead(task, link, now) if link and link.connected else _NOTHING_AHEAD
+    return features
+
+
+def _of_task(task: Task, radio: Link | None, weights: Weights, gap_s: float | None, now: float) -> tuple[float, ...]:
+    deadline_s = task.deadline_s
+    edge_s = radio.edge.run_s(task.times, deadline_s, now) if radio else task.times.untried_edge_s(deadline_s)
+    size = log(task.size / 1e6 + _LEAST_MB) / _LOG_SPAN
+    deadline = log(deadline_s) / _LOG_SPAN
+    local_run = min(task.run_s / deadline_s, _MAX_DEADLINES)
+    edge_run = min(edge_s / deadline_s, _MAX_DEADLINES)
+    edge_wait = min(radio.edge.wait_s / deadline_s, _MAX_DEADLINES) if radio else 0.0
+    time_share = weights.time / weights.of(1.0, task.times.local_w + TINY)  # of a local run's cost
+    pace = 0.0 if gap_s is None else min(deadline_s / (gap_s + TINY) / _PACE_SPAN, _MAX_PACE)
+    return size, deadline, local_run, edge_run, edge_wait, time_share, pace
+
+
+def _of_route(outlook: Outlook, over_cheapest: float, deadline_s: float) -> tuple[float, ...]:
+    return 1.0, min(outlook.time_s / deadline_s, _MAX_DEADLINES), outlook.risk, min(log(over_cheapest), _MAX_LOG_COST)
+
+
+def _of_link(task: Task, link: Link, now: float) -> tuple[float, ...]:
+    bps = link.rate.bps(now)
+    rate = 0.0 if link.silent else min(log1p(bps / MBPS) / _LOG_MBPS_SPAN, _MAX_RATE)
+    peak_rate = min(log1p(link.rate.peak_bps / MBPS) / _LOG_MBPS_SPAN, _MAX_RATE)
+    rate_age = min((now - link.rate.sampled_at) / _STALE_RATE_S, 1.0)
+    rtt = min(link.rtt_s * _RTT_GAIN, 1.0)
+    loss = min((link.loss or 0.0) * _LOSS_GAIN, 1.0)
+    backlog = min(link.bytes_ahead(task) / bps / task.deadline_s, _MAX_DEADLINES) if link.queue else 0.0
+    return rate, peak_rate, rate_age, rtt, loss, backlog
+
+
+def _ahead(task: Task, link: Link, now: float) -> tuple[float, ...]:
+    others = min((link.others_until - now) / task.deadline_s, _MAX_DEADLINES) if link.others_until > now else 0.0
+    outage = exp((link.failed_at - now) / _OUTAGE_MEMORY_S)
+    signal_trend = log(link.rate.prior_bps / link.rate.sampled_prior_bps) / _TREND_SPAN
+    return others, link.crowding, outage, signal_trend

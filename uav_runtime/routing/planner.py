@@ -4,20 +4,23 @@ from dataclasses import dataclass
 from math import inf
 
 from uav_runtime.common.result import Status
-from uav_runtime.routing import forecast
+from uav_runtime.routing import cues, forecast
 from uav_runtime.routing.dispatch import Dispatch
+from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.observation import observe, sensor_features
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.revise import best_plan, settled_s
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WIFI
+from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WAIT, WIFI, route_of
 from uav_runtime.routing.senses import Senses
-from uav_runtime.routing.steering import STRAIGHT
-from uav_runtime.routing.task import Task
+from uav_runtime.routing.task import NO_PREMIUM, Revision, Task
 
-REVIEW_S = (0.05, 0.5)  # the least and most time between looks at the tasks under way
-REVIEWS = 20  # in a deadline, at the least
-BACK_OFF = 0.5  # an upload shows its rate early, so looks are this share of its age apart
-REVIEWED = 8  # a look takes in this many of the oldest tasks, and as many of the rest by turns
+MIN_REVIEW_S, MAX_REVIEW_S = 0.05, 0.5  # between reviews of the tasks under way
+REVIEWS_PER_DEADLINE = 20  # at the least
+FIRST_REVIEW_SHARE = 1 / 8  # of an upload's forecast time; it shows its true rate early
+BACK_OFF = 0.5  # later reviews of an upload are this share of its age apart
+REVIEWED = 8  # a review takes in this many of the oldest tasks, and as many of the rest by turns
+TIGHT_SHARE = 0.9  # a route that needs more of the deadline than this is likely to miss it
+RETIME_AFTER_RUNS = 3  # a board that seemed too slow is timed again after it could have made this many runs
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,10 @@ class Planner:
         self._reviewed_id = 0
 
     def decide(self, task: Task, policy: Policy, gap_s: float | None, now: float) -> None:
+        """Give a new task its first plan. `gap_s` is the usual time between tasks."""
         allowed = self.allowed(task)
-        times = task.times
-        local_s = times.local_s
-        if allowed == ON_BOARD and local_s and local_s > 0.9 * task.deadline_s and now - times.local_at > 3 * local_s:
-            times.local_s = None  # the only route seems too slow: check that it still is
+        if allowed == ON_BOARD:
+            _doubt_slow_board(task, now)
         task.steering = policy.steering if task.pinned is None else None
         outlooks, prices = self.look(task, allowed, gap_s, now)
         if task.pinned is None:
@@ -56,23 +58,27 @@ class Planner:
             if task.pinned != LOCAL and (why := self.unusable(task, task.pinned)):
                 self._dispatch.answer(task, "failed", why, None, now)
                 return
-        plan = task.choice
-        route = plan.bit_length() - 1
-        if plan & allowed == plan:
+        route = route_of(task.choice)
+        if not task.choice & ~allowed:
             paid = prices[route]
             task.premium = tuple([paid - price if paid > price else 0.0 for price in prices])
-        if times.local_s is None and self.local.ready and task.pinned in (None, LOCAL):
-            task.measuring = True
-            plan |= ON_BOARD
-        outlook = outlooks[route]
-        if outlook and route != WIFI and (wifi := self.by_route[WIFI]):
-            wifi.passed_over(outlook[1])
-        self._dispatch.move(task, plan, now)
-        if outlook and outlook[0] > 0.9 * task.deadline_s and task.status is None:
-            for stale in self._dispatch.make_way(task, route, outlook[0] - 0.9 * task.deadline_s, now):
-                self.rehome(stale, route, "a newer task needed its place in the queue", now)
-        period_s = min(task.deadline_s / REVIEWS, outlook[0] / 8 if outlook and route else inf)
-        self.review_at = min(self.review_at, now + min(max(period_s, REVIEW_S[0]), REVIEW_S[1]))
+        self._start(task, route, outlooks[route], now)
+
+    def _start(self, task: Task, route: int, outlook: Outlook | None, now: float) -> None:
+        """Set the task going on the route that was chosen. A route that is not usable now has no `outlook`."""
+        task.measuring = task.times.local_s is None and self.local.ready and task.pinned in (None, LOCAL)
+        self._dispatch.move(task, task.choice | ON_BOARD if task.measuring else task.choice, now)
+        review_s = task.deadline_s / REVIEWS_PER_DEADLINE
+        if outlook:
+            if route != WIFI and (wifi := self.by_route[WIFI]):
+                wifi.passed_over(outlook.energy_j)
+            if route != LOCAL:
+                review_s = min(review_s, FIRST_REVIEW_SHARE * outlook.time_s)
+            lacking_s = outlook.time_s - TIGHT_SHARE * task.deadline_s
+            if lacking_s > 0 and task.status is None:
+                for older in self._dispatch.make_way(task, route, lacking_s, now):
+                    self.rehome(older, route, "a newer task needed its place in the queue", now)
+        self.review_at = min(self.review_at, now + min(max(review_s, MIN_REVIEW_S), MAX_REVIEW_S))
 
     def advise(self, task: Task, adviser: Policy, gap_s: float | None, now: float) -> None:
         """Note what another policy would choose. Comes before `decide`, which replaces all else that it sets."""
@@ -82,19 +88,18 @@ class Planner:
 
     def look(
         self, task: Task, allowed: int, gap_s: float | None, now: float
-    ) -> tuple[list[forecast.Outlook | None], list[float]]:
+    ) -> tuple[list[Outlook | None], list[float]]:
         """Set the task's observation and mask, and return each route's outlook and price."""
-        steer = task.steering(task, self.local, self.links, self.weights, now) if task.steering else STRAIGHT
-        outlooks: list[forecast.Outlook | None] = [forecast.on_board(task, self.local, now), None, None]
+        weights = self.weights
+        steer = cues.steer(task, self.local, self.links, weights, now)
+        on_board = forecast.on_board(task, self.local, now)
+        stakes = forecast.stakes(task, on_board, weights, steer, now)
+        outlooks: list[Outlook | None] = [on_board, None, None]
+        prices = [forecast.price(task, on_board, weights, stakes.miss, now), inf, inf]
         for link in self.links:
             if allowed & link.bit:
-                outlooks[link.route] = forecast.on_radio(task, link, steer, now)
-        weights = self.weights
-        miss, late = forecast.stakes(task, outlooks[LOCAL], weights, steer, now)
-        prices = [
-            forecast.price(task, outlook, weights, late if route else miss, now) if outlook else inf
-            for route, outlook in enumerate(outlooks)
-        ]
+                outlooks[link.route] = upload = forecast.on_radio(task, link, steer, now)
+                prices[link.route] = forecast.price(task, upload, weights, stakes.late_upload, now)
         task.observation = observe(task, self.sensed, self.by_route, outlooks, prices, weights, gap_s, now)
         task.mask = allowed if self.mechanisms.mask else ON_BOARD + sum(link.bit for link in self.links)
         return outlooks, prices
@@ -113,7 +118,7 @@ class Planner:
         return mask & ~task.barred
 
     def unusable(self, task: Task, route: int) -> str | None:
-        """Why a pinned task need not wait for its link."""
+        """Why waiting for the link would not help a task that is pinned to it, if that is so."""
         link, name = self.by_route[route], ROUTE_NAMES[route]
         if link is None:
             return f"this drone has no {name} link: add [links.{name}] to its config"
@@ -124,20 +129,19 @@ class Planner:
         return None
 
     def revise(self, task: Task, why: str, now: float, without: int = 0) -> None:
+        """Move the task to its best plan that has no route in `without`."""
         mask = self.allowed(task)
         for link in self.links:
-            if task.plan & link.bit and link.connected:  # a silent link may yet return
+            if task.plan & link.bit and link.connected:  # A silent link may yet return.
                 mask |= link.bit
             elif len(link.queue) > 1 and 0 < link.queue[-1].due_at - task.due_at < task.deadline_s:
-                mask &= ~link.bit  # jumping a backlog of tasks as urgent as itself would only spoil their uploads
+                mask &= ~link.bit  # Jumping a queue of tasks as urgent as itself would only spoil their uploads.
         plan = best_plan(task, self.local, self.links, mask & ~without, self.weights, now)
+        if task.measuring and plan != WAIT:
+            plan |= task.plan & ON_BOARD
         if plan != task.plan:
-            if task.measuring and task.plan & ON_BOARD and plan:
-                plan |= ON_BOARD
-                if plan == task.plan:
-                    return
-            task.moves.append((now - task.submitted_at, plan, why))
-            task.premium = (0.0, 0.0, 0.0)
+            task.moves.append(Revision(now - task.submitted_at, plan, why))
+            task.premium = NO_PREMIUM
             self._dispatch.move(task, plan, now)
 
     def rehome(self, task: Task, route: int, why: str, now: float, status: Status = "dropped") -> None:
@@ -152,34 +156,43 @@ class Planner:
     def hand_back(self, task: Task, route: int, now: float) -> None:
         """The edge would rather not give the task a turn. If it has nowhere else to go, it sends without one."""
         mask = self.allowed(task) & ~(1 << route)
-        if best_plan(task, self.local, self.links, mask, self.weights, now):
+        if best_plan(task, self.local, self.links, mask, self.weights, now) != WAIT:
             task.barred |= 1 << route
             self.rehome(task, route, f"the edge handed it back: the line for {ROUTE_NAMES[route]} is too long", now)
 
     def review(self, now: float) -> None:
+        """Look at the tasks under way, and set the time of the next look."""
         tasks = list(self._dispatch.tasks.values())
-        period_s = REVIEW_S[1] if tasks else inf
+        review_s = MAX_REVIEW_S if tasks else inf
         if len(tasks) > 2 * REVIEWED:
-            rest = tasks[REVIEWED:]
+            oldest, rest = tasks[:REVIEWED], tasks[REVIEWED:]
             rest = [task for task in rest if task.id > self._reviewed_id] or rest
-            tasks, period_s = tasks[:REVIEWED] + rest[:REVIEWED], 0.0
+            tasks, review_s = oldest + rest[:REVIEWED], 0.0
             self._reviewed_id = tasks[-1].id
         for task in tasks:
-            if task.status is not None:
+            if task.status is None:
+                review_s = min(review_s, settled_s(task, self.local, self.links, now) or self._reconsider(task, now))
+        self.review_at = now + max(review_s, MIN_REVIEW_S)
+
+    def _reconsider(self, task: Task, now: float) -> float:
+        """Revise a task whose plan is not settled, and return how long its next review can wait."""
+        why, review_s = "the forecast changed", task.deadline_s / REVIEWS_PER_DEADLINE
+        for link in self.links:
+            if not task.plan & link.bit:
                 continue
-            wait_s = settled_s(task, self.local, self.links, now)
-            if not wait_s:
-                why, wait_s = "the forecast changed", task.deadline_s / REVIEWS
-                for link in self.links:
-                    if task.plan & link.bit:
-                        if not link.up:
-                            why = f"{ROUTE_NAMES[link.route]} {'went silent' if link.connected else 'is down'}"
-                        elif link.held:
-                            why = f"another drone has the {ROUTE_NAMES[link.route]} turn"
-                            continue
-                        wait_s = min(wait_s, (now - task.submitted_at) * BACK_OFF)
-                if self.mechanisms.rescue and task.pinned is None:
-                    self.revise(task, why, now)
-            if wait_s < period_s:
-                period_s = wait_s
-        self.review_at = now + max(period_s, REVIEW_S[0])
+            if not link.up:
+                why = f"{ROUTE_NAMES[link.route]} {'went silent' if link.connected else 'is down'}"
+            elif link.held:
+                why = f"another drone has the {ROUTE_NAMES[link.route]} turn"
+                continue
+            review_s = min(review_s, (now - task.submitted_at) * BACK_OFF)
+        if self.mechanisms.rescue and task.pinned is None:
+            self.revise(task, why, now)
+        return review_s
+
+
+def _doubt_slow_board(task: Task, now: float) -> None:
+    """If the only route seemed too slow some time ago, forget its run time, so that this task measures it again."""
+    too_slow = task.run_s > TIGHT_SHARE * task.deadline_s
+    if too_slow and now - task.times.local_at > RETIME_AFTER_RUNS * task.run_s:
+        task.times.local_s = None

@@ -1,4 +1,4 @@
-"""A policy makes each task's first decision. These are the fixed rules; the trained one is in `actor`."""
+"""A policy makes each task's first decision. These are the fixed rules; the trained one is `learning.actor`."""
 
 from collections.abc import Sequence
 from typing import Protocol

@@ -1,4 +1,4 @@
-"""How long a queue uploads keep in a radio. The pacer aims at it, and the router bills the time it takes to drain."""
+"""How much an upload keeps queued in its radio. The pacer aims at this, and the router bills the time to drain it."""
 
 DEFAULT_MAX_QUEUE_S = 0.1
 JITTER_S = 0.025  # a shorter queue would often run dry

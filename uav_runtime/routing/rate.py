@@ -2,16 +2,17 @@
 
 from math import exp, expm1, inf
 
-RECENT_S = 0.2  # the span of "now"
-USUAL_S = 2.5  # the span of "lately"
-MEMORY_S = 4.0  # for how long "now" says more than "lately"
-TYPICAL_S = 12.0  # of transfer, not of the clock
+RECENT_S = 0.2  # the recent rate is a mean over about this long
+USUAL_S = 2.5  # and the usual rate over about this long
+MEMORY_S = 4.0  # as the last sample ages by this much, the estimate goes over from the recent rate to the usual one
+TYPICAL_S = 12.0  # the typical rate is a mean over this much transfer, however long ago that was
 TRICKLE_BPS = 1e5  # added to each rate in a geometric mean, or one outage would make it zero
 PEAK_S = 6.0  # measured links keep their rate for 4 to 15 s
 PRIOR_WEIGHT_S = 0.4  # a guess from the signal counts as this much real transfer
-HOPE_S = 30.0
-GLIMPSE_S = 0.001
-FLOOR_BPS = 1e3
+MAX_WEIGHT_S = 1.0  # and one sample after a pause as no more than this
+HOPE_S = 30.0  # how long a link goes untried before its prior nears `hope_bps`
+GLIMPSE_S = 0.001  # a shorter sample is mostly timing error, so the estimate makes it up to this
+FLOOR_BPS = 1e3  # forecasts divide by the rate
 
 
 class RateEstimate:
@@ -31,17 +32,17 @@ class RateEstimate:
         self.sampled_at = -inf
         self.sampled_prior_bps = prior_bps  # what the signal promised then
         self._recent_bytes = self._recent_s = self._usual_sum = self._usual_s = 0.0
-        self._typical_s = 1.0
+        self._typical_s = MAX_WEIGHT_S  # The prior counts as one sample.
 
     def sample(self, size: float, took_s: float, now: float) -> None:
         if now < self.sampled_at:
             now = self.sampled_at
-        if took_s > 0:  # the start of a long sample is already old, so one counts as many short ones would
+        if took_s > 0:  # A long sample is weighed as many short ones would be: its start has faded already.
             share = RECENT_S * -expm1(-took_s / RECENT_S) / took_s
             size, took_s = size * share, took_s * share
         gap_s = now - self.sampled_at
         kept = exp(-gap_s / RECENT_S)
-        if self._recent_s * kept + took_s < GLIMPSE_S:  # too short to stand alone
+        if self._recent_s * kept + took_s < GLIMPSE_S:
             lacking_s = GLIMPSE_S - self._recent_s * kept - took_s
             size, took_s = size + self.bps(now) * lacking_s, took_s + lacking_s
         self._recent_bytes = self._recent_bytes * kept + size
@@ -50,7 +51,7 @@ class RateEstimate:
         peak_bps = self.peak_bps * exp(-gap_s / PEAK_S)
         self.peak_bps = peak_bps if peak_bps > recent_bps else recent_bps
         kept = exp(-gap_s / USUAL_S)
-        weight_s = gap_s if gap_s < 1.0 else 1.0
+        weight_s = gap_s if gap_s < MAX_WEIGHT_S else MAX_WEIGHT_S
         self._usual_sum = self._usual_sum * kept + recent_bps * weight_s
         self._usual_s = self._usual_s * kept + weight_s
         self._typical_s = min(self._typical_s + weight_s, TYPICAL_S)

@@ -25,7 +25,11 @@ from uav_runtime.routing.task import Probe, Redial, Task, Upload
 
 MAX_TASKS = 256
 ALL_MECHANISMS = Mechanisms()
-PROBE_LOOK_S = 0.9  # after an answer to a probe is due
+LUCKY_RUN = 0.97  # of a local run's usual time: with less than this left, a task cannot finish on board
+SHORTEST_PADDING_S = 5e-4  # a probe's padding may be acknowledged together with the probe itself
+QUIET_S = 0.05  # a link that owes a late result is probed if it has said nothing for this long
+# An idle link's silence is looked for this long after it begins. There is no hurry, since each submission also looks.
+PROBE_LOOK_S = 0.9
 ACTIVE_S = 30.0  # links are probed more often for this long after a task
 
 
@@ -166,8 +170,8 @@ class Router:
         self.local.ready = True
         while self.local.queue and self.local.ready:
             task = self.local.queue[0]
-            hopeless = task.times.local_s is not None and 0.97 * task.run_s > task.due_at - now
-            # One that never had time enough is tried if no other waits, in case the board has got faster.
+            hopeless = task.times.local_s is not None and LUCKY_RUN * task.run_s > task.due_at - now
+            # A task whose whole deadline is too short is still run if no other waits, in case the board has got faster.
             if hopeless and (len(self.local.queue) > 1 or task.run_s < task.deadline_s):
                 self._planner.rehome(task, LOCAL, "it waited too long on board to finish by its deadline", now)
             else:
@@ -234,7 +238,7 @@ class Router:
         link = self.link(route)
         longer = link.timed(rtt_s, now)
         if link.probing:
-            link.rate.sample(link.probing, max(padding_s, 5e-4), now)
+            link.rate.sample(link.probing, max(padding_s, SHORTEST_PADDING_S), now)
         link.end_probe(padding_s)
         self.heard(route, now, edge_wait_s)
         self._wake(max(link.probe_due_at(self._active(now)), now))
@@ -353,7 +357,7 @@ class Router:
             self._probe(link, link.probe_padding(now) if active and self.mechanisms.rate_probes else 0, now)
         if link.silent:
             self._wake(link.redial_at)
-        elif link.probing is not None:  # a submission looks for itself, so there is no hurry
+        elif link.probing is not None:
             self._wake(link.silent_at + PROBE_LOOK_S)
         return stalled
 
@@ -363,10 +367,10 @@ class Router:
 
     def _review(self, now: float) -> None:
         for link in self.links:
-            if link.up and link.probing is None and not link.queue and now > link.heard_at + 0.05:
+            if link.up and link.probing is None and not link.queue and now > link.heard_at + QUIET_S:
                 for task in self.tasks.values():
                     if task.plan & link.bit and now > task.edge_due_at:
-                        self._probe(link, 0, now)  # a late result: is anyone there?
+                        self._probe(link, 0, now)  # The result is late, and the link may be why.
                         break
         self._planner.review(now)
 

@@ -6,6 +6,12 @@ LOCAL, WIFI, LTE = 0, 1, 2
 ROUTE_NAMES = ("local", "wifi", "lte")
 ON_BOARD, ON_WIFI, ON_LTE = 1, 2, 4
 ON_RADIOS = ON_WIFI | ON_LTE
+WAIT = 0  # the plan with no route
+
+
+def route_of(plan: int) -> int:
+    """The route of a plan that has one. Of several, it is the last."""
+    return plan.bit_length() - 1
 
 
 def plan_name(plan: int) -> str:
@@ -16,7 +22,7 @@ def routes_in(mask: int) -> list[int]:
     return [route for route in (LOCAL, WIFI, LTE) if mask >> route & 1]
 
 
-_ROUTES_IN = [routes_in(mask) for mask in range(8)]
+_ROUTES_IN = [routes_in(mask) for mask in range(1 << len(ROUTE_NAMES))]
 
 
 def best_route(scores: Sequence[float], mask: int) -> int:

@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from uav_runtime.common.result import Status
 from uav_runtime.routing.remote_edge import RemoteEdge
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.steering import Steering
 from uav_runtime.scheduling.turns import Claim
+
+NO_PREMIUM = (0.0, 0.0, 0.0)
+
+
+class Revision(NamedTuple):
+    after_s: float  # since the task was submitted
+    plan: int
+    why: str
 
 
 @dataclass(slots=True, eq=False)
@@ -20,7 +29,7 @@ class Task:
     submitted_at: float
     due_at: float
     times: RunTimes
-    pinned: int | None = None
+    pinned: int | None = None  # the route that the client insists on
     context: Any = None  # the driver's own
 
     # Shrinking comes before routing. `size`, `deadline_s` and `submitted_at` are then as it left them, and the answer's
@@ -35,7 +44,7 @@ class Task:
     reason: str = ""
     advice: int = 0  # the plan that the router's adviser would have chosen
     steering: Steering | None = None  # the policy's, which stays with the task to its end
-    premium: tuple[float, ...] = (0.0, 0.0, 0.0)  # per route: the predicted cost that the policy chose to pay over it
+    premium: tuple[float, ...] = NO_PREMIUM  # per route: how much dearer the policy's choice was forecast to be
 
     # Progress.
     plan: int = 0  # the routes working on it now
@@ -45,7 +54,7 @@ class Task:
     pooled: bool = True  # bytes delivered by one radio count for the other
     uploaded_to: RemoteEdge | None = None  # the edge that holds all of it
     edge_due_at: float = inf  # when the result is expected, once uploaded
-    moves: list[tuple[float, int, str]] = field(default_factory=list)  # seconds after submission, new plan, why
+    moves: list[Revision] = field(default_factory=list)
     radio_j: float = 0.0
     local_j: float = 0.0
 
@@ -59,11 +68,12 @@ class Task:
     def unsent(self, route: int) -> int:
         """Bytes that the edge still lacks, if `route` is to deliver them."""
         acked = self.acked
-        left = self.size - (acked[1] + acked[2] if self.pooled else acked[route])
+        left = self.size - (acked[WIFI] + acked[LTE] if self.pooled else acked[route])
         return left if left > 0 else 0
 
     @property
     def run_s(self) -> float:
+        """What a local run is expected to take."""
         return self.times.local_run_s(self.deadline_s)
 
 
