@@ -9,7 +9,7 @@ import pytest
 from tests.daemon.fleets import fleet, payload, records_at, stored, wait_until_delivered
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
+from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, OutboxRow
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.sources import find_sources
@@ -110,12 +110,14 @@ async def stock(outbox, rows):
 
 
 def test_a_full_outbox_lets_finds_go_last_and_says_so(tmp_path):
-    rows = [Row(rank, "run", False, bytes([index]) * 100) for index in range(20) for rank in (ROUTINE, TRACK, FIND)]
+    rows = [
+        OutboxRow(rank, "run", False, bytes([index]) * 100) for index in range(20) for rank in (ROUTINE, TRACK, FIND)
+    ]
 
     async def use(outbox):
         await stock(outbox, rows)
         first = outbox.discarded, outbox.faults()[1].level
-        await stock(outbox, [Row(FIND, "run", False, bytes(1000))])
+        await stock(outbox, [OutboxRow(FIND, "run", False, bytes(1000))])
         return first, outbox.discarded, outbox.faults()[1].level, await drain(outbox), outbox.pending
 
     first, discarded, level, left, pending = with_outbox(tmp_path, use, 2500)
@@ -130,7 +132,7 @@ def test_an_unusable_outbox_file_stops_no_delivery(tmp_path, damage):
         (tmp_path / "outbox.sqlite").mkdir()
     else:
         (tmp_path / "outbox.sqlite").write_bytes(damage)
-    row = Row(FIND, "run", False, b"find")
+    row = OutboxRow(FIND, "run", False, b"find")
 
     async def use(outbox):
         await stock(outbox, [row])
@@ -179,7 +181,7 @@ def test_a_reload_with_a_full_card_keeps_the_count_of_data_used(tmp_path):
 
 def test_all_is_not_delivered_once_a_record_has_been_discarded(tmp_path):
     async def use(outbox):
-        await stock(outbox, [Row(FIND, "run", False, bytes(1000))] * 3)
+        await stock(outbox, [OutboxRow(FIND, "run", False, bytes(1000))] * 3)
         await drain(outbox)
         return outbox.pending, outbox.all_delivered
 

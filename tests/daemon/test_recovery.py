@@ -23,7 +23,7 @@ from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.log_shipping import PIECE_BYTES, LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import FIND, Row
+from uav_runtime.drone.delivery.record_queue import FIND, OutboxRow
 from uav_runtime.drone.run_times import SavedRunTimes
 from uav_runtime.drone.sources.reload_gate import ReloadGate
 from uav_runtime.edge.archive import Archive
@@ -41,7 +41,7 @@ RUN = "0123456789abcdef"
 
 
 def find(text):
-    return Row(FIND, RUN, False, text)
+    return OutboxRow(FIND, RUN, False, text)
 
 
 def test_a_find_that_the_client_has_heard_of_outlasts_a_kill_though_the_card_has_stalled(tmp_path):
@@ -117,7 +117,7 @@ def test_damaged_rows_block_neither_the_start_nor_the_rest(tmp_path):
 
     async def use(outbox):
         outbox.note_picture(b"a.jpg", b"\xc1")
-        await stock(outbox, [find(bytes(50)), Row(FIND, "\0\0", False, sound), find(sound)])
+        await stock(outbox, [find(bytes(50)), OutboxRow(FIND, "\0\0", False, sound), find(sound)])
 
     with fleet(tmp_path, radios=False, start=False) as bench:
         drone = bench.drones[0]

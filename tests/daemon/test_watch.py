@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.capture.photos import SYDNEY, photo
-from tests.daemon.fleets import fleet, stored, wait_until_delivered
+from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.sources.folder.scanner import Scanner
 from uav_runtime.drone.sources.folder.watcher import Watcher
@@ -244,3 +244,11 @@ def test_a_file_that_goes_before_its_turn_is_missed_until_it_comes_back(tmp_path
         away.rename(photos / "19.jpg")
         wait_for_counts(drone, 20)
         assert drone.status()["watch"]["missed"] == 0
+
+
+def test_doctor_fails_while_the_watched_folder_cannot_be_read(tmp_path):
+    with watching(tmp_path) as bench:
+        (tmp_path / "photos").rmdir()
+        wait_for(lambda: bench.drones[0].status()["faults"], "the fault")
+        doctor = command("doctor", "--config", bench.drones[0].config)
+    assert (doctor.returncode, "watch.folder" in doctor.stdout) == (1, True)

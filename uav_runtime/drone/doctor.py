@@ -33,6 +33,7 @@ from uav_runtime.transport.dial import Dialer
 from uav_runtime.workloads.pool import Workers
 
 SPARE_DISK_MB = 50
+DAEMONS_OWN_FAULTS = ("disk", "state", "workload", "model", "watch", "camera", "fleet")
 
 
 async def examine(config_path: Path) -> list[Diagnosis]:
@@ -66,7 +67,7 @@ async def examine(config_path: Path) -> list[Diagnosis]:
         diagnoses += found
     diagnoses += [_model(config), _disk(config)]
     if status:  # what only the daemon can know, such as a workload whose files changed after it started
-        diagnoses += [fault for fault in status.faults if fault.code.startswith(("disk", "state", "workload", "model"))]
+        diagnoses += [fault for fault in status.faults if fault.code.startswith(DAEMONS_OWN_FAULTS)]
     return list(dict.fromkeys(diagnoses))
 
 

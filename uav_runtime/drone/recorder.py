@@ -13,7 +13,7 @@ from uav_runtime.common.result import Result
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, Row
+from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, OutboxRow
 from uav_runtime.drone.engine import Work
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
@@ -121,14 +121,14 @@ class Recorder:
         else:
             self._post(record, ROUTINE if result.status == "ok" else TRACK)
 
-    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> Row | None:
+    def _post(self, record: TaskRecord | Sample, rank: int, journal: bool = False) -> OutboxRow | None:
         if not self._uplinks:
             return None
-        row = Row(rank, self._header.run, self._header.emulated, notes.encode(record))
+        row = OutboxRow(rank, self._header.run, self._header.emulated, notes.encode(record))
         self._outbox.add(row, journal)
         return row
 
-    def sample(self, faults: list[Diagnosis], now: float) -> Row | None:
+    def sample(self, faults: list[Diagnosis], now: float) -> OutboxRow | None:
         """Returns it as it went into the outbox."""
         sensing = self._sensing
         links: dict[str, LinkSample] = {}

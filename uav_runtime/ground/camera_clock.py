@@ -35,7 +35,7 @@ class Arrival(NamedTuple):
         return taken_apart_s <= TAKEN_NEAR_S or arrived_apart_s <= ARRIVED_NEAR_S
 
 
-class Reading(NamedTuple):
+class ClockOffset(NamedTuple):
     """What is known of the clock. Add `offset_s` to its time for that moment on our monotonic clock."""
 
     offset_s: float
@@ -49,7 +49,7 @@ class CameraClock:
     def arrived(self, camera_s: float, arrived_at: float) -> None:
         self._arrivals.append(Arrival(camera_s, arrived_at - camera_s))
 
-    def reading(self, picture: Arrival, right_offsets_s: Sequence[float], last_chance: bool) -> Reading | None:
+    def reading(self, picture: Arrival, right_offsets_s: Sequence[float], last_chance: bool) -> ClockOffset | None:
         """None if it cannot be told, so far.
 
         `right_offsets_s` are the offsets of the clocks that the camera may have been set by, the best one first.
@@ -59,14 +59,14 @@ class CameraClock:
         if picture.lag_s - least_s > 2 * LATEST_S and _may_have_been_set_back(picture, near, last_chance):
             return None
         if agreeing := [offset_s for offset_s in right_offsets_s if EARLIEST_S <= least_s - offset_s <= LATEST_S]:
-            return Reading(min(agreeing, key=lambda offset_s: abs(least_s - offset_s)), 0.0)
+            return ClockOffset(min(agreeing, key=lambda offset_s: abs(least_s - offset_s)), 0.0)
         if not _steady(set(near), least_s, STEADY_OVER_AT_LEAST_S if last_chance else STEADY_OVER_S):
             return None
         for offset_s in right_offsets_s:  # A clock that is right but for its time zone is better than the estimate.
             zone_s = round((least_s - offset_s) / TIME_ZONE_STEP_S) * TIME_ZONE_STEP_S
             if abs(zone_s) <= 86_400 and EARLIEST_S <= least_s - offset_s - zone_s <= LATEST_S:
-                return Reading(offset_s + zone_s, 0.0)
-        return Reading(least_s, least_s - right_offsets_s[0])
+                return ClockOffset(offset_s + zone_s, 0.0)
+        return ClockOffset(least_s, least_s - right_offsets_s[0])
 
 
 def _steady(arrivals: set[Arrival], least_s: float, over_s: float) -> bool:

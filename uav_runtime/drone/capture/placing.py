@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.drone.capture.tags import Tags
-from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, CameraClock, Reading
+from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, CameraClock, ClockOffset
 from uav_runtime.ground.geodesy import ground_distance_m
 
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
@@ -94,13 +94,13 @@ class Placer:
         self.fault = _clock_fault(tags.camera, reading)
         return tags.camera_s + reading.offset_s if reading else None
 
-    def _clock(self, clues: Clues, last_chance: bool) -> Reading | None:
+    def _clock(self, clues: Clues, last_chance: bool) -> ClockOffset | None:
         camera_s, clock = clues.tags.camera_s, self._clocks.get(clues.tags.camera)
         if camera_s is None or clues.arrived_at is None or clock is None:
             return None
         right_offsets_s = self._right_offsets_s(clues.arrived_at)
         if clues.camera_is_right:
-            return Reading(right_offsets_s[0], 0.0)
+            return ClockOffset(right_offsets_s[0], 0.0)
         return clock.reading(Arrival(camera_s, clues.arrived_at - camera_s), right_offsets_s, last_chance)
 
     def _right_offsets_s(self, at: float) -> list[float]:
@@ -135,7 +135,7 @@ class Placer:
         return None
 
 
-def _clock_fault(camera: str, reading: Reading | None) -> Diagnosis | None:
+def _clock_fault(camera: str, reading: ClockOffset | None) -> Diagnosis | None:
     whose = f"the clock of the camera {camera!r}" if camera else "the camera's clock"
     if reading is None:
         message = f"{whose} does not fit when its pictures arrive, so they have no position"

@@ -9,7 +9,7 @@ import msgspec
 from uav_runtime.common.errors import MALFORMED
 from uav_runtime.drone.delivery.exchange import Exchange
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import ROUTINE, TRACK, Row
+from uav_runtime.drone.delivery.record_queue import ROUTINE, TRACK, OutboxRow
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
@@ -32,7 +32,7 @@ class Courier:
         self._aircraft = aircraft_id()
         self._undelivered: deque[bytes] = deque(maxlen=SAMPLES_BEHIND + 1)  # the latest samples
 
-    def sampled(self, row: Row | None) -> None:
+    def sampled(self, row: OutboxRow | None) -> None:
         """While the outbox is behind, each new sample is also sent ahead of it, so the ground knows where we are."""
         if row is None:
             return
@@ -63,14 +63,14 @@ class Courier:
                         self._undelivered.remove(row.record)
                 await outbox.delivered(batch)
 
-    def _note(self, number: int, rows: list[Row]) -> notes.Results:
+    def _note(self, number: int, rows: list[OutboxRow]) -> notes.Results:
         """An earlier run's rows may have come with a copied card, so they name no aircraft."""
         packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
         aircraft = self._aircraft if rows[0].run == notes.run_name(self._uplinks.run_id) else None
         return notes.Results(number, rows[0].run, rows[0].emulated, packed, aircraft)
 
 
-def _sound(row: Row) -> bool:
+def _sound(row: OutboxRow) -> bool:
     """The edge hangs up on a record that the card has damaged, so sending one would block all the rest for good."""
     try:
         _RECORD.decode(row.record)

@@ -10,24 +10,24 @@ from pathlib import Path
 
 import msgspec
 
-from uav_runtime.drone.delivery.record_queue import FIND, Row
+from uav_runtime.drone.delivery.record_queue import FIND, OutboxRow
 from uav_runtime.protocol.framing import FrameError, Head, Parser, new_body, pack
 
 MAX_FILE_BYTES = 8_000_000
 
 
-class _Find(Head, tag=1):
+class _JournalHead(Head, tag=1):
     """The body is the record. The tag is the format's version."""
 
     run: str
     emulated: bool
 
 
-def _packed(row: Row) -> bytes:
-    return pack(_Find(row.run, row.emulated), len(row.record)) + row.record
+def _packed(row: OutboxRow) -> bytes:
+    return pack(_JournalHead(row.run, row.emulated), len(row.record)) + row.record
 
 
-class Page:
+class JournalFile:
     """One file. It is only a safety net, so a failure to use it stops nothing."""
 
     def __init__(self, path: Path) -> None:
@@ -35,19 +35,19 @@ class Page:
         self._descriptor: int | None = None
         self._size = 0
 
-    def recover(self) -> list[Row]:
-        rows: list[Row] = []
+    def recover(self) -> list[OutboxRow]:
+        rows: list[OutboxRow] = []
         parser = Parser(
-            msgspec.msgpack.Decoder(_Find),
+            msgspec.msgpack.Decoder(_JournalHead),
             lambda _, size: new_body(size, MAX_FILE_BYTES),
-            lambda head, body: rows.append(Row(FIND, head.run, head.emulated, bytes(body or b""))),
+            lambda head, body: rows.append(OutboxRow(FIND, head.run, head.emulated, bytes(body or b""))),
         )
         with contextlib.suppress(OSError, FrameError):
             parser.feed(memoryview(os.pread(self._open(0), 2 * MAX_FILE_BYTES, 0)))
         self._size = sum(len(_packed(row)) for row in rows)  # a torn end is written over
         return rows
 
-    def append(self, row: Row) -> None:
+    def append(self, row: OutboxRow) -> None:
         if self._size < MAX_FILE_BYTES:
             data = _packed(row)
             with contextlib.suppress(OSError):
@@ -79,18 +79,18 @@ class Page:
 
 
 class Journal:
-    """Two pages take turns, so that one can be cleared while finds go on arriving."""
+    """Two files take turns, so that one can be cleared while finds go on arriving."""
 
     def __init__(self, socket_path: Path) -> None:
-        self.pages = [Page(socket_path.with_name(f".{socket_path.name}.finds-{number}")) for number in (0, 1)]
+        self.files = [JournalFile(socket_path.with_name(f".{socket_path.name}.finds-{number}")) for number in (0, 1)]
 
-    def recover(self) -> list[Row]:
-        return [row for page in self.pages for row in page.recover()]
+    def recover(self) -> list[OutboxRow]:
+        return [row for file in self.files for row in file.recover()]
 
-    def append(self, row: Row) -> None:
-        self.pages[0].append(row)
+    def append(self, row: OutboxRow) -> None:
+        self.files[0].append(row)
 
-    def turn(self) -> Page:
-        """The page that was in use."""
-        self.pages.reverse()
-        return self.pages[1]
+    def turn(self) -> JournalFile:
+        """Starts on the other file, and returns the one that was in use."""
+        self.files.reverse()
+        return self.files[1]

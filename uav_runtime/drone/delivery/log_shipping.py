@@ -20,7 +20,7 @@ PIECE_BYTES = 128_000
 PAUSE_S = 2.0  # between looks, and between pieces while tasks flow: other drones need the air
 
 
-class _Place(msgspec.Struct):
+class _ShippedTo(msgspec.Struct):
     """The edge has everything before this."""
 
     file: int = 0
@@ -32,8 +32,8 @@ class LogShipping:
         self.exchange = Exchange(uplinks, "log", notes.LogHeld)
         self._uplinks, self._tasks = uplinks, tasks
         self._writer = writer
-        self._saved = StateFile(writer.folder / "shipped.json", _Place)
-        self._place = self._saved.load() or _Place()
+        self._saved = StateFile(writer.folder / "shipped.json", _ShippedTo)
+        self._place = self._saved.load() or _ShippedTo()
         self._backlog: tuple[int, int] | None = None  # bytes on disk to send, when the writer had written this many
 
     @property
@@ -46,7 +46,7 @@ class LogShipping:
             uplink = self._uplinks.by_route.get(WIFI)
             if piece and uplink and uplink.link.up and not uplink.link.queue and uplink.budget.allowance > 0:
                 if held := await self.exchange.run(uplink, piece):
-                    self._place = _Place(piece.file, held.size)
+                    self._place = _ShippedTo(piece.file, held.size)
                 if held and (len(piece.data) < PIECE_BYTES / 2 or not self._uplinks.busy()):
                     await asyncio.sleep(PAUSE_S if self._tasks else 0.05)
                     continue
@@ -57,21 +57,21 @@ class LogShipping:
         try:
             files = numbered_files(self._writer.folder)
             if place.file > max(files, default=0):  # the log was cleared
-                place = _Place()
+                place = _ShippedTo()
             offsets = {number: place.offset if number == place.file else 0 for number in files if number >= place.file}
             unsent = {number: size for number, at in offsets.items() if (size := files[number].stat().st_size - at) > 0}
             self._backlog = (sum(unsent.values()), written)
             for number in unsent:
                 if run := _run_of(files[number]):
                     if number != place.file:
-                        self._place = _Place(number, 0)
+                        self._place = _ShippedTo(number, 0)
                         self._saved.save(self._place)  # within a file, the edge says where to go on
                     with files[number].open("rb") as file:
                         file.seek(offsets[number])
                         data = file.read(PIECE_BYTES)
                     whole_lines = data[: data.rfind(b"\n") + 1]  # the edge's copy may be read at any moment
                     return notes.LogPiece(self.exchange.number, run, number, offsets[number], whole_lines or data)
-                self._place = _Place(number, files[number].stat().st_size) if number < max(files) else self._place
+                self._place = _ShippedTo(number, files[number].stat().st_size) if number < max(files) else self._place
         except OSError:
             self._backlog = None
         return None

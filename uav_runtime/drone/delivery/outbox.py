@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
-from uav_runtime.drone.delivery.database import Database, Unusable
 from uav_runtime.drone.delivery.journal import Journal
-from uav_runtime.drone.delivery.record_queue import FIND, RANKS, ROUTINE, Batch, RecordQueue, Row
+from uav_runtime.drone.delivery.outbox_file import OutboxFile, Unusable
+from uav_runtime.drone.delivery.record_queue import FIND, RANKS, ROUTINE, Batch, OutboxRow, RecordQueue
 from uav_runtime.system.service import wait_at_most
 
 T = TypeVar("T")
@@ -23,13 +23,13 @@ SPARE_BYTES = 8_000_000  # in memory, while the disk cannot be written or cannot
 class Outbox:
     def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
         self.stocked = asyncio.Event()
-        self._disk = RecordQueue(Database(state_dir / "outbox.sqlite"), max_bytes)
-        self._spare = RecordQueue(Database(None), SPARE_BYTES)
+        self._disk = RecordQueue(OutboxFile(state_dir / "outbox.sqlite"), max_bytes)
+        self._spare = RecordQueue(OutboxFile(None), SPARE_BYTES)
         self._thread = ThreadPoolExecutor(1, "outbox")
         self._journal = journal
         self._rows = journal.recover()
         self._row_bytes = 0
-        self._writing: list[Row] = []  # on their way to a queue
+        self._writing: list[OutboxRow] = []  # on their way to the card
         self._write: asyncio.Future[bool] | None = None
         self._backlog_known = False
         self._overflowed = [0, 0, 0]
@@ -40,7 +40,7 @@ class Outbox:
     def resize(self, max_bytes: int) -> None:
         self._disk.max_bytes = max_bytes
 
-    def add(self, row: Row, journal: bool = False) -> None:
+    def add(self, row: OutboxRow, journal: bool = False) -> None:
         """With `journal`, the row outlasts a kill from the moment that this returns."""
         if journal:
             self._journal.append(row)
@@ -93,10 +93,10 @@ class Outbox:
 
     async def close(self) -> None:
         saved = await self._save()
-        for page in self._journal.pages:
+        for journal_file in self._journal.files:
             if saved:
-                page.clear()
-            page.close()
+                journal_file.clear()
+            journal_file.close()
         for queue in (self._disk, self._spare):
             await self._on_thread(queue.database.close)
         self._thread.shutdown()
@@ -125,9 +125,9 @@ class Outbox:
 
     async def _save(self) -> bool:
         """Whether everything so far is on the disk."""
-        if self._write:  # A reload may have cut the last save short, and its page must not be used until it is clear.
+        if self._write:  # A reload cut the last save short, and its journal file cannot be used until it is cleared.
             await asyncio.wait([self._write])
-        rows, pictures, page = self._rows, self._pictures, self._journal.turn()
+        rows, pictures, journal_file = self._rows, self._pictures, self._journal.turn()
         self._rows, self._row_bytes, self._pictures = [], 0, {}
         self._changed.clear()
         self._urgent.clear()
@@ -144,7 +144,7 @@ class Outbox:
             finally:
                 self._backlog_known = self._disk.counted or not self._disk.database.exists()
             self._unsaved_pictures = {}
-            page.clear()
+            journal_file.clear()
             with contextlib.suppress(Unusable):
                 self._disk.trim()
             return True

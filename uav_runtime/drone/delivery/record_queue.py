@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from uav_runtime.drone.delivery.database import Database
+from uav_runtime.drone.delivery.outbox_file import OutboxFile
 
 # Ranks. The highest is sent first and discarded last.
 ROUTINE, TRACK, FIND = 0, 1, 2  # a picture with nothing in it; a position or a missed picture; detections
@@ -13,7 +13,7 @@ RANKS = (ROUTINE, TRACK, FIND)
 BATCH_BYTES = 48_000
 
 
-class Row(NamedTuple):
+class OutboxRow(NamedTuple):
     rank: int
     run: str
     emulated: bool
@@ -24,11 +24,11 @@ class Batch(NamedTuple):
     queue: "RecordQueue"
     generation: int
     ids: list[int]
-    rows: list[Row]
+    rows: list[OutboxRow]
 
 
 class RecordQueue:
-    def __init__(self, database: Database, max_bytes: int) -> None:
+    def __init__(self, database: OutboxFile, max_bytes: int) -> None:
         self.database = database
         self.counts = [0, 0, 0]  # by rank
         self.discarded = [0, 0, 0]
@@ -41,7 +41,7 @@ class RecordQueue:
     def counted(self) -> bool:
         return self._generation >= 0
 
-    def put(self, rows: Sequence[Row], pictures: Mapping[bytes, bytes | None]) -> None:
+    def put(self, rows: Sequence[OutboxRow], pictures: Mapping[bytes, bytes | None]) -> None:
         """One transaction, so that a picture is marked done exactly when its result is kept."""
         with self._transaction() as sql:
             sql.executemany("INSERT INTO outbox (rank, run, emulated, record) VALUES (?, ?, ?, ?)", rows)
@@ -77,7 +77,7 @@ class RecordQueue:
                     room -= len(record)
                     if batch.rows and (room < 0 or run != batch.rows[0].run):
                         return batch
-                    batch.rows.append(Row(rank, run, bool(emulated), record))
+                    batch.rows.append(OutboxRow(rank, run, bool(emulated), record))
                     batch.ids.append(row_id)
         return batch if batch.rows else None
 

@@ -24,10 +24,10 @@ COMMIT;
 
 
 class Unusable(Exception):
-    """The file cannot be used now; `Database.fault` says why."""
+    """The file cannot be used now; `OutboxFile.fault` says why."""
 
 
-class Database:
+class OutboxFile:
     """Without a path it is in memory. A damaged file is set aside; a full or read-only disk is tried again."""
 
     def __init__(self, path: Path | None) -> None:
