@@ -1,7 +1,6 @@
 """Real daemons and edges as child processes, which never outlive the bench."""
 
 import ctypes
-import json
 import os
 import secrets
 import signal
@@ -9,10 +8,12 @@ import socket
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+
+import msgspec
+import tomlkit
 
 from uav_runtime.common.errors import UserError
 
@@ -42,25 +43,20 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 30
 
 
 def amend_config(path: Path, changes: Mapping[str, Any]) -> None:
-    """Merge tables into a config file; None removes a key. Its comments are not kept."""
+    """Merge tables into a config file, and keep its comments. None removes a key."""
 
-    def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-        both = dict(table)
+    def merge(table: Any, changes: Mapping[str, Any]) -> None:
         for key, value in changes.items():
-            both[key] = merged(table.get(key, {}), value) if isinstance(value, Mapping) else value
-        return {key: value for key, value in both.items() if value is not None}
+            if value is None:
+                table.pop(key, None)
+            elif isinstance(value, Mapping):
+                merge(table.setdefault(key, {}), value)
+            else:
+                table[key] = msgspec.to_builtins(value, enc_hook=str)
 
-    def lines(table: Mapping[str, Any], prefix: str) -> list[str]:
-        found = []
-        for key, value in table.items():
-            name = prefix + json.dumps(key, ensure_ascii=False)
-            if isinstance(value, Mapping) and value:
-                found += lines(value, name + ".")
-            else:  # JSON's strings, numbers, lists and {} are TOML too
-                found.append(f"{name} = {json.dumps(value, ensure_ascii=False, default=str)}\n")
-        return found
-
-    path.write_text("".join(lines(merged(tomllib.loads(path.read_text("utf-8")), changes), "")), "utf-8")
+    document = tomlkit.parse(path.read_text("utf-8"))
+    merge(document, changes)
+    path.write_text(document.as_string(), "utf-8")
 
 
 def spawn(command: Sequence[str | Path], log: Path, **options: Any) -> "subprocess.Popen[bytes]":
@@ -120,7 +116,7 @@ class Service:
         )
 
     def wait_until_ready(self, timeout_s: float = 120.0) -> None:
-        """As systemd does, by its notification."""
+        """Wait for the notification that systemd would wait for."""
         assert self._notices and self.process
         self._notices.settimeout(0.05)
         until = time.monotonic() + timeout_s

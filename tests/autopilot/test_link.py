@@ -6,8 +6,6 @@ import math
 import os
 import select
 import socket
-import subprocess
-import sys
 import time
 import tty
 
@@ -17,6 +15,7 @@ from tests.autopilot.bench import assert_harmless, decode, of_type, telemetry
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.link import Autopilot, check_autopilot
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
+from uav_runtime.ground.geodesy import ground_distance_m
 from uav_runtime.system import service
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, SCRIPT_EPOCH_S, EmulatedAutopilot, read_tlog, scripted_flight
 from uav_sitl.flights.vehicle import Replay
@@ -76,7 +75,7 @@ async def converse(autopilot, write, read, up_m=400):
 
     await until(lambda: distance_m(autopilot) == approx(up_m) and of_type(heard, "HEARTBEAT"), exchange)
     assert_harmless(heard, system=1)
-    assert autopilot.diagnoses()[0].level == "ok"
+    assert autopilot.feed.fault is None
 
 
 async def udp_server_is_called():
@@ -159,8 +158,9 @@ def test_a_scripted_flight_drives_the_driver():
             assert_harmless(vehicle.received, system=5)
             found = await until(lambda: autopilot.position_at(time.monotonic()))
             assert (found.height_m, found.heading_deg, found.alt_msl_m) == (80, 90, HOME.alt_msl_m + 80)
-            assert found.gps_time_s - SCRIPT_EPOCH_S == approx(vehicle.time_s, abs=3)
-            assert distance_m(autopilot) == approx(math.hypot(10 * vehicle.time_s, 80), abs=20)
+            flown_m = ground_distance_m(HOME.lat_deg, HOME.lon_deg, found.lat_deg, found.lon_deg)
+            assert flown_m == approx(10 * (found.gps_time_s - SCRIPT_EPOCH_S), abs=5)
+            assert 80 <= distance_m(autopilot) <= math.hypot(10 * vehicle.time_s, 80) + 20
             autopilot.base = HOME
             await until(lambda: autopilot.feed.fresh(time.monotonic()).origin == "base")
 
@@ -239,8 +239,3 @@ def test_the_track_goes_on_across_a_reload():
                 assert all(autopilot.position_at(closed_at_s + step / 4) for step in range(5))
 
     service.run(fly())
-
-
-def test_importing_the_driver_loads_no_dialect():
-    code = "import sys, uav_runtime.drone.sensors.autopilot.link; sys.exit('pymavlink' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

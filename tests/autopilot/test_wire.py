@@ -3,7 +3,6 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import frame, heartbeat, position
-from uav_runtime.drone.sensors.autopilot import dialect
 from uav_runtime.drone.sensors.autopilot.wire import Reader
 
 FRAMES = [frame(position(n, north_m=n), v1=n % 2 == 0) for n in range(8)]
@@ -47,9 +46,7 @@ def test_signed_frames_are_read():
     assert uptimes(Reader({33}).feed(bytes(position(5).pack(codec)) + FRAMES[6], 0.0)) == [5, 6]
 
 
-def test_the_daemon_keeps_few_messages_and_leaves_pymavlink_whole():
-    assert len(dialect.mavlink.mavlink_map) < 20 and not dialect.mavlink.enums
-    assert {kind: message.crc_extra for kind, message in mav.mavlink_map.items()} == dialect.CRC_EXTRA
-    ack = mav.MAVLink(None).command_ack_encode(400, mav.MAV_RESULT_DENIED)
-    [heard] = Reader({ack.id}, mav).feed(frame(ack), 0.0)
-    assert mav.enums["MAV_RESULT"][heard.result].name == "MAV_RESULT_DENIED"
+def test_a_message_of_another_dialect_is_skipped_whole():
+    inner = frame(heartbeat(), system=9)
+    unknown = bytes([0xFD, len(inner), 0, 0, 0, 1, 1, 0xFF, 0xFF, 0]) + inner + b"ck"
+    assert [message.get_msgId() for message in Reader({0, 33}).feed(unknown + FRAMES[1], 0.0)] == [33]

@@ -197,7 +197,7 @@ def uninstall():
 def install_for_boot():
     sh("mkdir -m 750 /media/pi")
     text = (DRONE / "config.toml").read_text().replace(json.dumps(str(PHOTOS)), '"/media/pi/CARD/DCIM"')
-    (DRONE / "config.toml").write_text(text.replace('# modem = "/dev/ttyUSB2"', 'modem = "/dev/ttyS1"'))
+    (DRONE / "config.toml").write_text(text.replace('# modem = "/dev/uav-modem"', 'modem = "/dev/ttyS1"'))
     assert "not there now" in sh(f"{VENV}/uav-runtime install {quoted(DRONE)} --camera-user camera")
 
 

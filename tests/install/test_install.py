@@ -15,11 +15,11 @@ from tests.install.conftest import run
 from uav_runtime.cli import main
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.install import bundle, program, revocations
 from uav_runtime.install import machine as machines
-from uav_runtime.install import parcel, program, revocations
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.install.installer import Installer
-from uav_runtime.install.layout import Layout
+from uav_runtime.install.layout import ServiceLayout
 from uav_runtime.system.name_lists import add_names, read_names
 from uav_runtime.system.shipped import shipped_model
 
@@ -47,7 +47,7 @@ class Pretend(machines.Machine):
 
     def install(self, folder, role="drone", **options):
         Installer(self, role, self.said.append).install(folder and folder / "config.toml", **options)
-        return Layout(role, self.root)
+        return ServiceLayout(role, self.root)
 
     def uninstall(self, role="drone", purge=False):
         Installer(self, role, self.said.append).uninstall(purge)
@@ -265,7 +265,7 @@ def test_the_watched_folder_stays_where_it_is_and_is_not_copied(machine, fleet):
 
 
 def test_a_module_in_a_huge_folder_is_refused(machine, fleet, monkeypatch):
-    monkeypatch.setattr(parcel, "MAX_MODULE_FILES", 1)
+    monkeypatch.setattr(bundle, "MAX_MODULE_FILES", 1)
     write(fleet / "drone-1/mine.py", "")
     append(fleet / "drone-1", '[workloads.a]\ncall = "mine:run"\n')
     with pytest.raises(UserError, match="a folder of its own"):

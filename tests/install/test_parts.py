@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from tests.install.conftest import run
 from uav_runtime.common.errors import UserError
 from uav_runtime.install import access, units
-from uav_runtime.install.config_text import with_string
-from uav_runtime.install.layout import Layout
+from uav_runtime.install.bundle import with_string
+from uav_runtime.install.layout import ServiceLayout
 from uav_runtime.system.shipped import shipped_folder
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
@@ -29,7 +29,7 @@ SERVICE, OTHER = 65534, 65533
 def test_a_unit_is_valid_and_sandboxed_with_its_loosest_additions(tmp_path, name):
     text = (shipped_folder("systemd") / name).read_text().replace("ExecStart=", "ExecStart=/bin/true ")
     unit = tmp_path / name
-    unit.write_text(text + units.drop_in(Layout("drone"), AWKWARD, Path("/tmp/photos"), limits_memory=False))
+    unit.write_text(text + units.drop_in(ServiceLayout("drone"), AWKWARD, Path("/tmp/photos"), limits_memory=False))
     run("systemd-analyze", "verify", "--recursive-errors=no", unit)
     run("systemd-analyze", "security", "--offline=true", "--threshold=30", unit)
 
@@ -37,18 +37,18 @@ def test_a_unit_is_valid_and_sandboxed_with_its_loosest_additions(tmp_path, name
 @needs_systemd
 def test_systemd_reads_a_path_as_it_was_written(tmp_path):
     unit = tmp_path / "paths.service"
-    unit.write_text(units.drop_in(Layout("drone"), AWKWARD, None, limits_memory=True) + "ExecStart=/bin/true\n")
+    unit.write_text(units.drop_in(ServiceLayout("drone"), AWKWARD, None, limits_memory=True) + "ExecStart=/bin/true\n")
     dump = run("systemd-analyze", "verify", unit, env=os.environ | {"SYSTEMD_LOG_LEVEL": "debug"})
     assert f"BindPaths: -{AWKWARD}:{AWKWARD}:" in dump
 
 
 def test_a_path_cannot_add_a_line_to_a_unit():
     with pytest.raises(UserError, match="control characters"):
-        units.drop_in(Layout("drone"), Path("/data\nUser=root"), None, limits_memory=True)
+        units.drop_in(ServiceLayout("drone"), Path("/data\nUser=root"), None, limits_memory=True)
 
 
 def test_memory_is_limited_without_the_kernels_controller():
-    layout = Layout("drone")
+    layout = ServiceLayout("drone")
     assert "LimitDATA=" in units.drop_in(layout, layout.state, None, limits_memory=False)
     assert units.drop_in(layout, layout.state, None, limits_memory=True).endswith("[Service]\n")
 

@@ -9,19 +9,21 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from pyroute2 import IW
+from pyroute2.netlink import GENL_ID_CTRL, ctrlmsg, nl80211
 
 from tests.radios.watching import levels, watching
-from uav_runtime.drone.sensors import netlink, wifi
+from uav_runtime.drone.sensors import nl80211 as device
+from uav_runtime.drone.sensors import wifi
 from uav_runtime.drone.sensors.wifi import Station, StationPicker, WifiSignal, check_wifi, decode_station, watch_wifi
 
 
 def from_the_wire(**info):
-    nl80211cmd = netlink.load("netlink.nl80211").nl80211cmd
-    sent = nl80211cmd()
+    sent = nl80211.nl80211cmd()
     attributes = [(f"NL80211_STA_INFO_{name}", value) for name, value in info.items()]
     sent["attrs"] = [("NL80211_ATTR_MAC", "02:00:00:00:00:01"), ("NL80211_ATTR_STA_INFO", {"attrs": attributes})]
     sent.encode()
-    received = nl80211cmd(sent.data)
+    received = nl80211.nl80211cmd(sent.data)
     received.decode()
     return decode_station(received)
 
@@ -62,60 +64,70 @@ def test_a_client_that_has_gone_silent_is_not_a_signal():
     assert StationPicker().signal("station", gone).rssi_dbm == -40  # beacons keep this one current
 
 
-class RealtekSocket:
+class RealtekSocket(socket.socket):
     """nl80211 as the 8812au and 88x2bu drivers answer a client: no station is listed, but one can be asked for."""
 
     FAMILY = 30
 
-    def __init__(self):
-        self.nl80211 = netlink.load("netlink.nl80211")
-        self.access_point, self.dump_error, self.replies = "02:00:00:00:00:02", 0, b""
+    def __init__(self, driver):
+        ours, self.kernel = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        super().__init__(fileno=ours.detach())
+        self.driver = driver
 
-    def send(self, data):
-        request = self.nl80211.nl80211cmd(data)
+    def bind(self, address):
+        pass
+
+    def close(self):
+        self.kernel.close()
+        super().close()
+
+    def sendto(self, data, address):
+        """Answers the look-up of the family."""
+        reply = ctrlmsg()
+        reply["header"]["type"], reply["attrs"] = GENL_ID_CTRL, [("CTRL_ATTR_FAMILY_ID", self.FAMILY)]
+        reply.encode()
+        self.kernel.send(reply.data)
+
+    def send(self, data, flags=0):
+        request = nl80211.nl80211cmd(data)
         request.decode()
-        command = self.nl80211.NL80211_VALUES[request["cmd"]].removeprefix("NL80211_CMD_")
-        mac, access_point = request.get_attr("NL80211_ATTR_MAC"), self.access_point
+        self.sequence = request["header"]["sequence_number"]
+        command = nl80211.NL80211_VALUES[request["cmd"]].removeprefix("NL80211_CMD_")
+        mac, access_point = request.get_attr("NL80211_ATTR_MAC"), self.driver.access_point
         if command == "GET_INTERFACE":
-            self.replies = self.message(IFTYPE=2)
+            replies = self.message(IFTYPE=2)
         elif command == "GET_SCAN":
             networks = [[("NL80211_BSS_BSSID", bytes(6))]]
             if access_point:
                 address = bytes.fromhex(access_point.replace(":", ""))
                 networks.append([("NL80211_BSS_BSSID", address), ("NL80211_BSS_STATUS", 1)])
-            self.replies = b"".join(self.message(2, BSS={"attrs": each}) for each in networks) + self.done(0)
+            replies = b"".join(self.message(2, BSS={"attrs": each}) for each in networks) + self.done(0)
         elif mac is None:
-            self.replies = self.done(self.dump_error)
+            replies = self.done(self.driver.dump_error)
         elif mac == access_point:
-            self.replies = self.message(MAC=mac, STA_INFO={"attrs": [("NL80211_STA_INFO_SIGNAL", -61)]})
+            replies = self.message(MAC=mac, STA_INFO={"attrs": [("NL80211_STA_INFO_SIGNAL", -61)]})
         else:
-            self.replies = struct.pack("IHHIIi", 20 + len(data), 2, 0, 0, 0, -errno.ENOENT) + bytes(data)
+            replies = struct.pack("IHHIIi", 20 + len(data), 2, 0, self.sequence, 0, -errno.ENOENT) + bytes(data)
+        self.kernel.send(replies)
 
     def message(self, flags=0, **attributes):
-        message = self.nl80211.nl80211cmd()
-        message["header"].update(type=self.FAMILY, flags=flags)
+        message = nl80211.nl80211cmd()
+        message["header"].update(type=self.FAMILY, flags=flags, sequence_number=self.sequence)
         message["attrs"] = [(f"NL80211_ATTR_{name}", value) for name, value in attributes.items()]
         message.encode()
         return bytes(message.data)
 
     def done(self, code):
-        return struct.pack("IHHIIi", 20, 3, 2, 0, 0, -code)
-
-    def recv(self, size):
-        return self.replies
-
-    def close(self):
-        pass
+        return struct.pack("IHHIIi", 20, 3, 2, self.sequence, 0, -code)
 
 
 @pytest.fixture
 def realtek(monkeypatch, tmp_path):
-    kernel = RealtekSocket()
+    driver = SimpleNamespace(access_point="02:00:00:00:00:02", dump_error=0)
     (tmp_path / "lo/phy80211").mkdir(parents=True)
     monkeypatch.setattr(wifi, "SYS_NET", tmp_path)
-    monkeypatch.setattr(wifi, "socket", SimpleNamespace(**vars(socket) | {"socket": lambda *_: kernel}))
-    monkeypatch.setattr(wifi._Radio, "_family", kernel.FAMILY)
-    return kernel
+    monkeypatch.setattr(device, "IW", lambda: IW(use_socket=RealtekSocket(driver)))
+    return driver
 
 
 @pytest.mark.parametrize("dump_error", [0, errno.EOPNOTSUPP])
@@ -146,14 +158,9 @@ def test_a_missing_interface_is_named():
         assert "absent0" in feed.failure("wifi.interface").message
 
 
-def test_pyroute2_is_loaded_in_part_and_still_works_whole():
+def test_a_daemon_loads_no_library_for_a_radio_that_it_lacks():
     script = """
-import sys
-from uav_runtime.drone.sensors import interfaces, lte, netlink, wifi
-assert not {"pyroute2", "dbus_fast", "serial", "http.client"} & set(sys.modules)
-netlink.load("netlink.nl80211")
-assert "pyroute2.iproute" not in sys.modules
-from pyroute2 import IPRoute
-assert "pyroute2.iproute" in sys.modules
+import sys, uav_runtime.drone.daemon
+assert not {"pyroute2", "dbus_fast", "serial"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

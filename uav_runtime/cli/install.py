@@ -30,10 +30,10 @@ def install(folder: Path | None, config: Path | None, users: tuple[str, ...], re
     Run it again after changing the folder or upgrading the package. Without DIR it keeps the installed config.
     """
     _require_linux()
+    from uav_runtime.install.bundle import role_of
     from uav_runtime.install.installer import Installer, installed_roles
     from uav_runtime.install.layout import CONFIG_FILE
     from uav_runtime.install.machine import Machine
-    from uav_runtime.install.parcel import role_of
 
     if folder and config:
         raise click.UsageError("give DIR or --config, not both")

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.install import access
-from uav_runtime.install.layout import Layout
+from uav_runtime.install.layout import ServiceLayout
 from uav_runtime.system.storage import sole_use
 
 _REMOVABLE = ("/media", "/mnt", "/run/media")
 
 
-def check_state(state: Path, layout: Layout, uid: int) -> None:
+def check_state(state: Path, layout: ServiceLayout, uid: int) -> None:
     if state != layout.state and state.exists() and state.stat().st_uid != uid and any(state.iterdir()):
         raise UserError(
             f"state_dir: the service would take over all of {state}. Name an empty folder or, if it holds only "

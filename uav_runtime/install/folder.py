@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.install.layout import CONFIG_FILE, Layout, Record
-from uav_runtime.install.parcel import Parcel
+from uav_runtime.install.bundle import ConfigBundle
+from uav_runtime.install.layout import CONFIG_FILE, InstallRecord, ServiceLayout
 
 
 def _digest(content: Path | bytes) -> str:
@@ -24,9 +24,9 @@ def _put(content: Path | bytes, target: Path) -> None:
         shutil.copy(content, target)
 
 
-def merge(parcel: Parcel, stage: Path, layout: Layout, record: Record, replace: bool) -> list[str]:
+def merge(bundle: ConfigBundle, stage: Path, layout: ServiceLayout, record: InstallRecord, replace: bool) -> list[str]:
     """Bring the user's changes into `stage`, and say which installed edits stay."""
-    contents: dict[str, Path | bytes] = {**parcel.files, CONFIG_FILE: parcel.text.encode()}
+    contents: dict[str, Path | bytes] = {**bundle.files, CONFIG_FILE: bundle.text.encode()}
     digests = {name: _digest(content) for name, content in contents.items()}
     notes = []
     for name, content in contents.items():
@@ -47,20 +47,20 @@ def merge(parcel: Parcel, stage: Path, layout: Layout, record: Record, replace: 
                     "Make them the same, or give --replace to take the folder's"
                 )
         _put(content, target)
-    needed = Parcel(stage / CONFIG_FILE, layout).named if notes else set()
+    needed = ConfigBundle(stage / CONFIG_FILE, layout).named if notes else set()
     for name in record.delivered.keys() - digests.keys():
         stale = stage / name
         if name not in needed and stale.is_file() and _digest(stale) == record.delivered[name]:
             stale.unlink()
-    record.delivered, record.origin = digests, str(parcel.credentials)
+    record.delivered, record.origin = digests, str(bundle.credentials)
     return notes
 
 
-def complete(stage: Path, layout: Layout) -> Parcel:
+def complete(stage: Path, layout: ServiceLayout) -> ConfigBundle:
     """Take in what an edit of the installed config names outside its folder."""
-    parcel = Parcel(stage / CONFIG_FILE, layout)
-    for name, source in parcel.files.items():
+    bundle = ConfigBundle(stage / CONFIG_FILE, layout)
+    for name, source in bundle.files.items():
         if not (stage / name).exists() or not (source.is_relative_to(stage) or source.is_relative_to(layout.folder)):
             _put(source, stage / name)
-    _put(parcel.text.encode(), stage / CONFIG_FILE)
-    return parcel
+    _put(bundle.text.encode(), stage / CONFIG_FILE)
+    return bundle

@@ -11,22 +11,30 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.install import data, folder, ownership, program, revocations, swap, systemd, units
-from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, NAMES, RECORD_FILE, SOCKET_GROUP, Layout, read_record
+from uav_runtime.install.bundle import ConfigBundle
+from uav_runtime.install.layout import (
+    CONFIG_FILE,
+    CREDENTIALS,
+    NAMES,
+    RECORD_FILE,
+    SOCKET_GROUP,
+    ServiceLayout,
+    read_record,
+)
 from uav_runtime.install.machine import Machine
-from uav_runtime.install.parcel import Parcel
 from uav_runtime.system.shipped import shipped_folder
 from uav_runtime.system.storage import sole_use
 
 
 def installed_roles(machine: Machine) -> list[str]:
     """Those that were uninstalled with their config kept count too."""
-    return [role for role in NAMES if (Layout(role, machine.root).folder / CONFIG_FILE).exists()]
+    return [role for role in NAMES if (ServiceLayout(role, machine.root).folder / CONFIG_FILE).exists()]
 
 
 class Installer:
     def __init__(self, machine: Machine, role: str, say: Callable[[str], None]) -> None:
         self.machine, self.say = machine, say
-        self.layout = layout = Layout(role, machine.root)
+        self.layout = layout = ServiceLayout(role, machine.root)
         self._places = (layout.folder, layout.program)
         self._stage, self._next_program = map(swap.successor, self._places)
 
@@ -61,38 +69,38 @@ class Installer:
             for user in camera_users:
                 machine.account(user)
             before = read_record(layout.folder)
-            parcel, by_hand = self._prepare(source, replace)
-            drop_in = units.drop_in(layout, parcel.state, parcel.watched, machine.limits_memory())
+            bundle, by_hand = self._prepare(source, replace)
+            drop_in = units.drop_in(layout, bundle.state, bundle.watched, machine.limits_memory())
             machine.run("systemd-sysusers", shipped_folder("systemd") / f"{layout.name}.sysusers")
             uid, gid = machine.account(layout.name)
-            data.check_state(parcel.state, layout, uid)
+            data.check_state(bundle.state, layout, uid)
             ownership.protect(self._stage, gid)
-            self._try_out(parcel)
+            self._try_out(bundle)
             with contextlib.ExitStack() as undo:
                 undo.callback(systemd.start_previous, machine, layout, layout.program.exists())
                 machine.run("sync")
                 machine.run("systemctl", "stop", layout.unit, check=False)
-                if data.carry_state(old_state := Path(before.state or by_hand), parcel.state, undo):
+                if data.carry_state(old_state := Path(before.state or by_hand), bundle.state, undo):
                     self.say(f"Copied the state from {old_state}.")
-                ownership.hand_over(parcel.state, uid, gid)
+                ownership.hand_over(bundle.state, uid, gid)
                 undo.callback(data.grant, before.state, before.watched, uid)
-                data.withdraw({before.state, before.watched} - {str(parcel.state), str(parcel.watched)}, uid)
-                undo.callback(data.withdraw, {parcel.state, parcel.watched}, uid)
-                data.grant(parcel.state, parcel.watched, uid)
+                data.withdraw({before.state, before.watched} - {str(bundle.state), str(bundle.watched)}, uid)
+                undo.callback(data.withdraw, {bundle.state, bundle.watched}, uid)
+                data.grant(bundle.state, bundle.watched, uid)
                 self._switch(drop_in, undo)
                 systemd.start(machine, layout)
                 undo.pop_all()
             for user in camera_users:
                 machine.run("gpasswd", "--add", user, SOCKET_GROUP)
             program.write_launcher(machine.root)
-            self._report(parcel, camera_users)
+            self._report(bundle, camera_users)
 
-    def _prepare(self, source: Path | None, replace: bool) -> tuple[Parcel, Path]:
+    def _prepare(self, source: Path | None, replace: bool) -> tuple[ConfigBundle, Path]:
         """Fill the stage. Also gives the state folder of runs made by hand."""
         layout, stage = self.layout, self._stage
         if source and source.resolve() == (layout.folder / CONFIG_FILE).resolve():
             source = None
-        offered = Parcel(source or layout.folder / CONFIG_FILE, layout)
+        offered = ConfigBundle(source or layout.folder / CONFIG_FILE, layout)
         record = read_record(layout.folder)
         stage.mkdir(0o700, parents=True)
         if layout.folder.exists():
@@ -103,17 +111,17 @@ class Installer:
                 self.say(note)
         else:
             swap.write(stage / CONFIG_FILE, offered.text.encode())
-        parcel = folder.complete(stage, layout)
+        bundle = folder.complete(stage, layout)
         if layout.role == "edge":
             revocations.archive(offered.credentials, layout)
-        record.state, record.watched = str(parcel.state), str(parcel.watched) if parcel.watched else None
+        record.state, record.watched = str(bundle.state), str(bundle.watched) if bundle.watched else None
         swap.write(stage / RECORD_FILE, msgspec.json.encode(record))
-        return parcel, offered.old_state
+        return bundle, offered.old_state
 
-    def _try_out(self, parcel: Parcel) -> None:
+    def _try_out(self, bundle: ConfigBundle) -> None:
         layout, target = self.layout, self._next_program
         self.say(f"Copying the program from {sys.prefix}, and trying the config as the user {layout.name}.")
-        calls = [workload.call for workload in parcel.config.workloads.values() if workload.call]
+        calls = [workload.call for workload in bundle.config.workloads.values() if workload.call]
         program.build(target, layout.program, {call.replace(":", ".").partition(".")[0] for call in calls})
         python = (target / "bin/python", "-I", "-m")
         # The service cannot write bytecode. Packages may hold files that do not compile, and never import them.
@@ -148,11 +156,11 @@ class Installer:
         revocations.take_from_origin(self.layout)
         revocations.archive(self.layout.folder / CREDENTIALS, self.layout)
 
-    def _report(self, parcel: Parcel, camera_users: Sequence[str]) -> None:
+    def _report(self, bundle: ConfigBundle, camera_users: Sequence[str]) -> None:
         layout, say = self.layout, self.say
         config = layout.folder / CONFIG_FILE
         say(
-            f"{layout.unit} is running, and starts at boot. Its config is {config}, and its state is in {parcel.state}."
+            f"{layout.unit} is running, and starts at boot. Its config is {config}, and its state is in {bundle.state}."
         )
         if Path(sys.prefix) == layout.program:
             say("The program is unchanged. To upgrade it, run the `uav-runtime` of the venv that has the new release.")
@@ -163,8 +171,8 @@ class Installer:
             return
         for user in camera_users:
             say(f"{user} may use the task socket from the next login, or the next start of a service.")
-        if parcel.watched and not parcel.watched.is_dir():
-            say(f"{parcel.watched} is not there now. If `status` cannot read it once it is, install again.")
+        if bundle.watched and not bundle.watched.is_dir():
+            say(f"{bundle.watched} is not there now. If `status` cannot read it once it is, install again.")
         if not self.machine.limits_memory():
             say(
                 "The kernel's memory controller is off, so each process is limited and not their sum. On a Raspberry "

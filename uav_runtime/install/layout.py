@@ -14,7 +14,7 @@ RECORD_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Layout:
+class ServiceLayout:
     role: str
     root: Path = Path("/")
 
@@ -59,7 +59,7 @@ class Layout:
         return files
 
 
-class Record(msgspec.Struct):
+class InstallRecord(msgspec.Struct):
     """What the last install did, kept beside the installed config."""
 
     format: int = RECORD_FORMAT
@@ -69,12 +69,12 @@ class Record(msgspec.Struct):
     watched: str | None = None
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> InstallRecord:
     path = folder / RECORD_FILE
     try:
-        record = msgspec.json.decode(path.read_bytes(), type=Record)
+        record = msgspec.json.decode(path.read_bytes(), type=InstallRecord)
     except FileNotFoundError:
-        return Record()
+        return InstallRecord()
     except msgspec.DecodeError as error:
         raise UserError(f"{path} is damaged ({error}): delete it, and install from the folder again") from error
     if record.format != RECORD_FORMAT:

@@ -5,8 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from uav_runtime.install.access import tree
-from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, Layout, read_record
+from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, ServiceLayout, read_record
 from uav_runtime.install.machine import Machine
 from uav_runtime.system.name_lists import REVOKED_FILE
 
@@ -15,14 +14,15 @@ _PUBLIC = (CONFIG_FILE, RECORD_FILE, REVOKED_FILE)  # `status` and `submit` read
 
 def protect(folder: Path, gid: int) -> None:
     """The service may read its config folder, and not change it."""
-    for path, is_folder in tree(folder):
-        mode = 0o750 if is_folder or path.stat().st_mode & stat.S_IXUSR else 0o640
-        os.chown(path, os.geteuid(), gid)
-        path.chmod(0o755 if path == folder else 0o644 if path.name in _PUBLIC else mode)
+    for path in (folder, *folder.rglob("*")):
+        if not path.is_symlink():
+            mode = 0o750 if path.is_dir() or path.stat().st_mode & stat.S_IXUSR else 0o640
+            os.chown(path, os.geteuid(), gid)
+            path.chmod(0o755 if path == folder else 0o644 if path.name in _PUBLIC else mode)
 
 
 def hand_over(state: Path, uid: int, gid: int) -> None:
-    """The service can write here, so no link is followed."""
+    """Give the state folder to the service. No link is followed, because the service could have made it."""
     os.chown(state, uid, gid)
     for _, folders, names, parent in os.fwalk(state):
         for name in folders + names:
@@ -33,9 +33,9 @@ def hand_over(state: Path, uid: int, gid: int) -> None:
 
 
 def mend(machine: Machine) -> None:
-    """Make what a command run as root has left usable by the installed services."""
+    """Give the installed services the files that a command has written as root."""
     for role in NAMES:
-        layout = Layout(role, machine.root)
+        layout = ServiceLayout(role, machine.root)
         if layout.program.exists() and (state := read_record(layout.folder).state):
             uid, gid = machine.account(layout.name)
             protect(layout.folder, gid)

@@ -15,7 +15,7 @@ from pathlib import Path
 import uav_runtime
 from uav_runtime.common.errors import UserError
 from uav_runtime.install import swap
-from uav_runtime.install.layout import NAMES, Layout
+from uav_runtime.install.layout import NAMES, ServiceLayout
 from uav_runtime.system import shipped
 
 _VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
@@ -88,7 +88,7 @@ def write_launcher(root: Path) -> None:
     path = root / "usr/local/bin/uav-runtime"
     if os.path.lexists(path) and not (path.is_file() and path.read_bytes().startswith(_LAUNCHER_HEAD)):
         return
-    pythons = [each for role in NAMES if (each := Layout(role, root).program / "bin/python").exists()]
+    pythons = [each for role in NAMES if (each := ServiceLayout(role, root).program / "bin/python").exists()]
     line = f'exec {shlex.quote(str(pythons[0]))} -I -m uav_runtime "$@"\n' if pythons else None
     swap.write(path, _LAUNCHER_HEAD + line.encode() if line else None, 0o755)
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.install.layout import CREDENTIALS, Layout, read_record
+from uav_runtime.install.layout import CREDENTIALS, ServiceLayout, read_record
 from uav_runtime.system.name_lists import REVOKED_FILE, add_names, read_names
 from uav_runtime.system.service import notify
 from uav_runtime.system.tls import AUTHORITY_FILE
@@ -29,28 +29,28 @@ def _add(source: Path, target: Path) -> None:
         add_names(target, names)
 
 
-def archive_folder(layout: Layout) -> Path:
+def archive_folder(layout: ServiceLayout) -> Path:
     return layout.root / "var/lib/uav-revoked"
 
 
-def archive(credentials: Path, layout: Layout) -> None:
+def archive(credentials: Path, layout: ServiceLayout) -> None:
     """Nothing ever deletes the archive."""
     if fleet := _fleet(credentials):
         _add(credentials / REVOKED_FILE, archive_folder(layout) / f"{fleet}.txt")
 
 
-def restore(credentials: Path, layout: Layout) -> None:
+def restore(credentials: Path, layout: ServiceLayout) -> None:
     (credentials / REVOKED_FILE).unlink(missing_ok=True)
     _add(archive_folder(layout) / f"{_fleet(credentials)}.txt", credentials / REVOKED_FILE)
 
 
-def take_from_origin(layout: Layout) -> None:
+def take_from_origin(layout: ServiceLayout) -> None:
     origin, own = read_record(layout.folder).origin, layout.folder / CREDENTIALS
     if origin and _fleet(Path(origin)) == _fleet(own) and not (Path(origin) / REVOKED_FILE).is_symlink():
         _add(Path(origin) / REVOKED_FILE, own / REVOKED_FILE)
 
 
-def follow(layout: Layout) -> None:
+def follow(layout: ServiceLayout) -> None:
     """By polling, which also finds a folder that is mounted or unlocked later."""
     said = ""
     for turn in itertools.count():
@@ -66,4 +66,4 @@ def follow(layout: Layout) -> None:
 
 
 if __name__ == "__main__":
-    follow(Layout("edge"))
+    follow(ServiceLayout("edge"))

@@ -3,11 +3,11 @@
 import time
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.install.layout import Layout
+from uav_runtime.install.layout import ServiceLayout
 from uav_runtime.install.machine import Machine
 
 
-def start(machine: Machine, layout: Layout) -> None:
+def start(machine: Machine, layout: ServiceLayout) -> None:
     run, since = machine.run, f"@{time.time():.3f}"
     apply_device_rules(machine, layout)
     run("systemctl", "daemon-reload")
@@ -22,13 +22,13 @@ def start(machine: Machine, layout: Layout) -> None:
     run("sync")
 
 
-def start_previous(machine: Machine, layout: Layout, existed: bool) -> None:
+def start_previous(machine: Machine, layout: ServiceLayout, existed: bool) -> None:
     machine.run("systemctl", "daemon-reload", check=False)
     if existed:
         machine.run("systemctl", "enable", "--now", layout.unit, check=False)
 
 
-def apply_device_rules(machine: Machine, layout: Layout) -> None:
+def apply_device_rules(machine: Machine, layout: ServiceLayout) -> None:
     if layout.role == "drone":  # a container has no udev
         machine.run("udevadm", "control", "--reload", check=False)
         matches = [f"--sysname-match={name}" for name in ("ttyUSB*", "ttyACM*", "vcio*", "intel-rapl:*")]

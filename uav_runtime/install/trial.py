@@ -11,9 +11,9 @@ from uav_runtime.drone.daemon import Setup
 from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.edge.server import EdgeSetup
 
-# What is imported only on use. Every driver is tried, because a reload can switch one on without another trial.
+# These are imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
-_DRIVERS = ("uav_runtime.drone.sensors.autopilot.session", "serial", "dbus_fast", "pyroute2.netlink.nl80211")
+_DRIVERS = ("serial", "dbus_fast", "pyroute2")
 
 
 async def load(role: str, path: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.install.layout import Layout
+from uav_runtime.install.layout import ServiceLayout
 
 _HOMES, _TEMPORARY = ("/home", "/root", "/run/user"), ("/tmp", "/var/tmp")
 MEMORY_SHARE = 0.6  # as MemoryMax
@@ -22,7 +22,7 @@ def _under(path: Path | None, places: tuple[str, ...]) -> bool:
     return path is not None and any(path.is_relative_to(place) for place in places)
 
 
-def drop_in(layout: Layout, state: Path, watched: Path | None, limits_memory: bool) -> str:
+def drop_in(layout: ServiceLayout, state: Path, watched: Path | None, limits_memory: bool) -> str:
     """The watched folder is not bound in, since a bind misses a card inserted later and a folder made anew."""
     lines = ["# Written by `uav-runtime install`.", "[Service]"]
     if _under(state, _HOMES) or _under(watched, _HOMES):

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Literal
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.sensors import netlink, rtnetlink
+from uav_runtime.drone.sensors import rtnetlink
 from uav_runtime.drone.sensors.polling import Readings, Worker, read_once
 from uav_runtime.drone.sensors.rtnetlink import Interface, Interfaces
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 5.0
+_EVENT_BYTES = 65536  # more than the kernel puts in one datagram
 
 
 class _Reporter:
@@ -31,23 +32,21 @@ class _Reporter:
             interface = table.named(name)
             now = {(interface.index, a) for a in interface.addresses} if interface and interface.usable else set()
             before, self._usable[name] = self._usable.get(name), now
-            if before is None or before - now or _reach(before) != _reach(now):
+            # A first IPv4 address counts even beside an IPv6 one, because it opens the way to an IPv4 edge.
+            if before is None or before - now or (now and not before) or _has_ipv4(now) != _has_ipv4(before):
                 self._changed(name, bool(now))
 
 
-def _reach(addresses: set[tuple[int, str]]) -> tuple[bool, bool]:
-    """Any address, and any IPv4 address: a lease that comes after an IPv6 address opens the way to an IPv4 edge."""
-    return bool(addresses), any("." in address for _, address in addresses)
+def _has_ipv4(addresses: set[tuple[int, str]]) -> bool:
+    return any("." in address for _, address in addresses)
 
 
 async def watch_interfaces(names: Collection[str], changed: Callable[[str, bool], None]) -> None:
-    """Call `changed(name, usable)` for each interface at the start, then on netlink's news, until cancelled.
+    """Call `changed(name, usable)` for each interface at the start, then whenever it changes, until cancelled.
 
     Usable is up, with a carrier and an address. `changed(name, True)` for an interface that was usable already means
     that it has lost an address or gained its first IPv4 one, so its connection should be made again.
     """
-    if not names:
-        await asyncio.Future()
     reporter, loop = _Reporter(names, changed), asyncio.get_running_loop()
     while True:
         try:
@@ -56,7 +55,7 @@ async def watch_interfaces(names: Collection[str], changed: Callable[[str, bool]
                     table = await worker.call(Interfaces)
                 reporter.update(table)
                 while True:
-                    for message in rtnetlink.parse(await loop.sock_recv(events, netlink.BUFFER_BYTES)):
+                    for message in rtnetlink.parse(await loop.sock_recv(events, _EVENT_BYTES)):
                         table.apply(message)
                         reporter.update(table)
                     await asyncio.sleep(0)  # sock_recv does not yield while events are waiting
@@ -102,25 +101,24 @@ def _check(name: str, edge_ip: str | None) -> Iterator[Diagnosis]:
 
 def _check_route(table: Interfaces, interface: Interface, edge_ip: str) -> Iterator[Diagnosis]:
     name, edge = interface.name, ipaddress.ip_address(edge_ip.partition("%")[0])
-    family = socket.AF_INET if edge.version == 4 else socket.AF_INET6
     sources = sorted(a.ip for a in map(ipaddress.ip_interface, interface.addresses) if a.version == edge.version)
     if not sources:
         fix = "Give it one, or give the link an edge address of the other IP version."
         yield Diagnosis("interface.address", "fail", f"{name} has no IPv{edge.version} address to reach {edge}.", fix)
         return
-    source = next((str(s) for s in sources if rtnetlink.route(family, str(edge), str(s), interface.index)), None)
+    source = next((str(s) for s in sources if rtnetlink.route(str(edge), str(s), interface.index)), None)
     if source:
         yield Diagnosis("interface.route", "ok", f"{name} has a route to {edge}.")
     else:
         via = "" if interface.point_to_point else " via GATEWAY"
         fix = f"Add one that ranks behind the others: `sudo ip route add {edge}{via} dev {name} metric 700`."
-        # With no neighbour to find, IPv4's guess that the edge is on the link happens to work.
+        # Without a route IPv4 sends straight onto the link, which works if that is point-to-point.
         level: Literal["warn", "fail"] = "warn" if interface.point_to_point and edge.version == 4 else "fail"
         yield Diagnosis("interface.route", level, f"{name} has no route of its own to {edge}.", fix)
         if level == "fail":
             return
     if edge.version == 4:  # IPv6 has no rp_filter
-        best = rtnetlink.route(family, str(edge), source or str(sources[0]))
+        best = rtnetlink.route(str(edge), source or str(sources[0]))
         yield _check_rp_filter(name, table.name_of(best) if best else "no interface")
 
 

@@ -1,16 +1,15 @@
-"""The kernel's interfaces, addresses and routes. Only `subscribe`, `parse` and `apply` never wait."""
+"""The kernel's interfaces, addresses and routes. Requests wait for kernel locks, so they belong on a thread."""
 
 import socket
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
-from uav_runtime.drone.sensors import netlink
+from pyroute2 import IPRoute, NetlinkError
+from pyroute2.netlink import rtnl
+from pyroute2.netlink.rtnl.ifaddrmsg import IFA_F_OPTIMISTIC, IFA_F_TENTATIVE
+from pyroute2.netlink.rtnl.ifinfmsg import IFF_LOWER_UP, IFF_NOARP, IFF_POINTOPOINT, IFF_RUNNING, IFF_UP
+from pyroute2.netlink.rtnl.marshal import MarshalRtnl
 
-_NEWLINK, _DELLINK, _GETLINK, _NEWADDR, _DELADDR, _GETADDR, _NEWROUTE, _GETROUTE = 16, 17, 18, 20, 21, 22, 24, 26
-_EVENT_GROUPS = 0x1 | 0x10 | 0x100  # links, IPv4 addresses, IPv6 addresses
-_UP, _POINT_TO_POINT, _RUNNING, _NO_ARP, _LOWER_UP = 0x1, 0x10, 0x40, 0x80, 0x10000
-_TENTATIVE, _OPTIMISTIC, _SCOPE_LINK = 0x40, 0x4, 253
 _FIB_MATCH = 0x2000  # without it, IPv4 takes any address to be on the link when the interface has no route
 
 
@@ -23,11 +22,11 @@ class Interface:
 
     @property
     def up(self) -> bool:
-        return bool(self.flags & _UP)
+        return bool(self.flags & IFF_UP)
 
     @property
     def carrier(self) -> bool:
-        return bool(self.flags & _RUNNING and self.flags & _LOWER_UP)
+        return bool(self.flags & IFF_RUNNING and self.flags & IFF_LOWER_UP)
 
     @property
     def usable(self) -> bool:
@@ -35,30 +34,16 @@ class Interface:
 
     @property
     def point_to_point(self) -> bool:
-        return bool(self.flags & (_POINT_TO_POINT | _NO_ARP))
+        return bool(self.flags & (IFF_POINTOPOINT | IFF_NOARP))
 
 
-@cache
-def _parser() -> Any:
-    link, address, route = (getattr(netlink.load(f"netlink.rtnl.{n}"), n) for n in ("ifinfmsg", "ifaddrmsg", "rtmsg"))
-    return netlink.parser({_NEWLINK: link, _DELLINK: link, _NEWADDR: address, _DELADDR: address, _NEWROUTE: route})
-
-
-def parse(data: bytes) -> list[Any]:
-    return list(_parser().parse(data))
-
-
-def _request(kind: int, dump: bool = False, **fields: object) -> list[Any]:
-    message = _parser().msg_map[kind - 2]()  # each GET follows its NEW and DEL
-    message.update(fields)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as sock:
-        return netlink.request(sock, _parser(), kind, message, dump)
+parse = MarshalRtnl().parse
 
 
 def subscribe() -> socket.socket:
-    """A non-blocking socket on which link and address events arrive."""
+    """A non-blocking socket on which link and address events arrive. `AsyncIPRoute` does not work under uvloop."""
     sock = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE)
-    sock.bind((0, _EVENT_GROUPS))
+    sock.bind((0, rtnl.RTMGRP_LINK | rtnl.RTMGRP_IPV4_IFADDR | rtnl.RTMGRP_IPV6_IFADDR))
     return sock
 
 
@@ -67,8 +52,12 @@ class Interfaces:
 
     def __init__(self) -> None:
         self._by_index: dict[int, Interface] = {}
-        for message in _request(_GETLINK, dump=True) + _request(_GETADDR, dump=True):
-            self.apply(message)
+        try:
+            with IPRoute() as kernel:
+                for message in (*kernel.link("dump"), *kernel.addr("dump")):
+                    self.apply(message)
+        except NetlinkError as error:
+            raise OSError(*error.args) from error
 
     def named(self, name: str) -> Interface | None:
         return next((interface for interface in self._by_index.values() if interface.name == name), None)
@@ -78,32 +67,30 @@ class Interfaces:
 
     def apply(self, message: Any) -> None:
         kind, index = message["header"]["type"], message.get("index")
-        if kind in (_NEWLINK, _DELLINK) and message["family"] != socket.AF_UNSPEC:
+        if kind in (rtnl.RTM_NEWLINK, rtnl.RTM_DELLINK) and message["family"] != socket.AF_UNSPEC:
             return  # news of a bridge port, not of the interface itself
-        if kind == _DELLINK:
+        if kind == rtnl.RTM_DELLINK:
             self._by_index.pop(index, None)
-        elif kind == _NEWLINK:
+        elif kind == rtnl.RTM_NEWLINK:
             interface = self._by_index.setdefault(index, Interface(index))
             interface.name, interface.flags = message.get_attr("IFLA_IFNAME") or interface.name, message["flags"]
-        elif kind in (_NEWADDR, _DELADDR) and index in self._by_index:
+        elif kind in (rtnl.RTM_NEWADDR, rtnl.RTM_DELADDR) and index in self._by_index:
             address = f"{message.get_attr('IFA_LOCAL') or message.get_attr('IFA_ADDRESS')}/{message['prefixlen']}"
-            automatic = message["family"] == socket.AF_INET6 and message["scope"] == _SCOPE_LINK
-            unconfirmed = message["flags"] & (_TENTATIVE | _OPTIMISTIC) == _TENTATIVE
-            if kind == _DELADDR or automatic or unconfirmed:
+            automatic = message["family"] == socket.AF_INET6 and message["scope"] == rtnl.rt_scope["link"]
+            unconfirmed = message["flags"] & (IFA_F_TENTATIVE | IFA_F_OPTIMISTIC) == IFA_F_TENTATIVE
+            if kind == rtnl.RTM_DELADDR or automatic or unconfirmed:
                 self._by_index[index].addresses.discard(address)
             else:
                 self._by_index[index].addresses.add(address)
 
 
-def route(family: int, destination: str, source: str, bound_to: int | None = None) -> int | None:
+def route(destination: str, source: str, bound_to: int | None = None) -> int | None:
     """The index of the interface that a packet would leave by, or None if no route matches."""
-    attributes: list[tuple[str, object]] = [("RTA_DST", destination), ("RTA_SRC", source)]
-    if bound_to:
-        attributes.append(("RTA_OIF", bound_to))
-    bits, flags = 32 if family == socket.AF_INET else 128, _FIB_MATCH if bound_to else 0
+    only_there = {"oif": bound_to, "flags": _FIB_MATCH} if bound_to else {}
     try:
-        (reply,) = _request(_GETROUTE, family=family, dst_len=bits, src_len=bits, flags=flags, attrs=attributes)
-    except OSError:
+        with IPRoute() as kernel:
+            (reply,) = kernel.route("get", dst=destination, src=source, **only_there)
+    except NetlinkError:
         return None
     index: int | None = reply.get_attr("RTA_OIF") or bound_to  # a multipath route names no one interface
     return index

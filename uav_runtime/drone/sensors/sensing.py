@@ -11,7 +11,6 @@ from uav_runtime.drone.sensors.autopilot.link import Autopilot
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.drone.sensors.feed import Feed
-from uav_runtime.drone.sensors.interfaces import watch_interfaces
 from uav_runtime.drone.sensors.lte import LteSignal, watch_modem
 from uav_runtime.drone.sensors.wifi import WifiSignal, watch_wifi
 from uav_runtime.drone.status import SensorStatus
@@ -50,6 +49,8 @@ class Sensing:
             self._feeds["modem"] = self.modem
             yield watch_modem(links.lte.modem, self.modem, links.lte.interface)
         if names := {link.interface for link in links.by_route().values() if link.interface}:
+            from uav_runtime.drone.sensors.interfaces import watch_interfaces  # pyroute2 takes 9 MiB
+
             yield watch_interfaces(names, interface_changed)
 
     def edge_is_at(self, base: Base | None) -> None:

@@ -1,26 +1,19 @@
 """The Wi-Fi radio's signal, bit rate and failures, from nl80211."""
 
-import errno
 import socket
 from collections.abc import Iterable
-from contextlib import closing
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.sensors import netlink
 from uav_runtime.drone.sensors.feed import Feed
 from uav_runtime.drone.sensors.polling import Readings, Trouble, poll, read_once
 
 SYS_NET = Path("/sys/class/net")
 SILENT_AFTER_MS = 30_000  # an access point lists a client, with its last signal, for minutes after it has gone
 TRAFFIC_DECAY = 0.9  # per reading: about the last ten seconds decide which station is ours
-_NETLINK_GENERIC = 16
-_ASSOCIATED = 1  # enum nl80211_bss_status
-_MODES = {1: "adhoc", 2: "station", 3: "ap", 7: "mesh", 8: "station", 9: "ap"}  # enum nl80211_iftype
 
 
 class WifiSignal(msgspec.Struct, frozen=True):
@@ -45,12 +38,8 @@ class Station(NamedTuple):
 def decode_station(message: Any) -> Station:
     """One message of a station dump. Drivers leave out whatever they like, and give 0 dBm for "no idea"."""
 
-    details = message.get_attr("NL80211_ATTR_STA_INFO")
-    slots = {slot.name: slot for slot in details["attrs"]} if details else {}  # each is decoded only when read
-
     def info(name: str) -> Any:
-        slot = slots.get(f"NL80211_STA_INFO_{name}")
-        return None if slot is None else slot.value
+        return message.get_nested("NL80211_ATTR_STA_INFO", f"NL80211_STA_INFO_{name}")
 
     rssi = next((float(dbm) for dbm in map(info, ("SIGNAL", "SIGNAL_AVG")) if dbm and -120 <= dbm < 0), None)
     rates = info("TX_BITRATE")
@@ -83,83 +72,35 @@ class StationPicker:
         return WifiSignal(ours.rssi_dbm, ours.bitrate_mbps, ours.tx_failed, mode, len(heard))
 
 
-class _Radio:
-    """One nl80211 socket. Its calls wait for the chip's firmware, so it lives on the driver's thread."""
-
-    def __init__(self, interface: str) -> None:
-        self._interface = interface
-        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_GENERIC)
-        self._access_point: str | None = None  # its address, for a driver that does not list it
-
-    def is_wifi(self) -> bool:
-        try:
-            self._index = socket.if_nametoindex(self._interface)
-        except (OSError, ValueError):
-            fix = "Check that the adapter is plugged in, and that `ip link` shows it under this name."
-            raise Trouble("wifi.interface", f"There is no interface {self._interface}.", fix) from None
-        return (SYS_NET / self._interface / "phy80211").exists()
-
-    @cached_property
-    def _family(self) -> int:
-        core = netlink.load("netlink")
-        message = core.ctrlmsg()
-        message.update(cmd=core.CTRL_CMD_GETFAMILY, version=1, attrs=[("CTRL_ATTR_FAMILY_NAME", "nl80211")])
-        replies = netlink.parser({core.GENL_ID_CTRL: core.ctrlmsg})
-        (reply,) = netlink.request(self._socket, replies, core.GENL_ID_CTRL, message)
-        return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
-
-    def ask(self, command: str, dump: bool = False, mac: str | None = None) -> list[Any]:
-        nl80211 = netlink.load("netlink.nl80211")
-        message = nl80211.nl80211cmd()
-        attributes = [("NL80211_ATTR_IFINDEX", self._index), *([("NL80211_ATTR_MAC", mac)] if mac else [])]
-        message.update(cmd=getattr(nl80211, f"NL80211_CMD_{command}"), attrs=attributes)
-        replies = netlink.parser({self._family: nl80211.nl80211cmd})
-        return netlink.request(self._socket, replies, self._family, message, dump)
-
-    def stations(self, mode: str) -> list[Any]:
-        """Realtek's own drivers list no station for a client, which then asks for its access point by address."""
-        if (listed := self._ask_stations(None)) or mode != "station":
-            return listed
-        self._access_point = self._access_point or self._find_access_point()
-        found = self._ask_stations(self._access_point) if self._access_point else []
-        if not found:
-            self._access_point = None
-        return found
-
-    def _ask_stations(self, mac: str | None) -> list[Any]:
-        try:
-            return self.ask("GET_STATION", dump=mac is None, mac=mac)
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):  # it has gone, or the driver keeps no list
-                raise
-            return []
-
-    def _find_access_point(self) -> str | None:
-        """From the results of past scans, which the kernel keeps. This starts no scan."""
-        networks = (message.get_attr("NL80211_ATTR_BSS") for message in self.ask("GET_SCAN", dump=True))
-        ours = (each for each in networks if each and each.get_attr("NL80211_BSS_STATUS") == _ASSOCIATED)
-        return next((each.get_attr("NL80211_BSS_BSSID") for each in ours), None)
-
-    def close(self) -> None:
-        self._socket.close()
+def _wifi_index(interface: str) -> int | None:
+    """The interface's index, or None if it is not Wi-Fi."""
+    try:
+        index = socket.if_nametoindex(interface)
+    except (OSError, ValueError):
+        fix = "Check that the adapter is plugged in, and that `ip link` shows it under this name."
+        raise Trouble("wifi.interface", f"There is no interface {interface}.", fix) from None
+    return index if (SYS_NET / interface / "phy80211").exists() else None
 
 
 def _readings(interface: str) -> Readings[WifiSignal]:
+    from uav_runtime.drone.sensors.nl80211 import WifiDevice  # only a drone with a named interface pays for pyroute2
+
     picker = StationPicker()
-    with closing(_Radio(interface)) as radio:
-        while True:
-            if radio.is_wifi():
-                mode = _MODES.get(radio.ask("GET_INTERFACE")[0].get_attr("NL80211_ATTR_IFTYPE"), "other")
-                yield picker.signal(mode, map(decode_station, radio.stations(mode)))
-            else:
-                yield WifiSignal()
+    while True:
+        if index := _wifi_index(interface):
+            with WifiDevice(index) as device:
+                while _wifi_index(interface) == index:  # an adapter that is plugged in again gets a new index
+                    mode = device.mode()
+                    yield picker.signal(mode, map(decode_station, device.stations(mode)))
+        else:
+            yield WifiSignal()
 
 
 def _power_save(interface: str) -> Readings[bool]:
-    with closing(_Radio(interface)) as radio:
-        while radio.is_wifi():
-            state = radio.ask("GET_POWER_SAVE")[0].get_attr("NL80211_ATTR_PS_STATE")
-            yield state not in (0, "00:00:00:00")  # pyroute2 leaves this attribute as a hex dump
+    from uav_runtime.drone.sensors.nl80211 import WifiDevice
+
+    with WifiDevice(socket.if_nametoindex(interface)) as device:
+        yield device.saves_power()
 
 
 def _association(interface: str, signal: WifiSignal) -> Diagnosis:
@@ -191,12 +132,12 @@ async def check_wifi(interface: str) -> list[Diagnosis]:
     if isinstance(signal, Diagnosis):
         return [signal]
     diagnoses = [_association(interface, signal)]
-    if signal.mode != "station":  # only a station dozes
+    if signal.mode != "station":  # only a station has power save
         return diagnoses
-    dozes = await read_once("wifi", _power_save(interface))
-    if dozes is False:
+    saves_power = await read_once("wifi", _power_save(interface))
+    if saves_power is False:
         return [*diagnoses, Diagnosis("wifi.power_save", "ok", f"Power save is off on {interface}.")]
-    cause = "is on, which can add 100 ms to a round trip" if dozes is True else "cannot be read from the driver"
+    cause = "is on, which can add 100 ms to a round trip" if saves_power is True else "cannot be read from the driver"
     fix = (
         f"Run `sudo iw dev {interface} set power_save off`. To make it last under NetworkManager: "
         "`nmcli connection modify NAME wifi.powersave 2`."

@@ -1,9 +1,10 @@
 """Writes a fleet's folders."""
 
 import itertools
-import json
-import re
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import CONFIG_FORMAT
@@ -11,6 +12,7 @@ from uav_runtime.install.fleet.authority import Authority
 from uav_runtime.system.address import is_loopback, join_address, split_address
 from uav_runtime.system.name_lists import ISSUED_FILE, add_names, read_names
 from uav_runtime.system.tls import DRONE_ROLE, EDGE_ROLE
+from uav_runtime.system.tomlfile import read_toml
 
 DEFAULT_EDGE = "127.0.0.1:7447"
 LTE_BUDGET_MB = 5000
@@ -41,7 +43,7 @@ def create_fleet(folder: Path, drones: int, wifi_edge: str | None = None, lte_ed
             raise UserError(f"{folder / name} already exists, and init overwrites nothing: choose another folder")
     host, port = addresses[0]
     if not all(is_loopback(each) for each, _ in addresses):
-        host = "::" if any(":" in each for each, _ in addresses) else "0.0.0.0"  # the first takes IPv4 too
+        host = "::" if any(":" in each for each, _ in addresses) else "0.0.0.0"  # "::" takes IPv4 too
     listen = join_address(host, port)
     together = wifi_edge and is_loopback(host) and port + drones < 65536
     peers = [f"127.0.0.1:{port + number}" for number in range(1, drones + 1)] if together and drones > 1 else []
@@ -59,7 +61,7 @@ def create_fleet(folder: Path, drones: int, wifi_edge: str | None = None, lte_ed
 
 
 def add_drone(folder: Path, name: str | None) -> Path:
-    """A new member, with the config of the fleet's newest drone. A name is never given out twice."""
+    """Write a new drone's folder, with the config of the fleet's newest drone. A name is never given out twice."""
     authority, issued_file = Authority.load(folder / "authority"), folder / "authority" / ISSUED_FILE
     issued = read_names(issued_file)
     taken = {each.casefold() for each in issued} | {path.name.casefold() for path in folder.iterdir()}
@@ -80,15 +82,22 @@ def add_drone(folder: Path, name: str | None) -> Path:
     if not configs:
         raise UserError(f"{folder} has no drone's folder left to copy a config.toml from")
     try:
-        text = max(configs, key=lambda config: config.stat().st_mtime_ns).read_bytes()
+        text = _config_for_another(max(configs, key=lambda config: config.stat().st_mtime_ns))
         add_names(issued_file, {name})
         authority.issue(name, DRONE_ROLE, folder / name / "credentials")
-        (folder / name / "config.toml").write_bytes(
-            re.sub(rb'(?m)^listen = "127\..*\n', b"", text)
-        )  # that port is taken
+        (folder / name / "config.toml").write_bytes(text.encode())
     except OSError as error:
         raise UserError(f"cannot use {error.filename}: {error.strerror}") from error
     return folder / name
+
+
+def _config_for_another(config: Path) -> str:
+    """A drone's config without its loopback port for peers, which only one drone on a machine can have."""
+    learning = read_toml(config).get("learning")
+    document: Any = tomlkit.parse(config.read_bytes().decode("utf-8-sig"))
+    if isinstance(learning, dict) and str(learning.get("listen")).startswith("127."):
+        del document["learning"]["listen"]
+    return tomlkit.dumps(document)
 
 
 def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | None, peers: list[str]) -> str:
@@ -101,7 +110,7 @@ def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | Non
         text += '# modem = "/dev/uav-modem"  # or "modemmanager", or a HiLink stick\'s URL\n'
     text += "\n[learning]\ninterval_s = 3.0\n"
     if listen:
-        text += f'listen = "{listen}"\npeers = {json.dumps([peer for peer in peers if peer != listen])}\n'
+        text += tomlkit.dumps({"listen": listen, "peers": [peer for peer in peers if peer != listen]})
     return text + '\n# [mavlink]\n# url = "udpin:127.0.0.1:14551"\n' + _WORKLOADS
 
 

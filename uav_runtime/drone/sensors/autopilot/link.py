@@ -1,4 +1,4 @@
-"""The autopilot driver: keeps a port open and a session fed."""
+"""The autopilot driver: it keeps a port open, and passes bytes between that and the MAVLink conversation."""
 
 import asyncio
 import contextlib
@@ -6,19 +6,16 @@ import errno
 import logging
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_port
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.autopilot.session import Session
 from uav_runtime.drone.sensors.autopilot.uart import Uart
 from uav_runtime.drone.sensors.feed import Feed
 from uav_runtime.ground.geodesy import Base
-
-if TYPE_CHECKING:
-    from uav_runtime.drone.sensors.autopilot.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -47,21 +44,14 @@ class Autopilot:
         self.base: Base | None = None  # None: home
         self._config = config
         self._status = status
-        self._brief = brief
         self._uart: Uart | None = None
         self._status_failed = False
-        self._session: Session | None = None
+        self._session = Session(config, self._ground_status, time.monotonic(), brief)
         self._retry_s = _FIRST_RETRY_S
 
     def position_at(self, at_s: float) -> Position | None:
         """Where the drone was at a time on the monotonic clock, if that is known."""
-        return self._session.position_at(at_s) if self._session else None
-
-    def diagnoses(self) -> list[Diagnosis]:
-        """For `doctor`."""
-        return [
-            self.feed.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {self._config.url}")
-        ]
+        return self._session.position_at(at_s)
 
     async def run(self) -> None:
         """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
@@ -69,9 +59,8 @@ class Autopilot:
             try:
                 endpoint = self._config.endpoint
                 self._uart = Uart(endpoint.place) if endpoint.kind == "serial" else None
-                session = self._session = self._session or self._new_session()
                 with contextlib.closing(await open_port(endpoint)) as port:
-                    await self._serve(port, session)
+                    await self._serve(port)
             except OSError as error:
                 fix = _PORT_FIXES.get(error.errno, "check mavlink.url, and that the autopilot or its router is running")
                 cause = error.strerror or str(error) or "timed out"
@@ -88,23 +77,18 @@ class Autopilot:
     def _report(self, fault: Diagnosis | None) -> None:
         self.feed.fault = self._uart.explain(fault) if self._uart else fault
 
-    def _new_session(self) -> "Session":
-        # Not on a thread, whose own heap would keep the memory that loading the dialect frees.
-        from uav_runtime.drone.sensors.autopilot.session import Session
-
-        return Session(self._config, self._ground_status, time.monotonic(), self._brief)
-
-    async def _serve(self, port: Port, session: "Session") -> None:
+    async def _serve(self, port: Port) -> None:
+        session = self._session
         opened_at_s = time.monotonic()
         judged_at_s = opened_at_s + 1.0  # silence means nothing until a heartbeat has been due
         while True:
             now_s = time.monotonic()
             data = port.read(now_s)
-            news = session.receive(data, now_s)
-            if news or now_s - judged_at_s >= 1.0:
+            heard = session.receive(data, now_s)
+            if heard or now_s - judged_at_s >= 1.0:
                 judged_at_s = now_s
                 flight = session.flight(self.base, now_s)
-                if news:
+                if heard:
                     self.feed.publish(flight)
                 self._report(session.fault(flight, now_s))
             for frame in session.to_send(now_s):
@@ -124,7 +108,7 @@ class Autopilot:
 
 
 async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> list[Diagnosis]:
-    """Listen as the daemon would, until all is well or the time is up. It leaves no alarm behind when it stops."""
+    """Listen as the daemon would, until all is well or the time is up. PX4 raises no alarm when this stops."""
     autopilot = Autopilot(config, lambda: None, brief=True)
     running = asyncio.create_task(autopilot.run())
     try:
@@ -137,4 +121,4 @@ async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> lis
     finally:
         running.cancel()
         await asyncio.wait([running])
-    return autopilot.diagnoses()
+    return [autopilot.feed.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {config.url}")]

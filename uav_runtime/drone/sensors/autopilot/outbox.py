@@ -2,10 +2,11 @@
 
 import math
 
-from uav_runtime.drone.sensors.autopilot.dialect import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, mavlink
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.autopilot.vehicle import Vehicle
-from uav_runtime.drone.sensors.autopilot.wire import Message
+from uav_runtime.drone.sensors.autopilot.wire import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Message
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
 _STREAMS_S = {POSITION: (0.25, 3.0), GPS: (0.5, 5.0), SYS_STATUS: (1.0, 10.0), SYSTEM_TIME: (1.0, 30.0)}

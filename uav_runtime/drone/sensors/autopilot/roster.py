@@ -2,9 +2,10 @@
 
 import math
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.autopilot import GCS_SYSTEM_ID
-from uav_runtime.drone.sensors.autopilot.dialect import mavlink
 from uav_runtime.drone.sensors.autopilot.wire import Message
 
 SETTLE_S = 1.5  # heartbeats come at 1 Hz, so by then everyone on the link has been heard

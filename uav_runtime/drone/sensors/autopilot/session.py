@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot import outbox
-from uav_runtime.drone.sensors.autopilot.dialect import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, mavlink
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.autopilot.roster import GONE_AFTER_S, Roster
 from uav_runtime.drone.sensors.autopilot.vehicle import Vehicle
-from uav_runtime.drone.sensors.autopilot.wire import Message, Reader, pack
+from uav_runtime.drone.sensors.autopilot.wire import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, Message, Reader, pack
 from uav_runtime.ground.geodesy import Base
 
 _BEAT_S = 1.0

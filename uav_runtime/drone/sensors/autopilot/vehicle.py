@@ -2,9 +2,13 @@
 
 import math
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from uav_runtime.common.result import Position
 from uav_runtime.drone.sensors.autopilot.clock import GpsClock
-from uav_runtime.drone.sensors.autopilot.dialect import (
+from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin
+from uav_runtime.drone.sensors.autopilot.track import Track
+from uav_runtime.drone.sensors.autopilot.wire import (
     GPS,
     GPS2,
     HEARTBEAT,
@@ -12,11 +16,8 @@ from uav_runtime.drone.sensors.autopilot.dialect import (
     POSITION,
     SYS_STATUS,
     SYSTEM_TIME,
-    mavlink,
+    Message,
 )
-from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin
-from uav_runtime.drone.sensors.autopilot.track import Track
-from uav_runtime.drone.sensors.autopilot.wire import Message
 from uav_runtime.ground.geodesy import Base, ground_distance_m
 
 STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0}

@@ -1,13 +1,20 @@
-"""MAVLink frames, in and out. Importing this loads the dialect, so do it on use."""
+"""MAVLink frames, in and out."""
 
 import re
 from collections.abc import Container
 from typing import Any, TypeAlias
 
-from uav_runtime.drone.sensors.autopilot.dialect import CRC_EXTRA, mavlink
+from pymavlink.dialects.v20 import common as mavlink
 
 Message: TypeAlias = Any  # pymavlink generates a class per message
-_V1, _V2 = 0xFE, 0xFD
+HEARTBEAT, SYS_STATUS = mavlink.MAVLINK_MSG_ID_HEARTBEAT, mavlink.MAVLINK_MSG_ID_SYS_STATUS
+GPS, GPS2 = mavlink.MAVLINK_MSG_ID_GPS_RAW_INT, mavlink.MAVLINK_MSG_ID_GPS2_RAW
+POSITION, HOME = mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT, mavlink.MAVLINK_MSG_ID_HOME_POSITION
+SYSTEM_TIME, INTERVAL = mavlink.MAVLINK_MSG_ID_SYSTEM_TIME, mavlink.MAVLINK_MSG_ID_MESSAGE_INTERVAL
+HEARD = {HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, GPS2, POSITION, HOME, INTERVAL}  # all that the daemon listens to
+
+_V1, _V2 = mavlink.PROTOCOL_MARKER_V1, mavlink.PROTOCOL_MARKER_V2
+_V1_OVERHEAD, _V2_OVERHEAD = 8, 12  # bytes of header and checksum
 _START = re.compile(rb"\xfe|\xfd(?!.[^\0\1])", re.S)  # signing is the only flag that version 2 defines
 _PATIENCE_S = 0.5  # the longest frame takes 0.3 s at 9600 baud
 
@@ -15,8 +22,9 @@ _PATIENCE_S = 0.5  # the longest frame takes 0.3 s at 9600 baud
 def frame_size(data: bytes, at: int) -> int:
     """The length claimed by the frame that starts at `at`, of which three bytes must be there."""
     if data[at] == _V1:
-        return data[at + 1] + 8
-    return data[at + 1] + (25 if data[at + 2] & 1 else 12)
+        return data[at + 1] + _V1_OVERHEAD
+    signature = mavlink.MAVLINK_SIGNATURE_BLOCK_LEN if data[at + 2] & mavlink.MAVLINK_IFLAG_SIGNED else 0
+    return data[at + 1] + _V2_OVERHEAD + int(signature)
 
 
 def pack(message: Message, codec: Any, v1: bool = False) -> bytes:
@@ -27,13 +35,12 @@ def pack(message: Message, codec: Any, v1: bool = False) -> bytes:
 
 
 class Reader:
-    """Finds frames in a byte stream and has pymavlink decode the wanted ones.
+    """Finds frames in a byte stream and has pymavlink check and decode them.
 
-    pymavlink's own parser decodes everything, and after a damaged length byte it discards the good frames behind it.
+    pymavlink's own stream parser is not used: after a damaged length byte it discards the good frames that follow.
     """
 
     def __init__(self, wanted: Container[int], dialect: Any = mavlink) -> None:
-        """Messages that the daemon has no use for need pymavlink's whole `common` as the `dialect`."""
         self._wanted = wanted
         self._codec = dialect.MAVLink(None)
         self._held = b""  # an unfinished frame
@@ -48,7 +55,7 @@ class Reader:
         at = 0
         while match := _START.search(data, at):
             start = match.start()
-            end = start + (frame_size(data, start) if start + 3 <= len(data) else 8)
+            end = start + (frame_size(data, start) if start + 3 <= len(data) else _V1_OVERHEAD)
             at = start + 1  # where to look next if this is noise
             if end > len(data):
                 if start < held and overdue:
@@ -57,17 +64,13 @@ class Reader:
                 if start >= held:
                     self._held_at_s = now_s
                 break
-            if data[start] == _V1:
-                kind, checksum_at = data[start + 5], end - 2
-            else:
-                kind, checksum_at = int.from_bytes(data[start + 7 : start + 10], "little"), start + 10 + data[at]
-            if kind not in CRC_EXTRA:  # another dialect's: its checksum cannot be checked, only that a frame follows
-                if end == len(data) or data[end] in (_V1, _V2):
-                    at = end
+            try:
+                message = self._codec.decode(bytearray(data[start:end]))
+            except mavlink.MAVError:
                 continue
-            checksum = mavlink.x25crc(data[at:checksum_at] + bytes((CRC_EXTRA[kind],))).crc
-            if checksum == data[checksum_at] | data[checksum_at + 1] << 8:
+            # The checksum of another dialect's message cannot be checked, only that a frame follows it.
+            if not isinstance(message, mavlink.MAVLink_unknown) or end == len(data) or data[end] in (_V1, _V2):
                 at = end
-                if kind in self._wanted:
-                    messages.append(self._codec.decode(bytearray(data[start:end])))
+                if message.get_msgId() in self._wanted:
+                    messages.append(message)
         return messages

@@ -4,13 +4,15 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from uav_runtime.client import DEFAULT_SOCKET
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.install.config_text import with_string
-from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, RECORD_FILE, SOCKET_GROUP, Layout
+from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, RECORD_FILE, SOCKET_GROUP, ServiceLayout
 from uav_runtime.system import tls
 from uav_runtime.system.tomlfile import read_toml
 from uav_runtime.workloads.session import read_model
@@ -22,26 +24,42 @@ def role_of(config_path: Path) -> str:
     return "edge" if "listen" in read_toml(config_path) else "drone"
 
 
-def _plain(path: str | Path) -> Path:
+def with_string(text: str, keys: tuple[str, ...], value: str) -> str:
+    """The config with one string set, and its comments kept. Only a top-level key may be new; it goes first.
+
+    The record of an install holds a digest of this text, so a new spelling would count as a change by the user.
+    """
+    document = tomlkit.parse(text)
+    table: Any = document
+    for key in keys[:-1]:
+        table = table[key]
+    if keys[-1] not in table:
+        return tomlkit.dumps({keys[-1]: value}) + text
+    if table[keys[-1]] != value:
+        table[keys[-1]] = tomlkit.string(value)
+    return document.as_string()
+
+
+def _resolved(path: str | Path) -> Path:
     """Links among the folders are resolved. The last name is kept, since a model's weights lie beside that name."""
     path = Path(path)
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-class Parcel:
+class ConfigBundle:
     """`files` gives the source of each name in the installed folder, and `text` is the config that names them."""
 
-    def __init__(self, config_path: Path, layout: Layout) -> None:
+    def __init__(self, config_path: Path, layout: ServiceLayout) -> None:
         config_path = config_path.absolute()
         self.config = config = (
             load_config(config_path, EdgeConfig) if layout.role == "edge" else load_config(config_path, DroneConfig)
         )
         self.text = config_path.read_text("utf-8-sig")
         self.files: dict[str, Path] = {}
-        self.named: set[str] = set()  # by the config itself, and not only as part of a module's folder
+        self.named: set[str] = set()  # the files that the config itself names, unlike those of a module's folder
         self.watched: Path | None = None
         self._folder = config_path.parent.resolve()
-        self._homes = (self._folder, layout.folder)
+        self._config_folders = (self._folder, layout.folder)
 
         table = read_toml(config_path)
         self.old_state = Path(config.state_dir).resolve()
@@ -62,7 +80,7 @@ class Parcel:
     def _set(self, value: str, *keys: str) -> None:
         self.text = with_string(self.text, keys, value)
 
-    def _add_drone(self, config: DroneConfig, layout: Layout) -> None:
+    def _add_drone(self, config: DroneConfig, layout: ServiceLayout) -> None:
         self._set(str(layout.root / Path(DEFAULT_SOCKET).relative_to("/")), "socket")
         self._set(SOCKET_GROUP, "socket_group")
         if config.watch:
@@ -82,7 +100,7 @@ class Parcel:
         if isinstance(workload.labels, str):
             self._set(self._add_file(workload.labels), "workloads", name, "labels")
         if workload.path:
-            folder = _plain(workload.path)
+            folder = _resolved(workload.path)
             place = self._place(folder)
             if has_path:
                 self._set(str(place), "workloads", name, "path")
@@ -91,20 +109,21 @@ class Parcel:
                     self.files[str(place / file)] = folder / file
 
     def _add_file(self, path: str | Path) -> str:
-        file = _plain(path)
+        file = _resolved(path)
         name = str(self._place(file.parent) / file.name)
         self.files[name] = file
         self.named.add(name)
         return name
 
     def _place(self, folder: Path) -> Path:
-        for home in self._homes:
-            if folder.is_relative_to(home):
-                return folder.relative_to(home)
+        """Where a folder's files go, relative to the installed config."""
+        for config_folder in self._config_folders:
+            if folder.is_relative_to(config_folder):
+                return folder.relative_to(config_folder)
         return Path("files") / hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]
 
     def _module_files(self, folder: Path) -> Iterator[Path]:
-        """The whole folder, since a module may read any file beside it."""
+        """All of the folder is taken, since a module may read any file beside it."""
         count = size = 0
         for parent, folders, names in os.walk(folder, followlinks=True):
             here = Path(parent)
