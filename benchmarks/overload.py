@@ -1,5 +1,6 @@
 """Memory and the age of results at three times capacity: python -m benchmarks.overload."""
 
+import random
 import statistics
 import tempfile
 import time
@@ -9,21 +10,20 @@ from pathlib import Path
 import click
 import psutil
 
-from tests.daemon.fleets import WORKLOADS, payload
+from benchmarks.stand_ins import SLOW_S, SLOW_WORKLOADS
 from uav_sitl.bench import Bench
 
-RUN_S = 0.1  # of the workload, on board and in the edge's one worker
-FRAMES_PER_S = 3 * 2 / RUN_S
+FRAMES_PER_S = 3 * 2 / SLOW_S  # three times what the board and the edge's one worker can do together
 PERIODS = 6
 
 
 @click.command()
 @click.option("--seconds", default=60.0)
 def main(seconds: float) -> None:
-    picture = payload(100_000)
+    picture = random.Random(0).randbytes(100_000)
     with (
         tempfile.TemporaryDirectory() as folder,
-        Bench(Path(folder), common={"workloads": WORKLOADS}, edge={"workers": 1}) as bench,
+        Bench(Path(folder), common={"workloads": SLOW_WORKLOADS}, edge={"workers": 1}) as bench,
     ):
         bench.start()
         processes = [psutil.Process(each.pid) for each in (bench.drones[0], bench.edge)]

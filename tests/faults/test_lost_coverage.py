@@ -13,8 +13,7 @@ import pytest
 
 from tests.daemon.fleets import command, wait_until_delivered
 from uav_runtime.common.result import Result
-from uav_runtime.ground.geodesy import moved
-from uav_runtime.report.shots import METRES_PER_DEG, apart_m
+from uav_runtime.ground.geodesy import METRES_PER_DEG, ground_distance_m, moved
 from uav_sitl.autopilot import HOME, EmulatedAutopilot, scripted_flight
 from uav_sitl.bench import Bench
 from uav_sitl.flights.scenes import found, scene
@@ -23,13 +22,17 @@ from uav_sitl.processes import amend_config, free_port, wait_for
 OUTAGE_S = float(os.environ.get("UAV_OUTAGE_S", "8"))
 NORTH_MPS, HEIGHT_M, LANE_M = 15.0, 20.0, 300.0
 FRAME_S = 0.25
-GPS_ERROR_M = 15.0  # a second of flight, since the telemetry's timing suffers on a loaded machine
+GPS_ERROR_M = 5.0  # telemetry comes every 3.75 m
 UNVOUCHED_M = HEIGHT_M  # a picture vouches for the ground this near it, and no further
+# What befalls each drone during the outage, and the kind of gap that it should leave on the map.
+GAP_KINDS = {"camera capped": "no_pictures", "daemon killed": "no_record", "pictures corrupt": "missed"}
+
+pytestmark = pytest.mark.timeout(300 + OUTAGE_S)
 
 
 @dataclass
 class Shot:
-    north_m: float  # where the drone truly was
+    answered_north_m: float  # where the drone truly was when the answer came
     targets: list
     result: Result
 
@@ -57,10 +60,13 @@ class Flight:
             wait_for(lambda: client.status()["position"], "a position", 60)
             while not stop.wait(FRAME_S):
                 if not self.capped.is_set():
-                    picture, north_m = scenes[len(self.shots) % len(scenes)], self.north_m()
+                    picture = scenes[len(self.shots) % len(scenes)]
                     result = client.run("anomaly", b"noise" if self.corrupt.is_set() else picture.jpeg, 10)
                     after_answer(self, result)
-                    self.shots.append(Shot(north_m, picture.targets, result))
+                    self.shots.append(Shot(self.north_m(), picture.targets, result))
+
+    def examined(self):
+        return [shot for shot in self.shots if shot.result.status == "ok"]
 
     def await_shots(self, count, status="ok"):
         before = len(self.shots)
@@ -113,9 +119,11 @@ def fly(bench, flights):
         camera.result()
 
 
-@pytest.mark.timeout(300 + OUTAGE_S)
-def test_every_examined_target_reaches_the_edge_once_and_every_gap_is_on_the_map(tmp_path):
-    with Bench(tmp_path / "fleet", 3, edge={"workers": 1}) as bench:
+@pytest.fixture(scope="module")
+def flown(tmp_path_factory):
+    """By trouble, that drone's flight and its features on the operator's map."""
+    folder = tmp_path_factory.mktemp("outage")
+    with Bench(folder / "fleet", 3, edge={"workers": 1}) as bench:
         flights = [Flight(bench, drone, lane) for lane, drone in enumerate(bench.drones)]
         try:
             bench.start()
@@ -125,20 +133,27 @@ def test_every_examined_target_reaches_the_edge_once_and_every_gap_is_on_the_map
         finally:
             for flight in flights:
                 flight.telemetry.cancel()
-    store, out = bench.edge.folder / "state" / "results.sqlite", tmp_path / "map.geojson"
-    assert command("report", store, "--out", tmp_path / "report.html", "--geojson", out).returncode == 0
+    store, out = bench.edge.folder / "state" / "results.sqlite", folder / "map.geojson"
+    assert command("report", store, "--out", folder / "report.html", "--geojson", out).returncode == 0
     features = json.loads(out.read_text())["features"]
-    for flight in flights:
-        own = [each for each in features if each["properties"]["drone"] == flight.drone.name]
-        examined = [shot for shot in flight.shots if shot.result.status == "ok"]
-        check_finds(flight, examined, [each for each in own if each["properties"]["kind"] == "detection"])
-        gaps = [each for each in own if each["properties"]["kind"] != "detection" and each["geometry"]]
-        unexamined_m = check_gaps([shot for shot in examined if shot.result.position], gaps)
-        assert unexamined_m >= 10
-        kind = {"drone-1": "no_pictures", "drone-2": "no_record", "drone-3": "missed"}[flight.drone.name]
-        assert kind in {each["properties"]["kind"] for each in gaps}
-        targets = sum(len(shot.targets) for shot in examined)
-        print(f"{flight.drone.name}: {targets} targets in {len(examined)} pictures; {unexamined_m} m unexamined")
+    return {
+        trouble: (flight, [each for each in features if each["properties"]["drone"] == flight.drone.name])
+        for trouble, flight in zip(GAP_KINDS, flights, strict=True)
+    }
+
+
+@pytest.mark.parametrize("trouble", GAP_KINDS)
+def test_every_examined_target_reaches_the_edge_once(flown, trouble):
+    flight, features = flown[trouble]
+    check_finds(flight, flight.examined(), [each for each in features if each["properties"]["kind"] == "detection"])
+
+
+@pytest.mark.parametrize("trouble", GAP_KINDS)
+def test_unexamined_ground_is_on_the_map_with_its_cause(flown, trouble):
+    flight, features = flown[trouble]
+    gaps = [each for each in features if each["properties"]["kind"] != "detection" and each["geometry"]]
+    assert check_gaps([shot for shot in flight.examined() if shot.result.position], gaps) >= 10
+    assert GAP_KINDS[trouble] in {each["properties"]["kind"] for each in gaps}
 
 
 def check_finds(flight, examined, detections):
@@ -152,11 +167,13 @@ def check_finds(flight, examined, detections):
         boxes = [each["properties"] for each in shown]
         assert len(boxes) == len(shot.result.output["detections"])
         assert found(shot.targets, {"detections": boxes}) == len(shot.targets)
-        truth = moved(HOME.lat_deg, HOME.lon_deg, shot.north_m, flight.east_m)
         for each in shown:
             assert bool(each["geometry"]) == bool(shot.result.position)  # a daemon that has just started has none
             if each["geometry"]:
-                assert apart_m(*truth, *reversed(each["geometry"]["coordinates"])) < GPS_ERROR_M
+                north_m = north_of((0, shot.result.position.lat_deg))
+                in_lane = moved(HOME.lat_deg, HOME.lon_deg, north_m, flight.east_m)
+                assert ground_distance_m(*in_lane, *reversed(each["geometry"]["coordinates"])) < GPS_ERROR_M
+                assert north_m < shot.answered_north_m + GPS_ERROR_M, "it is placed where the drone had not yet been"
 
 
 def _first_north_m(detections, run):

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import click
 
-from tests.faults.campaign import Campaign, Outcome
+from benchmarks.campaign.rounds import Campaign, CampaignResult
 
 LONG_LIFE_ROUNDS = 8
 MOST_GROWTH = {"MiB": 8.0, "descriptors": 4.0}
 
 
-def growth(outcome: Outcome) -> None:
-    """Each long-lived process's last quarter against its second, the first being its warming up."""
+def growth(outcome: CampaignResult) -> None:
+    """Compares each long-lived process's last quarter with its second. In the first it is still warming up."""
     for (name, _), rounds in outcome.footprints.items():
         if len(rounds) >= LONG_LIFE_ROUNDS:
             quarter = len(rounds) // 4
@@ -24,7 +24,7 @@ def growth(outcome: Outcome) -> None:
                 early, late = statistics.median(series[quarter : 2 * quarter]), statistics.median(series[-quarter:])
                 click.echo(f"{name}, over {len(rounds)} rounds: {early:g} -> {late:g} {unit}, of {series}")
                 if late - early > most:
-                    outcome.problems.append(f"{name} grows: {series} {unit}")
+                    outcome.problems["growth"].append(f"{name}: {series} {unit}")
 
 
 @click.command()
@@ -51,7 +51,7 @@ def main(seed: int, faults: int, tasks: int, unprivileged: bool) -> None:
     click.echo(f"{outcome.finds} finds, of which {outcome.finds_destroyed} went with an outbox that was destroyed")
     growth(outcome)
     if outcome.problems:
-        raise click.ClickException("\n".join([*outcome.problems, f"The logs are in {folder}"]))
+        raise click.ClickException(f"{outcome.describe_problems()}\nThe logs are in {folder}")
     click.echo("No task was unanswered, doubled or mixed up.")
     shutil.rmtree(folder)
 

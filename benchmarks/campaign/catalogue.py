@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,8 +18,8 @@ from typing import NamedTuple
 import psutil
 from pymavlink.dialects.v20 import common as mavlink
 
-from tests.daemon.fleets import command
-from tests.faults.world import DISK_SIZE, PATIENCE_S, WORKLOADS, mount, patient_client
+from benchmarks.campaign.fleet import DISK_SIZE, PATIENCE_S, mount, patient_client
+from benchmarks.stand_ins import WORKLOADS
 from uav_runtime.install.fleet.setup import add_drone
 from uav_runtime.protocol.client_frames import Submit
 from uav_runtime.protocol.framing import pack
@@ -35,7 +36,7 @@ YEAR_S = 31_557_600
 
 class Fault(NamedTuple):
     name: str
-    cause: Callable  # takes the world, the service and a random generator; a link's also takes the link
+    cause: Callable  # takes the fleet, the service and a random generator; a link's also takes the link
     needs: str | None = None
     fatal: bool = False  # the process is restarted
 
@@ -49,7 +50,7 @@ def hold(rng):
 
 
 @contextlib.contextmanager
-def blocked(world, radio, *directions):
+def blocked(fleet, radio, *directions):
     """What was sent meanwhile arrives late, as out of a modem's buffer."""
     held = []
 
@@ -63,47 +64,47 @@ def blocked(world, radio, *directions):
         for name, arguments in held:
             getattr(radio, name)(*arguments)
 
-    world.bench.call(block)
+    fleet.bench.call(block)
     try:
         yield
     finally:
-        world.bench.call(release)
+        fleet.bench.call(release)
 
 
-def one_way(direction, world, drone, rng, link):
-    with blocked(world, drone.carriers[link].radio, direction):
+def one_way(direction, fleet, drone, rng, link):
+    with blocked(fleet, drone.carriers[link].radio, direction):
         hold(rng)
 
 
-def cut(world, drone, rng, link, wait=hold):
+def cut(fleet, drone, rng, link, wait=hold):
     rate_mbps = drone.carriers[link].radio.rate_mbps
-    world.bench.set_link(drone, link, 0)
+    fleet.bench.set_link(drone, link, 0)
     wait(rng)
-    world.bench.set_link(drone, link, rate_mbps)
+    fleet.bench.set_link(drone, link, rate_mbps)
     wait_for(lambda: drone.carriers[link].radio.rate_mbps, "the radio", PATIENCE_S)
 
 
-def flapping(world, drone, rng, link):
+def flapping(fleet, drone, rng, link):
     for _ in range(rng.randrange(3, 7)):
-        cut(world, drone, rng, link, lambda rng: time.sleep(rng.uniform(0.02, 0.2)))
+        cut(fleet, drone, rng, link, lambda rng: time.sleep(rng.uniform(0.02, 0.2)))
         time.sleep(rng.uniform(0.02, 0.2))
 
 
-def reset(world, drone, rng, link):
+def reset(fleet, drone, rng, link):
     if link in drone.relays:
-        world.bench.call(drone.relays[link].cut)
+        fleet.bench.call(drone.relays[link].cut)
     else:
-        world.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} down")
+        fleet.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} down")
         hold(rng)
-        world.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} up", _default_route(link))
+        fleet.bench.namespaces[drone.name].ip(f"link set {INTERFACES[link]} up", _default_route(link))
 
 
-def new_address(world, drone, rng, link):
-    number, interface = world.drones.index(drone) + 1, INTERFACES[link]
-    old = world.addresses.get((drone, link), drone_address(number, link))
+def new_address(fleet, drone, rng, link):
+    number, interface = fleet.drones.index(drone) + 1, INTERFACES[link]
+    old = fleet.addresses.get((drone, link), drone_address(number, link))
     network, _, host = old.rpartition(".")
-    new = world.addresses[drone, link] = f"{network}.{int(host) % 250 + 2}"
-    own, edge = world.bench.namespaces[drone.name], world.bench.namespaces["edge"]
+    new = fleet.addresses[drone, link] = f"{network}.{int(host) % 250 + 2}"
+    own, edge = fleet.bench.namespaces[drone.name], fleet.bench.namespaces["edge"]
     own.ip(f"address delete {old}/32 dev {interface}")
     edge.ip(f"route delete {old}", f"route add {new} dev {link}{number}")
     hold(rng)
@@ -117,25 +118,25 @@ def _default_route(link):
 # Devices and clients.
 
 
-def modem_unplugged(world, drone, rng):
-    world.modems[drone].unplug()
+def modem_unplugged(fleet, drone, rng):
+    fleet.modems[drone].unplug()
     hold(rng)
-    world.modems[drone].plug()
+    fleet.modems[drone].plug()
 
 
-def autopilot_gone(world, drone, rng):
-    world.telemetry[drone].silent = True
+def autopilot_gone(fleet, drone, rng):
+    fleet.telemetry[drone].silent = True
     time.sleep(rng.uniform(0.5, 4.0))
-    world.telemetry[drone].silent = False
+    fleet.telemetry[drone].silent = False
 
 
-def autopilot_flooding(world, drone, rng):
+def autopilot_flooding(fleet, drone, rng):
     codec = mavlink.MAVLink(None, 1, 1)
     frames = bytes(codec.attitude_encode(1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1).pack(codec)) * 30
     with drone.network(), socket.socket(type=socket.SOCK_DGRAM) as sock:
         for _ in range(100):  # 30,000 messages and some noise, in about a second
             for datagram in [frames] * 10 + [rng.randbytes(1000)]:
-                sock.sendto(datagram, ("127.0.0.1", world.telemetry[drone].port))
+                sock.sendto(datagram, ("127.0.0.1", fleet.telemetry[drone].port))
             time.sleep(0.01)
 
 
@@ -155,51 +156,51 @@ def _task(workload, size):
     return pack(Submit(1, workload, 1.0, None, now, now), size) + b"bare:stray".ljust(size)
 
 
-def client_vanishes(world, drone, rng):
+def client_vanishes(fleet, drone, rng):
     with _bare_client(drone) as sock:
         sock.sendall(_task("witness", 100) * 5 + _task("witness", 2_000_000)[: rng.randrange(1, 2_000_000)])
 
 
-def client_never_reads(world, drone, rng):
+def client_never_reads(fleet, drone, rng):
     with _bare_client(drone) as sock:
         for _ in range(100):  # the long name comes back in each refusal, which soon fills the socket
             sock.sendall(_task("witness", 100) + _task("x" * 10_000, 100))
         hold(rng)
 
 
-def client_babbles(world, drone, rng):
+def client_babbles(fleet, drone, rng):
     with _bare_client(drone) as sock:
         sock.sendall(_task("witness", 100) + rng.randbytes(1000))
         hold(rng)
 
 
-def clock_jumps(world, service, rng):
-    world.set_clock(service, rng.choice((-1, 1)) * rng.choice((5, 3600, 40 * 86400, 20 * YEAR_S)))
+def clock_jumps(fleet, service, rng):
+    fleet.set_clock(service, rng.choice((-1, 1)) * rng.choice((5, 3600, 40 * 86400, 20 * YEAR_S)))
     time.sleep(rng.uniform(1.0, 2.0))
-    world.set_clock(service, 0)
+    fleet.set_clock(service, 0)
 
 
 # Processes and their disks.
 
 
-def killed(world, service, rng):
+def killed(fleet, service, rng):
     service.kill()
     hold(rng)
-    world.start(service)
+    fleet.start(service)
 
 
-def restarted(world, service, rng):
+def restarted(fleet, service, rng):
     assert service.stop() == 0, "it did not stop cleanly"
-    world.start(service)
+    fleet.start(service)
 
 
-def frozen(world, service, rng):
+def frozen(fleet, service, rng):
     service.signal(signal.SIGSTOP)
     hold(rng)
     service.signal(signal.SIGCONT)
 
 
-def reloaded(world, service, rng):
+def reloaded(fleet, service, rng):
     def readiness():
         service.check_alive()
         return len(re.findall(r"takes tasks at|edge listening on", service.log.read_text()))
@@ -209,21 +210,21 @@ def reloaded(world, service, rng):
     wait_for(lambda: readiness() > before, "the reload", PATIENCE_S)
 
 
-def worker_dies(world, service, rng):
+def worker_dies(fleet, service, rng):
     with contextlib.suppress(psutil.NoSuchProcess):
         wait_for(psutil.Process(service.pid).children, "a worker", PATIENCE_S)[0].kill()
 
 
-def boots_in_1970(world, service, rng):
+def boots_in_1970(fleet, service, rng):
     service.kill()
-    world.set_clock(service, 100 - time.time())
-    world.start(service)
+    fleet.set_clock(service, 100 - time.time())
+    fleet.start(service)
     time.sleep(rng.uniform(1.0, 2.0))
-    world.set_clock(service, 0)
+    fleet.set_clock(service, 0)
 
 
-def killed_writing(path, provoke, world, service, rng):
-    """The kernel sends SIGKILL from inside the write itself, as inotify's signal."""
+def killed_writing(path, provoke, fleet, service, rng):
+    """The kernel sends SIGKILL from inside the write itself, as inotify's signal. `provoke` brings a write about."""
     target, events = service.folder / path, IN_MODIFY
     if target.suffix == ".json":  # written beside itself and renamed, and then its copy likewise
         target = target.with_name(f".{target.name}{rng.choice(('', '.copy'))}.partial")
@@ -244,43 +245,56 @@ def killed_writing(path, provoke, world, service, rng):
         while service.process.poll() is None:
             assert time.monotonic() < until, f"{path} was never written"
             if armed() and provoke:
-                provoke(world, service)
+                provoke(fleet, service)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 service.process.wait(5.0 if provoke else 0.5)
-    assert service.process.returncode == -signal.SIGKILL
-    world.start(service)
+    assert service.process.returncode == -signal.SIGKILL, f"it ended without writing {path}"
+    fleet.start(service)
 
 
-def _reload(world, service):
+def _reload(fleet, service):
     service.process.send_signal(signal.SIGHUP)
 
 
-def _install_model(world, service):
-    command("model", "install", "--config", service.config, shipped_model("actor.onnx"))
+def _stop(fleet, drone):
+    """A stop closes the outbox, which then copies its write-ahead log into the database. The task fills that log."""
+    with patient_client(drone) as client:
+        client.run("witness", b"bare:last", PATIENCE_S, "local")
+    drone.process.terminate()
 
 
-def _change_roster(world, service):
-    with world.fleet_files:
-        add_names(world.edge.folder / "credentials" / REVOKED_FILE, {f"retired-{time.monotonic_ns()}"})
+def _pause_frames(fleet, edge):
+    """A drone ships its log only while Wi-Fi is idle, and looks every two seconds."""
+    fleet.frames_resume_at = time.monotonic() + 3.0
 
 
-def state_damaged(how, world, service, rng):
+def _install_model(fleet, service):
+    arguments = ["model", "install", "--config", service.config, shipped_model("actor.onnx")]
+    subprocess.run([sys.executable, "-m", "uav_runtime", *arguments], capture_output=True, timeout=PATIENCE_S)
+
+
+def _change_roster(fleet, service):
+    with fleet.fleet_files:
+        add_names(fleet.edge.folder / "credentials" / REVOKED_FILE, {f"retired-{time.monotonic_ns()}"})
+
+
+def state_damaged(how, fleet, service, rng):
     service.kill()
     state = service.folder / "state"
-    if service is world.edge:  # what had arrived is set aside as evidence
-        shutil.copytree(state, world.folder / "evidence" / str(service.pid), ignore=shutil.ignore_patterns("logs"))
+    if service is fleet.edge:  # what had arrived is set aside as evidence
+        shutil.copytree(state, fleet.folder / "evidence" / str(service.pid), ignore=shutil.ignore_patterns("logs"))
     files = [path for path in sorted(state.iterdir()) if path.is_file()] + sorted(service.folder.glob(".*.finds-*"))
-    if service is not world.edge:
+    if service is not fleet.edge:
         files += sorted(state.glob("log/*.json*"))[-4:]
     for path in files:
         if rng.random() < 0.7:
             data = path.read_bytes()
-            if service is not world.edge and ("outbox" in path.name or "finds" in path.name):
+            if service is not fleet.edge and ("outbox" in path.name or "finds" in path.name):
                 for each in files:
                     if "outbox" in each.name or each == path:
-                        world.excused |= {tag.decode() for tag in re.findall(rb"find:[\w-]+:\d+", each.read_bytes())}
+                        fleet.excused |= {tag.decode() for tag in re.findall(rb"find:[\w-]+:\d+", each.read_bytes())}
             path.write_bytes(how(data, rng))
-    world.start(service)
+    fleet.start(service)
 
 
 def _zeroed(data, rng):
@@ -289,7 +303,7 @@ def _zeroed(data, rng):
     return data[:start] + bytes(size) + data[start + size :]
 
 
-def disk_full(world, service, rng):
+def disk_full(fleet, service, rng):
     state = service.folder / "state"
     mount("-o", f"remount,size={shutil.disk_usage(state).used + 16_000_000}", state)
     with (state / "ballast").open("wb", buffering=0) as ballast:
@@ -302,12 +316,12 @@ def disk_full(world, service, rng):
     mount("-o", f"remount,{DISK_SIZE}", state)
 
 
-def disk_read_only(world, service, rng):
+def disk_read_only(fleet, service, rng):
     """A file system with files open for writing cannot be remounted, so this is a boot on such a card."""
     service.kill()
     mount("-o", "remount,ro", service.folder / "state")
     mount("-o", "remount,bind,rw", service.folder / "state")  # or `ip netns exec` would keep a read-only copy
-    world.start(service)
+    fleet.start(service)
     time.sleep(rng.uniform(0.5, 1.5))
     mount("-o", "remount,rw", service.folder / "state")
 
@@ -315,49 +329,49 @@ def disk_read_only(world, service, rng):
 # Strangers.
 
 
-def _visitor(world, kind):
+def _visitor(fleet, kind):
     """A new member of the fleet, beside the edge."""
-    with world.fleet_files:
-        folder = add_drone(world.folder, None)
+    with fleet.fleet_files:
+        folder = add_drone(fleet.folder, None)
     (folder / "config.toml").write_text("")
     visitor = kind(folder)
-    visitor.prefix = world.edge.prefix
-    host = EDGE_ADDRESS if "namespaces" in world.has else "127.0.0.1"
-    return visitor, f"{host}:{world.bench.edge_port}"
+    visitor.prefix = fleet.edge.prefix
+    host = EDGE_ADDRESS if "namespaces" in fleet.has else "127.0.0.1"
+    return visitor, f"{host}:{fleet.bench.edge_port}"
 
 
-def drone_revoked(world, edge, rng):
-    lost, address = _visitor(world, Drone)
+def drone_revoked(fleet, edge, rng):
+    lost, address = _visitor(fleet, Drone)
     amend_config(lost.config, {"links": {"wifi": {"edge": address}}, "workloads": WORKLOADS})
     try:
-        world.start(lost)
+        fleet.start(lost)
         with patient_client(lost) as client:
             assert client.run("witness", b"bare:lost", PATIENCE_S, "wifi").status == "ok"
-            with world.fleet_files:
+            with fleet.fleet_files:
                 add_names(edge.folder / "credentials" / REVOKED_FILE, {lost.name})
             wait_for(lambda: "wifi.edge" in str(client.status()["faults"]), "its refusal", PATIENCE_S)
             assert client.run("witness", b"bare:lost", 0.5, "wifi").status != "ok", "a revoked drone was served"
-        world.revoked.add(lost.name)
+        fleet.revoked.add(lost.name)
     finally:
         lost.stop()
 
 
-def drone_poses_as_edge(world, edge, rng):
-    impostor, address = _visitor(world, partial(Service, "edge"))
+def drone_poses_as_edge(fleet, edge, rng):
+    impostor, address = _visitor(fleet, partial(Service, "edge"))
     amend_config(impostor.config, {"listen": address, "workers": 1, "workloads": WORKLOADS})
     edge.kill()
 
     def refusals():
-        return sum(drone.log.read_text().count("is not this fleet's edge") for drone in world.drones)
+        return sum(drone.log.read_text().count("is not this fleet's edge") for drone in fleet.drones)
 
     before = refusals()
     try:
-        world.start(impostor)
+        fleet.start(impostor)
         wait_for(lambda: refusals() > before, "a drone to refuse it", PATIENCE_S)
     finally:
         impostor.stop()
     assert "joined" not in impostor.log.read_text(), "a drone took another for the edge"
-    world.start(edge)
+    fleet.start(edge)
 
 
 LINK = [
@@ -396,7 +410,7 @@ def _writes(*kinds):
 DAEMON = _PROCESS + _writes(
     ("its log", "state/log", None),
     ("its outbox", "state/outbox.sqlite-wal", None),
-    ("an outbox checkpoint", "state/outbox.sqlite", _reload),
+    ("an outbox checkpoint", "state/outbox.sqlite", _stop),
     ("its journal", ".tasks.sock.finds-0", None),
     ("its data usage", "state/lte-usage.json", _reload),
     ("its run times", "state/run-times.json", _reload),
@@ -406,10 +420,12 @@ DAEMON = _PROCESS + _writes(
 )
 EDGE = [
     *_PROCESS,
-    *_writes(("results", "state/results.sqlite-wal", None), ("a drone's log", "state/logs/drone-1", None)),
+    *_writes(("results", "state/results.sqlite-wal", None), ("a drone's log", "state/logs/drone-1", _pause_frames)),
     Fault("frozen", frozen),
     Fault("killed", killed, fatal=True),
     Fault("restarted", restarted, fatal=True),
     Fault("drone revoked", drone_revoked),
     Fault("drone poses as edge", drone_poses_as_edge, fatal=True),
 ]
+_BY_PART = {"wifi": LINK, "lte": LINK, "drone": DEVICE, "daemon": DAEMON, "edge": EDGE}
+FAULTS = {part: [fault._replace(name=f"{part}: {fault.name}") for fault in faults] for part, faults in _BY_PART.items()}

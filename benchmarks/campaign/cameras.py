@@ -7,8 +7,8 @@ import threading
 import time
 from collections import Counter
 
-from tests.faults.witness import TAG_BYTES, examine
-from tests.faults.world import PATIENCE_S, patient_client
+from benchmarks.campaign.fleet import PATIENCE_S, patient_client
+from benchmarks.stand_ins import TAG_BYTES, witness
 from uav_runtime.client.connection import Connection
 from uav_runtime.client.pipeline import result_of
 from uav_runtime.protocol.client_frames import Submit
@@ -17,14 +17,18 @@ BURST = 8
 
 
 class Cameras:
-    """One drone's three: frames on a bare connection, where a second answer would show, a `Client`, and stills."""
+    """One drone's three cameras. `complain` is called with whatever they find wrong.
 
-    def __init__(self, drone, seed, frames_per_s, problems):
+    One streams frames on a bare connection, where a second answer would show. One uses a `Client`, and one writes
+    stills into the watched folder.
+    """
+
+    def __init__(self, fleet, drone, seed, frames_per_s, complain):
         self.counts = Counter()
-        self.resting = False  # the frames stop, and the other two go on
         self.finds = set()  # those that must reach the edge
         self.latest_s = 0.0  # the longest that an answer came after its deadline
-        self._drone, self._seed, self._frames_per_s, self._problems = drone, seed, frames_per_s, problems
+        self._drone, self._seed, self._frames_per_s, self._complain = drone, seed, frames_per_s, complain
+        self._fleet = fleet
         self._numbers = itertools.count(1)
         self._counting = threading.Lock()
         self._stop = threading.Event()
@@ -43,13 +47,13 @@ class Cameras:
         for thread in self._threads:
             thread.join(2 * PATIENCE_S)
             if thread.is_alive():
-                self._problems.append(f"a camera of {self._drone.name} hangs")
+                self._complain(f"a camera of {self._drone.name} hangs")
 
     def _guarded(self, camera):
         try:
             camera(random.Random(f"{self._seed} {self._drone.name} {camera.__name__}"))
         except Exception as error:
-            self._problems.append(f"{self._drone.name}, {camera.__name__}: {error!r}")
+            self._complain(f"{self._drone.name}, {camera.__name__}: {error!r}")
 
     def _picture(self, rng, find_share=0.02):
         kind = "find" if rng.random() < find_share else "bare"
@@ -60,7 +64,7 @@ class Cameras:
         with self._counting:
             self.counts[result.route if result.status == "ok" else result.status] += 1
         if result.status == "ok":
-            assert result.output == examine(picture), f"{examine(picture)} was answered with {result.output}"
+            assert result.output == witness(picture), f"{witness(picture)} was answered with {result.output}"
             self.finds.update(found["label"] for found in result.output["detections"])
 
     def _frames(self, rng):
@@ -75,7 +79,7 @@ class Cameras:
                 try:
                     self._stream(rng, connection, pending)
                 except ConnectionError:
-                    daemon.wait(PATIENCE_S)  # only its death excuses a daemon
+                    daemon.wait(PATIENCE_S)  # A daemon may drop a connection only by ending.
                     self.counts["cut off"] += len(pending)
 
     def _stream(self, rng, connection, pending):
@@ -84,7 +88,7 @@ class Cameras:
             now = time.monotonic()
             if now >= next_at:
                 next_at = max(next_at, now - 0.5) + BURST / self._frames_per_s
-                for _ in range(0 if self.resting or self._stop.is_set() else BURST):
+                for _ in range(0 if now < self._fleet.frames_resume_at or self._stop.is_set() else BURST):
                     picture, deadline_s = self._picture(rng), rng.choice((0.05, 0.5, 1.0, 3.0))
                     route = rng.choice((None, None, None, "local", "wifi", "lte"))
                     task = Submit(next(self._numbers), "witness", deadline_s, route, now, now)
@@ -112,4 +116,4 @@ class Cameras:
         while not self._stop.wait(1.0):
             picture = self._picture(rng, 1.0)
             (self._drone.folder / "photos" / f"{next(self._numbers)}.jpg").write_bytes(picture)
-            self.finds.add(examine(picture)["tag"])
+            self.finds.add(witness(picture)["tag"])
