@@ -99,7 +99,7 @@ class Bench:
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        """The radios'."""
+        """The event loop that the radios run on."""
         return self._loop
 
     def start(self) -> None:
@@ -117,11 +117,11 @@ class Bench:
             drone.wait_for_links()
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """On the radios' loop."""
+        """Runs it on the radios' loop, and waits for its result."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     def call(self, function: Callable[..., object], *arguments: object) -> None:
-        """On the radios' loop, without waiting."""
+        """Calls it on the radios' loop, without waiting."""
         self._loop.call_soon_threadsafe(function, *arguments)
 
     def set_link(self, drone: Drone, link: str, rate_mbps: float, rtt_ms: float | None = None) -> None:

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import Any
 
 import click
 
 from uav_runtime.cli.common import SETTINGS, Commands, json_option
-
-if TYPE_CHECKING:
-    from uav_sitl.flights.camera import Job
 
 
 class _Number(click.FloatRange):
@@ -55,21 +53,6 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _job(
-    daemons: int,
-    seed: int,
-    images: Path | None,
-    workload: str | None,
-    config: Path | None,
-    model: Path | None,
-    local_time: float | None,
-    gap: float | None,
-) -> "Job":
-    from uav_sitl.flights.camera import choose_workload, find_pictures, plan_job
-
-    return plan_job(*choose_workload(workload, config, model), find_pictures(images, seed), daemons, local_time, gap)
-
-
 @click.group(cls=Commands, context_settings=SETTINGS)
 @click.version_option(package_name="uav-runtime")
 def main() -> None:
@@ -79,14 +62,11 @@ def main() -> None:
 @main.command()
 @click.option("--duration", type=_Number(5, 3600), default=36.0, metavar="S", help="Of the flight.")
 @_shared_options
-def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: Any) -> None:
+def demo(**options: Any) -> None:
     """Fly two drones out of Wi-Fi range, through an LTE outage and home, beside two simpler policies."""
-    from uav_sitl.commands import common as outing
-    from uav_sitl.commands.demo import ABOUT, fleets
+    from uav_sitl.commands.demo import run_demo
 
-    flown = fleets(outing.run_folder(out, "demo"), duration, seed)
-    job = _job(sum(len(fleet.aircraft) for fleet in flown), seed, **camera)
-    outing.run(flown, job, [ABOUT], as_json, duration)
+    run_demo(SimpleNamespace(**options))
 
 
 @main.command()
@@ -107,37 +87,10 @@ def demo(duration: float, seed: int, out: Path | None, as_json: bool, **camera: 
 @_shared_options
 def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
-    from uav_runtime.drone.policy.installed import load_actor
-    from uav_sitl.commands import common as outing
-    from uav_sitl.commands import fly as choices
-    from uav_sitl.flights.coverage import WIFI_RANGE_M, Coverage
-    from uav_sitl.flights.flying import Aircraft, Fleet
-    from uav_training.recordings.trace_files import load_traces
+    from uav_sitl.commands.fly import run_fly
 
     for name, others in _EXCLUSIVE.items():
         for other in others:
             if options[name] and options[other]:
                 raise click.UsageError(f"--{other} does not go with --{name}".replace("_", "-"))
-    take = options.pop
-    tlogs, urls, mission, speedup = take("tlog"), take("attach"), take("mission") or "survey", take("speedup") or 1.0
-    program, parameters, named = take("ardupilot"), take("params"), len(tlogs or urls)
-    count, seed, actor = take("vehicles") or named or 1, take("seed"), take("actor")
-    if count < named or (urls and count > named):
-        raise click.UsageError(f"--vehicles is {count}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
-    if tlogs:
-        vehicles, flight = choices.replayed(tlogs, count, speedup)
-    elif urls:
-        vehicles, flight = choices.attached(urls, mission)
-    else:
-        vehicles, flight = choices.launched(program, mission, count, speedup, parameters)
-    if actor:
-        load_actor(actor)  # a daemon would fall back to the greedy rule
-    traces = {link: load_traces(path, link) for link in ("wifi", "lte") if (path := take(f"{link}_traces"))}
-    range_m = take("wifi_range") or WIFI_RANGE_M
-    aircraft = [Aircraft(vehicle, Coverage((seed, n), traces, range_m)) for n, vehicle in enumerate(vehicles)]
-    fleet = Fleet(outing.run_folder(take("out"), "fly"), aircraft, take("policy"), actor)
-    radios, duration_s, as_json = take("radios"), take("duration"), take("as_json")
-    job = _job(count, seed, **options)
-    kind, wiring = choices.bench_kind(radios)
-    wifi, lte = ("replays traces" if link in traces else "follows distance" for link in ("wifi", "lte"))
-    outing.run([fleet], job, [flight, f"{wiring} Wi-Fi {wifi}, and LTE {lte}."], as_json, duration_s, kind)
+    run_fly(SimpleNamespace(**options))

@@ -50,7 +50,7 @@ class Query(NamedTuple):
     no_service: str | None  # None: the modem answers ERROR
 
 
-class Family(NamedTuple):
+class ModemProfile(NamedTuple):
     maker: str
     model: str
     queries: dict[str, Query]
@@ -108,14 +108,14 @@ _HCSQ = Query(
     '^HCSQ:"NOSERVICE"',
 )
 FAMILIES = {
-    "quectel": Family("Quectel", "EC25", _CSQ | _EC25),
-    "quectel-5g": Family("Quectel", "RM520N-GL", _CSQ | {_QENG: _RM520}),
-    "simcom": Family("SIMCOM INCORPORATED", "SIMCOM_SIM7600E-H", _CSQ | {"AT+CPSI?": _CPSI}),
-    "telit": Family("Telit", "LE910C4-EU", _CSQ | _CESQ | {"AT#RFSTS": _RFSTS}),
-    "sierra": Family("Sierra Wireless, Incorporated", "EM7455", _CSQ | {"AT!GSTATUS?": _GSTATUS}),
-    "ublox": Family("u-blox", "SARA-R510M8S", _CSQ | _CESQ | {"AT+UCGED?": _UCGED}),
-    "huawei": Family("huawei", "E3372", _CSQ | {"AT^HCSQ?": _HCSQ}),
-    "3gpp": Family("Generic", "LTE modem", _CSQ | _CESQ),
+    "quectel": ModemProfile("Quectel", "EC25", _CSQ | _EC25),
+    "quectel-5g": ModemProfile("Quectel", "RM520N-GL", _CSQ | {_QENG: _RM520}),
+    "simcom": ModemProfile("SIMCOM INCORPORATED", "SIMCOM_SIM7600E-H", _CSQ | {"AT+CPSI?": _CPSI}),
+    "telit": ModemProfile("Telit", "LE910C4-EU", _CSQ | _CESQ | {"AT#RFSTS": _RFSTS}),
+    "sierra": ModemProfile("Sierra Wireless, Incorporated", "EM7455", _CSQ | {"AT!GSTATUS?": _GSTATUS}),
+    "ublox": ModemProfile("u-blox", "SARA-R510M8S", _CSQ | _CESQ | {"AT+UCGED?": _UCGED}),
+    "huawei": ModemProfile("huawei", "E3372", _CSQ | {"AT^HCSQ?": _HCSQ}),
+    "3gpp": ModemProfile("Generic", "LTE modem", _CSQ | _CESQ),
 }
 _UNASKED = ("+CPIN: READY", "", "+CSQ: 17,99", "", "SMS DONE", "^RSSI: 17", "", "PB DONE")
 

@@ -175,7 +175,7 @@ class NamespaceBench(Bench):
 
     async def _add_tunnels(self) -> None:
         edge = self.namespaces["edge"]
-        # By route, since the kernel lets a namespace's default be only one that the host allows to every user.
+        # It is set on each route, because a namespace's default can only be one that the host allows to every user.
         control = f"congctl {CONGESTION_CONTROL}"
         for metric, (link, interface) in enumerate(INTERFACES.items(), 1):
             air = Air()

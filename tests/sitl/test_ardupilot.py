@@ -8,10 +8,10 @@ import pytest
 
 from tests.sitl.commands import summary_of
 from uav_sitl.commands import fly
-from uav_sitl.commands.display import outcome
-from uav_sitl.flights import flying as sortie
-from uav_sitl.flights.camera import choose_workload, find_pictures, plan_job
-from uav_sitl.flights.coverage import Coverage
+from uav_sitl.commands.display import route_of
+from uav_sitl.flights import flying
+from uav_sitl.flights.camera import choose_workload, find_pictures, plan_camera
+from uav_sitl.flights.coverage import RadioCoverage
 
 PROGRAM = os.environ.get("UAV_ARDUCOPTER")
 AUTO, RTL = 3, 6
@@ -20,16 +20,16 @@ pytestmark = [pytest.mark.skipif(not PROGRAM, reason="set UAV_ARDUCOPTER to an a
 
 def fly_out_and_back(folder: Path, watch, stop, speedup, parameters=None):
     (vehicle,), _ = fly.launched(PROGRAM, "out-and-back", 1, speedup, parameters)
-    aircraft = sortie.Aircraft(vehicle, Coverage((0, 0), {}))
-    job = plan_job(*choose_workload(None, None, None), find_pictures(None, 0), 1)
-    fleets = [sortie.Fleet(folder / "fleet", [aircraft])]
-    sortie.fly(fleets, job, lambda time_s: watch(vehicle, time_s), stop, kind=fly.bench_kind("auto")[0])
+    aircraft = flying.FlyingDrone(vehicle, RadioCoverage((0, 0), {}))
+    camera = plan_camera(*choose_workload(None, None, None), find_pictures(None, 0), 1)
+    fleets = [flying.FlyingFleet(folder / "fleet", [aircraft])]
+    flying.fly(fleets, camera, lambda time_s: watch(vehicle, time_s), stop, kind=fly.bench_kind("auto")[0])
     return aircraft
 
 
 def test_routes_move_with_distance(tmp_path):
     aircraft = fly_out_and_back(tmp_path, lambda *_: None, threading.Event(), 6)
-    shots = [(shot.place.distance_m, outcome(shot)) for shot in aircraft.shots if shot.place]
+    shots = [(shot.place.distance_m, route_of(shot)) for shot in aircraft.shots if shot.place]
     assert aircraft.vehicle.doing == "landed" and shots[-1][0] < 20
     assert max(shots)[0] == pytest.approx(1500, abs=30)
     near, far = [r for d, r in shots if d < 150], [r for d, r in shots if d > 1200]
@@ -58,11 +58,11 @@ def test_the_daemon_does_not_mask_the_ground_station_failsafe(tmp_path):
     def watch(vehicle, time_s):
         if not vehicle.under_way or stop.is_set():
             return
-        mode = vehicle.ground.latest["HEARTBEAT"].custom_mode
-        if not vehicle.ground_silent and vehicle.place and vehicle.place.distance_m > 300:
-            seen.update(before=(mode, list(vehicle.ground.said)), frames=vehicle.daemon_datagrams)
-            vehicle.ground_silent = True
-        elif vehicle.ground_silent and mode != AUTO and any("GCS Failsafe" in text for text in vehicle.ground.said):
+        mode = vehicle.station.latest["HEARTBEAT"].custom_mode
+        if not vehicle.station_silent and vehicle.place and vehicle.place.distance_m > 300:
+            seen.update(before=(mode, list(vehicle.station.said)), frames=vehicle.daemon_datagrams)
+            vehicle.station_silent = True
+        elif vehicle.station_silent and mode != AUTO and any("GCS Failsafe" in text for text in vehicle.station.said):
             seen.update(after=mode, distance_m=vehicle.place.distance_m)
             stop.set()
 

@@ -9,7 +9,7 @@ from tests.sitl.commands import descendants, namespaces_of, said, started, summa
 from uav_sitl import namespaces
 from uav_sitl.cli import main
 from uav_sitl.flights.ardupilot import INSTALL_PAGE
-from uav_sitl.flights.coverage import Coverage
+from uav_sitl.flights.coverage import RadioCoverage
 from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
 
@@ -81,7 +81,7 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, images, monke
 
 def test_radios_follow_distance_and_repeat_under_a_seed():
     def mean_mbps(link, distance_m):
-        coverage = Coverage((0, 0), {}, lte_range_m=3000)
+        coverage = RadioCoverage((0, 0), {}, lte_range_m=3000)
         return sum(coverage.at(second, distance_m, 60)[link].rate_mbps for second in range(300)) / 300
 
     assert mean_mbps("wifi", 50) > 3 * mean_mbps("wifi", 500) > 0 == mean_mbps("wifi", 2000)

@@ -7,7 +7,7 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.common.errors import UserError
 from uav_sitl.autopilot import HOME
-from uav_sitl.flights import ground_station as ground
+from uav_sitl.flights import ground_station
 from uav_sitl.flights.missions import DELAY, TAKEOFF, WAYPOINT, Item, Mission, built_in
 
 
@@ -18,7 +18,7 @@ class Mock:
         self.heard, self.items, self.count, self.mode = [], [], 0, 0
         self.codec = mavlink.MAVLink(None, 1, 1)
         self.outbox = []
-        self.station = ground.Ground(self.receive, "the mock")
+        self.station = ground_station.GroundStation(self.receive, "the mock")
 
     def receive(self, frame):
         codec = self.codec
@@ -72,7 +72,7 @@ class Mock:
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     for name in ("_LISTEN_S", "_RESEND_S"):
-        monkeypatch.setattr(ground, name, 0.05)
+        monkeypatch.setattr(ground_station, name, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def short_waits(monkeypatch):
 )
 def test_a_vehicle_that_may_be_real_is_only_asked_for_messages(vehicle, cause, monkeypatch):
     if "SIM_STATE" in cause:
-        monkeypatch.setattr(ground, "PROOF_S", 0.2)
+        monkeypatch.setattr(ground_station, "PROOF_S", 0.2)
     mock = Mock(**vehicle)
     with pytest.raises(UserError, match=cause):
         mock.fly(built_in("survey", HOME))

@@ -1,10 +1,11 @@
 """The demo's flight: out of Wi-Fi range, through an LTE outage and home, under three policies at once."""
 
-from pathlib import Path
+from types import SimpleNamespace
 
 from uav_sitl.autopilot import SAMPLE_FLIGHT, read_tlog
-from uav_sitl.flights.coverage import Coverage
-from uav_sitl.flights.flying import Aircraft, Fleet
+from uav_sitl.commands.common import fly_and_report, run_folder
+from uav_sitl.flights.coverage import RadioCoverage
+from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
 from uav_sitl.flights.vehicle import Replay
 from uav_training.recordings.flight_logs import COMPARED_FOLDER
 
@@ -19,15 +20,15 @@ ABOUT = (
 )
 
 
-def fleets(folder: Path, duration_s: float, seed: int) -> list[Fleet]:
-    packets, (start_s, end_s) = read_tlog(SAMPLE_FLIGHT), AIRBORNE_S
+def run_demo(options: SimpleNamespace) -> None:
+    folder, packets, (start_s, end_s) = run_folder(options.out, "demo"), read_tlog(SAMPLE_FLIGHT), AIRBORNE_S
 
-    def aircraft(number: int) -> Aircraft:
-        replay = Replay(packets, (end_s - start_s) / duration_s, start_s)
-        coverage = Coverage((seed, number), {}, lte_range_m=LTE_RANGE_M)
-        return Aircraft(replay, coverage)
+    def drone(number: int) -> FlyingDrone:
+        replay = Replay(packets, (end_s - start_s) / options.duration, start_s)
+        return FlyingDrone(replay, RadioCoverage((options.seed, number), {}, lte_range_m=LTE_RANGE_M))
 
-    return [
-        Fleet(folder / COMPARED_FOLDER / policy if order else folder, [aircraft(n) for n in range(DRONES)], policy)
+    fleets = [
+        FlyingFleet(folder / COMPARED_FOLDER / policy if order else folder, [drone(n) for n in range(DRONES)], policy)
         for order, policy in enumerate(POLICIES)
     ]
+    fly_and_report(fleets, options, [ABOUT])

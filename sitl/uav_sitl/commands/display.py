@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from uav_runtime.cli.common import printable
-from uav_sitl.flights.flying import Aircraft, Shot
+from uav_sitl.flights.flying import FlyingDrone, TakenPicture
 
 MISSED = "missed"
 COLOURS = {"wifi": "#009e73", "lte": "#0072b2", "local": "#e69f00", MISSED: "#d5003c"}  # safe for the colour-blind
@@ -20,15 +20,15 @@ _MARKS = {"wifi": "W", "lte": "L", "local": "o", MISSED: "x"}
 _REDRAW_S, _LINE_S = 0.25, 2.0
 
 
-def outcome(shot: Shot) -> str:
+def route_of(shot: TakenPicture) -> str:
     result = shot.answer.result()
     return result.route if result.status == "ok" and result.route else MISSED
 
 
 @contextlib.contextmanager
-def live(console: Console, aircraft: Sequence[Aircraft]) -> Iterator[Callable[[float], None]]:
-    """Yields what to call with the time. A terminal is redrawn; anything else gets a line now and then."""
-    due_s, shown = 0.0, [0] * len(aircraft)
+def live(console: Console, drones: Sequence[FlyingDrone]) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the time. It redraws a terminal, and otherwise prints a line now and then."""
+    due_s, shown = 0.0, [0] * len(drones)
 
     def watch(time_s: float) -> None:
         nonlocal due_s
@@ -36,9 +36,9 @@ def live(console: Console, aircraft: Sequence[Aircraft]) -> Iterator[Callable[[f
             return
         due_s = time_s + (_REDRAW_S if console.is_interactive else _LINE_S)
         if console.is_interactive:
-            screen.update(_strips(time_s, aircraft, console.width), refresh=True)
+            screen.update(_strips(time_s, drones, console.width), refresh=True)
             return
-        for number, each in enumerate(aircraft):
+        for number, each in enumerate(drones):
             new = _answered(each.shots[shown[number] :])
             shown[number] += len(new)
             routes = ", ".join(f"{count} {route}" for route, count in Counter(new).items())
@@ -49,23 +49,23 @@ def live(console: Console, aircraft: Sequence[Aircraft]) -> Iterator[Callable[[f
         yield watch
 
 
-def _answered(shots: Sequence[Shot]) -> list[str]:
-    """Up to the first that is still under way."""
+def _answered(shots: Sequence[TakenPicture]) -> list[str]:
+    """The routes of the pictures before the first one that still awaits its answer."""
     ready = next((index for index, shot in enumerate(shots) if not shot.answer.done()), len(shots))
-    return [outcome(shot) for shot in shots[:ready]]
+    return [route_of(shot) for shot in shots[:ready]]
 
 
-def _state(time_s: float, aircraft: Aircraft) -> str:
-    vehicle = aircraft.vehicle
+def _state(time_s: float, drone: FlyingDrone) -> str:
+    vehicle = drone.vehicle
     distance = f"{vehicle.place.distance_m:.0f}" if vehicle.place else "?"
-    wifi, lte = (f"{link.rate_mbps:4.1f} Mbit/s" if link.rate_mbps else "out" for link in aircraft.links.values())
+    wifi, lte = (f"{link.rate_mbps:4.1f} Mbit/s" if link.rate_mbps else "out" for link in drone.links.values())
     doing = "" if vehicle.doing == "flying" else f"  {printable(vehicle.doing)}"
-    return f"{time_s:3.0f} s  {aircraft.name} {distance:>5} m  Wi-Fi {wifi:<11}  LTE {lte:<11}{doing}"
+    return f"{time_s:3.0f} s  {drone.name} {distance:>5} m  Wi-Fi {wifi:<11}  LTE {lte:<11}{doing}"
 
 
-def _strips(time_s: float, aircraft: Sequence[Aircraft], width: int) -> Text:
+def _strips(time_s: float, drones: Sequence[FlyingDrone], width: int) -> Text:
     text = Text()
-    for each in aircraft:
+    for each in drones:
         text.append(f"{_state(time_s, each)}\n")
         for route in _answered(each.shots[-width:]):
             text.append(_MARKS[route], f"bold {COLOURS[route]}")

@@ -1,24 +1,57 @@
-"""Turns the options of `uav-sitl fly` into vehicles and a kind of bench. Each comes with a sentence that says so."""
+"""`uav-sitl fly`. The functions that choose its vehicles and its bench also return a sentence for the user."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+
+import click
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.ground.geodesy import Base, moved
 from uav_sitl import namespaces
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
 from uav_sitl.bench import Bench
+from uav_sitl.commands.common import fly_and_report, run_folder
 from uav_sitl.flights.ardupilot import Simulator, find_program
+from uav_sitl.flights.coverage import WIFI_RANGE_M, RadioCoverage
+from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
 from uav_sitl.flights.mission_files import read_mission
 from uav_sitl.flights.missions import BUILT_IN, Mission, built_in
-from uav_sitl.flights.piloted import Piloted, attach_point
-from uav_sitl.flights.vehicle import Replay, Vehicle
+from uav_sitl.flights.piloted import PilotedVehicle, attach_point
+from uav_sitl.flights.vehicle import Replay, SimulatedVehicle
+from uav_training.recordings.trace_files import load_traces
 
-_APART_M = 5.0
+_APART_M = 5.0  # between the places from which the simulated vehicles take off
 
 
-def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence[Vehicle], str]:
+def run_fly(options: SimpleNamespace) -> None:
+    vehicles, flight = _vehicles(options)
+    if options.actor:
+        load_actor(options.actor)  # A bad file is refused here, since a daemon would fall back to the greedy rule.
+    paths = {"wifi": options.wifi_traces, "lte": options.lte_traces}
+    traces = {link: load_traces(path, link) for link, path in paths.items() if path}
+    range_m = options.wifi_range or WIFI_RANGE_M
+    drones = [FlyingDrone(each, RadioCoverage((options.seed, n), traces, range_m)) for n, each in enumerate(vehicles)]
+    fleet = FlyingFleet(run_folder(options.out, "fly"), drones, options.policy, options.actor)
+    kind, radios = bench_kind(options.radios)
+    wifi, lte = ("replays traces" if link in traces else "follows distance" for link in paths)
+    fly_and_report([fleet], options, [flight, f"{radios} Wi-Fi {wifi}, and LTE {lte}."], kind)
+
+
+def _vehicles(options: SimpleNamespace) -> tuple[Sequence[SimulatedVehicle], str]:
+    tlogs, urls, mission, speedup = options.tlog, options.attach, options.mission or "survey", options.speedup or 1.0
+    named = len(tlogs or urls)
+    count = options.vehicles or named or 1
+    if count < named or (urls and count > named):
+        raise click.UsageError(f"--vehicles is {count}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
+    if tlogs:
+        return replayed(tlogs, count, speedup)
+    return attached(urls, mission) if urls else launched(options.ardupilot, mission, count, speedup, options.params)
+
+
+def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence[SimulatedVehicle], str]:
     """With more vehicles than logs, the logs are used again."""
     logs = [read_tlog(SAMPLE_FLIGHT if name == "sample" else Path(name)) for name in tlogs]
     vehicles = [Replay(logs[number % len(logs)], speedup) for number in range(count)]
@@ -27,20 +60,20 @@ def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence
 
 def launched(
     program: str | None, mission: str, count: int, speedup: float, parameters: Path | None
-) -> tuple[Sequence[Vehicle], str]:
+) -> tuple[Sequence[SimulatedVehicle], str]:
     home, missions, about = _missions(mission, count)
     found = find_program(program)
     homes = [Base(*moved(home.lat_deg, home.lon_deg, 0, _APART_M * n), home.alt_msl_m) for n in range(count)]
-    vehicles = [Piloted(Simulator(found, homes[n], n + 1, speedup, parameters), missions[n]) for n in range(count)]
-    return vehicles, f"Starting {found} at {speedup:g}× speed. {about}"
+    simulators = [Simulator(found, homes[n], n + 1, speedup, parameters) for n in range(count)]
+    return list(map(PilotedVehicle, simulators, missions)), f"Starting {found} at {speedup:g}× speed. {about}"
 
 
-def attached(urls: Sequence[str], mission: str) -> tuple[Sequence[Vehicle], str]:
+def attached(urls: Sequence[str], mission: str) -> tuple[Sequence[SimulatedVehicle], str]:
     endpoints = [attach_point(url) for url in urls]
     if len(set(endpoints)) < len(endpoints):
         raise UserError("--attach names one simulator twice")
     _, missions, about = _missions(mission, len(urls))
-    return list(map(Piloted, endpoints, missions)), f"Attaching to {', '.join(urls)}. {about}"
+    return list(map(PilotedVehicle, endpoints, missions)), f"Attaching to {', '.join(urls)}. {about}"
 
 
 def _missions(name: str, count: int) -> tuple[Base, list[Callable[[Base], Mission]], str]:

@@ -104,7 +104,7 @@ class Radio:
             self.air.contend(self)
 
     def send_down(self, deliver: Deliver) -> None:
-        """The downlink has the delay, and more capacity than results need."""
+        """The downlink is only delayed. Its rate is not limited, since results are small."""
         if self.rate_mbps > 0:
             self._down.add(self.air.loop.time() + self.rtt_ms / 2000, deliver)
         else:
@@ -127,7 +127,7 @@ class Radio:
         return at
 
 
-class _End(asyncio.Protocol):
+class _RelayEnd(asyncio.Protocol):
     """One side of a relayed connection. What comes before its socket is open waits for it."""
 
     def __init__(self, received: Callable[[bytes], None], lost: Callable[[], None]) -> None:
@@ -169,7 +169,7 @@ class Relay:
         self.port = 0
         self._target_port = target_port
         self._server: asyncio.Server | None = None
-        self._ends: set[_End] = set()
+        self._ends: set[_RelayEnd] = set()
         self._dials: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
@@ -186,7 +186,7 @@ class Relay:
             self._server.close()
         self.cut()
 
-    def _accept(self) -> _End:
+    def _accept(self) -> _RelayEnd:
         radio, loop = self.radio, asyncio.get_running_loop()
 
         def from_drone(data: bytes) -> None:
@@ -215,8 +215,8 @@ class Relay:
                 return
             edge_lost()
 
-        drone = _End(from_drone, drone_lost)
-        edge = _End(lambda data: radio.send_down(partial(drone.write, data)), edge_lost)
+        drone = _RelayEnd(from_drone, drone_lost)
+        edge = _RelayEnd(lambda data: radio.send_down(partial(drone.write, data)), edge_lost)
         self._ends |= {drone, edge}
         self._dials.add(task := loop.create_task(dial()))
         task.add_done_callback(self._dials.discard)

@@ -54,10 +54,11 @@ class Simulator:
             files.append(Path(shutil.copyfile(self.parameters, folder / "user.parm")).name)
         home = f"{self.home.lat_deg:.7f},{self.home.lon_deg:.7f},{self.home.alt_msl_m or 0:.2f},0"
         wiring = [f"--serial0=udpclient:127.0.0.1:{port}", *(f"--serial{number}=none" for number in _TCP_SERIALS)]
-        wiring.append(f"--rc-in-port={port}")  # it would take stick inputs from any host, but cannot have this port
+        wiring.append(f"--rc-in-port={port}")  # This port is taken, so no host can send it stick inputs.
         command = [str(self.program), f"--sysid={self.system_id}"]
         if self.program.suffix == ".py":
-            # As instance 0, or if let exit, it ends other simulators by name. It takes a whole speed-up only.
+            # sim_vehicle.py ends other simulators by name if it is instance 0, or if it is allowed to exit by itself.
+            # Its own --speedup takes only whole numbers.
             command += ["--vehicle=ArduCopter", "--no-rebuild", "--no-mavproxy", f"--instance={self.system_id}"]
             command += [f"--custom-location={home}", *(f"--add-param-file={name}" for name in files)]
             command.append(f"--sitl-instance-args={' '.join(wiring)} --speedup={self.speedup:g}")

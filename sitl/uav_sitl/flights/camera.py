@@ -32,7 +32,9 @@ Picture = Scene | Path
 
 
 @dataclass(frozen=True)
-class Job:
+class CameraPlan:
+    """The pictures that each drone takes, how often, and what is run on them."""
+
     workload: str
     table: WorkloadConfig
     pictures: Sequence[Picture]
@@ -97,21 +99,21 @@ def choose_workload(name: str | None, config: Path | None, model: Path | None) -
     return name, known[name]
 
 
-def plan_job(
+def plan_camera(
     workload: str,
     table: WorkloadConfig,
     pictures: Sequence[Picture],
     daemons: int,
     local_s: float | None = None,
     gap_s: float | None = None,
-) -> Job:
-    """Times the workload. The camera just lets the board keep up, and this machine with all its `daemons`."""
+) -> CameraPlan:
+    """Times the workload, and picks a gap that the board can just keep up with, and this machine for all `daemons`."""
     here_s, timed = asyncio.run(_time(workload, table, pictures))
     pi_s = max(PI_FRAME_S * max(1.0, _pixels(timed) / FRAME_PIXELS), LEAST_SLOWDOWN * here_s)
     local_s = max(local_s or pi_s, here_s)
     deadline_s = table.deadline_s or max(1.0, round(local_s / PI_FRAME_S, 1))
     gap_s = gap_s or round(max(0.5, 1.1 * local_s, daemons * here_s), 2)
-    return Job(workload, table, pictures, here_s, local_s, deadline_s, gap_s)
+    return CameraPlan(workload, table, pictures, here_s, local_s, deadline_s, gap_s)
 
 
 def _pixels(picture: bytes) -> int:
@@ -122,7 +124,7 @@ def _pixels(picture: bytes) -> int:
 
 
 async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture]) -> tuple[float, bytes]:
-    """A typical run and its picture. By processor time, which other programs do not lengthen, unless it waits."""
+    """A typical run's time and picture. Unless the workload mostly waits, processor time counts, not wall time."""
     idle, outcomes = asyncio.Queue[None](), asyncio.Queue[Outcome]()
     workers = Workers({workload: table}, 1, threads=1, on_idle=lambda: idle.put_nowait(None))
     runs: list[tuple[float, bytes]] = []

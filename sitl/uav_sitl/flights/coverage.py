@@ -18,13 +18,13 @@ _MODEL_S, _TRACE_S = 300, 7200  # fading and traces repeat after these
 _STEP_M = 20  # the model is asked again after moving this far
 
 
-class Link(NamedTuple):
+class LinkConditions(NamedTuple):
     rate_mbps: float
     rtt_ms: float
     signal: Signal | None  # None: no service, or a trace without one
 
 
-class Coverage:
+class RadioCoverage:
     """The simulator's channel model, except for the radios that have `traces`. LTE is dead past `lte_range_m`."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Coverage:
         self._modelled: dict[str, Trace] = {}
         self._place = (-1, -1)
 
-    def at(self, time_s: float, distance_m: float, height_m: float) -> dict[str, Link]:
+    def at(self, time_s: float, distance_m: float, height_m: float) -> dict[str, LinkConditions]:
         if (place := (round(distance_m / _STEP_M), round(height_m / _STEP_M))) != self._place:
             self._place, self._modelled = place, self._hovering(distance_m, height_m)
         links = {name: _link(name, trace, time_s) for name, trace in (self._modelled | self._replayed).items()}
@@ -49,7 +49,7 @@ class Coverage:
         return links
 
     def _hovering(self, distance_m: float, height_m: float) -> dict[str, Trace]:
-        """The model wants a whole flight. Its draws do not depend on the place, so one seed keeps the fading whole."""
+        """Models a flight that stays at this place. The seed is the same everywhere, so the fading runs on unbroken."""
         rng, always = np.random.default_rng(self._seed), np.ones(_MODEL_S)
         return {
             "wifi": channel.wifi(always * (5 + distance_m * _MODEL_RANGE_M / self._wifi_range_m), rng),
@@ -57,10 +57,10 @@ class Coverage:
         }
 
 
-def _link(name: str, trace: Trace, time_s: float) -> Link:
+def _link(name: str, trace: Trace, time_s: float) -> LinkConditions:
     step = trace.steps_at(np.array([time_s % trace.duration_s]))[0]
     known = {key: float(column[step]) for key, column in trace.columns.items() if not math.isnan(column[step])}
     rate_mbps, signal = float(trace.rate_mbps[step]), None
     if rate_mbps and all(key in known for key in Signal._fields):
         signal = Signal(*(known[key] for key in Signal._fields))
-    return Link(rate_mbps, known.get("rtt_ms", LINKS[name][1]), signal)
+    return LinkConditions(rate_mbps, known.get("rtt_ms", LINKS[name][1]), signal)

@@ -28,7 +28,7 @@ def _id(name: str) -> int:
     return int(getattr(mavlink, f"MAVLINK_MSG_ID_{name}"))
 
 
-class Ground:
+class GroundStation:
     """Until `prove_simulated` returns it only asks for messages; every other command is refused here."""
 
     def __init__(self, write: Callable[[bytes], None], name: str) -> None:
@@ -63,7 +63,7 @@ class Ground:
         self._send(self._codec.heartbeat_encode(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, 0))
 
     async def prove_simulated(self) -> None:
-        """Only a simulator knows its true state, and only a PC has no board id."""
+        """The proof is SIM_STATE, which only a simulator sends, and a version without a flight controller's id."""
         await self._until(lambda: self._target, "a vehicle's heartbeat")
         if self.latest["HEARTBEAT"].autopilot != mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA:
             raise self._not_simulated("it is not ArduPilot")
@@ -129,7 +129,7 @@ class Ground:
         await self._until(started, "the vehicle to arm and start", step, READY_S)
 
     async def _offer(self, items: list[Item]) -> tuple[int, int] | None:
-        """None if they are taken, else MAV_MISSION_RESULT and the item last sent."""
+        """Returns None if the items are accepted, else the MAV_MISSION_RESULT and the number of the item last sent."""
         assert self._target
         latest, number = self.latest, 0
         latest.pop("MISSION_ACK", None)

@@ -27,11 +27,8 @@ from uav_sitl.flights.missions import (
 from uav_training.recordings.spreadsheets import is_error_value
 
 MAX_BYTES, MAX_ITEMS = 20_000_000, 10_000
-_FRAMES = {f: f for f in (ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN)} | {
-    5: 0,
-    6: 3,
-    11: 10,
-}  # and their _INT twins
+_INT_FRAMES = {5: ABOVE_SEA, 6: ABOVE_HOME, 11: ABOVE_TERRAIN}  # MAVLink's _INT frames mean the same as these
+_FRAMES = {frame: frame for frame in (ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN)} | _INT_FRAMES
 _COLUMNS = ("index", "current", "frame", "command", "p1", "p2", "p3", "p4", "latitude", "longitude", "altitude", "auto")
 _PADDING = " \t\r,;"  # a spreadsheet fills short rows with separators
 _LARGEST = 2e9  # fits the protocol's 32-bit fields
@@ -126,7 +123,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _take_home(rows: dict[float, Item]) -> Base:
-    """Removes the home row, if there is one: the first, as a waypoint that is numbered 0 or cannot be one to fly to."""
+    """Removes the first row if it is the home: a waypoint that is numbered 0, or that lies on the ground."""
     (index, first), *rest = rows.items()
     moves = [item for _, item in rest if item.command <= LAST_NAVIGATION]
     others_above_sea = any(map(_above_sea, moves))

@@ -47,7 +47,7 @@ def built_in(name: str, home: Base, bearing_deg: float = 0.0) -> Mission:
 
 
 def flyable(mission: Mission) -> Mission:
-    """With a take-off and a way home, which a pilot may have meant to fly by hand. The simulated ground is flat."""
+    """Adds a take-off and a way home, if missing. Heights above terrain become above home: the ground is flat."""
     items = [item._replace(frame=ABOVE_HOME) if item.frame == ABOVE_TERRAIN else item for item in mission.items]
     moves = [item.command for item in items if item.command <= LAST_NAVIGATION]
     if moves[0] not in (TAKEOFF, VTOL_TAKEOFF):

@@ -15,9 +15,9 @@ from uav_runtime.drone.sensors.autopilot.ports import Port, open_port
 from uav_runtime.ground.geodesy import Base, ground_distance_m
 from uav_sitl.bench import Drone
 from uav_sitl.flights.ardupilot import Simulator
-from uav_sitl.flights.ground_station import ANSWER_S, Ground
+from uav_sitl.flights.ground_station import ANSWER_S, GroundStation
 from uav_sitl.flights.missions import Mission, flyable
-from uav_sitl.flights.vehicle import Vehicle
+from uav_sitl.flights.vehicle import SimulatedVehicle
 from uav_sitl.processes import free_port, last_words
 
 MAX_FROM_HOME_M = 20_000
@@ -35,13 +35,16 @@ def attach_point(url: str) -> Endpoint:
     return endpoint
 
 
-class Piloted(Vehicle):
-    """`source` is started, or attached to. `mission` is asked for once the vehicle's home is known."""
+class PilotedVehicle(SimulatedVehicle):
+    """A simulator to start, or the address of a running one, is the `source`.
+
+    `mission` is called once the vehicle's home is known.
+    """
 
     def __init__(self, source: Simulator | Endpoint, mission: Callable[[Base], Mission]) -> None:
         super().__init__()
-        self.ground: Ground | None = None
-        self.ground_silent = False  # while set, the ground station sends no heartbeat
+        self.station: GroundStation | None = None
+        self.station_silent = False  # while set, the ground station sends no heartbeat
         self.daemon_datagrams = 0  # passed on to the autopilot
         self._source, self._mission = source, mission
 
@@ -65,39 +68,39 @@ class Piloted(Vehicle):
                 else:
                     link = await open_port(source)
                     cleanup.callback(link.close)
-                ground = self.ground = Ground(link.write, name)
-                flight = asyncio.create_task(self._pilot(ground))
+                station = self.station = GroundStation(link.write, name)
+                flight = asyncio.create_task(self._pilot(station))
                 beat_at_s = heard_at_s = time.monotonic()
                 while not stop.is_set() and not flight.done():
                     if process and process.poll() is not None:
                         log = folder / "output.log"
                         raise UserError(f"ArduPilot ended with status {process.returncode}: {last_words(log)} ({log})")
                     now_s = time.monotonic()
-                    if self._pump(link, ground, daemon, now_s):
+                    if self._pump(link, station, daemon, now_s):
                         heard_at_s = now_s
-                    elif ground.simulated and now_s > heard_at_s + ANSWER_S:
+                    elif station.simulated and now_s > heard_at_s + ANSWER_S:
                         raise UserError(f"the vehicle on {name} has fallen silent")
-                    if ground.simulated and not self.ground_silent and now_s >= beat_at_s:
-                        ground.beat()
+                    if station.simulated and not self.station_silent and now_s >= beat_at_s:
+                        station.beat()
                         beat_at_s = now_s + _BEAT_S
-                    if self.doing.startswith("arming") and ground.said:
-                        self.doing = f"arming ({ground.said[-1]})"
+                    if self.doing.startswith("arming") and station.said:
+                        self.doing = f"arming ({station.said[-1]})"
                     await asyncio.sleep(_PUMP_S)
                 if flight.done():
                     flight.result()
             except OSError as error:
                 raise UserError(f"no simulator is to be reached on {name}: {error.strerror or error}") from error
 
-    def _pump(self, link: Port, ground: Ground, daemon: socket.socket, now_s: float) -> bool:
+    def _pump(self, link: Port, station: GroundStation, daemon: socket.socket, now_s: float) -> bool:
         """The daemon is let in once the vehicle is known to be simulated. True if the vehicle said anything."""
         heard = False
         for _ in range(32):
             if not (data := link.read(now_s)):
                 break
             heard = True
-            ground.receive(data)
+            station.receive(data)
             self.track(data, now_s)
-            if ground.simulated:
+            if station.simulated:
                 with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
                     daemon.send(data)
         with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
@@ -106,11 +109,11 @@ class Piloted(Vehicle):
                 self.daemon_datagrams += 1
         return heard
 
-    async def _pilot(self, ground: Ground) -> None:
+    async def _pilot(self, station: GroundStation) -> None:
         self.doing = "checking that it is simulated"
-        await ground.prove_simulated()
+        await station.prove_simulated()
         self.doing = "waiting for GPS"
-        home = await ground.find_home()
+        home = await station.find_home()
         mission = flyable(self._mission(home))
         away_m = ground_distance_m(home.lat_deg, home.lon_deg, mission.home.lat_deg, mission.home.lon_deg)
         if away_m > MAX_FROM_HOME_M:
@@ -119,14 +122,14 @@ class Piloted(Vehicle):
                 f"{mission.home.lat_deg:.6f},{mission.home.lon_deg:.6f}"
             )
         self.doing = "uploading the mission"
-        if left_out := await ground.upload(mission):
+        if left_out := await station.upload(mission):
             self.notes.append(f"the autopilot does not know command {', '.join(map(str, left_out))}: flown without")
         self.doing = "arming"
-        await ground.start()
+        await station.start()
         self.doing, self.under_way = "flying", True
-        ground.said.clear()
-        while ground.armed:
+        station.said.clear()
+        while station.armed:
             await asyncio.sleep(0.1)
-            if ground.said and (note := f"the autopilot warned: {ground.said[-1]}") not in self.notes:
+            if station.said and (note := f"the autopilot warned: {station.said[-1]}") not in self.notes:
                 self.notes.append(note)
         self.doing = "landed"

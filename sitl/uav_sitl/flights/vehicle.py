@@ -13,17 +13,17 @@ from uav_sitl.autopilot import EmulatedAutopilot, Packet
 from uav_sitl.bench import Drone
 
 
-class Place(NamedTuple):
+class Whereabouts(NamedTuple):
     distance_m: float  # from home, in three dimensions
     position: Position
 
 
-class Vehicle(ABC):
+class SimulatedVehicle(ABC):
     def __init__(self) -> None:
         self.doing = "starting"
         self.notes: list[str] = []  # for the summary
         self.under_way = False  # the camera runs from then on
-        self.place: Place | None = None  # it holds through GPS loss
+        self.place: Whereabouts | None = None  # it holds through GPS loss
         self._tracker = Session(MavlinkConfig("udpin:127.0.0.1:1"), lambda: None, 0.0)  # it opens no socket
 
     @abstractmethod
@@ -34,10 +34,10 @@ class Vehicle(ABC):
         if self._tracker.receive(telemetry, time_s):
             distance_m, position = self._tracker.flight(None, time_s).distance_m, self._tracker.position_at(time_s)
             if distance_m is not None and position:
-                self.place = Place(distance_m, position)
+                self.place = Whereabouts(distance_m, position)
 
 
-class Replay(Vehicle):
+class Replay(SimulatedVehicle):
     def __init__(self, packets: Sequence[Packet], speedup: float = 1.0, start_s: float = 0.0) -> None:
         super().__init__()
         self._packets, self._speedup, self._start_s = packets, speedup, start_s
