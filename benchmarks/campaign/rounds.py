@@ -116,6 +116,8 @@ class Campaign:
                     self._say(f"{outcome.faults.total()} faults, {self._answers().total()} tasks")
             if not outcome.problems:
                 outcome.passed.add(ANSWERS)
+                for telemetry in fleet.telemetry.values():
+                    telemetry.silent = True  # A moving drone adds a sample to its outbox every second.
                 time.sleep(1.5)  # for the last still to be noticed
             for drone in fleet.drones:
                 self._attempt(DELIVERY, drone, partial(self._await_recovery, drone, _undelivered))
