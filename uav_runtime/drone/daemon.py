@@ -28,7 +28,6 @@ from uav_runtime.drone.reporting import Reporter
 from uav_runtime.drone.run_times import SavedRunTimes
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.sensing import Sensing
-from uav_runtime.drone.shrinking import Shrinking
 from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
@@ -104,7 +103,6 @@ class Daemon:
         router = make_router(config, policy, self.sensing.meter.busy_w)
         router.adviser = policy.adviser
         self.engine = Engine(router)
-        self.shrinking = Shrinking(config, self.engine, workers, self.sensing.meter)
         self.local_worker = LocalWorker(self.engine, workers, self.sensing.meter)
         self.uplinks: Uplinks = Uplinks(config, self.engine, fingerprints, before.uplinks if before else None)
         self.run_times = SavedRunTimes(config, fingerprints, router.run_times)
@@ -214,7 +212,6 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
             service.notify("READY=1")
             await daemon.serve(stop)
         finally:
-            daemon.shrinking.give_up()
             if gate:
                 gate.hold(dismissal="the daemon is stopping" if reloading.stopping else None)
             await daemon.close()

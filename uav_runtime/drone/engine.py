@@ -16,7 +16,7 @@ from uav_runtime.routing.routes import WIFI
 from uav_runtime.routing.task import Answer, Command, Task
 from uav_runtime.system.service import call_at
 
-STUCK_S = 5.0
+STUCK_S = 5.0  # far longer than any pause of a healthy event loop
 
 
 @dataclass(slots=True)
@@ -28,7 +28,6 @@ class Work:
     output: bytes | memoryview | None = None  # msgpack
     crops: bytes | None = None
     energy_source: EnergySource = "modelled"
-    shrink_j: float = 0.0
     crashed: bool = False  # A worker died on it, which may not happen again.
 
 
@@ -37,7 +36,8 @@ def make_router(config: DroneConfig, policy: Policy, busy_w: float) -> Router:
     watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in config.links.by_route()}
     revises = config.routing.policy in ("actor", "greedy")  # The other rules are meant to be predictable.
     mechanisms, max_bytes = Mechanisms(rescue=revises, pool=revises), int(config.routing.queue_mb * 1e6)
-    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, config.links.shared_radios())
+    shrinkable = {name for name, each in config.workloads.items() if each.model and each.shrink is not False}
+    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, config.links.shared_radios(), shrinkable)
 
 
 class Engine:
@@ -48,7 +48,6 @@ class Engine:
         self.flushed_at = 0.0
         self.after_flush: list[Callable[[float], None]] = []  # Each is given the time.
         self.when_busy: list[Callable[[], None]] = []  # called at the first task after a quiet spell
-        self.divert: Callable[[str, Work, float, int | None, float], bool] = lambda *task: False
         self._handlers: dict[type, list[Callable[[Any], None]]] = defaultdict(list)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
@@ -66,13 +65,11 @@ class Engine:
             for wake in self.when_busy:
                 wake()
         self._submitted_at = now
-        if not self.divert(workload, work, deadline_s, pinned, now):
-            self.router.submit(workload, len(work.payload), deadline_s, now, pinned, work)
-            self.flush()
+        self.router.submit(workload, len(work.payload), deadline_s, now, pinned, work)
+        self.flush()
 
     def abandon_all(self, why: str) -> None:
-        for task in list(self.router.tasks.values()):
-            self.router.abandon(task, why, time.monotonic())
+        self.router.abandon_all(why, time.monotonic())
         self.flush()
 
     def keeping_time(self, now: float) -> bool:

@@ -96,7 +96,7 @@ class Intake:
             error=task.error,
             route=route,
             latency_s=time.monotonic() - capture.submitted_at,
-            energy_j=task.radio_j + task.local_j + work.shrink_j,
+            energy_j=task.radio_j + task.local_j + task.shrink_j,
             energy_source=work.energy_source if task.route == LOCAL and not task.radio_j else "modelled",
             position=origin.position,
             workload=task.workload,

@@ -1,10 +1,10 @@
-"""Runs tasks on board when the router says so, and measures their energy."""
+"""Runs tasks and shrinks pictures on board when the router says so, and measures the energy."""
 
 import time
 
 from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
-from uav_runtime.routing.task import RunLocally, StopLocally, Task
+from uav_runtime.routing.task import RunLocally, Shrink, StopLocally, Task
 from uav_runtime.workloads.pool import Outcome, WorkerCall, Workers
 
 
@@ -15,6 +15,7 @@ class LocalWorker:
         self._held: Task | None = None  # told to run, but the worker had just died
         workers.on_idle = self._idle
         engine.on(RunLocally, lambda command: self._run(command.task))
+        engine.on(Shrink, lambda command: self._shrink(command.task))
         engine.on(StopLocally, lambda _: self._stop())
 
     def _run(self, task: Task) -> None:
@@ -34,6 +35,22 @@ class LocalWorker:
             self._engine.flush()
 
         self._call = self._workers.run(task.workload, task.context.payload, done)
+
+    def _shrink(self, task: Task) -> None:
+        if not self._workers.idle:  # The worker has just died, and the picture need not wait for the next.
+            self._router.shrunk(None, 0.0, 0.0, time.monotonic(), failed=True)
+            return
+        mark = self._meter.begin()
+
+        def done(outcome: Outcome) -> None:
+            self._call = None
+            energy_j, _ = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
+            payload = memoryview(outcome.output or b"")
+            if self._router.shrunk(len(payload), outcome.run_s, energy_j, time.monotonic(), outcome.kind == "failed"):
+                task.context.payload = payload
+            self._engine.flush()
+
+        self._call = self._workers.run(task.workload, task.context.payload, done, shrink=True)
 
     def _stop(self) -> None:
         if self._call:
