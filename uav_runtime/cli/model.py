@@ -49,18 +49,17 @@ def install(file: Path, config_path: Path, as_json: bool) -> None:
     """Fly this model from now on, with no restart. If it is unusable, the old one flies on."""
     import msgspec
 
-    from uav_runtime.drone.policy.installed import InstalledActors, Piece
+    from uav_runtime.drone.policy.installed import InstalledActors, ModelPiece
     from uav_runtime.system.policy_models import read_model
 
     content, name = read_model(file, "routing"), printable(str(file))
-    pieces = [
-        msgspec.json.encode(Piece(name, at, content[at : at + PIECE_BYTES], at + PIECE_BYTES >= len(content))).decode()
-        for at in range(0, len(content) or 1, PIECE_BYTES)
-    ]
-    _print(
-        _carry_out(config_path, "model.install", pieces, lambda config: InstalledActors(config).install(name, content)),
-        as_json,
+    starts = range(0, len(content) or 1, PIECE_BYTES)
+    pieces = [ModelPiece(name, at, content[at : at + PIECE_BYTES], last=at == starts[-1]) for at in starts]
+    texts = [msgspec.json.encode(piece).decode() for piece in pieces]
+    done = _carry_out(
+        config_path, "model.install", texts, lambda config: InstalledActors(config).install(name, content)
     )
+    _print(done, as_json)
 
 
 @model.command()

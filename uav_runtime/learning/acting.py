@@ -8,12 +8,12 @@ from math import log
 from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.network import unpack
 from uav_runtime.routing.observation import COST_FEATURES, FEATURES
-from uav_runtime.routing.routes import ROUTE_NAMES, routes_in
+from uav_runtime.routing.routes import ROUTE_NAMES, route_of, routes_in
 
 # A decision's reason, when it is not simply the installed actor's.
 ADAPTED = "adapted"  # the adapted weights overruled the installed ones
 CHECK = "check"  # they would have, but the installed ones got their way, so that the guard can compare
-EXPLORE = "explore"
+EXPLORE = "explore"  # a route that was nearly as cheap was tried, to learn what it costs
 
 EXPLORE_CHANCE = 0.01
 CHECK_CHANCE = 0.1
@@ -52,15 +52,15 @@ class Acting:
         plan, reason = self.installed.choose(observation, mask)
         if self._adapted and self.version:
             other = self._adapted.choose(observation, mask)[0]
-            if other != plan and _timely(observation, other.bit_length() - 1):
-                if trial == CHECK and _timely(observation, plan.bit_length() - 1):
+            if other != plan and _timely(observation, route_of(other)):
+                if trial == CHECK and _timely(observation, route_of(plan)):
                     return plan, CHECK
                 plan, reason = other, ADAPTED
         if trial == EXPLORE:
             costs = [observation[feature] for feature in COST_FEATURES]
             others = [route for route in routes_in(mask & ~plan) if _timely(observation, route)]
             rival = min(others, key=costs.__getitem__, default=None)
-            if rival is not None and costs[rival] < costs[plan.bit_length() - 1] + EXPLORE_WITHIN:
+            if rival is not None and costs[rival] < costs[route_of(plan)] + EXPLORE_WITHIN:
                 return 1 << rival, EXPLORE
         return plan, reason
 

@@ -1,7 +1,7 @@
 """One drone's learning. The driver reports finished tasks and peers' messages, and calls `interval`.
 
 Only the output layers learn in flight. The critics are then linear in what is sent, so averaging them averages
-their predictions, and a message takes under 2 kB.
+their predictions, and a message takes under 2 kB. R is the critic that predicts each route's reward (see `update`).
 """
 
 import random
@@ -11,7 +11,7 @@ import numpy as np
 
 from uav_runtime.learning import update
 from uav_runtime.learning.acting import ADAPTED, CHECK, Acting
-from uav_runtime.learning.consensus import Leash, average
+from uav_runtime.learning.consensus import PullLimit, average
 from uav_runtime.learning.experience import Experience
 from uav_runtime.learning.guard import Guard
 from uav_runtime.learning.messages import FORMAT, MAX_DRIFT, Inbox, Message, in_range
@@ -19,22 +19,22 @@ from uav_runtime.learning.network import Floats, Network, length, pack, unpack
 from uav_runtime.learning.saved import Learned
 from uav_runtime.learning.status import LearningStatus
 from uav_runtime.learning.update import ROUTES, Samples
-from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.cost import TINY, Weights
 from uav_runtime.routing.task import Task
 
 CRITIC_GAIN = 0.02  # the share of its error that one task corrects, on a drone alone
-MAX_GAIN = 0.8
+MAX_GAIN = 0.8  # under 1, so that a step never overshoots
 FORGETTING = 0.025  # per unit of gain: without new evidence the critics go back to the installed ones
 ACTOR_GAIN, ACTOR_STEPS = 3.0, 3
 SHARPNESS = 12.0  # of the policy that R recommends: scores per unit of log cost
 COST_FLOOR = 0.05  # in local runs; R is not exact enough to tell smaller costs apart
 # R is ignored until a route's log cost has moved from the installed R's by the first, and fully trusted at the second.
-NEWS = (0.15, 0.5)
+LEAST_NEWS, FULL_NEWS = 0.15, 0.5
 SETTLING_TASKS = 50  # before the first try of another route
 
 
 class Agent:
-    """Changes the weights of `acting`, whose model must have critics. `learned` is ignored if it is another's."""
+    """Changes the weights of `acting`, whose model must have critics. Another model's `learned` is ignored."""
 
     def __init__(self, acting: Acting, weights: Weights, learned: Learned | None = None) -> None:
         model = acting.installed
@@ -49,7 +49,7 @@ class Agent:
         self._experience = Experience(model.columns, weights)
         self._run = random.getrandbits(62)
         self._shares = [(0.0,) * ROUTES]  # by neighbour and route
-        self._leash = Leash()
+        self._pull_limit = PullLimit()
         acting.trying = False
         acting.adopt(None)
         if learned and learned.model == model.hash:
@@ -63,13 +63,13 @@ class Agent:
         self.rounds += 1
         heard = self.inbox.take()
         if heard:
-            drifts = self._leash.draw_in(self.drift, {name: each.drift for name, each in heard.items()})
+            drifts = self._pull_limit.draw_in(self.drift, {name: each.drift for name, each in heard.items()})
             self._move_to(average(self.drift, [(drifts[name], each.degree) for name, each in heard.items()]))
         busy = [each.shares for each in heard.values() if each.shares]
         if busy or not degree:
             self._shares = busy or [(0.0,) * ROUTES]
         if news := self._experience.take(self._shares):
-            self._learn(*news, len(busy))
+            self._learn(*news, busy_peers=len(busy))
         model, shares = self.acting.installed.hash, self._experience.shares
         return msgspec.msgpack.encode(Message(FORMAT, model, self._run, self.rounds, degree, shares, pack(self.drift)))
 
@@ -90,7 +90,7 @@ class Agent:
             adapted=self.acting.head is not None,
             mean_cost=round(-self._critics.mean, 4) if self.updates else None,
             drift=length(self.drift),
-            disagreement=self._leash.furthest,
+            disagreement=self._pull_limit.furthest,
             guard_trips=self.guard.trips,
             dropped=dict(self.inbox.dropped),
         )
@@ -110,7 +110,7 @@ class Agent:
         return np.concatenate([[critics.mean], critics.value.head, critics.reward.head], dtype=np.float32)
 
     def _move_to(self, drift: Floats) -> None:
-        self.drift = drift * min(1.0, MAX_DRIFT / (length(drift) + 1e-9))
+        self.drift = drift * min(1.0, MAX_DRIFT / (length(drift) + TINY))
         heads = self._origin + self.drift
         critics, split = self._critics, 1 + self._critics.value.head.size
         critics.mean, critics.value.head[:], critics.reward.head[:] = float(heads[0]), heads[1:split], heads[split:]
@@ -128,7 +128,7 @@ class Agent:
         # Averaging will divide this step among the neighbours, so it can be that much longer for the same noise.
         gain = min(CRITIC_GAIN * fresh * (1 + busy_peers), MAX_GAIN)
         new = window[-fresh:]
-        stride = gain / _energy(critics.reward, new.state)
+        stride = gain / _sensitivity(critics.reward, new.state)
         _ascend(critics.reward, stride, update.reward_direction(critics, new))
         if len(reasons) > 1:
             _ascend(critics.value, stride, update.value_direction(critics, window[moves]))
@@ -142,7 +142,7 @@ class Agent:
             for critics in (self._critics, self._installed_critics)
         )
         news = (np.abs(now - before) * window.allowed).max(1, keepdims=True)
-        trust = np.clip((news - NEWS[0]) / (NEWS[1] - NEWS[0]), 0, 1)
+        trust = np.clip((news - LEAST_NEWS) / (FULL_NEWS - LEAST_NEWS), 0, 1)
         actor = self._actor
         if self.guard.rest or not trust.any():
             actor.head[:] = self._installed_actor.head
@@ -150,13 +150,13 @@ class Agent:
             return
         scores = (1 - trust) * self._installed_actor(window.observation) - trust * SHARPNESS * now
         wanted = update.probabilities(scores, window.allowed)
-        stride = ACTOR_GAIN / _energy(actor, window.observation)
+        stride = ACTOR_GAIN / _sensitivity(actor, window.observation)
         for _ in range(ACTOR_STEPS):
             _ascend(actor, stride, update.actor_direction(actor, window, wanted))
         self.acting.adopt(pack(actor.head))
 
 
-def _energy(network: Network, rows: Floats) -> float:
+def _sensitivity(network: Network, rows: Floats) -> float:
     """How far an output moves for a unit step. Dividing by it makes one gain suit any model and workload."""
     return 1 + (length(network.hidden(rows)) ** 2 + length(rows) ** 2) / len(rows)
 

@@ -5,8 +5,8 @@ from statistics import median_low
 
 from uav_runtime.learning.network import Floats, length
 
-REACH = (0.01, 1.0)  # the least and the most
-CREDIT = 0.5
+MIN_REACH, MAX_REACH = 0.01, 1.0  # bounds on the distance that a neighbour may pull from without using credit
+CREDIT = 0.5  # enough for one drone's news of a changed link
 CREDIT_PER_ROUND = 0.01
 
 
@@ -21,8 +21,8 @@ def average(own: Floats, neighbours: Sequence[tuple[Floats, int]]) -> Floats:
     return result
 
 
-class Leash:
-    """A neighbour counts as standing no further off than most do, plus its credit.
+class PullLimit:
+    """Limits how far one neighbour can pull the average: to the neighbours' median distance, plus its credit.
 
     Credit is spent as it is used and comes back slowly. So one drone's sudden news passes whole, while a faulty
     one that stays far away soon pulls hardly more than the rest.
@@ -35,7 +35,7 @@ class Leash:
     def draw_in(self, own: Floats, neighbours: Mapping[str, Floats]) -> dict[str, Floats]:
         distances = {name: length(vector - own) for name, vector in neighbours.items()}
         self.furthest = max(distances.values())
-        reach = min(max(median_low(distances.values()), REACH[0]), REACH[1])
+        reach = min(max(median_low(distances.values()), MIN_REACH), MAX_REACH)
         self._spent = {name: spent - CREDIT_PER_ROUND for name, spent in self._spent.items() if spent > 0}
         drawn = dict(neighbours)
         for name, distance in distances.items():

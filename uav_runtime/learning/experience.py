@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import ROUTES, Samples, allowed_routes, critic_rows
-from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.cost import TINY, Weights
+from uav_runtime.routing.routes import route_of
 from uav_runtime.routing.task import Task
 
 WINDOW = 48  # tasks; it bounds an interval's work, however fast they come
@@ -23,7 +24,7 @@ def teaches(task: Task) -> bool:
 def reward_of(task: Task, weights: Weights) -> float:
     """Minus its cost in local runs, which means the same on every drone and for every workload."""
     run_s = max(task.run_s, SHORTEST_RUN_S)
-    return max(-task.cost / (weights.of(run_s, run_s * task.times.local_w) + 1e-9), WORST_REWARD)
+    return max(-task.cost / (weights.of(run_s, run_s * task.times.local_w) + TINY), WORST_REWARD)
 
 
 class Experience:
@@ -40,7 +41,7 @@ class Experience:
     def add(self, task: Task) -> None:
         if teaches(task):
             mask = task.mask if task.pinned is None else task.choice
-            outcome = [mask, task.choice.bit_length() - 1, reward_of(task, self._weights)]
+            outcome = [mask, route_of(task.choice), reward_of(task, self._weights)]
             self._new.append((task.id, task.observation, outcome, task.reason))
 
     def take(self, neighbours_shares: list[tuple[float, ...]]) -> tuple[Samples, list[str], int] | None:

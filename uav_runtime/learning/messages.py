@@ -15,6 +15,7 @@ FORMAT = 1
 MAX_DRIFT = 4.0  # how far the critics may move from the installed ones
 MAX_AGE_S = 60.0  # of a message that has waited at the edge
 MAX_SENDERS = 1000
+LEEWAY = 1.001  # on a bound, for the rounding of 32-bit floats
 DROPS = ("stale", "not_finite", "out_of_range", "other_model", "malformed")
 
 
@@ -69,7 +70,7 @@ class Inbox:
         if not age_s <= MAX_AGE_S or message.round <= self._rounds.get((sender, message.run), -1):
             return "stale"
         drift, shares = unpack(message.drift), message.shares or (0.0,)
-        if not (in_range(drift) and min(shares) >= 0 and sum(shares) <= 1.001):
+        if not (in_range(drift) and min(shares) >= 0 and sum(shares) <= LEEWAY):
             return "out_of_range" if np.isfinite([*drift, *shares]).all() else "not_finite"
         self._rounds[sender, message.run] = message.round
         if len(self._rounds) > MAX_SENDERS:
@@ -79,4 +80,4 @@ class Inbox:
 
 
 def in_range(drift: Floats) -> bool:
-    return length(drift) <= 1.001 * MAX_DRIFT
+    return length(drift) <= LEEWAY * MAX_DRIFT

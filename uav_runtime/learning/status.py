@@ -4,13 +4,11 @@ from typing import Literal
 
 import msgspec
 
-State = Literal["learning", "guarded", "frozen", "off", "no critics"]
-
 
 class LearningStatus(msgspec.Struct):
     updates: int = 0  # intervals in which tasks taught something, since the model was installed or learning was reset
     peers: int = 0
-    state: State = "off"
+    state: Literal["learning", "guarded", "frozen", "off", "no critics"] = "off"
     rounds: int = 0  # intervals in this run
     adapted: bool = False  # whether other weights than the installed ones are flying
     mean_cost: float | None = None  # -µ: the fleet's cost of a task, in local runs

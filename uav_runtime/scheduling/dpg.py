@@ -19,6 +19,7 @@ from uav_runtime.system.policy_models import read_model
 from uav_runtime.system.shipped import shipped_model
 
 CARD_KEY = "uav_runtime.scheduler"  # in the ONNX metadata
+UNABLE_FACTOR = 4  # a job that cannot run on board is shown to the model as this many times slower there
 
 
 class SchedulerCard(msgspec.Struct):
@@ -55,13 +56,13 @@ class DpgScheduler:
             index = line.pop(action - OFFLOAD)
             if uplink_busy_s <= 0:
                 return Grant(index)
-            busy_s = book(jobs[index], *busy_s)  # a later turn is only pencilled in, and planned afresh next time
+            busy_s = book(jobs[index], *busy_s)  # Later turns are only assumed here, and decided when they come.
         return None
 
     def _act(self, in_view: list[Job], waiting: int, uplink_busy_s: float, server_busy_s: float) -> int:
         state = _state(in_view, waiting, uplink_busy_s, server_busy_s)
         allowed = state.allowed()[0]
-        allowed[OFFLOAD:LOCAL] &= state.finish[0] < state.jobs[2, 0]  # whatever the model says, never the slower way
+        allowed[OFFLOAD:LOCAL] &= state.finish[0] < state.jobs[2, 0]  # No job is offloaded if that is slower.
         for slot, job in enumerate(in_view):
             if job.local_s == math.inf:
                 allowed[OFFLOAD + slot], allowed[LOCAL + slot] = True, False
@@ -72,8 +73,8 @@ class DpgScheduler:
 def _state(in_view: list[Job], waiting: int, uplink_busy_s: float, server_busy_s: float) -> State:
     times = np.zeros((3, 1, JOB_SLOTS), np.float32)
     for slot, job in enumerate(in_view):
-        # A job that cannot run on board is shown as one that would be much slower there.
-        local_s = job.local_s if job.local_s < math.inf else 4 * book(job, uplink_busy_s, server_busy_s)[1]
+        _, offloaded_s = book(job, uplink_busy_s, server_busy_s)
+        local_s = job.local_s if job.local_s < math.inf else UNABLE_FACTOR * offloaded_s
         times[:, 0, slot] = job.upload_s, job.edge_s, local_s
     uplink, server = np.array([[uplink_busy_s], [server_busy_s]], np.float32)
     return State(times, np.array([waiting]), uplink, server).rescaled()

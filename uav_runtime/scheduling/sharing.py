@@ -1,7 +1,8 @@
 """Measures how many drones can send on one radio at once without slowing each other.
 
 A drone's rate changes all the time for reasons of its own. Sharing shows in the changes that come just as other drones
-start or stop. Each possible room predicts those changes, and is charged for its errors.
+start or stop. The room is how many drones fit.
+Each possible room predicts those changes, and is charged for its errors.
 """
 
 from collections.abc import Hashable
@@ -19,6 +20,7 @@ MAX_CHARGE = 12.0  # so that a few collisions can overturn the evidence of a who
 # drone is let in and it is measured again.
 MEMORY_S = 300.0
 SHORTEST_SPAN_S = 0.1  # a shorter one is timed by jitter alone
+FORGET_SENDER_S = 1.0  # longer than a claim's lease, so a drone that renews late is still known
 
 
 @dataclass(slots=True)
@@ -39,7 +41,7 @@ class _Spell:
 
 
 class Sharing:
-    """Call `advance` with the time before the others."""
+    """Call `advance` with the time before any other method."""
 
     def __init__(self) -> None:
         self.room = UNLIMITED  # the largest that is not ruled out
@@ -58,7 +60,7 @@ class Sharing:
         self._airtimes_s = [
             so_far + took_s * min(room / senders, 1.0) for so_far, room in zip(self._airtimes_s, ROOMS, strict=True)
         ]
-        self._spells = {drone: spell for drone, spell in self._spells.items() if spell.until > now - 1.0}
+        self._spells = {drone: spell for drone, spell in self._spells.items() if spell.until > now - FORGET_SENDER_S}
         kept = exp(-took_s / MEMORY_S)
         self._judge([charge * kept for charge in self._charges])
 

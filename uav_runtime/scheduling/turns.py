@@ -20,11 +20,15 @@ DEFAULT_SCHEDULER: SchedulerName = "shortest-first"
 RENEW_S = 0.25
 LEASE_S = 2 * RENEW_S  # a sender that has not renewed for this long is dead or stalled
 MAX_RTT_S = 1.0  # on a longer path a verdict is out of date when it comes, so the drone claims nothing
-HOLD_SHARE = 0.7  # after this share of its slack, or MAX_HOLD_S, a drone sends whoever else does
-MAX_HOLD_S = 10.0
-URGENCY = 1.8  # a task that can no longer run on board goes first when it has under this many times the time it needs
-HOPELESS = 0.9  # unless it has under this many
+# A drone is held for no more than this share of its time left, nor for longer than this. Then it sends anyway.
+HOLD_SHARE, MAX_HOLD_S = 0.7, 10.0
+OVERRUN_FACTOR = 2  # a drone that has sent for this many times as long as it first claimed begins to lose its place
+# A task that can no longer run on board goes first if its time left is between these multiples of what it needs.
+HOPELESS, URGENCY = 0.9, 1.8
 IN_VIEW = 8  # the scheduler is shown the shortest claims only, so that a long line costs little
+SHORTEST_TURN_S = 1e-3  # a turn or a wait of 0 would mean that there is none
+TAKEN_S = 1e-6  # as the uplink's busy time, this tells a scheduler that it has been granted already
+RETELL_S = RENEW_S / 2  # a held drone is told again only if the end of its hold moves by more than this
 
 
 class Claim(NamedTuple):
@@ -44,7 +48,9 @@ class Verdict(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class _Place:
+class _Turn:
+    """One drone's claim, from when it is made until it ends, whether the drone is sending or held."""
+
     drone: Hashable
     claim: Claim
     at: float  # when `claim.upload_s` was true, or the hold ended
@@ -52,31 +58,30 @@ class _Place:
     committed_at: float  # from then on it cannot run on board in time
     free_at: float  # from then on it is not held
     overrun_at: float  # from then on it has had far more air than it first asked for
-    go_at: float | None = None  # what it was told, while it is held
+    go_at: float | None = None  # when it was told that its hold would end; None while it sends
 
     def left_s(self, now: float) -> float:
         return self.claim.upload_s - (now - self.at if self.go_at is None else 0.0)
 
     def rank_s(self, now: float) -> float:
+        """The least goes first: the airtime that it still needs, or by how much it has overrun if that is more."""
         return self.claim.upload_s if self.go_at is not None else max(self.left_s(now), now - self.overrun_at, 0.0)
 
     def urgent(self, now: float) -> bool:
         """It can still meet its deadline, but not if it is overtaken."""
-        left_s = self.left_s(now)
-        return (
-            left_s * HOPELESS < self.due_at - now - self.claim.edge_s < URGENCY * left_s + RENEW_S
-            and self.committed_at <= now < self.overrun_at
-        )
+        left_s, available_s = self.left_s(now), self.due_at - now - self.claim.edge_s
+        tight = HOPELESS * left_s < available_s < URGENCY * left_s + RENEW_S
+        return tight and self.committed_at <= now < self.overrun_at
 
     @property
     def sends_until(self) -> float:
-        """Unless it renews its claim."""
+        """When it will have stopped sending, if it does not renew its claim."""
         return self.at + min(self.claim.upload_s, LEASE_S)
 
     @property
     def lapses_at(self) -> float:
         """The next drone needs a round trip to get going, so a turn ends that much early."""
-        return self.at + min(max(self.claim.upload_s - self.claim.rtt_s, 1e-3), LEASE_S + self.claim.rtt_s)
+        return self.at + min(max(self.claim.upload_s - self.claim.rtt_s, SHORTEST_TURN_S), LEASE_S + self.claim.rtt_s)
 
 
 def _waits_s(turns_s: list[float], room: int) -> list[float]:
@@ -93,7 +98,7 @@ class TurnKeeper:
     def __init__(self, scheduler: Scheduler, sharing: Sharing) -> None:
         self.scheduler = scheduler
         self.sharing = sharing
-        self.places: dict[Hashable, _Place] = {}
+        self.places: dict[Hashable, _Turn] = {}
         self.wake_at = inf
 
     def others_s(self, drone: Hashable, now: float) -> float:
@@ -101,88 +106,87 @@ class TurnKeeper:
         if len(self.places) < self.sharing.room:
             return 0.0
         claims_s = [
-            place.left_s(now)
-            for place in self.places.values()
-            if place.drone != drone and (place.go_at is not None or now < place.lapses_at)
+            turn.left_s(now)
+            for turn in self.places.values()
+            if turn.drone != drone and (turn.go_at is not None or now < turn.lapses_at)
         ]
         return _waits_s([*sorted(claims_s), 0.0], self.sharing.room)[-1]
 
     def claim(self, drone: Hashable, claim: Claim, delivered: float, edge_wait_s: float, now: float) -> list[Verdict]:
         """`delivered` counts the bytes that have come of the drone's unfinished uploads on this radio."""
-        place, sharing = self.places.get(drone), self.sharing
+        turn, sharing = self.places.get(drone), self.sharing
         sharing.advance(now)
         if not claim.upload_s:
             sharing.stops(drone, now)
             return self.tick(edge_wait_s, now) if self.places.pop(drone, None) else []
-        if place and place.claim.number == claim.number:
-            place.claim, place.at, place.committed_at = claim, now, now + claim.fallback_s
-            if place.go_at is None:
-                sharing.goes_on(drone, delivered, place.sends_until)
+        if turn and turn.claim.number == claim.number:
+            turn.claim, turn.at, turn.committed_at = claim, now, now + claim.fallback_s
+            if turn.go_at is None:
+                sharing.goes_on(drone, delivered, turn.sends_until)
             return self.tick(edge_wait_s, now)
-        overrun_at = now + min(2 * claim.upload_s, MAX_HOLD_S)
-        if place and place.go_at is None and now < place.lapses_at:
-            overrun_at = min(overrun_at, place.overrun_at)
+        overrun_at = now + min(OVERRUN_FACTOR * claim.upload_s, MAX_HOLD_S)
+        if turn and turn.go_at is None and now < turn.lapses_at:  # A new number buys no more time.
+            overrun_at = min(overrun_at, turn.overrun_at)
         free_at = now + min(HOLD_SHARE * claim.slack_s, MAX_HOLD_S)
-        place = _Place(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
-        self.places[drone] = place
-        sharing.starts(drone, now, place.sends_until)
+        turn = _Turn(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
+        self.places[drone] = turn
+        sharing.starts(drone, now, turn.sends_until)
         return self.tick(edge_wait_s, now)
 
     def tick(self, edge_wait_s: float, now: float) -> list[Verdict]:
         verdicts: list[Verdict] = []
         self.sharing.advance(now)
         room, line = self.sharing.room, []
-        for place in list(self.places.values()):
-            if place.go_at is None and now >= place.lapses_at:
-                del self.places[place.drone]
-            elif now >= place.free_at:
-                self._tell(place, 0.0, now, verdicts)
+        for turn in list(self.places.values()):
+            if turn.go_at is None and now >= turn.lapses_at:
+                del self.places[turn.drone]
+            elif now >= turn.free_at:
+                self._tell(turn, 0.0, now, verdicts)
             else:
-                line.append(place)
+                line.append(turn)
         if len(line) > room:
             line = self._line_up(line, edge_wait_s, now, verdicts)
-        turns_s = [max(place.left_s(now) - place.claim.rtt_s, 1e-3) for place in line]
-        for place, wait_s in zip(line, _waits_s(turns_s, room), strict=True):
-            self._tell(place, min(wait_s, place.free_at - now), now, verdicts)
+        turns_s = [max(turn.left_s(now) - turn.claim.rtt_s, SHORTEST_TURN_S) for turn in line]
+        for turn, wait_s in zip(line, _waits_s(turns_s, room), strict=True):
+            self._tell(turn, min(wait_s, turn.free_at - now), now, verdicts)
         self.wake_at = inf
         if len(line) > room:
-            self.wake_at = min(*(place.lapses_at for place in line[:room]), *(place.free_at for place in line))
+            self.wake_at = min(*(turn.lapses_at for turn in line[:room]), *(turn.free_at for turn in line))
         return verdicts
 
-    def _line_up(self, line: list[_Place], edge_wait_s: float, now: float, verdicts: list[Verdict]) -> list[_Place]:
-        """Those that send, and then those that wait. The others are handed back."""
-        ranks = {place: place.rank_s(now) for place in line}
-        line.sort(key=lambda place: (not place.urgent(now), ranks[place]))
+    def _line_up(self, line: list[_Turn], edge_wait_s: float, now: float, verdicts: list[Verdict]) -> list[_Turn]:
+        """Order the line: those that send, then those that wait. Any that the scheduler hands back leave it."""
+        ranks = {turn: turn.rank_s(now) for turn in line}
+        line.sort(key=lambda turn: (not turn.urgent(now), ranks[turn]))
         # A scheduler knows of one uplink, so it fills the last of the room, and the most pressing claims take the rest.
         granted, line = line[: self.sharing.room - 1], line[self.sharing.room - 1 :]
         if line[0].urgent(now):
             return granted + line
-        jobs = [Job(ranks[place], place.claim.edge_s, place.claim.local_s) for place in line[:IN_VIEW]]
-        busy_s = 0.0, edge_wait_s
-        while jobs and (decision := self.scheduler.decide(jobs, *busy_s)):
-            job, place = jobs.pop(decision.index), line.pop(decision.index)
+        jobs = [Job(ranks[turn], turn.claim.edge_s, turn.claim.local_s) for turn in line[:IN_VIEW]]
+        uplink_busy_s, server_busy_s = 0.0, edge_wait_s
+        while jobs and (decision := self.scheduler.decide(jobs, uplink_busy_s, server_busy_s)):
+            job, turn = jobs.pop(decision.index), line.pop(decision.index)
             if isinstance(decision, HandBack):
-                del self.places[place.drone]
-                self.sharing.stops(place.drone, now + place.claim.rtt_s)
-                verdicts.append(Verdict(place.drone, place.claim.number, None))
+                del self.places[turn.drone]
+                self.sharing.stops(turn.drone, now + turn.claim.rtt_s)
+                verdicts.append(Verdict(turn.drone, turn.claim.number, None))
             else:
-                granted.append(place)
-                busy_s = book(job, 1e-6, edge_wait_s)
+                granted.append(turn)
+                uplink_busy_s, server_busy_s = book(job, TAKEN_S, edge_wait_s)
         return granted + line
 
-    def _tell(self, place: _Place, wait_s: float, now: float, verdicts: list[Verdict]) -> None:
-        if not wait_s:
-            if place.go_at is None:
-                return
-            place.overrun_at += now - place.at
-            place.go_at, place.at = None, now + place.claim.rtt_s
-            self.sharing.starts(place.drone, place.at, place.sends_until)
-        elif place.go_at is None:
-            self.sharing.stops(place.drone, now + place.claim.rtt_s)
-            place.claim = place.claim._replace(upload_s=max(place.left_s(now), 1e-3))
-            place.go_at, place.at = now + wait_s, now
-        elif abs(now + wait_s - place.go_at) > RENEW_S / 2:
-            place.go_at = now + wait_s
+    def _tell(self, turn: _Turn, wait_s: float, now: float, verdicts: list[Verdict]) -> None:
+        """Let the drone go on (0) or hold it, unless that is what it was last told."""
+        if wait_s and turn.go_at is None:  # It goes on sending until the verdict has reached it.
+            self.sharing.stops(turn.drone, now + turn.claim.rtt_s)
+            turn.claim = turn.claim._replace(upload_s=max(turn.left_s(now), SHORTEST_TURN_S))
+            turn.go_at, turn.at = now + wait_s, now
+        elif not wait_s and turn.go_at is not None:
+            turn.overrun_at += now - turn.at
+            turn.go_at, turn.at = None, now + turn.claim.rtt_s
+            self.sharing.starts(turn.drone, turn.at, turn.sends_until)
+        elif turn.go_at is not None and abs(now + wait_s - turn.go_at) > RETELL_S:
+            turn.go_at = now + wait_s
         else:
             return
-        verdicts.append(Verdict(place.drone, place.claim.number, wait_s))
+        verdicts.append(Verdict(turn.drone, turn.claim.number, wait_s))

@@ -55,7 +55,7 @@ class _Member:
             self._reported += 1
         if self.on(WIFI):
             reached = [other for other in self.neighbours if other.on(WIFI)]
-        elif self.on(LTE):  # through the edge, one message in return for its own
+        elif self.on(LTE):  # Over LTE the edge gives it one neighbour's message in return for its own.
             reached = [other for other in self.neighbours if other.message and (other.on(WIFI) or other.on(LTE))][:1]
             for other in reached:
                 self.agent.inbox.put(other.name, other.message, 0.0)

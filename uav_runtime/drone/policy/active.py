@@ -16,9 +16,12 @@ from uav_runtime.routing.steering import Steering
 log = logging.getLogger(__name__)
 
 REPEAT_WEIGHTS_TASKS = 50  # so that a log whose older files are gone can still be replayed
+RECENT_VERSIONS = 4  # of the adapted weights: tasks under way may have been decided by any of these
 
 
-class _Weights(NamedTuple):
+class _Decider(NamedTuple):
+    """The weights that decided a task."""
+
     actor: str | None = None
     version: str | None = None
     head: bytes | None = None
@@ -31,7 +34,7 @@ class ActivePolicy:
         self.acting: Acting | None = None
         self.fault: Diagnosis | None = None
         self._wanted = config.routing.policy
-        self._earlier: dict[int, _Weights] = {}  # by task
+        self._earlier: dict[int, _Decider] = {}  # by task
         self._logged: dict[str, int] = {}  # by version: the task whose record last held those weights
 
     def load(self) -> None:
@@ -83,10 +86,10 @@ class ActivePolicy:
         """The fields of a task's record that say which weights decided it."""
         actor, version, head = self._earlier.get(task) or self._weights()
         if version and task >= self._logged.get(version, -REPEAT_WEIGHTS_TASKS) + REPEAT_WEIGHTS_TASKS:
-            self._logged = {**dict(list(self._logged.items())[-4:]), version: task}
+            self._logged = {**dict(list(self._logged.items())[-RECENT_VERSIONS:]), version: task}
             return {"actor": actor, "adapted": version, "adapted_head": head}
         return {"actor": actor, "adapted": version}
 
-    def _weights(self) -> _Weights:
+    def _weights(self) -> _Decider:
         acting = self.acting
-        return _Weights(acting.installed.hash, acting.version, acting.head) if acting else _Weights()
+        return _Decider(acting.installed.hash, acting.version, acting.head) if acting else _Decider()

@@ -14,7 +14,7 @@ from uav_runtime.system.policy_models import read_model
 from uav_runtime.system.shipped import shipped_model
 from uav_runtime.system.storage import StateFile, disk_fault, write_atomically
 
-KEPT = 10
+KEPT = 10  # models that rollbacks can reach
 
 
 class _History(msgspec.Struct):
@@ -22,8 +22,8 @@ class _History(msgspec.Struct):
     hashes: list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]] = []  # the oldest first
 
 
-class Piece(msgspec.Struct):
-    """Of a model on its way to the daemon, which may not be allowed to read the operator's files."""
+class ModelPiece(msgspec.Struct):
+    """A part of a model on its way to the daemon, which may not be allowed to read the operator's files."""
 
     name: str
     offset: int
@@ -102,7 +102,7 @@ def load_actor(path: Path) -> Actor:
 
 
 def first_usable(paths: list[Path]) -> tuple[InstalledActor, UserError | None]:
-    """With what was wrong with the first path, if another had to stand in."""
+    """The first model that loads, and what was wrong with the first path if another had to stand in."""
     errors: list[UserError] = []
     for path in paths:
         try:

@@ -13,7 +13,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
-from uav_runtime.drone.policy.installed import InstalledActor, Piece, learning_file
+from uav_runtime.drone.policy.installed import InstalledActor, ModelPiece, learning_file
 from uav_runtime.learning.agent import Agent
 from uav_runtime.learning.saved import Saved
 from uav_runtime.learning.status import LearningStatus
@@ -33,11 +33,10 @@ class Learner:
         self._state = self._file.load() or Saved()
         self._written = msgspec.structs.replace(self._state)
         self._disk = asyncio.Lock()
-        self._arriving = bytearray()  # a model
+        self._arriving = bytearray()  # the pieces so far of a model that is being installed
         self._agent: Agent | None = None
-        if (
-            not active_policy.fault and active_policy.path != active_policy.models.paths()[0]
-        ):  # one was installed while we were reloading
+        installed_while_reloading = active_policy.path != active_policy.models.paths()[0]
+        if installed_while_reloading and not active_policy.fault:
             active_policy.load()
         self._begin()
         mesh.received = self._received
@@ -83,12 +82,8 @@ class Learner:
 
     def _begin(self) -> None:
         acting, self._agent = self._active_policy.acting, None
-        if (
-            acting
-            and acting.installed.critics
-            and self._config.learning.enabled
-            and self._active_policy.policy == "actor"
-        ):
+        wanted = self._config.learning.enabled and self._active_policy.policy == "actor"
+        if wanted and acting and acting.installed.critics:
             self._agent = Agent(acting, self._config.cost, self._state.learned)
 
     def _received(self, sender: str, message: bytes, age_s: float) -> None:
@@ -120,7 +115,7 @@ class Learner:
 
     async def _install(self, argument: str) -> dict[str, Any] | None:
         try:
-            piece = msgspec.json.decode(argument, type=Piece)
+            piece = msgspec.json.decode(argument, type=ModelPiece)
         except msgspec.DecodeError as error:
             raise UserError(f"that is not a piece of a model: {error}") from error
         if piece.offset == 0:
