@@ -1,17 +1,22 @@
 import json
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from msgspec import structs
+from numpy.random import default_rng
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.routing.senses import MBPS
 from uav_runtime.system.shipped import shipped_model
 from uav_training.cli import main
+from uav_training.evaluation.evaluate import Trial
 from uav_training.papers.baselines import model as files
 from uav_training.papers.baselines import tuning as ground
+from uav_training.papers.baselines.learners import Readings
 from uav_training.papers.baselines.methods import METHODS
 from uav_training.papers.baselines.shipped import model_path, shipped_baselines
 from uav_training.policies import POLICIES, Kit
@@ -69,6 +74,38 @@ def test_the_shipped_files_say_what_made_them(name):
         _, card = files.load(model_path(shipped_baselines(SCENARIOS[name]), method))
         assert card.trained_for == files.essentials(SCENARIOS[name])
         assert card.provenance["command"].startswith(f"uav-train train-baselines --scenario {name} ")
+
+
+def test_baselines_trained_for_another_cell_are_not_passed_off_as_this_ones(tmp_path):
+    def borrows(capacity, folder=None):
+        world = World(structs.replace(SEARCH, cell_capacity=capacity))
+        return bool(Trial(world, ["droo"], shipped_model("actor.onnx"), 1, 0, folder).notes())
+
+    assert [borrows(capacity) for capacity in (1, 2, inf)] == [True, False, True]
+    with np.load(model_path(shipped_baselines(SEARCH), "droo")) as shipped:
+        card = json.loads(shipped["card"].tobytes())
+        del card["trained_for"]["cell_capacity"]  # as release 0.1.0 wrote it
+        np.savez(tmp_path / "droo.npz", **{**shipped, "card": np.frombuffer(json.dumps(card).encode(), np.uint8)})
+    assert [borrows(capacity, tmp_path) for capacity in (1, 2)] == [False, True]
+
+
+def test_droo_and_foresight_expect_no_rivals_on_a_cell_with_room_for_all():
+    flights = [replace(f, links={WIFI: cycle(0), LTE: cycle(8)}) for f in draw_flights(World(SEARCH), 10, [3])]
+    kit, rates, costs = Kit(shipped_model("actor.onnx"), shipped_baselines(SEARCH), 0), [], []
+    for capacity in 1, 2, inf:
+        scenario = structs.replace(SEARCH, cell_capacity=capacity)
+        fleet = POLICIES["foresight"].fleet(scenario, flights, kit)
+        fleet.clock.run_until(1.0)
+        for other in fleet.drones[1:]:
+            other.router.link(LTE).queue.append(object())
+        rates.append(fleet.drones[0].router.link(LTE).rate.bps(1.0) / MBPS)
+        model, _ = files.load(model_path(kit.baselines, "droo"))
+        droo = METHODS["droo"].crew(replace(model, settings=files.Settings(overlap=1.0)), scenario, default_rng(0))
+        for drone in range(4):
+            droo.decide(drone, Readings(None, None, None, (0.0, 16.0), (1.0, 0.06), (1.0, 0.0)), 1 << LOCAL | 1 << LTE)
+        costs.append(droo._costs(np.ones((1, 4), np.float32), 0)[0])
+    assert rates == pytest.approx([2, 4, 8], rel=0.01)
+    assert -np.diff(costs) == pytest.approx(4 * (0.5 + 0.5 * 2.5) * np.array([0.3, 0.15]), rel=0.01)
 
 
 def test_a_damaged_or_newer_file_is_refused(tmp_path, monkeypatch):

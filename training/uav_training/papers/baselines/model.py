@@ -67,7 +67,9 @@ class Card(msgspec.Struct):
 def essentials(scenario: Scenario) -> dict[str, Any]:
     """The parts of a scenario that a baseline meets, as JSON would give them back."""
     parts = {name: getattr(scenario, name) for name in ("drones", "workload", "board", "cost", "edge_workers")}
-    return msgspec.json.decode(msgspec.json.encode(parts | {"links": sorted(scenario.links)}), type=dict[str, Any])
+    parts["links"] = sorted(scenario.links)
+    parts["cell_capacity"] = min(scenario.cell_capacity, scenario.drones)  # JSON has no infinity
+    return msgspec.json.decode(msgspec.json.encode(parts), type=dict[str, Any])
 
 
 def save(path: Path, model: Model, scenario: Scenario, provenance: dict[str, Any]) -> None:
@@ -86,6 +88,7 @@ def load(path: Path) -> tuple[Model, Card]:
         if fields["format"] != FORMAT:
             raise ValueError(f"it has format {fields['format']}, but this release reads format {FORMAT}")
         card = msgspec.convert(fields, Card)
+        card.trained_for.setdefault("cell_capacity", 1)  # the only capacity that release 0.1.0 simulated
     except (OSError, ValueError, KeyError, BadZipFile, msgspec.MsgspecError) as error:
         raise UserError(f"{path} is not a usable baseline: {error}. `uav-train train-baselines` makes one.") from error
     return Model(card.settings, {name: array.astype(np.float32) for name, array in arrays.items()}), card
