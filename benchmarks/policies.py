@@ -1,6 +1,6 @@
 """The product against the published policies, in the simulator: python -m benchmarks.policies TRACES [PLOT.png]
 
-35 runs of 600 s of each scenario, as `uav-train eval` flies them, with the floor beside them.
+35 runs of each scenario, as `uav-train eval` flies them, with the floor beside them.
 """
 
 import os
@@ -17,19 +17,20 @@ from uav_training.sim.floor import floor
 from uav_training.sim.scenario import load_scenario
 
 RUNS, DURATION_S = 35, 600
+SEARCH_DURATION_S = 120  # it has eight times as many tasks a second as `survey`
 PUBLISHED = ("paper-marl", "droo", "hotboot-dqn", "duplicate", "wifi-first")
 RESCUED = tuple(name + RESCUE_SUFFIX for name in PUBLISHED)
 FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
 METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}
 
 
-def fly(scenario, traces, baselines):
+def fly(scenario, traces, baselines, duration_s):
     world = World(scenario, traces)
-    trial = Trial(world, FLOWN, shipped_model("actor.onnx"), DURATION_S, 0, baselines)
+    trial = Trial(world, FLOWN, shipped_model("actor.onnx"), duration_s, 0, baselines)
     print(*trial.notes(), sep="\n", end="\n\n")
     runs = list(trial.runs(RUNS, os.cpu_count()))
     for number, run in enumerate(runs):
-        run["floor"] = floor(scenario, draw_flights(world, DURATION_S, (0, EVALUATION_STREAM, number)))
+        run["floor"] = floor(scenario, draw_flights(world, duration_s, (0, EVALUATION_STREAM, number)))
     return runs
 
 
@@ -82,12 +83,14 @@ def plot(results, path):
 @click.argument("picture", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--scenario", "scenarios", multiple=True, default=("search", "survey"), help="A name or a TOML file.")
 @click.option("--cell-capacity", type=float, help="In place of the scenario's; inf is unshared.")
+@click.option("--duration", type=click.IntRange(10), help="Seconds of a run.  [default: 600, and 120 for `search`]")
 @click.option("--baselines", type=click.Path(exists=True, path_type=Path), help="From `uav-train train-baselines`.")
-def main(traces, picture, scenarios, cell_capacity, baselines):
+def main(traces, picture, scenarios, cell_capacity, duration, baselines):
     results = {}
     for name in scenarios:
         print(f"\n`{name}`\n")
-        runs = fly(with_cell(load_scenario(name), cell_capacity), link_traces(traces), baselines)
+        duration_s = duration or (SEARCH_DURATION_S if name == "search" else DURATION_S)
+        runs = fly(with_cell(load_scenario(name), cell_capacity), link_traces(traces), baselines, duration_s)
         results[name] = summarise(runs)["policies"]
         print_tables(runs, results[name])
     if picture:
