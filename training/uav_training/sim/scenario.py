@@ -23,7 +23,7 @@ class Shrinking(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     run_s: Seconds
 
 
-class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     payload_mb: Annotated[float, Meta(ge=0.001, le=64)]
     gap_s: tuple[Seconds, Seconds]  # between one drone's tasks: uniform from the first to the second
     deadline_s: Seconds
