@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -138,61 +139,109 @@ def test_over_lte_alone_sync_goes_through_the_edge_as_the_budget_allows(tmp_path
         assert status["links"]["lte"]["bytes_sent"] - before < 15_000  # ten messages alone would be more
 
 
-def test_adapted_decisions_replay_and_what_was_learned_outlasts_a_restart(tmp_path, actor):
-    with fleet(tmp_path, 1, QUICK, start=False) as bench:
+@pytest.fixture(scope="module")
+def adapted(tmp_path_factory, actor):
+    """One drone starts frozen on adapted weights, learns, is restarted and is reset. This is what it showed."""
+    seen = SimpleNamespace()
+    with fleet(tmp_path_factory.mktemp("adapted"), 1, QUICK, start=False) as bench:
         drone, learned = bench.drones[0], perturbed(actor, 0)
         learned.head = favouring(actor, LTE)
         plant(drone, learned, frozen=True)
         bench.start()
         with drone.client() as client:
-            assert "lte" in [client.run("slow", payload(2000), 5).route for _ in range(6)]
-            assert client.status()["learning"]["updates"] == 0
-            assert model(drone, "resume")["learning"] == "learning"
+            seen.frozen_routes = [client.run("slow", payload(2000), 5).route for _ in range(6)]
+            seen.frozen_updates = client.status()["learning"]["updates"]
+            seen.resumed = model(drone, "resume")
             wait_for(
                 lambda: client.run("checksum", payload(2000)) and client.status()["learning"]["updates"] > 8, "more"
             )
-        kept = ask(drone, "learning", "freeze") and ask(drone, "learned")
+        seen.learned = ask(drone, "learning", "freeze") and ask(drone, "learned")
         drone.stop()
-        replayed = list(replay(log_files(drone.folder), actor))
-        assert len(replayed) == len(records_at(drone.folder / "state/log"))
-        assert all(record.decision == again for record, again in replayed)
-        assert "adapted" in {record.reason for record, _ in replayed}
-
+        seen.replayed = list(replay(log_files(drone.folder), actor))
+        seen.records = records_at(drone.folder / "state/log")
         drone.start()
-        assert ask(drone, "learned") == kept and drone.status()["learning"]["state"] == "frozen"
-        assert model(drone, "reset")["updates"] == 0
-        assert (drone.status()["learning"]["drift"], drone.status()["learning"]["adapted"]) == (0, False)
+        seen.learned_after_restart, seen.after_restart = ask(drone, "learned"), drone.status()["learning"]
+        seen.reset, seen.after_reset = model(drone, "reset"), drone.status()["learning"]
+    return seen
 
 
-def test_models_change_under_load_and_a_bad_one_is_refused(tmp_path, actor):
-    wide, damaged = tmp_path / "wide.onnx", tmp_path / "damaged.onnx"
+def test_a_frozen_drone_flies_its_adapted_weights_and_learns_nothing(adapted):
+    assert "lte" in adapted.frozen_routes and adapted.frozen_updates == 0
+
+
+def test_a_frozen_drone_learns_again_when_it_is_resumed(adapted):
+    assert adapted.resumed["learning"] == "learning"
+
+
+def test_adapted_decisions_replay(adapted):
+    assert len(adapted.replayed) == len(adapted.records)
+    assert all(record.decision == again for record, again in adapted.replayed)
+    assert "adapted" in {record.reason for record, _ in adapted.replayed}
+
+
+def test_what_was_learned_outlasts_a_restart(adapted):
+    assert adapted.learned_after_restart == adapted.learned and adapted.after_restart["state"] == "frozen"
+
+
+def test_a_reset_goes_back_to_the_installed_weights(adapted):
+    assert (adapted.reset["updates"], adapted.after_reset["drift"], adapted.after_reset["adapted"]) == (0, 0, False)
+
+
+@pytest.fixture(scope="module")
+def changed(tmp_path_factory):
+    """One busy drone is given a model and then a damaged one, is restarted and rolls back. This is what it showed."""
+    folder, seen = tmp_path_factory.mktemp("changed"), SimpleNamespace(results=[])
+    wide, damaged = folder / "wide.onnx", folder / "damaged.onnx"
     wide.write_bytes(small_model(LTE, hidden=6000))  # several pieces
     damaged.write_bytes(small_model(LOCAL)[:-200])
-    with fleet(tmp_path / "fleet", 1, QUICK, radios=False) as bench, bench.drones[0].client() as client:
-        drone, results, stop = bench.drones[0], [], threading.Event()
+    with fleet(folder / "fleet", 1, QUICK, radios=False) as bench, bench.drones[0].client() as client:
+        drone, stop = bench.drones[0], threading.Event()
 
         def camera():
             while not stop.wait(0.01):
-                results.append(client.run("checksum", b"picture", 20))
+                seen.results.append(client.run("checksum", b"picture", 20))
 
         thread = threading.Thread(target=camera)
         thread.start()
         try:
-            installed = model(drone, "install", wide)
-            assert (installed["critics"], len(installed["features"]), installed["learning"]) == (False, 9, "no critics")
-            refused = command("model", "install", damaged, "--config", drone.config)
-            assert refused.returncode == 1 and "damaged.onnx is not a usable routing model" in refused.stderr
-            assert drone.status()["routing"]["model_hash"] == installed["hash"] != actor.hash
+            seen.installed = model(drone, "install", wide)
+            seen.refused = command("model", "install", damaged, "--config", drone.config)
+            seen.hash_after_refusal = drone.status()["routing"]["model_hash"]
         finally:
             stop.set()
             thread.join()
-        assert {result.status for result in results} == {"ok"}
         wide.unlink()
         drone.stop()
-        records = records_at(drone.folder / "state/log")
-        assert {record.decision for record in records if record.actor == installed["hash"]} >= {"lte"}
+        seen.records = records_at(drone.folder / "state/log")
         drone.start()
-        assert drone.status()["routing"]["model_hash"] == installed["hash"]
-        assert model(drone, "rollback")["hash"] == actor.hash == drone.status()["routing"]["model_hash"]
-        with pytest.raises(Exception, match="nothing to roll back"):
-            client.request("model.rollback")
+        seen.hash_after_restart = drone.status()["routing"]["model_hash"]
+        seen.rolled_back, seen.hash_after_rollback = model(drone, "rollback"), drone.status()["routing"]["model_hash"]
+        seen.rolled_back_again = command("model", "rollback", "--config", drone.config)
+    return seen
+
+
+def test_a_model_of_several_pieces_is_installed_and_decides(changed):
+    installed = changed.installed
+    assert (installed["critics"], len(installed["features"]), installed["learning"]) == (False, 9, "no critics")
+    assert "lte" in {record.decision for record in changed.records if record.actor == installed["hash"]}
+
+
+def test_no_task_is_lost_while_the_model_changes(changed):
+    assert {result.status for result in changed.results} == {"ok"}
+
+
+def test_a_damaged_model_is_refused_and_the_old_one_flies_on(changed, actor):
+    assert changed.refused.returncode == 1 and "damaged.onnx is not a usable routing model" in changed.refused.stderr
+    assert changed.hash_after_refusal == changed.installed["hash"] != actor.hash
+
+
+def test_an_installed_model_outlasts_its_file_and_a_restart(changed):
+    assert changed.hash_after_restart == changed.installed["hash"]
+
+
+def test_a_rollback_flies_the_model_before(changed, actor):
+    assert changed.rolled_back["hash"] == actor.hash == changed.hash_after_rollback
+
+
+def test_a_rollback_past_the_first_model_is_refused(changed):
+    assert "nothing to roll back" in changed.rolled_back_again.stderr

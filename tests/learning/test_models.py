@@ -28,7 +28,7 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def pilot(folder):
+def loaded_policy(folder):
     made = ActivePolicy(load_config(folder / "config.toml", DroneConfig))
     made.load()
     return made
@@ -36,7 +36,7 @@ def pilot(folder):
 
 def test_rollbacks_undo_installs_one_by_one(run, actor, tmp_path):
     first, second = run("install", "0.onnx")["hash"], run("install", "1.onnx")["hash"]
-    assert run("install", "1.onnx")["hash"] == run("show")["hash"] == pilot(tmp_path).actor.hash == second
+    assert run("install", "1.onnx")["hash"] == run("show")["hash"] == loaded_policy(tmp_path).actor.hash == second
     assert [run("rollback")["hash"], run("rollback")["hash"]] == [first, actor.hash]
     assert "nothing to roll back" in run("rollback")
     assert not list(tmp_path.glob("state/models/*.onnx"))
@@ -53,7 +53,7 @@ def test_a_wrong_file_changes_nothing(run, tmp_path, content):
 def test_the_model_before_stands_in_for_one_that_the_disk_damaged(run, tmp_path):
     first, second = run("install", "0.onnx"), run("install", "1.onnx")
     (tmp_path / second["path"]).write_bytes(b"")
-    flying = pilot(tmp_path)
+    flying = loaded_policy(tmp_path)
     assert flying.actor.hash == first["hash"] and "stands in" in flying.fault.message
     assert run("rollback") == first
 

@@ -64,7 +64,7 @@ def fly(name):
         " ".join(
             [
                 str(number),
-                ">".join(plan_name(plan) for plan in (task.choice, *(move[1] for move in task.moves))),
+                ">".join(plan_name(plan) for plan in (task.choice, *(move.plan for move in task.moves))),
                 ROUTE_NAMES[task.route] if task.status == "ok" else task.status,
                 f"{next(costs):.4f}",
             ]

@@ -12,7 +12,7 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.router import MAX_TASKS, Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
 from uav_runtime.routing.steering import SHAPES, Steering
-from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Upload, Withdraw
+from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, Shrink, StopLocally, Upload, Withdraw
 
 MAX_BYTES = 12_000_000
 picks = st.integers(0, 1000)
@@ -44,10 +44,12 @@ class AnyOrder(RuleBasedStateMachine):
         connected=st.booleans(),
         two_edges=st.booleans(),
         seed=st.integers(0, 3),
+        shrinkable=st.sampled_from(["", "a", "ab"]),
     )
-    def start(self, routes, mechanisms, weights, connected, two_edges, seed):
-        self.router = Router(Whim(seed), dict.fromkeys(routes, 1.0), 4.6, weights, mechanisms, MAX_BYTES, routes)
-        self.claims = {}
+    def start(self, routes, mechanisms, weights, connected, two_edges, seed, shrinkable):
+        watts = dict.fromkeys(routes, 1.0)
+        self.router = Router(Whim(seed), watts, 4.6, weights, mechanisms, MAX_BYTES, routes, list(shrinkable))
+        self.claims, self.shrinking = {}, False
         self.now, self.tasks, self.answered, self.worker, self.probes = 0.0, [], set(), "ready", set()
         for route in routes if connected else ():
             self.router.link_up(route, route if two_edges else 1, ["a", "b"], 0.02, 0.0)
@@ -64,7 +66,10 @@ class AnyOrder(RuleBasedStateMachine):
                 case RunLocally(task):
                     assert task.id not in self.answered and task.pinned in (None, LOCAL)
                     assert self.worker == "ready"
-                    self.worker = "running"
+                    self.worker, self.shrinking = "running", False
+                case Shrink(task):
+                    assert self.worker == "ready" and task.pinned != LOCAL
+                    self.worker, self.shrinking = "running", True
                 case StopLocally():
                     assert self.worker == "running"
                     self.worker = "stopping"
@@ -118,7 +123,10 @@ class AnyOrder(RuleBasedStateMachine):
     def work(self, outcome, at_once):
         if self.worker != "restarting":
             self.worker = "restarting"
-            self.router.local_done(0.4, 1.8, self.now, *outcome)
+            if self.shrinking:
+                self.router.shrunk(None if outcome[0] else 60_000, 0.02, 0.1, self.now, outcome[0] == "raised")
+            else:
+                self.router.local_done(0.4, 1.8, self.now, *outcome)
             self.obey()
             if not at_once:
                 return
@@ -178,7 +186,9 @@ class AnyOrder(RuleBasedStateMachine):
     def queues_hold_only_live_tasks(self):
         self.obey()
         live = self.router.tasks
-        assert set(live) == {task.id for task in self.tasks} - self.answered
+        unrouted = [task for task in self.tasks if not task.id]
+        assert len(unrouted) <= 1 and all(self.router.wake_at <= task.due_at for task in unrouted)
+        assert set(live) == {task.id for task in self.tasks if task.id} - self.answered
         assert len(live) <= MAX_TASKS and sum(task.size for task in live.values()) <= MAX_BYTES
         assert self.router.wake_at <= min((task.due_at for task in live.values()), default=inf)
         local = self.router.local

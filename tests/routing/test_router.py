@@ -61,7 +61,7 @@ def test_the_other_radio_finishes_a_stalled_upload_from_where_it_stopped():
     task = submit(router)
     router.acked(WIFI, task.id, 100_000, 0.03)
     tick_until(router, 0.16)
-    assert (task.plan, task.unsent(LTE), task.moves[-1][2]) == (ON_LTE, 200_000, "wifi went silent")
+    assert (task.plan, task.unsent(LTE), task.moves[-1].why) == (ON_LTE, 200_000, "wifi went silent")
     assert Withdraw(WIFI, task, False) in router.commands
     router.acked(LTE, task.id, 200_000, 0.3)
     router.edge_done(WIFI, task.id, 0.025, 0.0, 0.33)
@@ -125,12 +125,17 @@ def test_a_new_workload_is_timed_on_board_while_it_is_uploaded():
     assert task.times.local_s == 0.5
 
 
-def test_a_link_over_budget_or_without_the_workload_is_masked():
+def test_a_link_over_its_budget_is_masked():
     router = make_router()
     router.link(LTE).allowance = SIZE - 1
-    router.link(WIFI).workloads = ()
-    assert not submit(router).mask & ON_RADIOS
+    assert submit(router).mask & ON_RADIOS == ON_WIFI
     assert "budget" in submit(router, pinned=LTE).error
+
+
+def test_a_link_to_an_edge_without_the_workload_is_masked():
+    router = make_router()
+    router.link(WIFI).workloads = ()
+    assert submit(router).mask & ON_RADIOS == ON_LTE
     assert "same 'detect' workload" in submit(router, pinned=WIFI).error
 
 

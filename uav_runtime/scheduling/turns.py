@@ -58,7 +58,7 @@ class _Turn:
     committed_at: float  # from then on it cannot run on board in time
     free_at: float  # from then on it is not held
     overrun_at: float  # from then on it has had far more air than it first asked for
-    go_at: float | None = None  # when it was told that its hold would end; None while it sends
+    go_at: float | None = None  # the end of its hold, as it was last told; None while it sends
 
     def left_s(self, now: float) -> float:
         return self.claim.upload_s - (now - self.at if self.go_at is None else 0.0)
