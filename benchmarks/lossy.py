@@ -11,18 +11,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from uav_runtime.common.detections import detections_in
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import model
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.detections import iou
+from uav_runtime.workloads.boxes import iou
 
 
 def matched(these, those):
     return sum(
-        any(
-            this["label"] == that["label"] and iou(np.array(this["box"]), np.array(that["box"])) >= 0.5
-            for that in those
-        )
+        any(this.label == that.label and iou(np.array(this.box), np.array(that.box)) >= 0.5 for that in those)
         for this in these
     )
 
@@ -36,7 +34,7 @@ def main(table, *folders):
         config = msgspec.convert(json.loads(table) | {"shrink_quality": quality}, WorkloadConfig)
         workload = model.load(config, threads=2, gpu=False)
         payloads = [min(workload.shrink(photo, Stop()) or photo, photo, key=len) for photo in photos]
-        found = [workload.run(payload, Stop())["detections"] for payload in payloads]
+        found = [detections_in(workload.run(payload, Stop())) for payload in payloads]
         reference = reference or found
         kept = sum(map(matched, reference, found))
         new = sum(map(len, found)) - sum(map(matched, found, reference))

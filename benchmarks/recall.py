@@ -9,14 +9,14 @@ from collections import Counter
 from pathlib import Path
 
 import click
-import msgspec
 import numpy as np
 
 from benchmarks.labelled import read_labels
-from benchmarks.workloads import ask, started
+from benchmarks.workloads import output_of, started
+from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.detections import iou
+from uav_runtime.workloads.boxes import iou
 from uav_runtime.workloads.pictures import decode
 from uav_sitl.flights.camera import choose_workload, find_pictures
 
@@ -49,28 +49,30 @@ def _paired(allowed, overlaps):
     return int((~free).sum())
 
 
-def _boxes(output, names, picture):
-    try:
-        found = [each for each in output["detections"] if not names or each["label"] in names]
-        return np.array([each["box"] for each in found], float).reshape(len(found), 4)
-    except (LookupError, TypeError, ValueError):
-        raise UserError(f'{picture}: the workload must give "detections", each with a "label" and a "box"') from None
+def _boxes(output, names):
+    """Those of the detections that have one of these labels, or of all."""
+    boxes = [each.box for each in detections_in(output) if not names or each.label in names]
+    if not isinstance(output, dict) or "detections" not in output or None in boxes:
+        raise UserError('the workload must give "detections", each with a "label" and a "box"')
+    return boxes
 
 
 async def measure(config, pictures, labels, names):
     workers, counts, seen = await started(config), Counter(), set()
     try:
         for picture in pictures:
-            outcome, _ = await ask(workers, payload := picture.read_bytes())
-            if outcome.kind != "ok":
-                raise UserError(f"{picture}: {outcome.error}")
-            output, upright = msgspec.msgpack.decode(outcome.output), decode(payload, Stop(), lambda *size: 8)
-            counts += score(labels.of(picture, upright.width, upright.height), _boxes(output, names, picture))
-            seen |= {each.get("label") for each in output["detections"]}
+            try:
+                output = await output_of(workers, payload := picture.read_bytes())
+                boxes = _boxes(output, names)
+            except UserError as error:
+                raise UserError(f"{picture}: {error}") from None
+            upright = decode(payload, Stop(), lambda *size: 8)
+            counts += score(labels.of(picture, upright.width, upright.height), boxes)
+            seen |= {each.label for each in detections_in(output)}
     finally:
         await workers.close()
     if names and seen and not seen & set(names):
-        click.echo(f"No box had such a label. The workload gave {', '.join(sorted(map(str, seen)))}.", err=True)
+        click.echo(f"No box had such a label. The workload gave {', '.join(sorted(seen))}.", err=True)
     return counts
 
 

@@ -24,8 +24,9 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from tests.report.browser import Browser, missing_browser
-from tests.report.flights import GPS_START_S, free_address, header, numbered, position, sample, task
+from benchmarks.browser import Browser, free_address, missing_browser
+from benchmarks.made_up_flights import GPS_START_S, header, numbered, position, sample, task
+from uav_runtime.common.detections import Detection
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
@@ -73,17 +74,11 @@ def flight(drone: int, seconds: int, finds: float) -> Iterator[TaskRecord | Samp
             yield task(tick, at_s, where, "expired", error=rng.choice(REASONS), **common)
             continue
         count = rng.randint(1, 3) if rng.random() < finds else 0
-        found = [
-            {
-                "label": rng.choice(["person", "car"]),
-                "score": round(rng.random(), 4),
-                "box": [410.5, 220.1, 440.9, 280.3],
-            }
-            for _ in range(count)
-        ]
+        box = [410.5, 220.1, 440.9, 280.3]
+        found = [Detection(rng.choice(["person", "car"]), round(rng.random(), 4), box) for _ in range(count)]
         route = "wifi" if rssi_dbm + rng.gauss(0, 1) > -74 else "lte" if east_m + rng.gauss(0, 50) < 1250 else "local"
         latency_s = {"wifi": 0.12, "lte": 0.35, "local": 0.5}[route] * rng.lognormvariate(0, 0.25)
-        output = {"width": 1920, "height": 1080, "detections": found}
+        output = {"width": 1920, "height": 1080, "detections": [each.as_output() for each in found]}
         yield task(
             tick, at_s, where, route=route, latency_s=latency_s, output=output, crops=sheets.get(count), **common
         )
@@ -125,9 +120,8 @@ def time_opening(page: Path) -> dict[str, float]:
         began, cpu_began = time.perf_counter(), cpu_s()
         browser.open(page.as_uri())
         browser.wait("document.querySelector('.crop img')")
-        browser.run(
-            "return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
-        )  # it is on the screen
+        # This returns once the page is on the screen.
+        browser.run("return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
         return {"open_s": time.perf_counter() - began, "open_cpu_s": cpu_s() - cpu_began}
 
 

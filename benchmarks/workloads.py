@@ -12,8 +12,10 @@ import numpy as np
 import psutil
 from PIL import Image, ImageDraw, ImageOps
 
+from uav_runtime.common.detections import detections_in
+from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.detections import iou
+from uav_runtime.workloads.boxes import iou
 from uav_runtime.workloads.pool import Outcome, Workers
 from uav_sitl.flights.scenes import PERSON_PX, found, plant, scene
 
@@ -21,7 +23,7 @@ TENT_SHARES = (0.02, 0.05, 0.1, 0.2)
 
 
 async def started(config: WorkloadConfig) -> Workers:
-    workers = Workers({"w": config}, 1, threads=1, on_idle=lambda: None)
+    workers = Workers({"w": config}, 1, threads=1)
     await workers.start()
     return workers
 
@@ -30,12 +32,19 @@ async def ask(workers: Workers, payload: bytes, cancel_after_s: float | None = N
     """The outcome, and the milliseconds to it from the request or from its cancellation."""
     done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
     since_s = time.perf_counter()
-    job = workers.run("w", payload, done.set_result)
+    call = workers.run("w", payload, done.set_result)
     if cancel_after_s is not None:
         await asyncio.sleep(cancel_after_s)
         since_s = time.perf_counter()
-        job.cancel()
+        call.cancel()
     return await done, (time.perf_counter() - since_s) * 1e3
+
+
+async def output_of(workers: Workers, payload: bytes) -> object:
+    outcome, _ = await ask(workers, payload)
+    if outcome.kind != "ok":
+        raise UserError(outcome.error)
+    return msgspec.msgpack.decode(outcome.output)
 
 
 def jpeg(image: Image.Image) -> bytes:
@@ -76,13 +85,11 @@ async def planted(folder: Path) -> None:
     hits, clutter = [], []
     photos = sorted(folder.glob("*.jpg"))
     for path in photos * 5:  # with new places each time
-        outcome, _ = await ask(workers, path.read_bytes())
-        clutter.append(len(msgspec.msgpack.decode(outcome.output or b"")["detections"]))
+        clutter.append(len(detections_in(await output_of(workers, path.read_bytes()))))
         image = Image.open(path).convert("RGB")
         places = rng.uniform(PERSON_PX, np.subtract(image.size, PERSON_PX), (4, 2))
         targets = [plant(rng, ImageDraw.Draw(image), x, y) for x, y in places]
-        outcome, _ = await ask(workers, jpeg(image))
-        hits.append(found(targets, msgspec.msgpack.decode(outcome.output or b"")))
+        hits.append(found(targets, await output_of(workers, jpeg(image))))
     print(f"{folder.name}: found {sum(hits)} of {4 * len(hits)}; {np.mean(clutter):.1f} boxes per untouched photo")
     for share in TENT_SHARES:
         tents = [await finds_tent(workers, path, share, rng) for path in photos]
@@ -97,9 +104,8 @@ async def finds_tent(workers: Workers, path: Path, share: float, rng: np.random.
     x, y = rng.integers(0, np.subtract(image.size, side)).tolist()
     tent = ImageOps.colorize(Image.linear_gradient("L"), (170, 85, 18), (245, 120, 25))
     image.paste(tent.resize((side, side)), (x, y))
-    outcome, _ = await ask(workers, jpeg(image))
-    boxes = [each["box"] for each in msgspec.msgpack.decode(outcome.output or b"")["detections"]]
-    return any(iou(np.array(box), np.array([x, y, x + side, y + side])) >= 0.5 for box in boxes)
+    detections = detections_in(await output_of(workers, jpeg(image)))
+    return any(iou(np.array(each.box), np.array([x, y, x + side, y + side])) >= 0.5 for each in detections)
 
 
 @click.command(help=__doc__)

@@ -8,7 +8,8 @@ import zlib
 
 import pytest
 
-from tests.report.flights import caught_up, flying, found, labels, leg, task
+from benchmarks.made_up_flights import task
+from tests.report.flights import caught_up, flying, found, labels, leg
 from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.jobs import Session

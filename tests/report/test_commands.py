@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.report.flights import flying, found, leg, numbered, task, write_log
+from benchmarks.made_up_flights import numbered, task
+from tests.report.flights import flying, found, leg, write_log
 from uav_runtime.cli.common import Commands
 from uav_runtime.cli.report import import_logs, report
 from uav_runtime.report import gather

@@ -11,25 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.report.flights import (
-    GPS_START_S,
-    east_of,
-    flying,
-    found,
-    gaps,
-    labels,
-    leg,
-    numbered,
-    position,
-    sample,
-    task,
-    write_log,
-)
+from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, task
+from tests.report.flights import east_of, flying, found, gaps, labels, leg, write_log
 from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
-from uav_runtime.report.shots import Detection, detections_in
 from uav_runtime.report.store import Store
 
 
@@ -203,28 +190,3 @@ def test_numbers_that_make_no_sense_stop_nothing(store):
     assert store.add("drone-1", "run", records) == 2
     (chunk,) = json.loads(Feed(store).update("", 0, {}))["chunks"]
     assert len(chunk["finds"]) == 1
-
-
-@pytest.mark.parametrize(
-    ("output", "expected"),
-    [
-        ({"classes": [{"label": "fire", "score": 0.8}, {"label": "fog", "score": 0.1}]}, [Detection("fire", 0.8)]),
-        ({"detections": ["dog", {"label": 3, "score": "high", "box": [1]}]}, [Detection("dog"), Detection("3")]),
-        ({"detections": 2}, [Detection("{'detections': 2}")]),
-        ({"detections": 0}, []),
-        ([1, 2], []),
-    ],
-)
-def test_outputs_of_other_shapes(output, expected):
-    assert detections_in(output) == expected
-
-
-KEYS = st.sampled_from(["label", "score", "box", "detections"])
-LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
-
-
-@given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8))
-def test_any_detections_become_labels_and_keep_their_cells(value):
-    detections = detections_in({"detections": value})
-    assert len(detections) == (len(value) if isinstance(value, list) else bool(value))
-    assert msgspec.json.decode(msgspec.json.encode(detections), type=list[Detection]) == detections

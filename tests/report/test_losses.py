@@ -2,20 +2,8 @@
 
 import pytest
 
-from tests.report.flights import (
-    caught_up,
-    flying,
-    found,
-    gaps,
-    labels,
-    leg,
-    numbered,
-    position,
-    sample,
-    task,
-    write_log,
-    zero,
-)
+from benchmarks.made_up_flights import numbered, position, sample, task
+from tests.report.flights import caught_up, flying, found, gaps, labels, leg, write_log, zero
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather

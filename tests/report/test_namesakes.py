@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from tests.report.flights import caught_up, flying, gaps, leg, moved, numbered, sample, task, write_log
+from benchmarks.made_up_flights import numbered, sample, task
+from tests.report.flights import caught_up, flying, gaps, leg, moved, write_log
 from uav_runtime.cli.report import report
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.twins import Twins

@@ -5,21 +5,9 @@ import contextlib
 import numpy as np
 import pytest
 
-from tests.report.browser import Browser, missing_browser
-from tests.report.flights import (
-    flying,
-    found,
-    free_address,
-    leg,
-    numbered,
-    over_antimeridian,
-    position,
-    sample,
-    sheet_of,
-    task,
-    write_log,
-    zero,
-)
+from benchmarks.browser import Browser, free_address, missing_browser
+from benchmarks.made_up_flights import numbered, position, sample, task
+from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of, write_log, zero
 from uav_runtime.flightlog.records import LinkSample
 from uav_runtime.report import write_report
 from uav_runtime.report.runs import Run

@@ -5,20 +5,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.report.flights import (
-    GPS_START_S,
-    flying,
-    found,
-    gaps,
-    leg,
-    moved,
-    numbered,
-    over_antimeridian,
-    position,
-    sample,
-    task,
-    write_log,
-)
+from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, task
+from tests.report.flights import flying, found, gaps, leg, moved, over_antimeridian, write_log
 from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features, write_geojson
 from uav_runtime.report.gather import gather

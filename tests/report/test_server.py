@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.report.flights import free_address, leg
+from benchmarks.browser import free_address
+from tests.report.flights import leg
 from uav_runtime.common.errors import UserError
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.report.server import Live, PageServer

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.report.flights import GPS_START_S, caught_up, flying, found, leg, position, sample, task
+from benchmarks.made_up_flights import GPS_START_S, position, sample, task
+from tests.report.flights import caught_up, flying, found, leg
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.database import Database
 from uav_runtime.report.feed import Feed

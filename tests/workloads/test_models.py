@@ -85,8 +85,8 @@ def test_neighbours_on_a_seam_stay_apart():
         for x0, y0, x1, y1 in people
         if x0 < view[2] and x1 > view[0]
     ]
-    blur = np.array([((40, 8, 58, 42), 0.9, 0, (0, 0, 180, 100))], tiles.SIGHTING)  # two as one, from afar
-    merged = tiles.merge(blur, np.array(seen, tiles.SIGHTING), (180, 100), 40, 0.2, 300, Stop())
+    blur = np.array([((40, 8, 58, 42), 0.9, 0, (0, 0, 180, 100))], tiles.CANDIDATE)  # two as one, from afar
+    merged = tiles.merge(blur, np.array(seen, tiles.CANDIDATE), (180, 100), 40, 0.2, 300, Stop())
     assert sorted(merged["box"].tolist()) == people.tolist()
 
 

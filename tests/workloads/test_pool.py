@@ -48,8 +48,8 @@ class Pool(pool.Workers):
     async def begin(self, payload, name="act"):
         await until(lambda: self.idle)
         outcome = asyncio.get_running_loop().create_future()
-        job = self.run(name, payload, lambda result: (self.events.append(result.kind), outcome.set_result(result)))
-        return job, outcome
+        call = self.run(name, payload, lambda result: (self.events.append(result.kind), outcome.set_result(result)))
+        return call, outcome
 
     async def ask(self, payload, name="act"):
         return await (await self.begin(payload, name))[1]
@@ -106,15 +106,15 @@ async def test_errors_prints_and_ctrl_c_leave_the_worker_running(capfd):
 
 
 @synchronous
-async def test_a_death_or_hang_costs_one_job(tmp_path):
+async def test_a_death_or_hang_costs_one_call(tmp_path):
     async with Pool({"act": ACT}, count=2) as workers:
-        job, hung = await workers.begin(f"hang {tmp_path / 'began'}".encode())
+        call, hung = await workers.begin(f"hang {tmp_path / 'began'}".encode())
         died = await workers.ask(b"die")
         assert (died.kind, died.error) == ("crashed", "the worker died (exit code 7)")
         assert (await workers.ask(b"")).kind == "ok"
         await until((tmp_path / "began").exists)
-        job.cancel()
-        job.cancel()
+        call.cancel()
+        call.cancel()
         assert not hung.done()
         assert "hung" in (await hung).error
         await until(lambda: workers.idle == 2)
@@ -128,7 +128,7 @@ async def test_a_death_or_hang_costs_one_job(tmp_path):
 
 @posix
 @synchronous
-async def test_a_job_given_to_a_worker_that_has_just_died_is_answered():
+async def test_a_call_given_to_a_worker_that_has_just_died_is_answered():
     async with Pool({"act": ACT}) as workers:
         for turns in range(4):  # of the loop, in which the pool learns of the death step by step
             await until(lambda: workers.idle)
@@ -149,26 +149,26 @@ async def test_a_cancelled_model_stops_and_stays_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "GRACE_S", 60)
     async with Pool({"m": WorkloadConfig(model=graphs.endless(tmp_path / "m.onnx"))}) as workers:
         (pid,) = workers.pids
-        for after_cpu_s in (0, 0.1):  # the cancellation may overtake the job
+        for after_cpu_s in (0, 0.1):  # the cancellation may overtake the call
             began_cpu_s = psutil.Process(pid).cpu_times().user
-            job, outcome = await workers.begin(graphs.picture((8, 8), ground="white"), "m")
+            call, outcome = await workers.begin(graphs.picture((8, 8), ground="white"), "m")
             await until(lambda goal_s=began_cpu_s + after_cpu_s: psutil.Process(pid).cpu_times().user >= goal_s)
-            job.cancel()
+            call.cancel()
             assert (await outcome).kind == "cancelled"
             _, following = await workers.begin(graphs.picture((8, 8)), "m")
-            job.cancel()  # too late, and not meant for the next job
+            call.cancel()  # too late, and not meant for the next call
             assert (await following).kind == "ok"
         assert workers.pids == [pid]
 
 
 @synchronous
 async def test_slowdown_stretches_a_run_and_can_be_cancelled(monkeypatch):
-    monkeypatch.setattr(pool, "CALL_GRACE_S", 60)
+    monkeypatch.setattr(pool, "CALLABLE_GRACE_S", 60)
     async with Pool({"act": ACT}, slowdown=4) as workers:
         assert (await workers.ask(b"sleep 0.02")).run_s >= 0.08
     async with Pool({"act": ACT}, slowdown=1e6) as workers:
-        job, outcome = await workers.begin(b"sleep 0.01")
-        asyncio.get_running_loop().call_later(0.1, job.cancel)
+        call, outcome = await workers.begin(b"sleep 0.01")
+        asyncio.get_running_loop().call_later(0.1, call.cancel)
         assert (await outcome).kind == "cancelled"
 
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.shots import Detection
 
 CHUNK_S = 240.0
 MARGIN_S = 30.0  # of its neighbours' records are needed to digest a chunk

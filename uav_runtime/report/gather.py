@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import Stills, keys, rank
 from uav_runtime.report.chunks import CHUNK_S, Chunk, Ends, window_s
@@ -15,7 +16,7 @@ from uav_runtime.report.digest import digest
 from uav_runtime.report.namesakes import tell_apart
 from uav_runtime.report.overview import Drone, overview
 from uav_runtime.report.runs import Run
-from uav_runtime.report.shots import OMITTED, Detection, Shot, finite, shot_of, taken_s
+from uav_runtime.report.shots import OMITTED, Shot, finite, shot_of, taken_s
 from uav_runtime.report.sources import Source, find_sources, passing_over
 from uav_runtime.report.store import SheetKey
 

@@ -1,13 +1,11 @@
 """The little of a task's record that the map needs."""
 
 import math
-import reprlib
 import time
-from typing import Any
 
 import msgspec
 
-from uav_runtime.common.finds import hits
+from uav_runtime.common.detections import Detection, detections_in
 from uav_runtime.common.result import Position
 from uav_runtime.flightlog.records import TaskRecord
 
@@ -18,12 +16,6 @@ SAME_PLACE_M = 25.0
 # miscounts GPS weeks is out by 19.6 years.
 LATEST_S = max(time.time(), 1_798_761_600.0) + 10 * 365 * 86400
 OMITTED = "(output too large for the log)"
-
-
-class Detection(msgspec.Struct, array_like=True, gc=False):
-    label: str
-    score: float | None = None
-    box: list[float] | None = None
 
 
 class Shot(msgspec.Struct, gc=False):
@@ -99,27 +91,3 @@ def taken_s(shot: Shot) -> float | None:
 def apart_m(lat_a: float, lon_a: float, lat_b: float, lon_b: float) -> float:
     east = ((lon_b - lon_a + 180) % 360 - 180) * math.cos(math.radians(lat_a))
     return math.hypot(east, lat_b - lat_a) * METRES_PER_DEG
-
-
-def detections_in(output: Any) -> list[Detection]:
-    """A user's function may return anything: what is not a label, score and box is shown as text."""
-    return [_detection(each) for each in hits(output)]
-
-
-def _detection(value: Any) -> Detection:
-    if not isinstance(value, dict):
-        return Detection(_text(value))
-    score, box = value.get("score"), value.get("box")
-    return Detection(
-        _text(value.get("label", value)),
-        score if _is_number(score) else None,
-        box if isinstance(box, list) and len(box) == 4 and all(map(_is_number, box)) else None,
-    )
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and -1e12 < value < 1e12
-
-
-def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else reprlib.repr(value))[:MAX_TEXT]

@@ -17,8 +17,7 @@ from PIL import Image
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import pictures
 from uav_runtime.workloads.base import Stop, Workload, default, identify
-from uav_runtime.workloads.detections import Array, area, enclose, groups, intersect, iou, report
-from uav_runtime.workloads.pictures import decode
+from uav_runtime.workloads.boxes import Array, DetectorOutput, area, best_first, enclose, groups, intersect, iou
 
 HALF_SCORE_D2 = 64.0  # the squared distance that scores 0.5: eight standard deviations
 NOISE_VARIANCE = 4.0  # grey levels²: keeps a flat or grey picture's covariance invertible and JPEG noise ordinary
@@ -41,7 +40,7 @@ BLOB = np.dtype([("box", float, 4), ("peak", np.float32), ("pixels", int)])
 
 
 class Gaussian(NamedTuple):
-    """Colours are given as 3 × pixels."""
+    """A model of the background. Its methods take colours as an array of 3 × pixels."""
 
     mean: Array
     whiten: Array  # turns a difference from the mean into independent unit deviations
@@ -55,6 +54,7 @@ class Gaussian(NamedTuple):
         return cls(mean.astype(np.float32), np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32))
 
     def d2(self, colours: Array) -> Array:
+        """Each colour's squared Mahalanobis distance."""
         deviations = self.whiten @ (colours.astype(np.float32, order="C") - self.mean)
         return np.asarray(np.einsum("ij,ij->j", deviations, deviations))
 
@@ -63,15 +63,15 @@ def load(config: WorkloadConfig) -> Workload:
     threshold, max_results = default(config.threshold, 0.5), default(config.max_results, 50)
 
     def run(payload: bytes, stop: Stop) -> object:
-        picture = decode(payload, stop, _reduction)
+        picture = pictures.decode(payload, stop, _reduction)
         least_d2 = HALF_SCORE_D2 * threshold / (1 - threshold)
-        blobs = _best_first(_search(np.asarray(picture.image), least_d2, max_results, stop))
+        blobs = best_first(_search(np.asarray(picture.image), least_d2, max_results, stop), "peak")
         scale = [picture.width / picture.image.width, picture.height / picture.image.height] * 2
         scores = blobs["peak"] / (blobs["peak"] + HALF_SCORE_D2)
-        return report(picture, ["anomaly"] * len(blobs), scores, (blobs["box"] * scale).round())
+        return DetectorOutput(picture, ["anomaly"] * len(blobs), scores, (blobs["box"] * scale).round())
 
     Image.new("RGB", (16, 16)).save(blank := io.BytesIO(), "JPEG")
-    run(blank.getvalue(), Stop())
+    run(blank.getvalue(), Stop())  # This loads the codec, which must not count in the first run's time.
     return Workload(run, identify([b"reed-xiaoli"], [pictures.REVISION, threshold, max_results]))
 
 
@@ -84,13 +84,13 @@ def _reduction(width: int, height: int) -> int:
 def _search(rgb: Array, least_d2: float, limit: int, stop: Stop) -> Array:
     pixels = rgb.reshape(-1, 3)
     everything = Gaussian.fit(pixels[:: len(pixels) // SAMPLES | 1].T)
-    plain = _blobs(*_outliers(rgb, everything, least_d2, stop), stop)[:limit]
+    plain = _blobs(rgb, everything, least_d2, stop)[:limit]
 
     sample = pixels[(GROUND_PLACES * len(pixels)).astype(int)].T.astype(np.float32, order="C")
     ground = _ground(sample, everything)
     if np.mean((ground.d2(sample) > least_d2) & (everything.d2(sample) <= least_d2)) < LARGE_SHARE / 2:
         return plain
-    second = _blobs(*_outliers(rgb, ground, least_d2, stop), stop)
+    second = _blobs(rgb, ground, least_d2, stop)
     is_large = second["pixels"] >= LARGE_SHARE * len(pixels)
     large, small = second[is_large], second[~is_large & (second["peak"] > SMALL_MARGIN * least_d2)][:limit]
     large = large[~(iou(large["box"][:, None], plain["box"]) > SAME_IOU).any(axis=1)]
@@ -114,12 +114,8 @@ def _ground(sample: Array, fit: Gaussian) -> Gaussian:
     return fit
 
 
-def _best_first(blobs: Array) -> Array:
-    return blobs[np.argsort(-blobs["peak"], kind="stable")]
-
-
-def _outliers(rgb: Array, background: Gaussian, least_d2: float, stop: Stop) -> tuple[Array, Array, Array, Array]:
-    """Horizontal runs of outlying pixels, in reading order: row, first column, column past the end, peak."""
+def _outliers(rgb: Array, background: Gaussian, least_d2: float, stop: Stop) -> list[Array]:
+    """The rows, first columns, end columns and peaks of the horizontal runs of outlying pixels, in reading order."""
     height, width, _ = rgb.shape
     step = max(STRIP_PIXELS // width, 1)
     runs = []
@@ -133,12 +129,12 @@ def _outliers(rgb: Array, background: Gaussian, least_d2: float, stop: Stop) -> 
         runs.append(
             (rows[firsts] + top, columns[firsts], columns[firsts] + lengths, np.maximum.reduceat(d2[hot], firsts))
         )
-    rows, starts, ends, peaks = map(np.concatenate, zip(*runs, strict=True))
-    return rows, starts, ends, peaks
+    return [np.concatenate(column) for column in zip(*runs, strict=True)]
 
 
-def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) -> Array:
-    """Join runs at most GAP pixels apart. Returns a BLOB for each group, best first."""
+def _blobs(rgb: Array, background: Gaussian, least_d2: float, stop: Stop) -> Array:
+    """A BLOB for each group of outlying pixels that are at most GAP apart, best first."""
+    rows, starts, ends, peaks = _outliers(rgb, background, least_d2, stop)
     if not len(rows):
         return np.empty(0, BLOB)
     pitch = int(ends.max()) + GAP + 1
@@ -156,4 +152,4 @@ def _blobs(rows: Array, starts: Array, ends: Array, peaks: Array, stop: Stop) ->
     blobs["box"] = enclose(np.stack([starts, rows, ends, rows + 1], axis=1)[order], firsts)
     blobs["peak"] = np.maximum.reduceat(peaks[order], firsts)
     blobs["pixels"] = np.add.reduceat((ends - starts)[order], firsts)
-    return _best_first(blobs[blobs["pixels"] >= MIN_PIXELS])
+    return best_first(blobs[blobs["pixels"] >= MIN_PIXELS], "peak")

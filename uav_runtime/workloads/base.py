@@ -18,15 +18,15 @@ T = TypeVar("T")
 
 
 class Cancelled(Exception):
-    """Nobody wants this job's result any more."""
+    """Nobody wants this call's result any more."""
 
 
 class Unavailable(Exception):
-    """This machine cannot run the job now, though another might."""
+    """This machine cannot run the call now, though another might."""
 
 
 class Stop:
-    """One job's cancellation, requested from another thread."""
+    """Lets another thread cancel one call of a workload."""
 
     def __init__(self) -> None:
         self.requested = False
@@ -43,7 +43,7 @@ class Stop:
 
     @contextlib.contextmanager
     def through(self, interrupt: Callable[[], object]) -> Iterator[None]:
-        """Run a blocking call that `interrupt` can cut short."""
+        """Put this around something that blocks, and that `interrupt` can cut short."""
         self._interrupt = interrupt
         try:
             self.check()
@@ -62,7 +62,7 @@ class Stop:
 class Workload:
     run: Callable[[bytes, Stop], object]
     info: WorkloadInfo
-    shrink: Callable[[bytes, Stop], bytes] | None = None  # gives a smaller payload to the same effect, or an empty one
+    shrink: Callable[[bytes, Stop], bytes] | None = None  # gives a smaller payload with the same result, or b""
 
 
 def identify(model: list[bytes], settings: object) -> WorkloadInfo:

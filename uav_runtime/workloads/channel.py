@@ -1,7 +1,7 @@
 """What the pool and a worker process say to each other.
 
-On a socket: the pool sends a `Setup` and gets a `Loaded` per workload; then each `REQUEST` gets one `Outcome`.
-On the worker's standard input: the number of a job to cancel. Its end tells the worker that the pool is gone.
+On a socket, the pool sends a `WorkerSetup` and gets a `LoadResult` for each workload. Each `REQUEST` then gets one
+answer. The worker's standard input carries the numbers of calls to cancel, and its end says that the pool is gone.
 """
 
 import struct
@@ -12,10 +12,9 @@ import msgspec
 from uav_runtime.config.workloads import WorkloadConfig
 
 LENGTH = struct.Struct("<I")
-REQUEST = struct.Struct("<QII??")  # job number, workload index, payload bytes, in the shared mapping, only shrink it
+# The call's number, the workload's index, the payload's size, whether it is in shared memory, whether to shrink it.
+REQUEST = struct.Struct("<QII??")
 CANCEL = struct.Struct("<Q")
-
-Kind = Literal["ok", "failed", "crashed", "cancelled"]
 
 
 class WorkloadInfo(msgspec.Struct, frozen=True):
@@ -28,17 +27,17 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
 
 
 class Outcome(msgspec.Struct):
-    """How a job ended. "failed" would fail on any route; "crashed" may succeed on another."""
+    """How a call ended. "failed" would fail on any route; "crashed" may succeed on another."""
 
-    output: bytes | None  # msgpack of JSON-like data; of a shrinking job, the new payload
+    output: bytes | None  # the workload's output as msgpack, or the new payload if the call was to shrink it
     error: str | None
-    kind: Kind
-    run_s: float
-    cpu_s: float  # of the whole worker process; 0 if it died
+    kind: Literal["ok", "failed", "crashed", "cancelled"]
+    run_s: float = 0.0
+    cpu_s: float = 0.0  # of the whole worker process; 0 if it died
     crops: bytes | None = None  # of the output's detections
 
 
-class Setup(msgspec.Struct):
+class WorkerSetup(msgspec.Struct):
     workloads: dict[str, WorkloadConfig]
     threads: int
     slowdown: float
@@ -46,7 +45,7 @@ class Setup(msgspec.Struct):
     expected: dict[str, WorkloadInfo]  # for a restarted worker: what the first ones loaded
 
 
-class Loaded(msgspec.Struct):
+class LoadResult(msgspec.Struct):
     info: WorkloadInfo | None
     error: str | None = None
 

@@ -10,7 +10,7 @@ from PIL.ExifTags import Base as Tag
 
 from uav_runtime.common.errors import UserError
 
-Tags = Mapping[int, Any]
+TiffTags = Mapping[int, Any]
 
 _SAVE_JPEG = "set the camera to save JPEG as well, or convert the file"
 _NOT_READ = {
@@ -29,6 +29,7 @@ _NOT_READ = {
 _SENSOR_DATA = (32803, 34892)  # the photometric interpretations of a colour filter array and of linear raw
 _PREVIEW_OR_MASK = 0b101  # the bits of NewSubfileType that mark a page as a smaller copy or a mask of another
 _MOST_PAGES = 64  # a picture's smaller copies and their masks number under forty
+_MPO_FRAME_LIST = 0xB002
 _OTHER_VIEWS = ("Multi-Frame Image (Panorama)", "Multi-Frame Image: (Multi-Angle)")  # as Pillow names MPO's frames
 
 
@@ -39,9 +40,9 @@ def check_format(payload: bytes) -> None:
 
 
 def check_frames(image: Image.Image) -> None:
-    """A JPEG may carry previews, depth maps or a stereo twin after its picture. Those show no other ground."""
+    """Refuses a file of several pictures. A JPEG's previews, depth maps and stereo twin show no other ground."""
     if image.format == "MPO":
-        frames = getattr(image, "mpinfo", {}).get(0xB002, [])
+        frames = getattr(image, "mpinfo", {}).get(_MPO_FRAME_LIST, [])
         several = any(frame["Attribute"]["MPType"] in _OTHER_VIEWS for frame in frames[1:])
     else:
         several = image.format != "TIFF" and getattr(image, "is_animated", False)
@@ -49,7 +50,7 @@ def check_frames(image: Image.Image) -> None:
         raise UserError(f"this {image.format} file holds several pictures: send each as a task of its own")
 
 
-def tiff_tags(payload: bytes) -> Tags:
+def tiff_tags(payload: bytes) -> TiffTags:
     """The tags of a TIFF's one picture, or none for another format. Most raw files are TIFFs with a thumbnail first."""
     if not payload.startswith((b"II*\0", b"MM\0*", b"II+\0")):
         return {}
@@ -65,9 +66,9 @@ def tiff_tags(payload: bytes) -> Tags:
     return first
 
 
-def _pages(payload: bytes) -> list[Tags]:
+def _pages(payload: bytes) -> list[TiffTags]:
     header, file = payload[: 16 if payload.startswith(b"II+") else 8], io.BytesIO(payload)
-    pages: dict[int, Tags] = {}
+    pages: dict[int, TiffTags] = {}
     offset = TiffImagePlugin.ImageFileDirectory_v2(header).next
     while offset and offset not in pages and len(pages) < _MOST_PAGES:
         file.seek(offset)
@@ -79,5 +80,5 @@ def _pages(payload: bytes) -> list[Tags]:
     return list(pages.values())
 
 
-def _is_picture(page: Tags) -> bool:
+def _is_picture(page: TiffTags) -> bool:
     return Tag.ImageWidth in page and not page.get(Tag.NewSubfileType, 0) & _PREVIEW_OR_MASK

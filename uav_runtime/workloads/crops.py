@@ -2,47 +2,44 @@
 
 import io
 import math
-from typing import Any
 
 from PIL import Image
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.pictures import Picture, decode
+from uav_runtime.workloads.pictures import DecodedPicture, decode
 
-CELL_PX, CELLS_PER_ROW = 64, 8
-MOST_CELLS = 304
+CELL_PX, CELLS_PER_ROW = 64, 8  # The page's lists.js repeats these.
+MOST_CELLS = 304  # whole rows for the 300 detections that a model gives by default
 CONTEXT = 1.5  # a cell shows this many times the box
-FULL_DETAIL_PIXELS = 50_000_000
+FULL_DETAIL_PIXELS = 50_000_000  # a larger picture is decoded at half size, to bound the memory
+COARSEST = 2.1  # a picture that was reduced by more than half, and rounding, is too coarse to tell a person by
 
 
-def sheet(payload: bytes, detections: list[Any], picture: Picture | None, stop: Stop) -> bytes | None:
-    """Cell i shows detection i. None if the payload is no picture or a detection has no box, as a callable's may."""
-    try:
-        boxes = [[float(edge) for edge in found["box"]] for found in detections[:MOST_CELLS]]
-        if not all(len(box) == 4 and all(map(math.isfinite, box)) for box in boxes):
-            return None
-        if picture is None or (
-            picture.image.width * 2.1 < picture.width and not picture.fitted
-        ):  # too coarse to tell a person by
-            picture = decode(payload, stop, lambda width, height: 1 if width * height <= FULL_DETAIL_PIXELS else 2)
-    except (LookupError, TypeError, ValueError, UserError):
+def sheet(payload: bytes, detections: list[Detection], picture: DecodedPicture | None, stop: Stop) -> bytes | None:
+    """Cell i shows detection i. `picture` is the payload as the workload decoded it, if it did.
+
+    There is no sheet if the payload is not a picture, or if a detection has no box.
+    """
+    boxes = [each.box for each in detections[:MOST_CELLS] if each.box]
+    if len(boxes) < len(detections[:MOST_CELLS]):
         return None
+    if picture is None or (picture.image.width * COARSEST < picture.width and not picture.fitted):
+        try:
+            picture = decode(payload, stop, lambda width, height: 1 if width * height <= FULL_DETAIL_PIXELS else 2)
+        except UserError:
+            return None
     image = picture.image
     across, down = image.width / picture.width, image.height / picture.height
-    cells = Image.new(
-        "RGB", (CELL_PX * min(len(boxes), CELLS_PER_ROW), CELL_PX * math.ceil(len(boxes) / CELLS_PER_ROW))
-    )
+    columns, rows = min(len(boxes), CELLS_PER_ROW), math.ceil(len(boxes) / CELLS_PER_ROW)
+    cells = Image.new("RGB", (CELL_PX * columns, CELL_PX * rows))
     for index, (x0, y0, x1, y1) in enumerate(boxes):
         side = min(max(CONTEXT * max(x1 - x0, y1 - y0), CELL_PX), picture.width, picture.height)
         left = min(max((x0 + x1 - side) / 2, 0), picture.width - side)
         top = min(max((y0 + y1 - side) / 2, 0), picture.height - side)
-        window = (
-            left * across,
-            top * down,
-            min((left + side) * across, image.width),
-            min((top + side) * down, image.height),
-        )
+        right, bottom = min((left + side) * across, image.width), min((top + side) * down, image.height)
+        window = left * across, top * down, right, bottom
         cell = image.resize((CELL_PX, CELL_PX), Image.Resampling.BILINEAR, window, reducing_gap=2.0)
         cells.paste(cell, (index % CELLS_PER_ROW * CELL_PX, index // CELLS_PER_ROW * CELL_PX))
     cells.save(file := io.BytesIO(), "JPEG", quality=70, optimize=True)

@@ -11,17 +11,17 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.workloads.containers import Tags
+from uav_runtime.workloads.containers import TiffTags
 
 Samples = NDArray[Any]  # height × width × channels: grey or RGB, and perhaps alpha
 
 # The bulk of a frame is the range of its values without the lowest and the highest 1 %.
 BULK_QUANTILES = (0.01, 0.99)
 # A fire or a stuck column stretches the scale by at most this many widths of the bulk, and is white or black beyond.
-# A width is two standard deviations or more, so whatever is clipped still stands out by sixteen.
+# The bulk is at least two standard deviations wide, so whatever is clipped still stands out by sixteen of them.
 REACH = 8
 QUANTILE_SAMPLES = 250_000
-LEAST_DATA = 0.1  # a possible value that fills more than nine tenths of a frame is its ground, not a lack of data
+LEAST_DATA = 0.1  # if less of a frame differs from its lowest value, that value is ground and not a mark for no data
 ABSOLUTE_ZERO_C = -273.15
 
 _GDAL_NODATA = 42113
@@ -42,7 +42,7 @@ def read_netpbm(payload: bytes) -> Samples | None:
     return samples[::-1] if floats else samples  # PFM stores its bottom row first
 
 
-def is_cut_by_pillow(payload: bytes, tags: Tags) -> bool:
+def is_cut_by_pillow(payload: bytes, tags: TiffTags) -> bool:
     """Pillow keeps only the upper 8 bits of a picture with several deep channels, and cannot open some at all."""
     bits = max(tags.get(Tag.BitsPerSample, (8,)))
     return bool(_DEEP_PNG.match(payload)) or bits > 32 or (bits > 8 and tags.get(Tag.SamplesPerPixel, 1) > 1)
@@ -63,7 +63,7 @@ def read_with_vips(payload: bytes, check_size: Callable[[int, int], object]) -> 
     return image.numpy().reshape(image.height, image.width, image.bands), orientation
 
 
-def to_8_bits(samples: Samples, tags: Tags) -> Image.Image:
+def to_8_bits(samples: Samples, tags: TiffTags) -> Image.Image:
     """`tags` are those of a TIFF, which may name the value that stands for no data."""
     channels = 3 if samples.shape[2] >= 3 else 1
     planes = samples[..., :channels].transpose(2, 0, 1).astype(np.float32, order="C")

@@ -9,20 +9,20 @@ from PIL import Image
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import Interpolation, Resize
-from uav_runtime.workloads.detections import Array, Tensors
+from uav_runtime.workloads.boxes import Array, Tensors
 
 Size = tuple[int, int]  # width, height
-Rect = tuple[int, int, int, int]
+Rect = tuple[int, int, int, int]  # left, top, right, bottom
 
 _DTYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(uint8)": "uint8"}
 _MASK_DTYPES = {"tensor(int64)": "int64", "tensor(bool)": "bool", **_DTYPES}
 _LETTERBOX_GREY = (114, 114, 114)  # what YOLO models are trained with
-_OVERSAMPLING = 1.5
+_OVERSAMPLING = 1.5  # a picture that is reduced as it is decoded stays this much larger than the model needs
 _REDUCING_GAP = 8.0  # shrinking 16-fold or more starts with a quick box filter
 
 
 @dataclass(frozen=True)
-class Signature:
+class InputSignature:
     """What the model's graph says about its input."""
 
     name: str
@@ -55,7 +55,7 @@ class Signature:
         return feed
 
     def probe(self, size: Size) -> Tensors:
-        """A fixed, meaningless picture."""
+        """The inputs for a fixed, meaningless picture, which shows at start-up how the model answers."""
         c, y, x = np.ogrid[: self.channels, : size[1], : size[0]]
         planes = 0.5 + 0.25 * (np.sin(x / 7 + c) + np.sin(y / 11 + 2 * c))
         return self.feed(planes * 255 if self.dtype == "uint8" else planes)
@@ -67,7 +67,7 @@ def _fixed(sides: Sequence[object]) -> Size | None:
 
 
 @dataclass(frozen=True)
-class Placement:
+class InputPlacement:
     """Where a view of the picture lies in the model's input."""
 
     input_size: Size
@@ -91,8 +91,10 @@ class Preparation:
             return min(max(self.size) / max(width, height), min(self.size) / min(width, height))
         return min(self.size[0] / width, self.size[1] / height)
 
-    def apply(self, image: Image.Image, signature: Signature, fitted: bool = False) -> tuple[Tensors, Placement]:
-        """`fitted`: the image has been through `fit` already."""
+    def apply(
+        self, image: Image.Image, signature: InputSignature, fitted: bool = False
+    ) -> tuple[Tensors, InputPlacement]:
+        """The model's inputs, and where the image lies in them. A `fitted` image has been through `fit` already."""
         image, rect = self._framed(image if fitted else self.fit(image))
         pixels = np.atleast_3d(np.asarray(image if signature.channels == 3 else image.convert("L")))
         planes = pixels.transpose(2, 0, 1)[:: 1 if self.channels == "rgb" else -1]
@@ -101,7 +103,7 @@ class Preparation:
             planes = planes.astype(np.float32, order="C")
             planes -= mean
             planes /= std
-        return signature.feed(planes), Placement(image.size, rect)
+        return signature.feed(planes), InputPlacement(image.size, rect)
 
     def reduction(self, width: int, height: int) -> int:
         """By how much a picture may be shrunk as it is decoded, whichever way up, and still be larger than needed."""

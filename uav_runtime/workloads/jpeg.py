@@ -28,7 +28,7 @@ _MOST_SEGMENTS = 10_000  # cameras write tens; 64 MB of metadata would need a th
 
 
 @dataclass
-class _Structure:
+class _JpegStructure:
     """What the segments of a Huffman-coded JPEG say, up to its end marker."""
 
     progressive: bool = False
@@ -60,8 +60,8 @@ def checked(payload: bytes, open_picture: Callable[[bytes], Image.Image], stop: 
     return b"".join((memoryview(payload)[:end], _LOOK_AHEAD))
 
 
-def _structure(payload: bytes, stop: Stop) -> _Structure:
-    found, marker = _Structure(), _MARKER.search(payload, 2)
+def _structure(payload: bytes, stop: Stop) -> _JpegStructure:
+    found, marker = _JpegStructure(), _MARKER.search(payload, 2)
     for _ in range(_MOST_SEGMENTS):
         stop.check()
         if marker is None or (kind := marker[0][1]) == _END:
@@ -93,7 +93,7 @@ def _structure(payload: bytes, stop: Stop) -> _Structure:
 
 
 def _check_last_scan(payload: bytes, end: int, open_picture: Callable[[bytes], Image.Image]) -> None:
-    """A picture of several scans cannot be decoded without its end marker. But a whole scan ignores added bytes."""
+    """Several scans cannot be decoded without the end marker. So add noise, which changes only a scan that is cut."""
     data = payload[:end].rstrip(b"\xff")  # a marker may be padded with these
     plain, extended = (hash(open_picture(data + added + b"\xff\xd9").tobytes()) for added in (b"", _NOISE))
     if plain != extended:

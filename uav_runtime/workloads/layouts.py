@@ -13,7 +13,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import Activation, Layout, WorkloadConfig
 from uav_runtime.workloads import plausible
 from uav_runtime.workloads.base import Unavailable
-from uav_runtime.workloads.detections import Array, Tensors
+from uav_runtime.workloads.boxes import Array, Tensors
 from uav_runtime.workloads.inputs import Size
 
 _SHAPES: dict[Layout, str] = {
@@ -24,11 +24,11 @@ _SHAPES: dict[Layout, str] = {
     "detr": "logits [1, boxes, classes] and boxes [1, boxes, 4]",
 }
 _YOLO_STRIDES = [(8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32)]  # the usual heads, P2, P6 and tiny
-_MOST_END_TO_END_BOXES = 1000  # such heads keep 300; one that keeps every anchor has thousands
+_MOST_END_TO_END_BOXES = 1000  # an end-to-end head keeps 300 boxes, where any other has thousands
 
 
 @dataclass(frozen=True)
-class Head:
+class OutputHead:
     """How to read a model's outputs."""
 
     layout: Layout
@@ -70,12 +70,11 @@ class Head:
         first = outputs[self.outputs[0]]
         if any(np.isnan(outputs[name]).any() for name in self.outputs):  # half precision may overflow on one machine
             raise Unavailable("the model's output holds NaN: export it in float32, and check `mean` and `std`")
-        if self.layout == "detr" and (fault := plausible.detr_boxes(outputs[self.outputs[1]][0])):
-            raise _misread(self.layout, fault)
-        if self.layout in ("classifier", "detr"):
-            fault = plausible.probabilities(first) if self.activation == "none" else None
-        else:
+        fault = plausible.detr_boxes(outputs[self.outputs[1]][0]) if self.layout == "detr" else None
+        if self.layout not in ("classifier", "detr"):
             fault = plausible.yolo_rows(self.layout, first[0], size)
+        elif self.activation == "none":
+            fault = fault or plausible.probabilities(first)
         if fault:
             raise _misread(self.layout, fault)
 
@@ -124,7 +123,7 @@ def _single_output(layout: Layout, probe: Tensors, size: Size) -> list[str]:
     """The output that a classifier or a YOLO is read from; none if no shape suits."""
     shaped = [name for name, tensor in probe.items() if _suits(layout, np.shape(tensor))]
     sound = [name for name in shaped if layout == "classifier" or not plausible.yolo_rows(layout, probe[name][0], size)]
-    return [_only(sound, "the result")] if sound else shaped[:1]  # checking that one then says what is wrong
+    return [_only(sound, "the result")] if sound else shaped[:1]  # `check` then says what is wrong with it
 
 
 def _detr_outputs(probe: Tensors) -> list[str]:
@@ -147,7 +146,7 @@ def _cells(size: Size) -> list[int]:
     return [sum(-(-size[0] // s) * -(-size[1] // s) for s in strides) for strides in _YOLO_STRIDES]
 
 
-def is_yolox(head: Head, probe: Tensors, size: Size) -> bool:
+def is_yolox(head: OutputHead, probe: Tensors, size: Size) -> bool:
     """YOLOX has one row a cell where YOLOv5 has three. So has YOLOv6, but its objectness is always 1."""
     rows = probe[head.outputs[0]][0]
     return head.layout == "yolov5" and len(rows) in _cells(size) and bool((rows[:, 4] != 1).any())

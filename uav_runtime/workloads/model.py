@@ -9,18 +9,20 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import Resize, WorkloadConfig
 from uav_runtime.workloads import pictures, tiles
 from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, identify
-from uav_runtime.workloads.detections import Array, Tensors, area, intersect, report
-from uav_runtime.workloads.inputs import Preparation, Rect, Signature, Size
+from uav_runtime.workloads.boxes import Array, DetectorOutput, Tensors, area, best_first, intersect
+from uav_runtime.workloads.inputs import InputSignature, Preparation, Rect, Size
 from uav_runtime.workloads.labels import load_labels
-from uav_runtime.workloads.layouts import Head, is_yolox
-from uav_runtime.workloads.pictures import Picture, decode, encode
-from uav_runtime.workloads.remote import Server
-from uav_runtime.workloads.session import Session, read_model
+from uav_runtime.workloads.layouts import OutputHead, is_yolox
+from uav_runtime.workloads.pictures import DecodedPicture, decode, encode
+from uav_runtime.workloads.remote import InferenceServer
+from uav_runtime.workloads.session import OnnxSession, read_model
 
+# The mean and the standard deviation by which a model's red, green and blue are normalised.
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 UNIT = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 DETR_SIZE = (1333, 800)  # the limits that DETR was trained with
@@ -29,10 +31,10 @@ MOST_CANDIDATES = 30_000  # per view, before suppression
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Everything but the model that decides the output, with the defaults filled in."""
+class OutputSettings:
+    """What decides the output besides the model. The fingerprint hashes these fields' names, order and values."""
 
-    head: Head
+    head: OutputHead
     preparation: Preparation
     labels: dict[int, str]
     threshold: float
@@ -43,14 +45,14 @@ class Settings:
     overlap: float
 
 
-class _AsItIs(Cancelled):
-    """Every pixel is needed, so there is no point in decoding."""
+class _NeedsEveryPixel(Cancelled):
+    """Ends the decoding of a picture whose size shows that it cannot be shrunk."""
 
 
 @dataclass(frozen=True)
-class Model:
-    settings: Settings
-    signature: Signature
+class OnnxWorkload:
+    settings: OutputSettings
+    signature: InputSignature
     infer: Callable[[Tensors, Stop], Tensors]
     shrink_quality: int | None
 
@@ -59,30 +61,27 @@ class Model:
         if self.settings.head.layout == "classifier":
             return self._classify(picture, stop)
         seen = self._look(picture, (0, 0, picture.width, picture.height), stop)
-        if (
-            (tile := self.settings.tile)
-            and not picture.fitted
-            and (views := self._tiles(picture.width, picture.height))
-        ):
+        views = [] if picture.fitted else self._tiles(picture.width, picture.height)
+        if views and (tile := self.settings.tile):
             tiled = np.concatenate([self._look(picture, view, stop) for view in views])
             overlap_px, scale = min(tile) * self.settings.overlap, self.settings.preparation.scale(*picture.image.size)
             seen = tiles.merge(seen, tiled, picture.image.size, overlap_px, scale, self.settings.max_results, stop)
-        return report(picture, map(self._label, seen["class"].tolist()), seen["score"], seen["box"])
+        return DetectorOutput(picture, map(self._label, seen["class"].tolist()), seen["score"], seen["box"])
 
     def shrink(self, payload: bytes, stop: Stop) -> bytes:
         """A payload that gives the model the same input in fewer bytes, or with `shrink_quality` nearly the same."""
 
         def reduction(width: int, height: int) -> int:
             if self.shrink_quality is None and self._tiles(width, height):
-                raise _AsItIs
+                raise _NeedsEveryPixel
             return self._reduction(width, height)
 
         try:
             picture = decode(payload, stop, reduction)
-        except _AsItIs:
+        except _NeedsEveryPixel:
             return b""
         if not picture.fitted and not self._tiles(picture.width, picture.height):
-            picture = Picture(self.settings.preparation.fit(picture.image), picture.width, picture.height, fitted=True)
+            picture = picture._replace(image=self.settings.preparation.fit(picture.image), fitted=True)
         elif self.shrink_quality is None:
             return b""
         return encode(picture, self.shrink_quality)
@@ -94,7 +93,7 @@ class Model:
     def _label(self, number: int) -> str:
         return self.settings.labels.get(number, str(number))
 
-    def _classify(self, picture: Picture, stop: Stop) -> object:
+    def _classify(self, picture: DecodedPicture, stop: Stop) -> object:
         settings = self.settings
         feed, placed = settings.preparation.apply(picture.image, self.signature, picture.fitted)
         outputs = self.infer(feed, stop)
@@ -102,20 +101,20 @@ class Model:
         scores = settings.head.scores(outputs[settings.head.outputs[0]].ravel())
         best = np.argsort(-scores, kind="stable")[: settings.max_results]
         classes = [
-            {"label": self._label(number), "score": round(float(scores[number]), 4)}
+            Detection(self._label(number), round(float(scores[number]), 4)).as_output()
             for number in best[scores[best] >= settings.threshold].tolist()
         ]
         return {"width": picture.width, "height": picture.height, "classes": classes}
 
     def _tiles(self, width: int, height: int) -> list[Rect]:
-        """Empty if one view is enough."""
+        """The tiles to examine a picture of this size in, or none if one view is enough."""
         settings = self.settings
         if settings.tile and (settings.tile_always or settings.preparation.scale(width, height) < TILE_BELOW_SCALE):
             views = tiles.plan((width, height), settings.tile, settings.overlap)
             return views if len(views) > 1 else []
         return []
 
-    def _look(self, picture: Picture, view: Rect, stop: Stop) -> Array:
+    def _look(self, picture: DecodedPicture, view: Rect, stop: Stop) -> Array:
         """What the detector sees in one view, in the picture's pixels."""
         settings = self.settings
         image = picture.image if view == (0, 0, picture.width, picture.height) else picture.image.crop(view)
@@ -123,10 +122,10 @@ class Model:
         boxes, scores, classes = settings.head.detections(self.infer(feed, stop), placed.input_size, settings.threshold)
         x0, y0, x1, y1 = placed.rect
         scale = (view[2] - view[0]) / (x1 - x0), (view[3] - view[1]) / (y1 - y0)
-        seen = np.empty(len(boxes), tiles.SIGHTING)
+        seen = np.empty(len(boxes), tiles.CANDIDATE)
         seen["box"] = (boxes - (x0, y0) * 2) * (scale * 2) + view[:2] * 2
         seen["score"], seen["class"], seen["view"] = scores, classes, view
-        seen = tiles.best_first(seen[np.isfinite(boxes).all(axis=1)])[:MOST_CANDIDATES]
+        seen = best_first(seen[np.isfinite(boxes).all(axis=1)])[:MOST_CANDIDATES]
         if settings.iou is not None:
             seen = tiles.suppress(seen, settings.iou, settings.max_results, stop)
         seen["box"] = intersect(seen["box"], seen["view"])
@@ -137,12 +136,12 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
     assert config.model
     path = Path(config.model)
     files = read_model(path)
-    session = Session(path, files, threads=threads, gpu=gpu and not config.server)
-    signature = Signature.of(session.inputs)
+    session = OnnxSession(path, files, threads=threads, gpu=gpu and not config.server)
+    signature = InputSignature.of(session.inputs)
     size = _input_size(config, signature, session)
     probe = signature.probe(size)
     answer = session.infer(probe, Stop())  # which also warms the model up
-    head = Head.of(config, answer, size, session.metadata)
+    head = OutputHead.of(config, answer, size, session.metadata)
     if is_yolox(head, answer, size) and signature.dtype != "uint8" and config.std is None:
         raise UserError(
             "this looks like YOLOX, which finds nothing in pixels scaled to 0..1. For its usual 0..255, set "
@@ -153,15 +152,18 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
     if config.server:
         expected = {name: answer[name] for name in head.outputs}
         ranked = head.layout in ("detr", "yolo-end2end")
-        infer = Server(config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked).infer
-    decode(encode(Picture(Image.new("RGB", (8, 8)), 8, 8), None), Stop())  # loading codecs is no part of a run's time
-    model = Model(settings, signature, infer, config.shrink_quality)
+        infer = InferenceServer(
+            config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked
+        ).infer
+    blank = DecodedPicture(Image.new("RGB", (8, 8)), 8, 8)
+    decode(encode(blank, None), Stop())  # This loads the codecs, which must not count in the first run's time.
+    model = OnnxWorkload(settings, signature, infer, config.shrink_quality)
     info = identify(list(files.values()), [pictures.REVISION, settings])
     provider = "inference server" if config.server else session.provider
     return Workload(model.run, replace(info, provider=provider, failed_provider=session.failed_provider), model.shrink)
 
 
-def _input_size(config: WorkloadConfig, signature: Signature, session: Session) -> Size:
+def _input_size(config: WorkloadConfig, signature: InputSignature, session: OnnxSession) -> Size:
     if config.size is not None:
         width, height = [config.size] * 2 if isinstance(config.size, int) else config.size
         if signature.size not in (None, (width, height)):
@@ -177,7 +179,10 @@ def _input_size(config: WorkloadConfig, signature: Signature, session: Session) 
     raise UserError("the model takes pictures of any size, so set `size` to the one that it was trained on")
 
 
-def _settings(config: WorkloadConfig, head: Head, signature: Signature, size: Size, meta: dict[str, str]) -> Settings:
+def _settings(
+    config: WorkloadConfig, head: OutputHead, signature: InputSignature, size: Size, meta: dict[str, str]
+) -> OutputSettings:
+    """What the config leaves out is filled in as the makers of that family of models do it."""
     classifier, detr = head.layout == "classifier", head.layout == "detr"
     yolo, suppresses = not (classifier or detr), head.layout in ("yolo", "yolov5")
     ultralytics = yolo or meta.get("task") == "classify"
@@ -209,7 +214,7 @@ def _settings(config: WorkloadConfig, head: Head, signature: Signature, size: Si
         std=default(config.std, std),
     )
     zoom = default(config.tile_px, max(size)) / max(size)
-    return Settings(
+    return OutputSettings(
         head=head,
         preparation=preparation,
         labels=load_labels(config.labels, meta, head.classes),

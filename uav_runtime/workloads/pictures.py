@@ -4,7 +4,7 @@ import io
 import struct
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageFile, ImageStat, UnidentifiedImageError
@@ -18,10 +18,10 @@ from uav_runtime.workloads.base import Cancelled, Stop
 REVISION = 2
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 MAX_SIDE_PX = 65_535  # JPEG's own limit; a far longer, thinner picture costs memory and tiles beyond its pixels
-# A picture that was resized on board for its model: this, its original width and height, and then an image file.
+# A picture that was resized on board begins with this mark and its original width and height. An image file follows.
 _SHRUNK_MARK, _SHRUNK = b"\0uav-shrunk-1", struct.Struct("!13sHH")
 
-_UPRIGHT = {
+_UPRIGHT = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -32,7 +32,7 @@ _UPRIGHT = {
 }
 
 
-class _Source(io.BytesIO):
+class _CancellableFile(io.BytesIO):
     """Decoders read a block at a time, which is the chance to cancel them."""
 
     def __init__(self, payload: bytes, stop: Stop) -> None:
@@ -44,15 +44,14 @@ class _Source(io.BytesIO):
         return super().read(size)
 
 
-@dataclass(frozen=True)
-class Picture:
+class DecodedPicture(NamedTuple):
     image: Image.Image  # RGB; smaller than `width` by `height` if it was decoded reduced
     width: int
     height: int
     fitted: bool = False  # `image` has already been resized for the model
 
 
-def encode(picture: Picture, quality: int | None) -> bytes:
+def encode(picture: DecodedPicture, quality: int | None) -> bytes:
     """A payload that `decode` turns back into `picture`: exactly, unless a JPEG `quality` is given."""
     file = io.BytesIO()
     if quality is None:
@@ -62,15 +61,14 @@ def encode(picture: Picture, quality: int | None) -> bytes:
     return (_SHRUNK.pack(_SHRUNK_MARK, picture.width, picture.height) if picture.fitted else b"") + file.getvalue()
 
 
-def decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int] = lambda width, height: 1) -> Picture:
+def decode(
+    payload: bytes, stop: Stop, reduction: Callable[[int, int], int] = lambda width, height: 1
+) -> DecodedPicture:
     """Decode and apply the EXIF orientation. `reduction` chooses, from the stored size, to shrink by 1, 2, 4 or 8."""
-    if (
-        payload.startswith(_SHRUNK_MARK)
-        and not payload.startswith(_SHRUNK_MARK, _SHRUNK.size)
-        and payload[_SHRUNK.size :]
-    ):
+    inner = payload[_SHRUNK.size :] if payload.startswith(_SHRUNK_MARK) else b""
+    if inner and not inner.startswith(_SHRUNK_MARK):
         _, width, height = _SHRUNK.unpack_from(payload)
-        return Picture(decode(payload[_SHRUNK.size :], stop).image, max(width, 1), max(height, 1), fitted=True)
+        return DecodedPicture(decode(inner, stop).image, max(width, 1), max(height, 1), fitted=True)
     if not payload:
         raise UserError("the picture is empty")
     # Pillow's limit is lower than ours. Both settings are global, and a user's callable shares this process.
@@ -92,9 +90,9 @@ def decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int] = la
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = theirs
 
 
-def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) -> Picture:
+def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) -> DecodedPicture:
     def open_picture(data: bytes) -> Image.Image:
-        image = Image.open(_Source(data, stop), formats=FORMATS)
+        image = Image.open(_CancellableFile(data, stop), formats=FORMATS)
         _check_size(*image.size)
         containers.check_frames(image)
         return image
@@ -125,7 +123,7 @@ def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) ->
 
 
 def _read_deep(
-    payload: bytes, tags: containers.Tags, open_picture: Callable[[bytes], Image.Image]
+    payload: bytes, tags: containers.TiffTags, open_picture: Callable[[bytes], Image.Image]
 ) -> tuple[depth.Samples, int] | None:
     """The samples and the orientation of a picture whose bits Pillow would lose. None for any other."""
     if (samples := depth.read_netpbm(payload)) is not None:
@@ -145,12 +143,12 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _upright(image: Image.Image, width: int, height: int, orientation: int) -> Picture:
+def _upright(image: Image.Image, width: int, height: int, orientation: int) -> DecodedPicture:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
-        if orientation >= 5:
+        if orientation >= 5:  # these lie on their side
             width, height = height, width
-    return Picture(image, width, height)
+    return DecodedPicture(image, width, height)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from uav_runtime.config.workloads import Layout
-from uav_runtime.workloads.detections import Array
+from uav_runtime.workloads.boxes import Array
 from uav_runtime.workloads.inputs import Size
 
 ROUNDING = 0.05  # how far outside 0 to 1 a quantised model's probability may be
 OVERHANG = 0.5  # how far outside 0 to 1 a box may be that is given in shares of the picture
 LARGEST_OFFSET = 16  # offsets from a grid cell and logarithms of sizes stay below this; a grid's pixels go far beyond
-ENOUGH_ROWS = 20  # to tell corners from centres by the habits of a table of boxes
+ENOUGH_ROWS = 20  # fewer boxes do not show whether they are given by corners or by centres
 
 
 def probabilities(scores: Array) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.channel import LENGTH, REQUEST, Loaded, Outcome, Setup, WorkloadInfo, frame
+from uav_runtime.workloads.channel import LENGTH, REQUEST, LoadResult, Outcome, WorkerSetup, WorkloadInfo, frame
 from uav_runtime.workloads.process import WorkerProcess
 
 __all__ = ["Outcome", "WorkerCall", "Workers", "WorkloadInfo"]
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 
 Payload = bytes | bytearray | memoryview
 
-CALL_GRACE_S = 0.25  # a callable cannot be interrupted: wait about as long as a restart would take
-GRACE_S = 2.0  # the others stop by themselves, but one layer of a model on a busy Pi is slow
+CALLABLE_GRACE_S = 0.25  # a callable cannot be interrupted: wait about as long as a restart would take
+GRACE_S = 2.0  # other workloads stop by themselves, but one layer of a model on a busy Pi is slow
 LOAD_TIMEOUT_S = 300.0  # a large model on a Pi's SD card, or a GPU provider compiling its kernels
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 10.0
 INLINE_BYTES = 16_384  # below this, one write to the socket is the cheaper way to send a payload
@@ -31,28 +32,30 @@ KEEP_SHARED_S = 10.0  # ...and otherwise when it has gone unused for this long
 _OUTCOME = msgspec.msgpack.Decoder(Outcome)
 
 
+@dataclass(slots=True, eq=False)
 class WorkerCall:
-    __slots__ = ("_worker", "done", "grace_s", "size", "started_at_s")
+    """One run of a workload on one payload."""
 
-    def __init__(self, worker: "_Worker", done: Callable[[Outcome], None], size: int, grace_s: float) -> None:
-        self._worker = worker
-        self.done = done
-        self.size = size
-        self.grace_s = grace_s
-        self.started_at_s = time.monotonic()
+    worker: "_PooledWorker"
+    done: Callable[[Outcome], None]
+    size: int
+    grace_s: float  # how long it has to stop once it is cancelled, before its worker is killed
+    started_at_s: float
 
     def cancel(self) -> None:
-        """Ask the job to stop. `done` still follows, with "ok" if the job finished first. Harmless once done."""
-        if self._worker.job is self:
-            self._worker.cancel(self.grace_s)
+        """Ask the call to stop. `done` still follows, with "ok" if it finished first. After that this does nothing."""
+        if self.worker.call is self:
+            self.worker.cancel(self.grace_s)
 
 
-class _Worker(asyncio.BufferedProtocol):
+class _PooledWorker(asyncio.BufferedProtocol):
     """The pool's end of the channel to one process."""
 
-    def __init__(self, process: WorkerProcess, finished: "Callable[[_Worker, WorkerCall, Outcome], None]") -> None:
+    def __init__(
+        self, process: WorkerProcess, finished: "Callable[[_PooledWorker, WorkerCall, Outcome], None]"
+    ) -> None:
         self.process = process
-        self.job: WorkerCall | None = None
+        self.call: WorkerCall | None = None
         self.hung = False
         self.lost = asyncio.Event()
         self._finished = finished
@@ -60,13 +63,13 @@ class _Worker(asyncio.BufferedProtocol):
         self._transport: asyncio.Transport | None = None
         self._chunk = memoryview(bytearray(65_536))
         self._received = bytearray()
-        self._loads: asyncio.Queue[Loaded | None] = asyncio.Queue()
+        self._loads: asyncio.Queue[LoadResult | None] = asyncio.Queue()
         self._number = 0
         self._shared_at_s = 0.0
         self._kill_timer: asyncio.TimerHandle | None = None
         self._release_timer: asyncio.TimerHandle | None = None
 
-    async def load(self, setup: Setup) -> dict[str, WorkloadInfo]:
+    async def load(self, setup: WorkerSetup) -> dict[str, WorkloadInfo]:
         self._transport, _ = await self._loop.create_connection(lambda: self, sock=self.process.channel)
         self._write(frame(setup))
         infos = {}
@@ -80,22 +83,22 @@ class _Worker(asyncio.BufferedProtocol):
                 raise UserError(f"[workloads.{name}]: loading it killed the worker ({await self.end()})")
             if loaded.info:
                 infos[name] = loaded.info
-            elif setup.expected:  # a restart: the other workloads carry on
+            elif setup.expected:  # This worker replaces another, so the other workloads carry on.
                 log.error("[workloads.%s]: %s", name, loaded.error)
             else:
                 raise UserError(f"[workloads.{name}]: {loaded.error}")
         return infos
 
-    def send(self, job: WorkerCall, index: int, payload: Payload, shrink: bool) -> None:
-        self.job = job
+    def send(self, call: WorkerCall, index: int, payload: Payload, shrink: bool) -> None:
+        self.call = call
         self._number += 1
         shared = self.process.shared
-        if shared is None or job.size <= INLINE_BYTES:
-            self._write(REQUEST.pack(self._number, index, job.size, False, shrink) + payload)
+        if shared is None or call.size <= INLINE_BYTES:
+            self._write(REQUEST.pack(self._number, index, call.size, False, shrink) + payload)
             return
-        shared[: job.size] = payload
-        self._write(REQUEST.pack(self._number, index, job.size, True, shrink))
-        self._shared_at_s = job.started_at_s
+        shared[: call.size] = payload
+        self._write(REQUEST.pack(self._number, index, call.size, True, shrink))
+        self._shared_at_s = call.started_at_s
         if self._release_timer is None:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
 
@@ -127,17 +130,17 @@ class _Worker(asyncio.BufferedProtocol):
         while len(received) >= LENGTH.size and len(received) >= (end := LENGTH.size + LENGTH.unpack_from(received)[0]):
             body = received[LENGTH.size : end]
             del received[:end]
-            if (job := self.job) is None:
-                self._loads.put_nowait(msgspec.msgpack.decode(body, type=Loaded))
+            if (call := self.call) is None:
+                self._loads.put_nowait(msgspec.msgpack.decode(body, type=LoadResult))
                 continue
             outcome = _OUTCOME.decode(body)
-            self.job = None
+            self.call = None
             if self._kill_timer:
                 self._kill_timer.cancel()
                 self._kill_timer = None
-            if job.size > KEEP_SHARED_BYTES:
+            if call.size > KEEP_SHARED_BYTES:
                 self.process.release_shared()
-            self._finished(self, job, outcome)
+            self._finished(self, call, outcome)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._loads.put_nowait(None)
@@ -149,7 +152,7 @@ class _Worker(asyncio.BufferedProtocol):
         self._transport.abort()
 
     def _release_if_unused(self) -> None:
-        if self.job or time.monotonic() - self._shared_at_s < KEEP_SHARED_S:
+        if self.call or time.monotonic() - self._shared_at_s < KEEP_SHARED_S:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
         else:
             self._release_timer = None
@@ -159,7 +162,7 @@ class _Worker(asyncio.BufferedProtocol):
 class Workers:
     """`count` processes that each hold every workload and use `threads` threads.
 
-    `on_idle` is called whenever a worker becomes able to take a job. `slowdown` stretches every run, to emulate a
+    `on_idle` is called whenever a worker becomes able to take a call. `slowdown` stretches every run, to emulate a
     slower board.
     """
 
@@ -174,12 +177,11 @@ class Workers:
         on_idle: Callable[[], None] = lambda: None,
     ) -> None:
         self.infos: dict[str, WorkloadInfo] = {}
-        self._setup = Setup(workloads, threads, slowdown, gpu, expected=self.infos)
-        self._kinds = {name: (i, CALL_GRACE_S if w.call else GRACE_S) for i, (name, w) in enumerate(workloads.items())}
+        self._setup = WorkerSetup(workloads, threads, slowdown, gpu, expected=self.infos)
         self._count = count
         self.on_idle = on_idle
-        self._alive: list[_Worker] = []
-        self._idle: list[_Worker] = []  # a stack: the worker used last has the warmest caches
+        self._alive: list[_PooledWorker] = []
+        self._idle: list[_PooledWorker] = []  # a stack: the worker used last has the warmest caches
         self._keepers: list[asyncio.Task[None]] = []
 
     @property
@@ -209,25 +211,25 @@ class Workers:
             self._offer(worker)
 
     def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None], shrink: bool = False) -> WorkerCall:
-        """Start a job on an idle worker. `done` is called once, later. `payload` may be reused on return."""
+        """Start a call on an idle worker. `done` is called once, later. `payload` may be reused on return."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
-        index, grace_s = self._kinds[workload]
+        grace_s = CALLABLE_GRACE_S if self._setup.workloads[workload].call else GRACE_S
         worker = self._idle.pop()
-        job = WorkerCall(worker, done, len(payload), grace_s)
-        worker.send(job, index, payload, shrink)
-        return job
+        call = WorkerCall(worker, done, len(payload), grace_s, time.monotonic())
+        worker.send(call, list(self._setup.workloads).index(workload), payload, shrink)
+        return call
 
     async def close(self) -> None:
-        """End every worker. Jobs still running are done as "cancelled"."""
+        """End every worker. Calls still running are done as "cancelled"."""
         self._idle.clear()
         for worker in self._alive:
             worker.lost.set()
         await _cancel(self._keepers)
         await asyncio.gather(*(self._retire(worker, closing=True) for worker in self._alive))
 
-    def _spawn(self) -> _Worker:
-        self._alive.append(worker := _Worker(WorkerProcess(self._setup.threads), self._finished))
+    def _spawn(self) -> _PooledWorker:
+        self._alive.append(worker := _PooledWorker(WorkerProcess(self._setup.threads), self._finished))
         return worker
 
     def _record(self, infos: dict[str, WorkloadInfo]) -> None:
@@ -245,38 +247,39 @@ class Workers:
             elif info.provider:
                 log.info("[workloads.%s]: runs on %s", name, info.provider)
 
-    def _offer(self, worker: _Worker) -> None:
+    def _offer(self, worker: _PooledWorker) -> None:
         if not worker.lost.is_set():
             self._idle.append(worker)
             _shielded(self.on_idle)
 
-    def _finished(self, worker: _Worker, job: WorkerCall, outcome: Outcome) -> None:
-        _shielded(job.done, outcome)
+    def _finished(self, worker: _PooledWorker, call: WorkerCall, outcome: Outcome) -> None:
+        _shielded(call.done, outcome)
         self._offer(worker)
 
-    async def _retire(self, worker: _Worker, *, closing: bool = False) -> None:
+    async def _retire(self, worker: _PooledWorker, *, closing: bool = False) -> None:
+        """End the worker's process, and answer the call that it was running."""
         if worker in self._idle:
             self._idle.remove(worker)
         ending = await worker.end()
         self._alive.remove(worker)
-        job, worker.job = worker.job, None
+        call, worker.call = worker.call, None
         if closing:
             error = "shutting down"
         else:
             error = "the workload hung, so its worker was killed" if worker.hung else f"the worker died ({ending})"
             log.warning("%s; starting another", error)
-        if job:
-            run_s = time.monotonic() - job.started_at_s
-            _shielded(job.done, Outcome(None, error, "cancelled" if closing else "crashed", run_s, 0.0))
+        if call:
+            run_s = time.monotonic() - call.started_at_s
+            _shielded(call.done, Outcome(None, error, "cancelled" if closing else "crashed", run_s))
 
-    async def _keep(self, worker: _Worker) -> None:
+    async def _keep(self, worker: _PooledWorker) -> None:
         """Replace `worker` whenever it is lost."""
         backoff_s = FIRST_BACKOFF_S
         while True:
             born_at_s = time.monotonic()
             await worker.lost.wait()
             # One workload that kills its worker must not slow the others, so only unexplained deaths back off.
-            if worker.job or time.monotonic() - born_at_s > LONGEST_BACKOFF_S:
+            if worker.call or time.monotonic() - born_at_s > LONGEST_BACKOFF_S:
                 backoff_s = 0.0
             await self._retire(worker)
             while True:

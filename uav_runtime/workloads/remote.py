@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from uav_runtime.workloads.base import Stop, Unavailable
-from uav_runtime.workloads.detections import Array, Tensors
+from uav_runtime.workloads.boxes import Array, Tensors
 
 Body = list[bytes | memoryview]
 
@@ -39,18 +39,18 @@ class _Tensor(msgspec.Struct, omit_defaults=True):
     data: list[float] | None = None  # a server may answer in JSON regardless
 
 
-class _Reply(msgspec.Struct):
+class _InferenceReply(msgspec.Struct):
     outputs: list[_Tensor]
 
 
-class Server:
-    """Results carry the hash of the edge's own copy of the model, so the server must answer `probe` as that did.
+class InferenceServer:
+    """Results carry the hash of the edge's own copy of the model, so the server must prove that it holds the same.
 
-    `ranked` says that the outputs are rows whose order rounding may change.
+    It must answer `probe` with `expected`. `ranked` says that rounding may change the order of the outputs' rows.
     """
 
     def __init__(self, url: str, timeout_s: float, probe: Tensors, expected: Tensors, *, ranked: bool) -> None:
-        self._idle: _Connection | None = None
+        self._idle: _HttpConnection | None = None
         self._helpers = ThreadPoolExecutor(4)  # more than one, as an abandoned attempt may still be connecting
         self._url, self._timeout_s = url, timeout_s
         self._probe, self._expected, self._ranked = probe, expected, ranked
@@ -86,7 +86,7 @@ class Server:
 
     def _post(self, body: Body, stop: Stop) -> tuple[bytes, int]:
         """Wait for a helper thread, since connecting cannot be interrupted and a reply may trickle in for ever."""
-        connection, self._idle = self._idle or _Connection(self._url, self._timeout_s), None
+        connection, self._idle = self._idle or _HttpConnection(self._url, self._timeout_s), None
         ended = threading.Event()
         reply = self._helpers.submit(connection.post, body)
         reply.add_done_callback(lambda _: ended.set())
@@ -104,7 +104,7 @@ class Server:
         return result
 
 
-class _Connection:
+class _HttpConnection:
     """One kept HTTP connection. http.client follows no redirect and no proxy setting."""
 
     def __init__(self, url: str, timeout_s: float) -> None:
@@ -153,7 +153,7 @@ def _relative_error(ours: Array, theirs: Array) -> float:
 
 def _parse(reply: bytes, offset: int) -> Tensors:
     outputs = {}
-    for tensor in msgspec.json.decode(reply[:offset], type=_Reply).outputs:
+    for tensor in msgspec.json.decode(reply[:offset], type=_InferenceReply).outputs:
         if tensor.datatype not in _DTYPES:
             raise ValueError(f"its output `{tensor.name}` is of type {tensor.datatype}")
         if tensor.parameters and (size := tensor.parameters.binary_data_size) is not None:

@@ -7,7 +7,7 @@ import onnxruntime as ort
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop, Unavailable
-from uav_runtime.workloads.detections import Tensors
+from uav_runtime.workloads.boxes import Tensors
 
 _GPU_PROVIDERS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml", "CoreML")]
 _FATAL_ONLY = 4  # errors reach us as exceptions, and a cancelled run would log one
@@ -26,7 +26,7 @@ def read_model(path: Path) -> dict[str, bytes]:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-class Session:
+class OnnxSession:
     def __init__(self, path: Path, files: dict[str, bytes], *, threads: int, gpu: bool) -> None:
         providers = [name for name in _GPU_PROVIDERS if gpu and name in ort.get_available_providers()]
         options = ort.SessionOptions()

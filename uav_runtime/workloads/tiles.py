@@ -8,16 +8,18 @@ import math
 import numpy as np
 
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.detections import Array, area, enclose, groups, intersect, iou
+from uav_runtime.workloads.boxes import Array, area, best_first, enclose, groups, intersect, iou
 from uav_runtime.workloads.inputs import Rect, Size
 
-SIGHTING = np.dtype([("box", float, 4), ("score", float), ("class", int), ("view", float, 4)])
+# A box that the model gave for one view, before it is known whether another box shows the same object.
+CANDIDATE = np.dtype([("box", float, 4), ("score", float), ("class", int), ("view", float, 4)])
 
 SEAM_MARGIN = 0.01  # of a tile's side: a box this near a seam is taken to be cut by it
 SAME_IOU = 0.5  # two views' boxes of one object overlap at least this much, where both views see it
-ROUGH_IOU = 0.2  # the same, when one of them is the overview's
+ROUGH_IOU = 0.2  # as SAME_IOU, when one of them is the overview's
 OVERVIEW_ERROR_PX = 2  # how far a box's side may be off, in the overview's own pixels
 INSIDE = 0.7  # a piece with this much of its area in a whole object's box is a piece of that object
+IN_SIGHT = 0.9  # a tile that holds this much of a box's area has seen that object
 
 
 def plan(picture: Size, tile: Size, overlap: float) -> list[Rect]:
@@ -30,12 +32,8 @@ def plan(picture: Size, tile: Size, overlap: float) -> list[Rect]:
     return [(x0, y0, x1, y1) for y0, y1 in spans[1] for x0, x1 in spans[0]]
 
 
-def best_first(seen: Array) -> Array:
-    return seen[np.argsort(-seen["score"], kind="stable")]
-
-
 def suppress(seen: Array, most_iou: float, limit: int, stop: Stop, *, across_views: bool = False) -> Array:
-    """Non-maximum suppression within each class. Returns at most `limit` sightings, best first."""
+    """Non-maximum suppression within each class. Returns at most `limit` candidates, best first."""
     seen = best_first(seen)
     alive = np.ones(len(seen), bool)
     kept: list[int] = []
@@ -53,7 +51,7 @@ def suppress(seen: Array, most_iou: float, limit: int, stop: Stop, *, across_vie
 def merge(
     overview: Array, tiled: Array, picture: Size, overlap_px: float, scale: float, limit: int, stop: Stop
 ) -> Array:
-    """One sighting per object, from those in the whole picture, shrunk by `scale`, and those in its tiles."""
+    """One candidate per object, from those in the whole picture, shrunk by `scale`, and those in its tiles."""
     views = tiled["view"]
     margins = SEAM_MARGIN * np.tile(views[:, 2:] - views[:, :2], 2)
     cut = ((np.abs(tiled["box"] - views) <= margins) & (views != (0, 0, *picture))).any(axis=1)
@@ -62,18 +60,18 @@ def merge(
     whole = np.concatenate([whole, large])
     slack = np.where(np.arange(len(whole)) < len(whole) - len(large), 0, OVERVIEW_ERROR_PX / scale)
     reach = whole["box"] + slack[:, None] * (-1, -1, 1, 1)
-    pieces = best_first(tiled[cut])[: 4 * limit]  # an object on a corner is in four
+    pieces = best_first(tiled[cut])[: 4 * limit]  # an object on a corner is in four tiles
     pieces = pieces[[not _part_of(each, whole, reach, stop) for each in pieces]]
     return best_first(np.concatenate([whole, _join(pieces, stop)]))[:limit]
 
 
 def _seen_closer(distant: Array, whole: Array, overlap_px: float) -> bool:
-    """Whether a tile has a better box for this sighting from the overview."""
+    """Whether a tile has a better box for this candidate from the overview."""
     box, alike = distant["box"], whole[whole["class"] == distant["class"]]
     boxes = alike["box"]
     if max(box[2:] - box[:2]) < overlap_px:  # a few pixels across in the overview, so its box is only rough
         return bool((area(intersect(box, boxes)) > ROUGH_IOU * np.minimum(area(box), area(boxes))).any())
-    in_sight = area(intersect(box, alike["view"])) > 0.9 * area(box)  # a second object there has its own box
+    in_sight = area(intersect(box, alike["view"])) > IN_SIGHT * area(box)  # a second object there has its own box
     return bool((iou(box, boxes) > np.where(in_sight, ROUGH_IOU, SAME_IOU)).any())
 
 

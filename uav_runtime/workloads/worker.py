@@ -1,4 +1,4 @@
-"""A worker process: loads every workload, then runs one job at a time. Started by `process.py`."""
+"""A worker process: loads every workload, then runs one call at a time. Started by `process.py`."""
 
 import contextlib
 import mmap
@@ -13,18 +13,18 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
+from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
-from uav_runtime.common.finds import hits
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
-from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Kind, Loaded, Outcome, Setup, frame
+from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, LoadResult, Outcome, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 
 _PR_SET_PDEATHSIG = 1
 
 
-class _Cancels:
-    """Reads cancellations on a thread of its own. One may overtake its job, or come after the job has ended."""
+class _Cancellations:
+    """Reads cancellations on a thread of its own. One may overtake its call, or come after the call has ended."""
 
     def __init__(self, pipe: BinaryIO) -> None:
         self._current = (0, Stop())
@@ -52,7 +52,7 @@ def _describe(error: BaseException) -> str:
     return text[:1000].removesuffix(": ").encode(errors="replace").decode()
 
 
-def _load(config: WorkloadConfig, setup: Setup) -> Workload:
+def _load(config: WorkloadConfig, setup: WorkerSetup) -> Workload:
     if config.call:
         from uav_runtime.workloads import function
 
@@ -66,7 +66,7 @@ def _load(config: WorkloadConfig, setup: Setup) -> Workload:
     return anomaly.load(config)
 
 
-def _try_load(name: str, setup: Setup) -> Workload | str:
+def _try_load(name: str, setup: WorkerSetup) -> Workload | str:
     """The workload, or why it cannot run."""
     try:
         workload = _load(setup.workloads[name], setup)
@@ -79,11 +79,11 @@ def _try_load(name: str, setup: Setup) -> Workload | str:
 
 def _crops(value: object, output: bytes, payload: bytes, stop: Stop) -> bytes | None:
     """`value` is what the workload returned, and `output` is that as it is sent."""
-    if not (detections := hits(msgspec.msgpack.decode(output))):
+    if not (detections := detections_in(msgspec.msgpack.decode(output))):
         return None
     from uav_runtime.workloads import crops
 
-    return crops.sheet(payload, detections, getattr(value, "picture", None), stop)
+    return crops.sheet(payload, detections, getattr(value, "picture", None), stop)  # A `DetectorOutput` has one.
 
 
 def _queued_s() -> float:
@@ -97,37 +97,37 @@ def _queued_s() -> float:
 def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slowdown: float) -> Outcome:
     queued_s = _queued_s() if slowdown > 1 else 0.0
     started_s, started_cpu_s = time.perf_counter(), time.process_time()
-    output = error = crops = None
-    kind: Kind = "ok"
+    outcome = Outcome(None, None, "ok")
     try:
         stop.check()
         if isinstance(workload, str):
             raise Unavailable(f"the workload could not be loaded again: {workload}")
         if shrink:
-            output = workload.shrink(payload, stop) if workload.shrink else b""
+            outcome.output = workload.shrink(payload, stop) if workload.shrink else b""
         else:
             value = workload.run(payload, stop)
             packed = encode_output(value)
-            output, crops = packed, _crops(value, packed, payload, stop)
+            outcome.output, outcome.crops = packed, _crops(value, packed, payload, stop)
     except Cancelled:
-        kind, error = "cancelled", "cancelled"
+        outcome = Outcome(None, "cancelled", "cancelled")
     except (Unavailable, MemoryError) as cause:
-        kind, error = "crashed", _describe(cause)
+        outcome = Outcome(None, _describe(cause), "crashed")
     except BaseException as cause:
-        kind, error = "failed", _describe(cause)
+        outcome = Outcome(None, _describe(cause), "failed")
     run_s, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
-    if slowdown > 1 and kind == "ok":
-        work_s = max(run_s - (_queued_s() - queued_s), min(run_s, cpu_s), 1e-6)  # a busy host must not slow the board
+    if slowdown > 1 and outcome.kind == "ok":
+        # Only the work is stretched, and not the time spent waiting for a core of a busy host.
+        work_s = max(run_s - (_queued_s() - queued_s), min(run_s, cpu_s), 1e-6)
         try:
             stop.sleep(max(work_s * slowdown - run_s, 0.0))
         except Cancelled:
-            output, kind, error = None, "cancelled", "cancelled"
-        stretched_s = time.perf_counter() - started_s
-        run_s, cpu_s = stretched_s, cpu_s * stretched_s / work_s
-    return Outcome(output, error, kind, run_s, cpu_s, crops)
+            outcome = Outcome(None, "cancelled", "cancelled")
+        run_s = time.perf_counter() - started_s
+        cpu_s *= run_s / work_s
+    return msgspec.structs.replace(outcome, run_s=run_s, cpu_s=cpu_s)
 
 
-def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) -> None:
+def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancellations) -> None:
     def receive(size: int) -> bytes:
         data = b""
         while len(data) < size:
@@ -136,11 +136,11 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancels) 
             data += piece
         return data
 
-    setup = msgspec.msgpack.decode(receive(*LENGTH.unpack(receive(LENGTH.size))), type=Setup)
+    setup = msgspec.msgpack.decode(receive(*LENGTH.unpack(receive(LENGTH.size))), type=WorkerSetup)
     workloads = []
     for name in setup.workloads:
         workloads.append(workload := _try_load(name, setup))
-        channel.sendall(frame(Loaded(None, workload) if isinstance(workload, str) else Loaded(workload.info)))
+        channel.sendall(frame(LoadResult(None, workload) if isinstance(workload, str) else LoadResult(workload.info)))
     while True:
         number, index, size, is_shared, shrink = REQUEST.unpack(receive(REQUEST.size))
         payload = shared[:size] if is_shared and shared is not None else receive(size)
@@ -153,11 +153,11 @@ def main(channel_fd: int, shared_fd: int | None = None) -> NoReturn:
     if sys.platform == "linux":
         import ctypes
 
-        # The thread in _Cancels also notices a dead parent, but not while a workload hangs holding the GIL.
+        # The thread in _Cancellations also notices a dead parent, but not while a workload hangs holding the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         with contextlib.suppress(OSError):  # when memory runs out, the kernel should kill this and not the daemon
             Path("/proc/self/oom_score_adj").write_text("1000")
-    cancels = _Cancels(os.fdopen(os.dup(0), "rb"))
+    cancels = _Cancellations(os.fdopen(os.dup(0), "rb"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # a workload's prints join the log, not a command's JSON output
     channel = socket.socket(fileno=channel_fd)

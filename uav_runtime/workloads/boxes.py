@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.pictures import Picture
+from uav_runtime.workloads.pictures import DecodedPicture
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -27,6 +28,10 @@ def iou(a: Array, b: Array) -> Array:
     return np.asarray(common / np.maximum(area(a) + area(b) - common, 1e-9))
 
 
+def best_first(rows: Array, field: str = "score") -> Array:
+    return rows[np.argsort(-rows[field], kind="stable")]
+
+
 def groups(count: int, left: Array, right: Array, stop: Stop) -> tuple[Array, Array]:
     """Connected components of `count` items, where left[i] is linked to right[i].
 
@@ -44,19 +49,15 @@ def groups(count: int, left: Array, right: Array, stop: Stop) -> tuple[Array, Ar
 
 
 def enclose(boxes: Array, firsts: Array) -> Array:
-    """The box around each group of boxes."""
+    """The box around each group of boxes. `firsts` is where each group starts."""
     return np.hstack([np.minimum.reduceat(boxes[:, :2], firsts), np.maximum.reduceat(boxes[:, 2:], firsts)])
 
 
-class Report(dict[str, object]):
-    """A detector's output, with the picture that it is about, so that crops need no second decoding."""
+class DetectorOutput(dict[str, object]):
+    """A detector's output. It also holds the picture that it is about, so that crops need no second decoding."""
 
-    picture: Picture
-
-
-def report(picture: Picture, labels: Iterable[str], scores: Array, boxes: Array) -> dict[str, object]:
-    rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.astype(float).round(1).tolist(), strict=True)
-    detections = [{"label": label, "score": score, "box": box} for label, score, box in rows]
-    output = Report(width=picture.width, height=picture.height, detections=detections)
-    output.picture = picture
-    return output
+    def __init__(self, picture: DecodedPicture, labels: Iterable[str], scores: Array, boxes: Array) -> None:
+        rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.astype(float).round(1).tolist(), strict=True)
+        detections = [Detection(*row).as_output() for row in rows]
+        super().__init__(width=picture.width, height=picture.height, detections=detections)
+        self.picture = picture

@@ -1,4 +1,4 @@
-"""Headless Chromium, through the few WebDriver commands that the tests need."""
+"""Headless Chromium, through the few WebDriver commands that the report's benchmark and tests need."""
 
 import base64
 import contextlib
@@ -7,18 +7,22 @@ import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import time
 
 from PIL import Image
-
-from tests.report.flights import free_address
 
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server"),
     *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1400,1000"),
 ]
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def missing_browser():
