@@ -134,7 +134,7 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
 
         def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:
             while True:
-                update = json.loads(server.answer("localhost", f"/updates?epoch={epoch}&since={version}")[2])
+                update = json.loads(server.answer("localhost", f"/updates?epoch={epoch}&since={version}").body)
                 epoch, version = update["epoch"], update["version"]
                 if not update["more"]:
                     return epoch, version

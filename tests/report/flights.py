@@ -80,16 +80,18 @@ def gaps(report):
 
 
 def labels(report):
-    return sorted(each.label for chunk in report.chunks for find in chunk.finds for each in find.detections)
+    return sorted(
+        each.label for section in report.sections for picture in section.with_detections for each in picture.detections
+    )
 
 
-def caught_up(feed, update=None, live=()):
-    """The live page's last update, with every chunk that the page then holds."""
-    update = {"epoch": "", "version": 0, "chunks": [], **(update or {}), "more": True}
+def caught_up(updates, update=None, live=()):
+    """The live page's last update, with every section that the page then holds."""
+    update = {"epoch": "", "version": 0, "sections": [], **(update or {}), "more": True}
     while update["more"]:
-        news = json.loads(feed.update(update["epoch"], update["version"], live))
-        chunks = (update["chunks"] if news["epoch"] == update["epoch"] else []) + news["chunks"]
-        update = {**news, "chunks": list({(each["run"], each["number"]): each for each in chunks}.values())}
+        news = json.loads(updates.update(update["epoch"], update["version"], live))
+        sections = (update["sections"] if news["epoch"] == update["epoch"] else []) + news["sections"]
+        update = {**news, "sections": list({(each["run"], each["number"]): each for each in sections}.values())}
     return update
 
 

@@ -12,11 +12,10 @@ from benchmarks.made_up_flights import task
 from tests.report.flights import caught_up, flying, found, labels, leg
 from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
-from uav_runtime.edge.jobs import Session
 from uav_runtime.protocol import notes
-from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
+from uav_runtime.report.updates import PageUpdates
 
 RUN = notes.run_name(1)
 
@@ -53,17 +52,17 @@ def test_finds_that_come_after_the_store_was_removed_are_kept(tmp_path, removal)
     async def main():
         with contextlib.closing(Archive(tmp_path / "state")) as archive:
             assert await acknowledged(archive, 1)
-            feed = Feed(archive.store)
-            before = caught_up(feed)
+            updates = PageUpdates(archive.store)
+            before = caught_up(updates)
             REMOVALS[removal](tmp_path / "state")
             assert await acknowledged(archive, 2) and await acknowledged(archive, 3)
             shutil.copytree(tmp_path / "state", tmp_path / "as a power cut leaves it")
-            return caught_up(feed, before)
+            return caught_up(updates, before)
 
     update = asyncio.run(main())
     kept = labels(gather([tmp_path / "as a power cut leaves it" / "results.sqlite"]))
     assert kept[-2:] == ["2", "3"]
-    assert sum(len(chunk["finds"]) for chunk in update["chunks"]) == len(kept)
+    assert sum(len(section["with_detections"]) for section in update["sections"]) == len(kept)
     assert "1" in kept or "earlier results are not shown" in update["fault"]["message"]
 
 
@@ -87,7 +86,7 @@ def test_crops_wait_for_a_full_disk_and_their_find_is_not_acknowledged_before_th
     async def main():
         archive = Archive(tmp_path)
         allow(archive, 20)  # There is room for the record, but not for its crops.
-        archive.crops(Session("drone", 1), 1, bytes(100_000))
+        archive.crops(types.SimpleNamespace(name="drone", run=1), 1, bytes(100_000))
         assert not await acknowledged(archive, 1)
         if reload:
             archive.close()

@@ -40,9 +40,13 @@ def test_any_mix_of_sources_counts_each_record_once(run, store):
     assert "1 drone(s), 2 detection(s), 1 gap(s)" in run("report --config edge/config.toml").output
 
 
-def test_exports(run):
+@pytest.fixture
+def exported(run):
     write_log(Path("logs"), [*FLIGHT, task(22, 30, None, output=found("cat"))])
     run("report logs --geojson a.geojson --csv a.csv")
+
+
+def test_the_geojson_has_a_shape_for_each_detection_and_gap(exported):
     features = json.loads(Path("a.geojson").read_text("utf-8"))["features"]
     shapes = [(each["properties"]["title"], each["geometry"] and each["geometry"]["type"]) for each in features]
     assert shapes == [
@@ -54,6 +58,9 @@ def test_exports(run):
     ]
     where = flying(10.5)
     assert features[0]["geometry"]["coordinates"] == pytest.approx([where.lon_deg, where.lat_deg], abs=1e-7)
+
+
+def test_the_csv_has_a_row_for_each_detection_and_gap(exported):
     person, _, cat, missed, _ = rows("a.csv")
     assert (person["drone_lat"], person["time"], cat["drone_lat"]) == ("47.0", "2026-09-21T14:13:30.500Z", "")
     assert missed["why"] == "expired: the deadline passed"
@@ -71,14 +78,21 @@ def test_text_stays_text_in_the_csv(run, text):
     assert json.loads(Path("a.geojson").read_text("utf-8"))["features"][0]["properties"]["label"] == text
 
 
-def test_a_torn_or_foreign_file_loses_nothing_else(run):
+@pytest.fixture
+def torn_and_foreign_files(run):
     log = write_log(Path("logs"), FLIGHT)
     log.write_bytes(log.read_bytes() + b'{"kind":"ta')
     Path("logs/flight-00000008.jsonl").write_text("")
     Path("logs/flight-00000009.jsonl").write_text("shopping list\n")
     Path("logs/results.sqlite").write_text("not a database at all")
+
+
+def test_a_torn_or_foreign_file_loses_nothing_else_from_the_report(run, torn_and_foreign_files):
     assert "2 detection(s)" in run("report logs").output
     assert Path("report.html").read_text("utf-8").count("Left out of this report") == 2
+
+
+def test_a_torn_or_foreign_file_loses_nothing_else_from_an_import(run, torn_and_foreign_files):
     imported = run("import --config edge/config.toml logs")
     assert imported.exit_code == 1 and "41 new" in imported.output and "2 file(s) could not be read" in imported.output
 

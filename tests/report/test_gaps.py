@@ -15,9 +15,9 @@ from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, 
 from tests.report.flights import east_of, flying, found, gaps, labels, leg, write_log
 from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features
-from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.store import Store
+from uav_runtime.report.updates import PageUpdates
 
 
 def report_of(folder, **runs):
@@ -28,7 +28,7 @@ def report_of(folder, **runs):
 
 def drawn_as_examined(report):
     """Stretches, in metres east, as the page draws them."""
-    for trail in (chunk.trail for chunk in report.chunks):
+    for trail in (section.trail for section in report.sections):
         east = [east_of([sum(trail.steps[: i + 1 : 2]) / 1e6]) for i in range(0, len(trail.steps), 2)]
         for i, route in enumerate(trail.route):
             before, after = i - (i > 0 and trail.joined[i] == "1"), i + (trail.joined[i + 1 : i + 2] == "1")
@@ -36,9 +36,9 @@ def drawn_as_examined(report):
                 yield (east[before] + east[i]) / 2, (east[i] + east[after]) / 2
 
 
-def test_an_unbroken_flight_has_no_gap_even_between_chunks(tmp_path):
+def test_an_unbroken_flight_has_no_gap_even_between_sections(tmp_path):
     report = report_of(tmp_path, a=leg(0, 500))
-    assert len(report.chunks) == 3 and gaps(report) == []
+    assert len(report.sections) == 3 and gaps(report) == []
     assert sum(end - start for start, end in drawn_as_examined(report)) == 4990
 
 
@@ -171,22 +171,22 @@ FLIGHT += [
 def test_the_live_page_ends_up_like_the_report_in_any_order_of_arrival(arrivals):
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Store(Path(folder) / "edge")) as store:
         store.use(lambda database: database.sql.execute("PRAGMA synchronous = OFF"))
-        feed, seen, update = Feed(store), {}, {"epoch": "", "version": 0}
+        updates, seen, update = PageUpdates(store), {}, {"epoch": "", "version": 0}
         for run, record in arrivals:
             store.add("drone-1", run, [record])
             update["more"] = True
             while update["more"]:
-                update = json.loads(feed.update(update["epoch"], update["version"], {}))
-                seen |= {(chunk["run"], chunk["number"]): chunk for chunk in update["chunks"]}
+                update = json.loads(updates.update(update["epoch"], update["version"], {}))
+                seen |= {(section["run"], section["number"]): section for section in update["sections"]}
         for run in "ab":
             write_log(Path(folder) / "logs", [each for its, each in FLIGHT if its == run], run=run)
         report = gather([Path(folder) / "logs"])
-    assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in report.chunks}
+    assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in report.sections}
 
 
 def test_numbers_that_make_no_sense_stop_nothing(store):
     wild = Position(47, 8, math.nan, math.inf, math.nan, math.inf)
     records = [sample(math.nan, wild), task(2**64 - 1, math.inf, wild, latency_s=math.nan, output={"detections": [1]})]
     assert store.add("drone-1", "run", records) == 2
-    (chunk,) = json.loads(Feed(store).update("", 0, {}))["chunks"]
-    assert len(chunk["finds"]) == 1
+    (section,) = json.loads(PageUpdates(store).update("", 0, {}))["sections"]
+    assert len(section["with_detections"]) == 1

@@ -5,16 +5,16 @@ import pytest
 from benchmarks.made_up_flights import numbered, position, sample, task
 from tests.report.flights import caught_up, flying, found, gaps, labels, leg, write_log, zero
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sources import import_into
+from uav_runtime.report.updates import PageUpdates
 
 HOVER = numbered([each for at_s in range(60) for each in (sample(at_s, position(0)), task(0, at_s, position(0)))])
 
 
 def lost(report):
-    return [gap.count for drone in report.drones for _, gap in drone.holes if gap.kind == "lost"]
+    return [gap.count for drone in report.drones for _, gap in drone.gaps_between if gap.kind == "lost"]
 
 
 def doubts(report):
@@ -49,8 +49,8 @@ def test_a_torn_last_line_is_a_gap_until_the_edge_supplies_it(tmp_path, store):
 def test_imported_damage_is_on_the_live_page(tmp_path, store):
     zero(write_log(tmp_path / "card", HOVER), 52, 60)
     import_into(store, [tmp_path / "card"], [])
-    (drone,) = caught_up(Feed(store))["drones"]
-    assert [gap[0] for _, gap in drone["holes"]] == ["lost"] and "is damaged" in drone["doubts"][0]
+    (drone,) = caught_up(PageUpdates(store))["drones"]
+    assert [gap[0] for _, gap in drone["gaps_between"]] == ["lost"] and "is damaged" in drone["doubts"][0]
 
 
 @pytest.mark.parametrize(("runs", "counts"), [("aaa", [20]), ("abc", [0])])

@@ -13,10 +13,10 @@ from uav_runtime.edge.members import Members
 from uav_runtime.edge.twins import Twins
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import notes
-from uav_runtime.report.feed import Feed
 from uav_runtime.report.gather import gather
 from uav_runtime.report.overview import Live
 from uav_runtime.report.runs import Run
+from uav_runtime.report.updates import PageUpdates
 from uav_runtime.system.identity import fleet_id
 
 EARLY, LATE = numbered(leg(0, 30)), numbered(leg(100, 130))
@@ -66,16 +66,16 @@ def test_a_drones_own_clock_does_not_make_it_two(tmp_path):
 
 
 def test_the_live_page_splits_a_drone_that_turns_out_to_be_two_without_gps(store, monkeypatch):
-    feed, update = Feed(store), None
+    updates, update = PageUpdates(store), None
     for at_s in range(12):
         monkeypatch.setattr("time.time", lambda at_s=at_s: 1000.0 + at_s)
         for run in "ab":
             store.add("drone-1", run, [sample(at_s, None)], heard=Run("drone-1", run))
-        update = caught_up(feed, update, [Live("drone-1", "b", ["lte"], 0.1, [])])
+        update = caught_up(updates, update, [Live("drone-1", "b", ["lte"], 0.1, [])])
     assert [(drone["name"], bool(drone["live"])) for drone in update["drones"]] == list(
         zip(TWO, (False, True), strict=True)
     )
-    assert sorted(chunk["drone"] for chunk in update["chunks"]) == TWO
+    assert sorted(section["drone"] for section in update["sections"]) == TWO
 
 
 def test_the_edge_names_a_twin_but_not_a_daemon_that_restarted(caplog):

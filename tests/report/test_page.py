@@ -68,14 +68,21 @@ def test_one_miss_shows_at_any_zoom(browser, open_report):
         browser.run("map.zoom(1 / 16); map.paint()")
 
 
-def test_a_detection_leads_to_its_place_and_back(browser, open_report):
+@pytest.fixture
+def seventeen_detections(open_report):
     labels = [f"thing {n}" for n in range(10)] + ["uncropped"] * 7
     sheet = sheet_of(*["black"] * 9, "red")
     open_report([*leg(0, 200), task(999, 20.5, flying(20.5), output=found(*labels), crops=sheet)])
+
+
+def test_each_detection_shows_its_own_crop_or_says_that_it_has_none(browser, seventeen_detections):
     browser.wait("document.querySelector('.row:nth-child(10) img')")
     browser.run("document.querySelector('.row:nth-child(10)').scrollIntoView({block: 'nearest'})")
     assert browser.screenshot(".row:nth-child(10) .crop").getpixel((32, 32)) == pytest.approx((255, 0, 0), abs=9)
     assert browser.text(".row:nth-child(17) .crop") == "no crop"
+
+
+def test_a_detection_leads_to_its_place_and_back(browser, seventeen_detections):
     scale = browser.text("#scale")
     browser.click(".row")
     assert f"drone at 47.000000, {flying(20.5).lon_deg:.6f}" in browser.text("#chosen")
@@ -86,16 +93,24 @@ def test_a_detection_leads_to_its_place_and_back(browser, open_report):
     assert columns(image, FOUND).mean() == pytest.approx(image.width / 2 + 100, abs=3)
     browser.drag("#map", (100, 0), (100, 0))
     assert "thing 0" in browser.text("#chosen")
+
+
+def test_the_summary_counts_the_detections_that_the_filter_hides(browser, seventeen_detections):
     browser.type("#label", "uncr")
     assert "17 detections (10 hidden by the filter)" in browser.text("#summary")
 
 
-def test_the_scale_bar_is_true_and_every_colouring_draws(browser, open_report):
+def test_the_scale_bar_is_true(browser, open_report):
     open_report(leg(0, 101))
     examined = columns(browser.screenshot("#map"), WIFI)
     bar_px = browser.run("return document.querySelector('#scale').offsetWidth")
     metres = int(browser.text("#scale").removesuffix(" m"))
     assert (examined[-1] - examined[0]) / bar_px * metres == pytest.approx(1000, rel=0.02)
+
+
+def test_every_colouring_draws_all_the_examined_track(browser, open_report):
+    open_report(leg(0, 101))
+    examined = columns(browser.screenshot("#map"), WIFI)
     for colouring, colour in {"latency": (0x7F, 0xCD, 0xBB), "lte": (0xB9, 0xA6, 0xD1)}.items():
         browser.click(f"#colour [value={colouring}]")
         assert len(columns(browser.screenshot("#map"), colour)) >= len(examined) - 4
@@ -112,9 +127,12 @@ def test_names_stay_text_and_what_has_no_position_is_listed(browser, open_report
     assert browser.run("return document.images.length") == 0
 
 
-def test_the_page_does_not_say_no_gaps_where_it_cannot_know(browser, open_report, tmp_path):
+def test_the_gaps_of_a_flight_with_no_track_are_called_unknown(browser, open_report):
     open_report([task(n, n, position(10 * n)) for n in range(5)])
     assert browser.text("#tab-gaps") == "Gaps (unknown)" and "no track was recorded" in browser.text("#alerts")
+
+
+def test_a_damaged_log_is_said_to_have_perhaps_more_gaps(browser, open_report, tmp_path):
     log = write_log(tmp_path / "zeroed", numbered(leg(0, 60)))
     zero(log, 20, 28)
     write_report([log], tmp_path / "zeroed.html")
@@ -170,7 +188,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
             NASTY, "run", [*leg(20, 40), task(51, 5.5, flying(5.5), output=found("late"))], heard=Run(NASTY, "run")
         )
         browser.wait_for_text(".row.new:first-child", "late")
-        assert (browser.text("#tab-finds"), browser.text("#tab-gaps")) == ("Detections (2)", "Gaps (0)")
+        assert (browser.text("#tab-detections"), browser.text("#tab-gaps")) == ("Detections (2)", "Gaps (0)")
         assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")
         browser.open("about:blank")
     assert [each for each in browser.errors() if "Failed to load resource" not in each] == []

@@ -43,7 +43,7 @@ def test_stills_with_no_height_take_the_tracks_and_leave_no_false_gap(tmp_path, 
     track, stills = survey(70, 6, slow_s)
     report = report_of(tmp_path, track + stills)
     assert gaps(report) == []
-    assert {find.height_m for chunk in report.chunks for find in chunk.finds} == {70}
+    assert {picture.height_m for section in report.sections for picture in section.with_detections} == {70}
 
 
 def test_a_backlog_with_no_height_takes_that_of_the_run_that_flew(tmp_path):
@@ -57,7 +57,7 @@ def test_low_or_unknown_height_does_not_hide_the_ground_between_stills(tmp_path,
     track, stills = survey(height_m, 3)
     report = report_of(tmp_path, track + stills)
     assert gaps(report) == [("no_pictures", 1000, 2200)]
-    assert ("height" in report.chunks[0].gaps[0].why) == (height_m is None)
+    assert ("height" in report.sections[0].gaps[0].why) == (height_m is None)
 
 
 def test_before_home_is_set_the_height_comes_from_the_altitude(tmp_path):

@@ -28,12 +28,12 @@ def ask(address, path, method="GET", **headers):
         return reply.status, reply.read(), reply.headers
 
 
-def test_only_changed_chunks_are_sent_again(store, address):
+def test_only_changed_sections_are_sent_again(store, address):
     def changes(last):
         numbers, last = [], {**last, "more": True}
         while last["more"]:
             last = json.loads(ask(address, f"/updates?epoch={last['epoch']}&since={last['version']}")[1])
-            numbers += [chunk["number"] for chunk in last["chunks"]]
+            numbers += [section["number"] for section in last["sections"]]
         return sorted(numbers), last
 
     store.add("a", "run", leg(0, 100) + leg(110, 600))
@@ -54,11 +54,20 @@ def test_a_foreign_host_header_is_refused(address):
         assert ask(address, "/updates", Host=host)[0] == 403
 
 
-def test_it_is_read_only_and_strict(store, address):
+def test_the_page_may_load_nothing_foreign_and_may_not_be_framed(address):
     policy = ask(address, "/")[2]["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+
+
+def test_nothing_can_be_posted(address):
     assert ask(address, "/", "POST")[0] == 501
+
+
+def test_unknown_paths_and_malformed_queries_are_refused(address):
     assert [ask(address, path)[0] for path in ("/results.sqlite", "/crops", "/updates?since=x")] == [404, 400, 400]
+
+
+def test_a_store_that_cannot_be_read_makes_the_updates_unavailable(store, address):
     store.close()
     assert ask(address, "/updates")[0] == 503
 

@@ -12,11 +12,11 @@ import pytest
 from benchmarks.made_up_flights import GPS_START_S, position, sample, task
 from tests.report.flights import caught_up, flying, found, leg
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.database import Database
-from uav_runtime.report.feed import Feed
+from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.gather import gather
 from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
+from uav_runtime.report.updates import PageUpdates
 
 
 def test_each_record_is_stored_once_whatever_the_thread(store):
@@ -36,10 +36,10 @@ def test_what_was_added_survives_a_sudden_death(tmp_path):
 
 def test_a_later_copy_supplies_the_output_and_crops(store):
     store.add("a", "run", [task(1, 0, flying(0), output_omitted=True)])
-    assert "too large" in gather([store.path]).chunks[0].finds[0].detections[0].label
+    assert "too large" in gather([store.path]).sections[0].with_detections[0].detections[0].label
     assert store.add("a", "run", [task(1, 0, flying(0), output=found("person"), crops=b"sheet")]) == 0
     report = gather([store.path])
-    assert report.chunks[0].finds[0].detections[0].label == "person"
+    assert report.sections[0].with_detections[0].detections[0].label == "person"
     assert report.sheets.kept == {("a", "run", 1): b"sheet"}
 
 
@@ -51,7 +51,7 @@ def test_a_damaged_file_is_set_aside(store, start):
     store.path.write_bytes(damaged)
     with contextlib.closing(Store(store.path.parent)) as again:
         assert again.add("a", "run", leg(0, 50)) == 100
-        assert json.loads(Feed(again).update("", 0, {}))["fault"]["code"] == "state.damaged"
+        assert json.loads(PageUpdates(again).update("", 0, {}))["fault"]["code"] == "state.damaged"
     assert store.path.with_name("results.sqlite.damaged-1").read_bytes() == damaged
 
 
@@ -87,7 +87,7 @@ def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch)
     def hear(now_s, run, record):
         monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)
         store.add("a", run, [record], heard=Run("a", run))
-        (drone,) = json.loads(Feed(store).update("", 0, {}))["drones"]
+        (drone,) = json.loads(PageUpdates(store).update("", 0, {}))["drones"]
         return drone["fix"]["at_s"], drone["fix_age_s"], drone["fix_age_at_least"]
 
     assert hear(1000, "run", sample(0, position(0))) == (0, 0, True)
@@ -107,7 +107,7 @@ def test_finds_that_share_a_file_name_take_work_in_proportion(tmp_path, shared):
             store.use(lambda database: database.sql.set_progress_handler(lambda: ticks.append(1), 100))
             for n in range(1, count + 1):
                 store.add("a", "run", [task(n, n, flying(n), output=found("person"), picture="latest.jpg", **shared)])
-            caught_up(Feed(store))
+            caught_up(PageUpdates(store))
         return len(ticks)
 
     assert steps(400) < 5 * steps(100)
@@ -117,11 +117,11 @@ def test_a_store_of_format_1_is_upgraded_with_its_attempts_and_times(tmp_path):
     shutil.copy(Path(__file__).parents[1] / "released/0.1.0/edge/state/results.sqlite", tmp_path)
     before = gather([tmp_path])
     with contextlib.closing(Store(tmp_path)) as store:
-        assert store.fault is None and gather([tmp_path]).chunks == before.chunks
+        assert store.fault is None and gather([tmp_path]).sections == before.sections
         assert gather([tmp_path]).sheets.kept == before.sheets.kept
-        key, run = next(each for each in store.use(Database.runs).items() if each[1].gps_s)
+        key, run = next(each for each in store.use(ResultsDatabase.runs).items() if each[1].gps_s)
         assert run.gps_s[1] - run.gps_s[0] == pytest.approx(run.sampled_s[1] - run.sampled_s[0], abs=2)
         stills = store.use(lambda database: [each for each in database.records(key) if getattr(each, "picture", None)])
         store.add(run.drone, "examined again", stills)
-        shown = sum(len(chunk["finds"]) for chunk in caught_up(Feed(store))["chunks"])
-    assert stills and shown == sum(len(chunk.finds) for chunk in before.chunks)
+        shown = sum(len(section["with_detections"]) for section in caught_up(PageUpdates(store))["sections"])
+    assert stills and shown == sum(len(section.with_detections) for section in before.sections)

@@ -19,10 +19,14 @@ def test_planted_people_are_found_and_little_else(seed, size):
     assert 0 < len(made.targets) == found(made.targets, output) >= len(output["detections"]) / 2
 
 
-def test_scenes_repeat_and_a_box_round_everything_finds_nobody():
+def test_scenes_repeat_and_are_of_a_cameras_size():
     made = scene(5)
     assert made == scene(5) != scene(6)
     assert 250_000 < len(made.jpeg) < 350_000
+
+
+def test_a_box_round_everything_finds_nobody():
+    made = scene(5)
     x0, y0, x1, y1 = made.targets[0]
     assert found(made.targets, {"detections": [{"box": [x0 - 200, y0 - 200, x1 + 200, y1 + 200]}]}) == 0
 

@@ -154,9 +154,12 @@ def test_settings_that_do_not_suit_the_model_are_refused(tmp_path, build, settin
         load(detector(tmp_path / "m.onnx", "yolo", **build), **settings)
 
 
-def test_ambiguous_outputs_are_not_guessed_at(tmp_path):
+def test_an_ambiguous_layout_is_not_guessed_at(tmp_path):
     with pytest.raises(UserError, match="set `layout`"):
         load(constant(tmp_path / "m.onnx", output=np.zeros((1, 84, 12))))
+
+
+def test_an_ambiguous_activation_is_not_guessed_at(tmp_path):
     path = constant(tmp_path / "m.onnx", logits=[[[2.0, -5.0], [-5.0, -5.0]]], pred_boxes=np.full((1, 2, 4), 0.5))
     with pytest.raises(UserError, match="set `activation`"):
         load(path)

@@ -25,11 +25,18 @@ def test_numpy_and_friends_become_strict_json():
     assert text == '{"1": [0.5, 2.0, true], "2": [[1, 0], [0, 1]], "n": null}'
 
 
-def test_what_no_route_could_carry_is_refused():
-    loop = []
-    loop.append(loop)
-    for value in (object(), loop, 2**70, "\ud800", json.loads("[" * 65 + "]" * 65)):
-        with pytest.raises(UserError, match="not JSON-like"):
-            encode_output(value)
+LOOP = []
+LOOP.append(LOOP)
+NOT_JSON = {"object": object(), "loop": LOOP, "huge number": 2**70, "half a character": "\ud800"}
+NOT_JSON["too deep"] = json.loads("[" * 65 + "]" * 65)
+
+
+@pytest.mark.parametrize("kind", NOT_JSON)
+def test_what_no_route_could_carry_is_refused(kind):
+    with pytest.raises(UserError, match="not JSON-like"):
+        encode_output(NOT_JSON[kind])
+
+
+def test_an_output_over_the_limit_is_refused():
     with pytest.raises(UserError, match="4 MB"):
         encode_output("x" * 4_000_001)

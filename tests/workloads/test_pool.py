@@ -8,6 +8,7 @@ import sys
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import psutil
@@ -17,7 +18,8 @@ from tests.workloads import graphs
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.system import service
-from uav_runtime.workloads import pool
+from uav_runtime.workloads import pool, worker
+from uav_runtime.workloads.base import Workload
 
 ACT = WorkloadConfig(call="callables:act", path=str(Path(__file__).parent))
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
@@ -94,35 +96,68 @@ async def test_the_shared_mapping_is_given_back(monkeypatch):
 
 @posix
 @synchronous
-async def test_errors_prints_and_ctrl_c_leave_the_worker_running(capfd):
+async def test_ctrl_c_leaves_the_worker_running():
     async with Pool({"act": ACT}) as workers:
         (pid,) = workers.pids
         os.kill(pid, signal.SIGINT)
-        outcomes = [await workers.ask(payload) for payload in (b"raise", b"exit", b"print")]
+        assert (await workers.ask(b"")).kind == "ok"
+        assert workers.pids == [pid]
+
+
+@synchronous
+async def test_a_callable_that_raises_or_exits_fails_and_leaves_the_worker_running():
+    async with Pool({"act": ACT}) as workers:
+        pids = workers.pids
+        outcomes = [await workers.ask(payload) for payload in (b"raise", b"exit", b"")]
         assert [each.error for each in outcomes] == ["ValueError: no good", "SystemExit: 3", None]
         assert [each.kind for each in outcomes] == ["failed", "failed", "ok"]
-        assert workers.pids == [pid]
+        assert workers.pids == pids
+
+
+@synchronous
+async def test_what_a_callable_prints_goes_to_the_log(capfd):
+    async with Pool({"act": ACT}) as workers:
+        assert (await workers.ask(b"print")).kind == "ok"
     assert capfd.readouterr() == ("", "chatter \n")
 
 
 @synchronous
-async def test_a_death_or_hang_costs_one_call(tmp_path):
+async def test_a_death_costs_its_own_call_and_not_another_workers():
     async with Pool({"act": ACT}, count=2) as workers:
-        call, hung = await workers.begin(f"hang {tmp_path / 'began'}".encode())
+        _, other = await workers.begin(b"sleep 1000")
         died = await workers.ask(b"die")
         assert (died.kind, died.error) == ("crashed", "the worker died (exit code 7)")
         assert (await workers.ask(b"")).kind == "ok"
+        assert not other.done()
+
+
+@synchronous
+async def test_a_call_that_hangs_is_answered_once_and_its_worker_replaced(tmp_path):
+    async with Pool({"act": ACT}) as workers:
+        call, hung = await workers.begin(f"hang {tmp_path / 'began'}".encode())
         await until((tmp_path / "began").exists)
         call.cancel()
         call.cancel()
         assert not hung.done()
         assert "hung" in (await hung).error
-        await until(lambda: workers.idle == 2)
+        await until(lambda: workers.idle)
+    assert workers.events == ["idle", "crashed", "idle"]
+
+
+@synchronous
+async def test_an_idle_worker_that_dies_is_replaced():
+    async with Pool({"act": ACT}) as workers:
         psutil.Process(victim := workers.pids[0]).kill()
-        await until(lambda: workers.idle == 2 and victim not in workers.pids)
+        await until(lambda: workers.idle and victim not in workers.pids)
+    assert workers.events == ["idle", "idle"]
+
+
+@synchronous
+async def test_closing_cancels_what_runs_and_ends_every_worker():
+    async with Pool({"act": ACT}, count=2) as workers:
         pids = workers.pids
         await workers.begin(b"sleep 1000")
-    assert [kind for kind in workers.events if kind != "idle"] == ["crashed", "ok", "crashed", "cancelled"]
+    assert workers.events == ["idle", "idle", "cancelled"]
     assert not any(map(psutil.pid_exists, pids))
 
 
@@ -132,9 +167,9 @@ async def test_a_call_given_to_a_worker_that_has_just_died_is_answered():
     async with Pool({"act": ACT}) as workers:
         for turns in range(4):  # of the loop, in which the pool learns of the death step by step
             await until(lambda: workers.idle)
-            (worker,) = map(psutil.Process, workers.pids)
-            worker.kill()
-            while worker.status() != psutil.STATUS_ZOMBIE or worker.num_threads() > 1:
+            (process,) = map(psutil.Process, workers.pids)
+            process.kill()
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
                 time.sleep(0.001)
             for _ in range(turns):
                 await asyncio.sleep(0)
@@ -161,11 +196,19 @@ async def test_a_cancelled_model_stops_and_stays_loaded(tmp_path, monkeypatch):
         assert workers.pids == [pid]
 
 
+def test_slowdown_stretches_the_work_and_not_the_wait_for_a_core(monkeypatch):
+    worked_s, waited_s, slept_s = [], [], []
+    clock = SimpleNamespace(perf_counter=lambda: sum(worked_s + waited_s + slept_s), process_time=lambda: sum(worked_s))
+    monkeypatch.setattr(worker, "time", clock)
+    monkeypatch.setattr(worker, "_queued_s", lambda: sum(waited_s))
+    workload = Workload(lambda *_: (worked_s.append(2), waited_s.append(1)), None)
+    outcome = worker._run(workload, b"", False, SimpleNamespace(check=lambda: None, sleep=slept_s.append), slowdown=4)
+    assert (outcome.kind, outcome.run_s, outcome.cpu_s) == ("ok", 8, 8)
+
+
 @synchronous
-async def test_slowdown_stretches_a_run_and_can_be_cancelled(monkeypatch):
+async def test_a_slowed_run_can_be_cancelled(monkeypatch):
     monkeypatch.setattr(pool, "CALLABLE_GRACE_S", 60)
-    async with Pool({"act": ACT}, slowdown=4) as workers:
-        assert (await workers.ask(b"sleep 0.02")).run_s >= 0.08
     async with Pool({"act": ACT}, slowdown=1e6) as workers:
         call, outcome = await workers.begin(b"sleep 0.01")
         asyncio.get_running_loop().call_later(0.1, call.cancel)
@@ -223,7 +266,7 @@ from uav_runtime.workloads.pool import Workers
 
 async def main():
     act = WorkloadConfig(call="callables:act", path=sys.argv[1])
-    workers = Workers({"anomaly": WorkloadConfig(), "act": act}, 2, threads=1, on_idle=lambda: None)
+    workers = Workers({"anomaly": WorkloadConfig(), "act": act}, 2, threads=1)
     await workers.start()
     workers.run("act", b"hang " + sys.argv[2].encode(), print)
     print(sorted({"numpy", "PIL", "onnxruntime"} & set(sys.modules)), flush=True)

@@ -96,10 +96,14 @@ def test_a_failing_server_is_reported_and_tried_again(tmp_path, mock, mood, comp
     assert workload.run(PICTURE, Stop()) == answer
 
 
-def test_a_silent_server_is_given_up_on_or_cancelled(tmp_path, mock):
+def test_a_silent_server_is_given_up_on(tmp_path, mock):
     path, mock.mood = serve(mock, classifier(tmp_path / "m.onnx")), "hangs"
     with pytest.raises(Unavailable, match="timed out"):
         load(path, server=mock.url, server_timeout_s=0.05).run(PICTURE, Stop())
+
+
+def test_a_wait_for_a_silent_server_can_be_cancelled(tmp_path, mock):
+    path, mock.mood = serve(mock, classifier(tmp_path / "m.onnx")), "hangs"
     workload, stop = load(path, server=mock.url, server_timeout_s=1000), Stop()
     mock.on_hang = stop.request
     with pytest.raises(Cancelled):

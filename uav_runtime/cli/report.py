@@ -41,9 +41,9 @@ def report(
     found = gather(paths)
     for path, write in outputs:
         write(found, path)
-    detections = sum(len(find.detections) for chunk in found.chunks for find in chunk.finds)
-    gaps = Counter(gap.kind for chunk in found.chunks for gap in chunk.gaps)
-    count = gaps.total() - gaps["no_position"] + sum(len(drone.holes) for drone in found.drones)
+    detections = sum(len(picture.detections) for section in found.sections for picture in section.with_detections)
+    gaps = Counter(gap.kind for section in found.sections for gap in section.gaps)
+    count = gaps.total() - gaps["no_position"] + sum(len(drone.gaps_between) for drone in found.drones)
     emulated = " (emulated)" if any(drone.emulated_runs for drone in found.drones) else ""
     doubts = [f"{drone.name}: {why}" for drone in found.drones for why in drone.doubts]
     if gaps["no_position"]:

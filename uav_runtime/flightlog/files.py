@@ -33,7 +33,7 @@ def file_name(number: int) -> str:
 
 
 def file_number(path: Path) -> int | None:
-    """The edge's copy of a file has the run after the number."""
+    """The number in a log file's name. The edge's copy of a file has the run after the number."""
     found = re.fullmatch(r"flight-(\d+)(-[0-9a-f]{16})?\.jsonl", path.name)
     return int(found[1]) if found else None
 
@@ -64,7 +64,7 @@ def read_log(path: Path) -> Iterator[AnyRecord]:
 
 
 def read_header(path: Path) -> Header | None:
-    """None if the power went before it was written."""
+    """None if the power was cut before the header was written."""
     with _lines(path) as lines:
         first = next(lines, b"")
     torn = not first.endswith(b"\n") and b'{"kind":"header"'.startswith(first.rstrip(b"\0")[:16])

@@ -10,11 +10,11 @@ from uav_runtime.routing.senses import Senses
 LOG_FORMAT = 1
 
 
-class Record(msgspec.Struct, tag_field="kind", kw_only=True, omit_defaults=True):
-    pass
+class _Line(msgspec.Struct, tag_field="kind", kw_only=True, omit_defaults=True):
+    """Each line says its `kind`, and leaves out the fields that have their defaults."""
 
 
-class Header(Record, tag="header", kw_only=True):
+class Header(_Line, tag="header", kw_only=True):
     format: int
     drone: str
     run: str  # the same in every file of one run of the daemon
@@ -33,8 +33,8 @@ class Move(msgspec.Struct, array_like=True):
     why: str
 
 
-class TaskRecord(Record, tag="task", kw_only=True):
-    id: int  # unique within the run; negative if it was refused at the door
+class TaskRecord(_Line, tag="task", kw_only=True):
+    id: int  # unique within the run; negative if it was refused as it arrived
     picture: str | None = None  # the name of its file, if it was watched or given to `submit`
     picture_id: str | None = None  # a hash of that file's bytes: the same in every try, however it is named or shrunk
     at_s: float  # when the picture was taken
@@ -42,7 +42,7 @@ class TaskRecord(Record, tag="task", kw_only=True):
     size: int
     deadline_s: float = 0.0
     observation: list[float] = []  # left out of the copy that goes to the edge at once
-    mask: int = 0
+    mask: int = 0  # a bit for each route that was allowed
     decision: str | None = None  # None: dropped before one was made
     reason: str
     actor: str | None = None  # the hash of the model that decided or advised
@@ -68,8 +68,8 @@ class LinkSample(msgspec.Struct, omit_defaults=True):
     budget_left_mb: float | None = None
 
 
-class Sample(Record, tag="sample", kw_only=True):
-    """Once a second while tasks flow or the aircraft moves, and otherwise every half minute."""
+class Sample(_Line, tag="sample", kw_only=True):
+    """Written once a second while tasks flow or the aircraft moves, and otherwise every half minute."""
 
     at_s: float
     time_s: float

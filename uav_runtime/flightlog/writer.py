@@ -9,14 +9,14 @@ from typing import BinaryIO
 
 import msgspec
 
-from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.diagnosis import LOG_LOST, Diagnosis
 from uav_runtime.flightlog.files import file_name, numbered_files
-from uav_runtime.flightlog.records import Header, Record
+from uav_runtime.flightlog.records import AnyRecord, Header
 from uav_runtime.system.storage import disk_fault
 
-SYNC_EVERY_S = 0.5
+SYNC_EVERY_S = 0.5  # A power cut loses no more than this, and the card is spared a write for each record.
 MAX_FILE_BYTES = 8_000_000
-MAX_WAITING_BYTES = 8_000_000
+MAX_WAITING_BYTES = 8_000_000  # Past this, records are counted as lost, so that a stalled card cannot fill the memory.
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,19 +27,19 @@ class LogWriter:
     def __init__(self, folder: Path, header: Header, max_bytes: int) -> None:
         self.folder = folder
         self.fault: Diagnosis | None = None
-        self.lost = 0  # records, while the disk could not keep up or be written
+        self.lost = 0  # how many records the disk could not take
         self._header = _encode(header) + b"\n"
         self._max_bytes = max_bytes
-        self._file_bytes = min(MAX_FILE_BYTES, max_bytes // 8)
+        self._file_bytes = min(MAX_FILE_BYTES, max_bytes // 8)  # so that dropping a file loses an eighth at most
         self._file: BinaryIO | None = None
         self._waiting: deque[bytes] = deque()
-        self.queued_bytes = self.written_bytes = 0  # bytes; each is changed by one thread only
+        self.queued_bytes = self.written_bytes = 0  # Each is changed by one thread only, so they need no lock.
         self._work = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="flight log", daemon=True)
         self._thread.start()
 
-    def write(self, record: Record) -> None:
+    def write(self, record: AnyRecord) -> None:
         if self.queued_bytes - self.written_bytes > MAX_WAITING_BYTES:
             self.lost += 1
             return
@@ -51,7 +51,7 @@ class LogWriter:
 
     def faults(self) -> list[Diagnosis | None]:
         message = f"{self.lost} records are missing from the flight log: the disk could not take them"
-        return [self.fault, Diagnosis("log.lost", "warn", message, "check the card") if self.lost else None]
+        return [self.fault, Diagnosis(LOG_LOST, "warn", message, "check the card") if self.lost else None]
 
     def close(self) -> None:
         self._closing.set()

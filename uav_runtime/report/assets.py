@@ -3,12 +3,18 @@
 import base64
 import hashlib
 from importlib.resources import files
+from typing import NamedTuple
 
 _SCRIPTS = ("text.js", "scene.js", "paint.js", "map.js", "lists.js", "tables.js", "main.js")
 
 
-def page(live: bool) -> tuple[str, str, str]:
-    """The content security policy, and the HTML before and after the place for a report's data."""
+class PageHtml(NamedTuple):
+    policy: str  # the content security policy
+    before: str  # the HTML on either side of the place for a report's data
+    after: str
+
+
+def page(live: bool) -> PageHtml:
     folder = files(__package__) / "page"
     style = (folder / "page.css").read_text("utf-8")
     script = '"use strict";\n' + "".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
@@ -16,7 +22,7 @@ def page(live: bool) -> tuple[str, str, str]:
     policy += "form-action 'none'; " + ("img-src 'self' data:; connect-src 'self'" if live else "img-src data:")
     html = (folder / "page.html").read_text("utf-8").replace("{policy}", policy).replace("{style}", style)
     before, after = html.split("{data}")
-    return policy, before, after.replace("{script}", script)
+    return PageHtml(policy, before, after.replace("{script}", script))
 
 
 def _hash(text: str) -> str:

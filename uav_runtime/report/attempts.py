@@ -1,4 +1,4 @@
-"""Picks, of all the attempts at one picture, the one that stands for it.
+"""A drone may try to examine one picture several times. Only the best of those attempts goes on the map.
 
 Attempts that may be at the same picture share a key. Each is compared only with the best under each of its keys, so the
 work does not grow with how many there are.
@@ -10,64 +10,117 @@ from typing import Protocol
 
 import msgspec
 
-from uav_runtime.report.shots import SAME_PLACE_M, Shot, apart_m
+from uav_runtime.common.detections import Detection, detections_in
+from uav_runtime.common.result import Position
+from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.report.places import SAME_PLACE_M, apart_m, usable
+from uav_runtime.report.times import finite, gps_s
+
+MAX_WHY_CHARS = 200
+OMITTED = [Detection("(output too large for the log)")]
 
 
-class Stills(Protocol):
+class Attempt(msgspec.Struct, gc=False):
+    """One attempt at one picture: the part of a task's record that the map needs."""
+
+    run: str
+    id: int
+    at_s: float
+    time_s: float
+    picture: str | None
+    picture_id: str | None
+    deadline_s: float
+    position: Position | None
+    why_missed: str | None  # None if it was examined
+    route: str
+    latency_s: float
+    energy_j: float
+    energy_source: str
+    workload: str
+    model_hash: str | None
+    detections: list[Detection]
+
+    @property
+    def taken_s(self) -> float | None:
+        """When a picture file with a position was taken, which may be long before the run that examined it."""
+        return (gps_s(self.position) or finite(self.time_s)) if self.picture and self.position else None
+
+
+class FileAttempts(Protocol):
     """All of one aircraft's attempts at picture files, in whatever run."""
 
-    def best(self, key: bytes) -> Shot | None:
+    def best(self, key: bytes) -> Attempt | None:
         """The one with the highest `rank` of those that have this among their `keys`."""
 
-    def taken(self, start_s: float, stop_s: float) -> Sequence[Shot]:
-        """By `taken_s`."""
+    def taken(self, start_s: float, stop_s: float) -> Sequence[Attempt]:
+        """Those whose `taken_s` is in this time."""
 
 
-def keys(shot: Shot) -> list[bytes]:
+def attempt_of(run: str, task: TaskRecord) -> Attempt:
+    result = task.result
+    ok = result.status == "ok"
+    return Attempt(
+        run,
+        task.id,
+        finite(task.at_s),
+        task.time_s,
+        task.picture,
+        task.picture_id,
+        finite(task.deadline_s),
+        usable(result.position),
+        None if ok else f"{result.status}: {result.error or 'no reason recorded'}"[:MAX_WHY_CHARS],
+        result.route or "local",
+        finite(result.latency_s),
+        finite(result.energy_j),
+        result.energy_source,
+        result.workload,
+        result.model_hash,
+        [] if not ok else OMITTED if task.output_omitted else detections_in(result.output),
+    )
+
+
+def keys(attempt: Attempt) -> list[bytes]:
     """The results store keeps these and `rank`, so a change to either needs a new store format."""
     found: list[tuple[object, ...]] = []
-    if shot.picture_id:
-        found.append(("content", shot.picture_id))
-    if shot.picture:
+    if attempt.picture_id:
+        found.append(("content", attempt.picture_id))
+    if attempt.picture:
         # Cameras use names again, and shrinking changes the size, but every try carries the same time.
-        found.append(("file", shot.picture, shot.time_s))
-        if shot.detections:  # Its folder may have been renamed.
-            found.append(("find", shot.picture.rpartition("/")[2], shot.time_s, shot.detections))
-    return [hashlib.sha256(msgspec.json.encode([shot.workload, *each])).digest()[:12] for each in found]
+        found.append(("file", attempt.picture, attempt.time_s))
+        if attempt.detections:  # This key leaves out the folder, which may have been renamed.
+            found.append(("find", attempt.picture.rpartition("/")[2], attempt.time_s, attempt.detections))
+    return [hashlib.sha256(msgspec.json.encode([attempt.workload, *each])).digest()[:12] for each in found]
 
 
-def rank(shot: Shot) -> str:
-    """Higher is better. Of a run's equals, the first is best."""
-    final = shot.why is None or shot.why.startswith("failed")
-    merits = (shot.why is None, bool(shot.detections), bool(shot.position), final)
-    return "".join(str(int(each)) for each in merits) + f" {shot.run} {2**64 - shot.id:020d}"
+def rank(attempt: Attempt) -> str:
+    """Text that sorts higher for a better attempt. Of equally good ones in a run, the first is best."""
+    examined = attempt.why_missed is None
+    final = attempt.why_missed is None or attempt.why_missed.startswith("failed")
+    merits = (examined, bool(attempt.detections), bool(attempt.position), final)
+    return "".join(str(int(each)) for each in merits) + f" {attempt.run} {2**64 - attempt.id:020d}"
 
 
-def stands(shot: Shot, stills: Stills) -> bool:
+def is_best(attempt: Attempt, files: FileAttempts) -> bool:
     """False if a better attempt at the same picture takes its place."""
-    others = (stills.best(key) for key in keys(shot))
-    return not any(other and rank(other) > rank(shot) and _replaces(other, shot) for other in others)
+    others = (files.best(key) for key in keys(attempt))
+    return not any(other and rank(other) > rank(attempt) and _replaces(other, attempt) for other in others)
 
 
-def _replaces(better: Shot, shot: Shot) -> bool:
-    """The two share a key."""
-    if shot.why:  # A file that was cut short and then completed has two contents, and is one picture.
-        return not _apart(better, shot) or bool(not better.why and shot.picture_id and _same_content(better, shot))
-    if shot.detections and better.model_hash != shot.model_hash and better.detections != shot.detections:
+def _replaces(better: Attempt, worse: Attempt) -> bool:
+    """Whether two attempts that share a key were at one picture, so that the worse need not be shown."""
+    same_content = bool(worse.picture_id) and better.picture_id == worse.picture_id
+    if worse.why_missed:  # A file that was cut short and then completed has two contents, and is one picture.
+        return not _apart(better, worse) or (same_content and not better.why_missed)
+    if worse.detections and better.model_hash != worse.model_hash and better.detections != worse.detections:
         return False  # Another model may have seen other things.
-    if better.picture_id and shot.picture_id:
-        return _same_content(better, shot)
-    # Release 0.1.0 names no content. It examined a picture twice in one run only under two names.
-    twice = better.run != shot.run or bool(shot.detections and better.detections == shot.detections)
-    return twice and not _apart(better, shot)
+    if better.picture_id and worse.picture_id:
+        return same_content
+    # Release 0.1.0 recorded no `picture_id`. Within one run it examined a picture twice only if it had been renamed.
+    twice = better.run != worse.run or bool(worse.detections and better.detections == worse.detections)
+    return twice and not _apart(better, worse)
 
 
-def _same_content(a: Shot, b: Shot) -> bool:
-    return a.picture_id == b.picture_id
-
-
-def _apart(a: Shot, b: Shot) -> bool:
+def _apart(a: Attempt, b: Attempt) -> bool:
     """A camera whose clock has stopped gives one name and time to pictures of different places."""
-    if not (a.position and b.position):
-        return False
-    return apart_m(a.position.lat_deg, a.position.lon_deg, b.position.lat_deg, b.position.lon_deg) > SAME_PLACE_M
+    here, there = a.position, b.position
+    return bool(here and there and apart_m(here.lon_deg, here.lat_deg, there.lon_deg, there.lat_deg) > SAME_PLACE_M)

@@ -12,17 +12,17 @@ from msgspec.structs import replace
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.attempts import keys, rank
-from uav_runtime.report.chunks import window_s
-from uav_runtime.report.runs import Run
-from uav_runtime.report.shots import LATEST_S, Shot, shot_of
+from uav_runtime.report.attempts import Attempt, attempt_of, keys, rank
+from uav_runtime.report.runs import Run, Span
+from uav_runtime.report.sections import window_s
+from uav_runtime.report.times import LATEST_S
 
 STORE_FILE = "results.sqlite"
 STORE_FORMAT = 2
 
 # `body` is the record as msgpack, less its observation and crops. Task ids are text because they may pass 2^63.
-# `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match stills to the run that flew there.
-# A chunk's `change` rises whenever a record that bears on it is stored.
+# `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match a file to the run that flew there.
+# `chunks` has a row for each section. Its `change` rises whenever a record that bears on the section is stored.
 _FORMAT_1 = """
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, drone TEXT NOT NULL, name TEXT NOT NULL,
     emulated INTEGER NOT NULL DEFAULT 0, heard_s REAL, started_s REAL, UNIQUE (drone, name));
@@ -46,7 +46,7 @@ _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
 
 
-class Database:
+class ResultsDatabase:
     """Not thread-safe. Raises `sqlite3.Error`."""
 
     def __init__(self, path: Path, write: bool) -> None:
@@ -73,7 +73,7 @@ class Database:
         return int(self.sql.execute("PRAGMA user_version").fetchone()[0])
 
     def _upgrade(self) -> None:
-        """From an empty file or from format 1, in one transaction."""
+        """Brings an empty file, or one of format 1, up to date in one transaction."""
         with self.sql as sql:
             sql.execute("BEGIN IMMEDIATE")
             if self._version() == STORE_FORMAT:  # Another process has just done it.
@@ -82,21 +82,21 @@ class Database:
                 sql.execute(statement)
             for key, run in self.runs().items():
                 query = "SELECT min(at_s), max(at_s) FROM records WHERE run = ? AND key GLOB '@*'"
-                sampled_s = sql.execute(query, [key]).fetchone()
+                sampled = sql.execute(query, [key]).fetchone()
                 query = "SELECT min(fix_s), max(fix_s) FROM records WHERE run = ? AND +fix_s < ?"
-                gps_s = sql.execute(query, [key, LATEST_S]).fetchone()
-                run.sampled_s, run.gps_s = (None if None in span else span for span in (sampled_s, gps_s))
+                timed = sql.execute(query, [key, LATEST_S]).fetchone()
+                run.sampled_s, run.gps_s = (None if None in row else Span(*row) for row in (sampled, timed))
                 self.save_run(key, run)
                 for (body,) in sql.execute("SELECT body FROM records WHERE run = ? AND picture NOT NULL", [key]):
                     with contextlib.suppress(msgspec.DecodeError):  # One damaged record must not close the store.
-                        self.add_attempt(key, shot_of(run.name, _decode_task(body)))
+                        self.add_attempt(key, attempt_of(run.name, _decode_task(body)))
             sql.execute(f"PRAGMA user_version = {STORE_FORMAT}")
 
     def runs(self) -> dict[int, Run]:
         return dict(map(_run, self.sql.execute("SELECT * FROM runs")))
 
     def run(self, drone: str, name: str) -> tuple[int, Run]:
-        """With its key. It is added if it is new."""
+        """A run's key in this file, and what is known of the run. It is added if it is new."""
         self.sql.execute("INSERT OR IGNORE INTO runs (drone, name) VALUES (?, ?)", [drone, name])
         return _run(self.sql.execute("SELECT * FROM runs WHERE drone = ? AND name = ?", [drone, name]).fetchone())
 
@@ -104,30 +104,32 @@ class Database:
         update = "UPDATE runs SET emulated = ?, heard_s = ?, started_s = ?, about = ? WHERE id = ?"
         self.sql.execute(update, [run.emulated, run.heard_s, run.started_s, msgspec.json.encode(run), key])
 
-    def add_attempt(self, run: int, shot: Shot) -> list[bytes]:
+    def add_attempt(self, run: int, attempt: Attempt) -> list[bytes]:
         """Returns the keys under which it is the run's best."""
         leads = []
-        for key in keys(shot):
+        for key in keys(attempt):
             query = "SELECT max(rank) FROM attempts WHERE key = ? AND run = ?"
-            if (self.sql.execute(query, [key, run]).fetchone()[0] or "") <= rank(shot):
+            if (self.sql.execute(query, [key, run]).fetchone()[0] or "") <= rank(attempt):
                 leads.append(key)
-            self.sql.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?)", [key, run, rank(shot), str(shot.id)])
+            self.sql.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?)", [key, run, rank(attempt), str(attempt.id)])
         return leads
 
-    def changes(self, since: int) -> list[tuple[int, int, int]]:
-        """The change, run and number of each chunk that changed after `since`, oldest first."""
-        return self.sql.execute(
-            "SELECT change, run, number FROM chunks WHERE change > ? ORDER BY 1", [since]
-        ).fetchall()
+    def add_sheet(self, run: int, task_id: int, sheet: bytes) -> None:
+        self.sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), sheet])
 
-    def records(self, run: int, chunk: int | None = None) -> Iterator[TaskRecord | Sample]:
-        """All of a run's, or those in one chunk's window."""
-        window = (float("-inf"), float("inf")) if chunk is None else window_s(chunk)
+    def changes(self, since: int) -> list[tuple[int, int, int]]:
+        """The change, run and number of each section that changed after `since`, oldest first."""
+        query = "SELECT change, run, number FROM chunks WHERE change > ? ORDER BY 1"
+        return self.sql.execute(query, [since]).fetchall()
+
+    def records(self, run: int, section: int | None = None) -> Iterator[TaskRecord | Sample]:
+        """All of a run's records, or those of one section with its margins."""
+        window = (float("-inf"), float("inf")) if section is None else window_s(section)
         rows = self.sql.execute("SELECT body FROM records WHERE run = ? AND at_s >= ? AND at_s < ?", [run, *window])
         return (_decode(body) for (body,) in rows)
 
-    def best(self, key: bytes, runs: Mapping[int, Run]) -> Shot | None:
-        """Of the attempts in `runs` that have this key. It steps from run to run, and reads only the best of each."""
+    def best(self, key: bytes, runs: Mapping[int, Run]) -> Attempt | None:
+        """The best attempt in `runs` that has this key. It steps from run to run, and reads only the best of each."""
         found, run = [], float("inf")
         query = "SELECT run, rank, task FROM attempts WHERE key = ? AND run < ? ORDER BY run DESC, rank DESC LIMIT 1"
         while row := self.sql.execute(query, [key, run]).fetchone():
@@ -138,11 +140,11 @@ class Database:
             return None
         _, run, task = max(found)
         (body,) = self.sql.execute("SELECT body FROM records WHERE run = ? AND key = ?", [run, task]).fetchone()
-        return shot_of(runs[int(run)].name, _decode_task(body))
+        return attempt_of(runs[int(run)].name, _decode_task(body))
 
-    def taken(self, start_s: float, stop_s: float, runs: Mapping[int, Run]) -> list[Shot]:
+    def taken(self, start_s: float, stop_s: float, runs: Mapping[int, Run]) -> list[Attempt]:
         rows = self.sql.execute("SELECT run, body FROM records WHERE taken_s >= ? AND taken_s < ?", [start_s, stop_s])
-        return [shot_of(runs[run].name, _decode_task(body)) for run, body in rows if run in runs]
+        return [attempt_of(runs[run].name, _decode_task(body)) for run, body in rows if run in runs]
 
     def sheet(self, drone: str, run: str, task: str) -> bytes | None:
         query = "SELECT sheet FROM crops JOIN runs ON run = id WHERE drone = ? AND name = ? AND task = ?"

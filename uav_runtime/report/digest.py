@@ -1,7 +1,7 @@
-"""Works out from a chunk's records what was examined and what was not.
+"""Works out from a section's records what was examined and what was not.
 
-A picture vouches only for the ground near it. Whatever no picture vouches for is a gap, so a record that is late or
-lost can make searched ground look unsearched, but never the reverse.
+Ground counts as examined only if an examined picture was taken near it, and all else is a gap. So a record that is
+late or lost can make searched ground look unsearched, but never the reverse.
 """
 
 from collections import Counter, defaultdict
@@ -11,80 +11,80 @@ from operator import attrgetter
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.attempts import Stills, stands
-from uav_runtime.report.chunks import CHUNK_S, Chunk, Ends, Find, Totals
-from uav_runtime.report.losses import numbers_in
-from uav_runtime.report.pictures import Pictures
-from uav_runtime.report.places import Clock, tenths
-from uav_runtime.report.shots import Shot, finite
-from uav_runtime.report.track import Track
+from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
+from uav_runtime.report.losses import task_series
+from uav_runtime.report.pictures import SectionPictures
+from uav_runtime.report.places import rounded, tenths
+from uav_runtime.report.sections import SECTION_S, PictureWithDetections, Section, SectionEnds, Totals
+from uav_runtime.report.times import RunClock, finite
+from uav_runtime.report.track import FlownTrack
 
-BINS_PER_DECADE = 24  # of latency in ms; the page's tables repeat it
+BINS_PER_DECADE = 24  # Latencies in ms are counted in bins of their logarithm. The page's tables.js repeats this.
 
 
 def digest(
-    label: str, run: str, number: int, shots: Sequence[Shot], samples: Sequence[Sample], stills: Stills
-) -> Chunk | None:
-    """`shots` and `samples` are those in the chunk's window, in any order."""
+    label: str, run: str, number: int, attempts: Sequence[Attempt], samples: Sequence[Sample], files: FileAttempts
+) -> Section | None:
+    """`attempts` and `samples` are those of the section and its margins, in any order."""
     samples = sorted(samples, key=attrgetter("at_s"))
-    own_samples = [each for each in samples if finite(each.at_s) // CHUNK_S == number]
-    shots = sorted(shots, key=attrgetter("at_s", "id"))
-    own = [each for each in shots if each.at_s // CHUNK_S == number]
+    own_samples = [each for each in samples if finite(each.at_s) // SECTION_S == number]
+    attempts = sorted(attempts, key=attrgetter("at_s", "id"))
+    own = [each for each in attempts if each.at_s // SECTION_S == number]
     if not own and not own_samples:
         return None
-    standing = [each for each in shots if stands(each, stills)]
-    clock = Clock(samples)
-    track = Track(samples, number, clock)
-    pictures = Pictures(standing, [each.at_s for each in standing], number, track.way)
-    finds = [
-        _find(shot, pictures.height_m.item(index), clock)
-        for index, shot in enumerate(standing)
-        if shot.detections and pictures.own[index]
+    best = [each for each in attempts if is_best(each, files)]
+    clock = RunClock(samples)
+    track = FlownTrack(samples, number, clock)
+    pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
+    with_detections = [
+        _with_detections(attempt, pictures.height_m.item(i), clock)
+        for i, attempt in enumerate(best)
+        if attempt.detections and pictures.own[i]
     ]
-    standing_ids = {each.id for each in standing}
-    replaced = [each for each in own if each.id not in standing_ids]
+    best_ids = {each.id for each in best}
+    replaced = [each for each in own if each.id not in best_ids]
     last_sample = own_samples[-1] if own_samples else None
-    latest: Shot | Sample = last_sample or own[-1]
-    return Chunk(
+    latest: Attempt | Sample = last_sample or own[-1]
+    return Section(
         label,
         run,
         number,
         track.lines(),
         pictures.trail(samples),
-        [*pictures.gaps(clock), *track.gaps(standing, pictures, stills)],
-        finds,
+        [*pictures.gaps(clock), *track.gaps(best, pictures, files)],
+        with_detections,
         _totals(own, own_samples, replaced),
-        Ends(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), numbers_in(own, clock)),
+        SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(own, clock)),
     )
 
 
-def _find(shot: Shot, height_m: float, clock: Clock) -> Find:
-    at = shot.position
-    return Find(
-        shot.id,
-        clock.of(shot),
-        (round(at.lon_deg, 7), round(at.lat_deg, 7)) if at else None,
+def _with_detections(attempt: Attempt, height_m: float, clock: RunClock) -> PictureWithDetections:
+    at = attempt.position
+    return PictureWithDetections(
+        attempt.id,
+        clock.of(attempt),
+        rounded(at.lon_deg, at.lat_deg, 7) if at else None,
         tenths(height_m),
         tenths(at.heading_deg) if at else None,
-        shot.workload,
-        shot.route,
-        shot.picture,
-        shot.detections,
+        attempt.workload,
+        attempt.route,
+        attempt.picture,
+        attempt.detections,
     )
 
 
-def _totals(shots: Sequence[Shot], samples: Sequence[Sample], replaced: Sequence[Shot]) -> Totals:
+def _totals(attempts: Sequence[Attempt], samples: Sequence[Sample], replaced: Sequence[Attempt]) -> Totals:
     latencies: dict[str, list[float]] = defaultdict(list)
     energy_j: dict[str, float] = defaultdict(float)
-    for shot in shots:
-        energy_j[shot.energy_source] += shot.energy_j
-        if not shot.why:
-            latencies[shot.route].append(shot.latency_s)
+    for attempt in attempts:
+        energy_j[attempt.energy_source] += attempt.energy_j
+        if not attempt.why_missed:
+            latencies[attempt.route].append(attempt.latency_s)
     bins = {
         route: dict(Counter((np.log10(np.maximum(each, 1e-3) * 1e3) * BINS_PER_DECADE).astype(int).tolist()))
         for route, each in latencies.items()
     }
     sent = {name: link.bytes_sent for name, link in samples[-1].links.items()} if samples else {}
-    missed = dict(Counter(each.why for each in shots if each.why))
-    retried = sum(bool(each.why) for each in replaced)
+    missed = dict(Counter(each.why_missed for each in attempts if each.why_missed))
+    retried = sum(bool(each.why_missed) for each in replaced)
     return Totals(bins, dict(energy_j), missed, retried, len(replaced) - retried, sent)

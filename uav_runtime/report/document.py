@@ -2,7 +2,7 @@
 
 import base64
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -10,12 +10,17 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
-from uav_runtime.report.gather import Report
+from uav_runtime.report.gather import SearchReport, gather
+
+
+def write_report(paths: Iterable[Path], out: Path) -> None:
+    """One HTML page from any mix of log files, drones' or fleets' folders, and edges' folders or stores."""
+    write_page(gather(paths), out)
 
 
 @contextlib.contextmanager
 def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A failure leaves what was at `path`."""
+    """The file takes the place of `path` only once all of it has been written."""
     partial = path.parent / f".{path.name}.partial"
     try:
         with partial.open("w", encoding=encoding, newline="") as file:
@@ -32,9 +37,8 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
-def write_page(report: Report, out: Path) -> None:
-    _, before, after = page(live=False)
-    sheets = report.sheets
+def write_page(report: SearchReport, out: Path) -> None:
+    html, sheets = page(live=False), report.sheets
     unread = [f"Left out of this report: {why.encode(errors='replace').decode()}" for why in report.unread]
     notes = []
     if sheets.left_out:
@@ -44,11 +48,11 @@ def write_page(report: Report, out: Path) -> None:
         )
     data = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
     with writing(Path(out)) as file:
-        file.write(before + '<script type="application/json" id="data">')
-        file.write(_json(data).removesuffix("}") + ',"chunks":[')  # one at a time: together they may be 100 MB
-        file.writelines("," * bool(index) + _json(chunk) for index, chunk in enumerate(report.chunks))
+        file.write(html.before + '<script type="application/json" id="data">')
+        file.write(_json(data).removesuffix("}") + ',"sections":[')  # one at a time, as they may total 100 MB
+        file.writelines("," * bool(index) + _json(section) for index, section in enumerate(report.sections))
         file.write("]}")
         # A line for each sheet, outside the JSON, so that none is parsed until it is shown.
         file.write('</script><script type="text/plain" id="sheets">')
         file.writelines(base64.b64encode(sheet).decode() + "\n" for sheet in sheets.kept.values())
-        file.write("</script>" + after)
+        file.write("</script>" + html.after)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from uav_runtime.report.chunks import Find, Gap, Moment, Point
 from uav_runtime.report.document import writing
-from uav_runtime.report.gather import Report
+from uav_runtime.report.gather import SearchReport
+from uav_runtime.report.sections import Gap, Moment, PictureWithDetections, Point
 
 EXPORT_FORMAT = 1
 NOTE = "Positions are the drone's when the picture was taken, not the target's."
@@ -20,10 +20,14 @@ COLUMNS = (
     *("height_m", "heading_deg", "label", "score", "box", "picture", "pictures", "length_m", "why"),
     *("workload", "route", "run", "task", "emulated", "format"),
 )
-Feature = tuple[dict[str, Any], list[Point]]
 
 
-def write_geojson(report: Report, out: Path) -> None:
+class Feature(NamedTuple):
+    properties: dict[str, Any]
+    line: list[Point]  # one point for a detection, and none if the position is unknown
+
+
+def write_geojson(report: SearchReport, out: Path) -> None:
     with writing(out) as file:
         file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
         for index, (properties, line) in enumerate(features(report)):
@@ -44,21 +48,21 @@ def _geometry(line: list[Point]) -> dict[str, Any] | None:
 
 
 def _cut_at_antimeridian(line: list[Point]) -> list[list[Point]]:
-    """RFC 7946, 3.1.9. Mapping programs would draw an uncut line the long way round the world."""
+    """Mapping programs would draw an uncut line the long way round the world (RFC 7946, section 3.1.9)."""
     parts = [line[:1]]
     for (lon_a, lat_a), (lon_b, lat_b) in pairwise(line):
         if abs(lon_b - lon_a) > 180:
             edge = 180.0 if lon_a > 0 else -180.0
             across = lon_b + 2 * edge - lon_a
             lat = round(lat_a + (lat_b - lat_a) * (edge - lon_a) / across, 6) if across else lat_a
-            parts[-1].append((edge, lat))
-            parts.append([(-edge, lat)])
-        parts[-1].append((lon_b, lat_b))
+            parts[-1].append(Point(edge, lat))
+            parts.append([Point(-edge, lat)])
+        parts[-1].append(Point(lon_b, lat_b))
     return parts
 
 
-def write_csv(report: Report, out: Path) -> None:
-    with writing(out, "utf-8-sig") as file:  # without the mark, Excel misreads accents
+def write_csv(report: SearchReport, out: Path) -> None:
+    with writing(out, "utf-8-sig") as file:  # Without a byte order mark, Excel misreads accents
         writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
         writer.writeheader()
         for row, line in features(report):
@@ -69,34 +73,34 @@ def write_csv(report: Report, out: Path) -> None:
             writer.writerow({name: _cell(value) for name, value in row.items()} | {"format": EXPORT_FORMAT})
 
 
-def features(report: Report) -> Iterator[Feature]:
+def features(report: SearchReport) -> Iterator[Feature]:
     emulated = {(drone.name, run) for drone in report.drones for run in drone.emulated_runs}
 
     def origin(drone: str, run: str) -> dict[str, Any]:
         return {"drone": drone, "run": run, "emulated": (drone, run) in emulated}
 
-    for chunk in report.chunks:
-        for find in chunk.finds:
-            yield from _detections(find, origin(chunk.drone, chunk.run))
-    for chunk in report.chunks:
-        for gap in chunk.gaps:
-            yield _gap(gap, origin(chunk.drone, chunk.run))
+    for section in report.sections:
+        for picture in section.with_detections:
+            yield from _detections(picture, origin(section.drone, section.run))
+    for section in report.sections:
+        for gap in section.gaps:
+            yield _gap(gap, origin(section.drone, section.run))
     for drone in report.drones:
-        for run, gap in drone.holes:
+        for run, gap in drone.gaps_between:
             yield _gap(gap, origin(drone.name, run))
 
 
-def _detections(find: Find, origin: dict[str, Any]) -> Iterator[Feature]:
+def _detections(picture: PictureWithDetections, origin: dict[str, Any]) -> Iterator[Feature]:
     shared = {
-        "time": _iso(find.when),
-        "clock": "gps" if find.when.gps else "drone",
-        **{name: getattr(find, name) for name in ("height_m", "heading_deg", "picture", "workload", "route", "task")},
+        "time": _iso(picture.when),
+        "clock": "gps" if picture.when.gps else "drone",
+        **{
+            name: getattr(picture, name) for name in ("height_m", "heading_deg", "picture", "workload", "route", "task")
+        },
     }
-    for each in find.detections:
-        yield (
-            {"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared},
-            [find.point] if find.point else [],
-        )
+    line = [picture.point] if picture.point else []
+    for each in picture.detections:
+        yield Feature({"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared}, line)
 
 
 def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
@@ -109,7 +113,7 @@ def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
         "picture": ", ".join(gap.pictures) or None,
         "why": gap.why or None,
     }
-    return {"kind": gap.kind, **origin, **properties}, gap.line
+    return Feature({"kind": gap.kind, **origin, **properties}, gap.line)
 
 
 def _iso(when: Moment) -> str | None:

@@ -7,24 +7,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
-from uav_runtime.common.detections import Detection
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.attempts import Stills, keys, rank
-from uav_runtime.report.chunks import CHUNK_S, Chunk, Ends, window_s
+from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
 from uav_runtime.report.digest import digest
 from uav_runtime.report.namesakes import tell_apart
-from uav_runtime.report.overview import Drone, overview
+from uav_runtime.report.overview import DroneOverview, overview
 from uav_runtime.report.runs import Run
-from uav_runtime.report.shots import OMITTED, Shot, finite, shot_of, taken_s
-from uav_runtime.report.sources import Source, find_sources, passing_over
+from uav_runtime.report.sections import SECTION_S, Section, SectionEnds, window_s
+from uav_runtime.report.sources import RecordSource, find_sources, passing_over
 from uav_runtime.report.store import SheetKey
+from uav_runtime.report.times import finite
 
 MAX_CROP_BYTES = 32_000_000  # in one report, so that it opens quickly
+T = TypeVar("T")
 
 
-class Sheets:
-    """Crops within a size bound: those of the lowest scores go first."""
+class CropSheets:
+    """The crops for one report. Past MAX_CROP_BYTES, those with the lowest scores are left out."""
 
     def __init__(self) -> None:
         self.kept: dict[SheetKey, bytes] = {}
@@ -32,11 +33,11 @@ class Sheets:
         self._by_score: list[tuple[float, SheetKey]] = []
         self._bytes = 0
 
-    def add(self, key: SheetKey, shot: Shot, sheet: bytes) -> None:
-        if shot.detections and key not in self.kept and key not in self.left_out:
+    def add(self, key: SheetKey, attempt: Attempt, sheet: bytes) -> None:
+        if attempt.detections and key not in self.kept and key not in self.left_out:
             self.kept[key] = sheet
             self._bytes += len(sheet)
-            heapq.heappush(self._by_score, (max(each.score or 0.0 for each in shot.detections), key))
+            heapq.heappush(self._by_score, (max(each.score or 0.0 for each in attempt.detections), key))
             while self._bytes > MAX_CROP_BYTES:
                 _, lowest = heapq.heappop(self._by_score)
                 self._bytes -= len(self.kept.pop(lowest))
@@ -44,16 +45,16 @@ class Sheets:
 
 
 @dataclass
-class Report:
-    chunks: list[Chunk] = field(default_factory=list)
-    drones: list[Drone] = field(default_factory=list)
-    sheets: Sheets = field(default_factory=Sheets)
+class SearchReport:
+    sections: list[Section] = field(default_factory=list)
+    drones: list[DroneOverview] = field(default_factory=list)
+    sheets: CropSheets = field(default_factory=CropSheets)
     unread: list[str] = field(default_factory=list)  # why, for each file that was passed over
 
 
-def gather(paths: Iterable[Path]) -> Report:
-    report = Report()
-    by_drone: dict[str, list[Source]] = defaultdict(list)
+def gather(paths: Iterable[Path]) -> SearchReport:
+    report = SearchReport()
+    by_drone: dict[str, list[RecordSource]] = defaultdict(list)
     for source in find_sources(paths, report.unread):
         by_drone[source.run.drone].append(source)
     for name in sorted(by_drone):  # one at a time, to bound the memory
@@ -62,61 +63,61 @@ def gather(paths: Iterable[Path]) -> Report:
 
 
 @dataclass
-class _Records:
+class _RunRecords:
     run: Run
-    shots: dict[int, Shot] = field(default_factory=dict)
+    attempts: dict[int, Attempt] = field(default_factory=dict)
     samples: dict[float, Sample] = field(default_factory=dict)
 
-    def read(self, source: Source, sheets: Sheets) -> None:
-        run, omitted = self.run, [Detection(OMITTED)]
+    def read(self, source: RecordSource, sheets: CropSheets) -> None:
         for record in source.records():
             if isinstance(record, Sample):
                 record.at_s = finite(record.at_s)
                 self.samples.setdefault(round(record.at_s, 3), record)
                 continue
-            shot = self.shots.get(record.id)
-            if shot is None or shot.detections == omitted:
-                shot = self.shots[record.id] = shot_of(run.name, record)
+            attempt = self.attempts.get(record.id)
+            if attempt is None or attempt.detections == OMITTED:  # Another copy may have the output.
+                attempt = self.attempts[record.id] = attempt_of(self.run.name, record)
             if record.crops:
-                sheets.add((run.drone, run.name, record.id), shot, record.crops)
+                sheets.add((self.run.drone, self.run.name, record.id), attempt, record.crops)
 
-    def read_sheets(self, source: Source, sheets: Sheets) -> None:
+    def read_sheets(self, source: RecordSource, sheets: CropSheets) -> None:
         for task, sheet in source.sheets():
-            if task in self.shots:
-                sheets.add((self.run.drone, self.run.name, task), self.shots[task], sheet)
+            if task in self.attempts:
+                sheets.add((self.run.drone, self.run.name, task), self.attempts[task], sheet)
 
-    def chunks(self, label: str, stills: Stills) -> Iterator[Chunk]:
+    def sections(self, label: str, files: FileAttempts) -> Iterator[Section]:
         at_s = attrgetter("at_s")
-        shots, samples = sorted(self.shots.values(), key=at_s), sorted(self.samples.values(), key=at_s)
-        for number in sorted({int(at // CHUNK_S) for each in (shots, samples) for at in map(at_s, each)}):
-            start, stop = window_s(number)
-            its_shots = shots[bisect_left(shots, start, key=at_s) : bisect_left(shots, stop, key=at_s)]
-            its_samples = samples[bisect_left(samples, start, key=at_s) : bisect_left(samples, stop, key=at_s)]
-            if chunk := digest(label, self.run.name, number, its_shots, its_samples, stills):
-                yield chunk
+        attempts, samples = sorted(self.attempts.values(), key=at_s), sorted(self.samples.values(), key=at_s)
+        for number in sorted({int(at // SECTION_S) for each in (attempts, samples) for at in map(at_s, each)}):
+            its_attempts = _between(attempts, "at_s", *window_s(number))
+            its_samples = _between(samples, "at_s", *window_s(number))
+            if section := digest(label, self.run.name, number, its_attempts, its_samples, files):
+                yield section
 
 
-class _ReadStills:
-    def __init__(self, shots: list[Shot]) -> None:
-        self._best = {key: shot for shot in sorted(shots, key=rank) for key in keys(shot)}
-        self._placed = sorted((each for each in shots if taken_s(each)), key=self._taken_s)
+class _ReadAttempts:
+    """`FileAttempts` held in memory."""
 
-    @staticmethod
-    def _taken_s(shot: Shot) -> float:
-        return taken_s(shot) or 0.0
+    def __init__(self, attempts: list[Attempt]) -> None:
+        self._best = {key: attempt for attempt in sorted(attempts, key=rank) for key in keys(attempt)}
+        self._placed = sorted((each for each in attempts if each.taken_s), key=attrgetter("taken_s"))
 
-    def best(self, key: bytes) -> Shot | None:
+    def best(self, key: bytes) -> Attempt | None:
         return self._best.get(key)
 
-    def taken(self, start_s: float, stop_s: float) -> list[Shot]:
-        start, stop = (bisect_left(self._placed, each, key=self._taken_s) for each in (start_s, stop_s))
-        return self._placed[start:stop]
+    def taken(self, start_s: float, stop_s: float) -> list[Attempt]:
+        return _between(self._placed, "taken_s", start_s, stop_s)
 
 
-def _gather_drone(name: str, sources: list[Source], report: Report) -> None:
-    runs: dict[str, _Records] = {}
+def _between(items: list[T], time: str, start_s: float, stop_s: float) -> list[T]:
+    """`items` are in order of their attribute `time`."""
+    return items[bisect_left(items, start_s, key=attrgetter(time)) : bisect_left(items, stop_s, key=attrgetter(time))]
+
+
+def _gather_drone(name: str, sources: list[RecordSource], report: SearchReport) -> None:
+    runs: dict[str, _RunRecords] = {}
     for source in sources:
-        records = runs.setdefault(source.run.name, _Records(Run(name, source.run.name)))
+        records = runs.setdefault(source.run.name, _RunRecords(Run(name, source.run.name)))
         with passing_over(report.unread):
             records.read(source, report.sheets)
         records.run.merge(source.run)
@@ -127,11 +128,10 @@ def _gather_drone(name: str, sources: list[Source], report: Report) -> None:
         records.run.extend(records.samples.values())
     for aircraft in tell_apart(name, (records.run for records in runs.values())):
         flown = [runs[run.name] for run in aircraft.runs]
-        stills = _ReadStills(
-            [shot for each in flown for shot in each.shots.values() if shot.picture or shot.picture_id]
-        )
-        ends: dict[str, dict[int, Ends]] = defaultdict(dict)
-        for chunk in (chunk for records in flown for chunk in records.chunks(aircraft.label, stills)):
-            report.chunks.append(chunk)
-            ends[chunk.run][chunk.number] = chunk.ends
+        attempts = (attempt for records in flown for attempt in records.attempts.values())
+        files = _ReadAttempts([each for each in attempts if each.picture or each.picture_id])
+        ends: dict[str, dict[int, SectionEnds]] = defaultdict(dict)
+        for section in (section for records in flown for section in records.sections(aircraft.label, files)):
+            report.sections.append(section)
+            ends[section.run][section.number] = section.ends
         report.drones.append(overview(aircraft, ends))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from uav_runtime.report.runs import Run, Span
 
-OVERLAP_S = 5.0  # One daemon's runs may seem to overlap by less, through delays on the way to the edge.
+OVERLAP_S = 5.0  # One daemon's runs may seem to overlap by this much, through delays on the way to the edge.
 COPY_FIX = "give each aircraft a folder of its own with `uav-runtime add`"
 
 
 @dataclass
-class Aircraft:
+class LoggedAircraft:
     label: str  # the drone's name, with a number if it has namesakes
     runs: list[Run] = field(default_factory=list)
     fault: str | None = None
@@ -22,20 +22,20 @@ class Aircraft:
         return _agree(self.fleet, run.fleet) and _agree(self.board, run.aircraft)
 
 
-def tell_apart(name: str, runs: Iterable[Run]) -> list[Aircraft]:
+def tell_apart(name: str, runs: Iterable[Run]) -> list[LoggedAircraft]:
     """Shares out the runs of one name among as few aircraft as could have made them."""
     runs = list(runs)
     rivals: dict[str, set[str]] = defaultdict(set)
     for a, b in _simultaneous(runs):
         rivals[a.name].add(b.name)
         rivals[b.name].add(a.name)
-    found: list[Aircraft] = []
+    found: list[LoggedAircraft] = []
     flown_by: dict[str, int] = {}
     for run in sorted(runs, key=lambda run: (not run.aircraft, not run.fleet, _by_gps(run) or (), run.name)):
         busy = {flown_by.get(rival) for rival in rivals[run.name]}
         index = next((i for i, each in enumerate(found) if i not in busy and each.may_have_flown(run)), len(found))
         if index == len(found):
-            found.append(Aircraft(name))
+            found.append(LoggedAircraft(name))
         aircraft, flown_by[run.name] = found[index], index
         aircraft.fleet, aircraft.board = aircraft.fleet or run.fleet, aircraft.board or run.aircraft
     for run in runs:
@@ -47,7 +47,7 @@ def tell_apart(name: str, runs: Iterable[Run]) -> list[Aircraft]:
     return found
 
 
-def _fault(name: str, found: list[Aircraft], at_once: bool) -> str:
+def _fault(name: str, found: list[LoggedAircraft], at_once: bool) -> str:
     fleets = len({each.fleet for each in found} - {None})
     if fleets == len(found):
         cause = "they belong to different fleets"
@@ -62,13 +62,13 @@ def _agree(a: str | None, b: str | None) -> bool:
 
 
 def _simultaneous(runs: list[Run]) -> Iterator[tuple[Run, Run]]:
-    """A drone's own clock is no evidence: a Pi that has none of its own starts again from an earlier time."""
+    """Pairs that ran at once. A drone's own clock cannot tell, since a Pi restarts with its clock set back."""
     yield from _overlapping(runs, _by_gps)
     yield from ((a, b) for a, b in _overlapping(runs, _by_edge) if not (a.gps_s and b.gps_s))
 
 
 def _overlapping(runs: list[Run], span_of: Callable[[Run], Span | None]) -> Iterator[tuple[Run, Run]]:
-    spans = [(span, run) for run in runs if (span := span_of(run)) and span[1] - span[0] > OVERLAP_S]
+    spans = [(span, run) for run in runs if (span := span_of(run)) and span.last_s - span.first_s > OVERLAP_S]
     going: list[tuple[float, Run]] = []
     for (start_s, stop_s), run in sorted(spans, key=lambda each: each[0]):
         going = [(its_stop_s, other) for its_stop_s, other in going if its_stop_s - start_s > OVERLAP_S]
@@ -77,13 +77,14 @@ def _overlapping(runs: list[Run], span_of: Callable[[Run], Span | None]) -> Iter
 
 
 def _by_gps(run: Run) -> Span | None:
-    """No longer than the run lasted, since a receiver's first times may be years early."""
+    """When it ran by GPS time. That is cut to the run's length, since a receiver's first times may be years early."""
     if not (run.gps_s and run.sampled_s):
         return None
-    return max(run.gps_s[0], run.gps_s[1] - (run.sampled_s[1] - run.sampled_s[0])), run.gps_s[1]
+    lasted_s = run.sampled_s.last_s - run.sampled_s.first_s
+    return Span(max(run.gps_s.first_s, run.gps_s.last_s - lasted_s), run.gps_s.last_s)
 
 
 def _by_edge(run: Run) -> Span | None:
     if run.started_s is None or not run.sampled_s:
         return None
-    return run.started_s + run.sampled_s[0], run.started_s + run.sampled_s[1]
+    return Span(run.started_s + run.sampled_s.first_s, run.started_s + run.sampled_s.last_s)

@@ -1,19 +1,21 @@
-"""What spans chunks and runs: each drone's last state, the holes in its track, and its missing records."""
+"""What spans sections and runs: each drone's last state, the gaps between its sections, and its missing records."""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.chunks import Ends, Fix, Gap, Moment
 from uav_runtime.report.losses import doubts, lost
-from uav_runtime.report.namesakes import Aircraft
+from uav_runtime.report.namesakes import LoggedAircraft
 from uav_runtime.report.places import SILENCE_S
 from uav_runtime.report.runs import Run
-from uav_runtime.report.track import hole
+from uav_runtime.report.sections import Fix, Gap, Moment, SectionEnds
+from uav_runtime.report.track import unknown_way
 
 SAME_FLIGHT_S = 1800.0  # runs further apart are not joined: the drone was probably carried
+RESTARTED = "nothing was recorded until the daemon restarted"
 
 
 class Live(msgspec.Struct):
@@ -27,47 +29,55 @@ class Live(msgspec.Struct):
     fault: str | None = None  # Another aircraft is connected under its name.
 
 
-class Drone(msgspec.Struct):
+class RunGap(NamedTuple):
+    run: str  # of a gap between two runs, the earlier
+    gap: Gap
+
+
+class DroneOverview(msgspec.Struct):
     name: str  # the aircraft's label
     own_name: str  # as in its credentials
     emulated_runs: list[str] = []
-    holes: list[tuple[str, Gap]] = []  # each with the run before it
-    fault: str | None = None  # It has namesakes.
-    doubts: list[str] = []  # why it may have more finds and gaps than are shown
+    gaps_between: list[RunGap] = []  # the gaps that are not in any one section
+    fault: str | None = None  # Other aircraft have its name.
+    doubts: list[str] = []  # why it may have more detections and gaps than are shown
     fix: Fix | None = None
     sample: Sample | None = None
     fix_age_s: float | None = None
-    fix_age_at_least: bool = False  # all that is known is when it arrived
+    fix_age_at_least: bool = False  # Only the time of its arrival is known, so it may be older.
     heard_s_ago: float | None = None
     live: Live | None = None
 
 
-class _Flown:
-    def __init__(self, run: Run, by_number: Mapping[int, Ends]) -> None:
+class _DigestedRun:
+    def __init__(self, run: Run, by_number: Mapping[int, SectionEnds]) -> None:
         self.run = run
         self.ends = ends = [by_number[number] for number in sorted(by_number)]
         self.end = ends[-1]
-        self.spans = [(each.first, each.last) for each in ends if each.first and each.last]
+        self.firsts = [each.first for each in ends if each.first]  # of each section that has positions
+        self.lasts = [each.last for each in ends if each.last]
         self.sample = next((each.sample for each in reversed(ends) if each.sample), None)
 
 
-def overview(aircraft: Aircraft, ends: Mapping[str, Mapping[int, Ends]], now_s: float | None = None) -> Drone:
-    """`ends` are by run and chunk number. Ages are given only with `now_s`, which is by the edge's clock."""
+def overview(
+    aircraft: LoggedAircraft, ends: Mapping[str, Mapping[int, SectionEnds]], now_s: float | None = None
+) -> DroneOverview:
+    """`ends` are by run and section number. Ages are given only with `now_s`, which is by the edge's clock."""
     runs = aircraft.runs
-    flown = [_Flown(run, ends[run.name]) for run in runs if ends.get(run.name)]
-    placed = _in_order([each for each in flown if each.spans], lambda each: each.spans[-1][1].when)
+    flown = [_DigestedRun(run, ends[run.name]) for run in runs if ends.get(run.name)]
+    placed = _in_order([each for each in flown if each.lasts], lambda each: each.lasts[-1].when)
     sampled = _in_order([each for each in flown if each.sample], lambda each: each.end.when)
-    missing = [(each.run.name, gap) for each in flown for gap in lost(each.run, each.ends)]
+    missing = [RunGap(each.run.name, gap) for each in flown for gap in lost(each.run, each.ends)]
     emulated = [run.name for run in runs if run.emulated]
-    drone = Drone(aircraft.label, runs[0].drone, emulated, _holes(placed) + missing, aircraft.fault)
+    drone = DroneOverview(aircraft.label, runs[0].drone, emulated, _unknown_ways(placed) + missing, aircraft.fault)
     last_samples = {each.run.name: each.sample for each in flown}
     drone.doubts = list(dict.fromkeys(why for run in runs for why in doubts(run, last_samples.get(run.name))))
     if count := sum(gap.count for _, gap in missing):
         drone.doubts.append(f"the records of {count:,} picture(s) are lost, or have not arrived")
-    if not placed and any(chunk.numbers for each in flown for chunk in each.ends):
+    if not placed and any(section.task_series for each in flown for section in each.ends):
         drone.doubts.append("no track was recorded, so the ground between its pictures is unknown")
     drone.sample = sampled[-1].sample if sampled else None
-    drone.fix = placed[-1].spans[-1][1] if placed else None
+    drone.fix = placed[-1].lasts[-1] if placed else None
     if now_s is not None:
         heard = [run.heard_s for run in runs if run.heard_s is not None]
         drone.heard_s_ago = max(now_s - max(heard), 0.0) if heard else None
@@ -76,10 +86,10 @@ def overview(aircraft: Aircraft, ends: Mapping[str, Mapping[int, Ends]], now_s: 
     return drone
 
 
-def _in_order(runs: list[_Flown], when: Callable[[_Flown], Moment]) -> list[_Flown]:
-    """By GPS time; where a run has none, by when the edge heard it; and only then by the drone's clock."""
+def _in_order(runs: list[_DigestedRun], when: Callable[[_DigestedRun], Moment]) -> list[_DigestedRun]:
+    """Oldest first by GPS time. Where a run has none, the edge's clock is preferred to the drone's."""
 
-    def ended_s(each: _Flown) -> float:
+    def ended_s(each: _DigestedRun) -> float:
         run = each.run
         if run.started_s is not None and not all_gps:
             return run.started_s + each.end.at_s
@@ -89,22 +99,23 @@ def _in_order(runs: list[_Flown], when: Callable[[_Flown], Moment]) -> list[_Flo
     return sorted(runs, key=ended_s)
 
 
-def _holes(runs: list[_Flown]) -> list[tuple[str, Gap]]:
-    holes = [
-        (each.run.name, hole(before, after))
+def _unknown_ways(runs: list[_DigestedRun]) -> list[RunGap]:
+    ways = [
+        (each.run.name, unknown_way(before, after))
         for each in runs
-        for (_, before), (after, _) in pairwise(each.spans)
+        for before, after in zip(each.lasts, each.firsts[1:], strict=False)
         if after.at_s - before.at_s > SILENCE_S
     ]
     for earlier, later in pairwise(runs):
-        before, after = earlier.spans[-1][1], later.spans[0][0]
+        before, after = earlier.lasts[-1], later.firsts[0]
         apart_s = (after.when.time_s or 0.0) - (before.when.time_s or 0.0)
         if before.when.gps == after.when.gps and 0 <= apart_s <= SAME_FLIGHT_S:
-            holes.append((earlier.run.name, hole(before, after, "nothing was recorded until the daemon restarted")))
-    return [(run, gap) for run, gap in holes if gap]
+            ways.append((earlier.run.name, unknown_way(before, after, RESTARTED)))
+    return [RunGap(run, gap) for run, gap in ways if gap]
 
 
 def _age_s(fix: Fix, run: Run, now_s: float) -> tuple[float | None, bool]:
+    """How old the position is, and whether it may be older still."""
     if run.started_s is not None:
         return max(now_s - run.started_s - fix.at_s, 0.0), False
     arrived_s = 0.0 if run.heard_s is None else max(now_s - run.heard_s, 0.0)

@@ -1,4 +1,4 @@
-"""A chunk's pictures on the map: their trail, the missed ones, and the ground that they vouch for."""
+"""A section's pictures on the map: their trail, the missed ones, and the ground that they cover."""
 
 import math
 from bisect import bisect_right
@@ -8,29 +8,31 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.chunks import MARGIN_S, Gap, Point, Trail
-from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, Points, length_m, wrapped
-from uav_runtime.report.shots import SAME_PLACE_M, Shot
+from uav_runtime.report.attempts import Attempt
+from uav_runtime.report.places import SAME_PLACE_M, SILENCE_S, Array, Points, SectionPoints, length_m, rounded, wrapped
+from uav_runtime.report.sections import MARGIN_S, Gap, PictureTrail, Point
+from uav_runtime.report.times import RunClock
 
 ROUTES = {"local": "0", "wifi": "1", "lte": "2"}
-# A camera with a 53° view sees as much ground along the track as it is high. An unknown height earns only the least.
-REACH_M = (10.0, 100.0)
+# A camera with a 53° view sees as much ground along the track as it is high. A picture's reach is its height, kept
+# within these limits, and is the least if the height is unknown.
+LEAST_REACH_M, MOST_REACH_M = 10.0, 100.0
 CLOCK_ERROR_S = 60.0  # A geotagged still's place is right, but its time may be as far out as its camera's clock.
-# These two are repeated in the page's legend.
+# The values at which the map changes colour. The legend in paint.js repeats them.
 LATENCY_STEPS_S = (0.25, 1.0, 4.0)
 SIGNAL_STEPS_DBM = {"wifi": ("rssi_dbm", (-80.0, -67.0)), "lte": ("rsrp_dbm", (-110.0, -95.0))}
 
 
-class Pictures(Places):
-    def __init__(self, shots: Sequence[Shot], at_s: Sequence[float], number: int, way: Points) -> None:
-        """`at_s` are the shots' times, in order and on the clock of `way`, which is where the drone flew."""
-        super().__init__(at_s, [each.position for each in shots], number)
-        self._shots = shots
+class SectionPictures(SectionPoints):
+    def __init__(self, attempts: Sequence[Attempt], at_s: Sequence[float], number: int, way: Points) -> None:
+        """`way` is where the drone flew. `at_s` are the attempts' times by its clock, in order."""
+        super().__init__(at_s, [each.position for each in attempts], number)
+        self._attempts = attempts
         for index in np.flatnonzero(np.isnan(self.height_m) & ~np.isnan(self.lat)).tolist():
             self.height_m[index] = self._height_m(index, way)
-        self.reach_m = np.clip(np.nan_to_num(self.height_m), *REACH_M)
+        self.reach_m = np.clip(np.nan_to_num(self.height_m), LEAST_REACH_M, MOST_REACH_M)
         near = self.apart_m(np.s_[1:], self, np.s_[:-1]) <= np.minimum(self.reach_m[1:], self.reach_m[:-1])
-        # _joined[i] is about the way from i - 1 to i, and has an entry past the end.
+        # _joined[i] says whether pictures i - 1 and i saw all the ground between them. It has an entry past the end.
         self._joined: list[bool] = [False, *(near & (np.diff(self.at_s) < MARGIN_S)).tolist(), False]
 
     def _height_m(self, index: int, way: Points) -> float:
@@ -40,14 +42,15 @@ class Pictures(Places):
         there = then[way.apart_m(then, self, np.s_[index : index + 1]) <= SAME_PLACE_M]
         return way.height_m.item(there[apart_s[there].argmin()]) if len(there) else math.nan
 
-    def trail(self, samples: Sequence[Sample]) -> Trail:
+    def trail(self, samples: Sequence[Sample]) -> PictureTrail:
         own = np.array(self.own, bool)
-        wanted = own.copy()
+        wanted = own.copy()  # with the picture before and the one after, to which the trail is drawn half way
         wanted[1:] |= own[:-1]
         wanted[:-1] |= own[1:]
         which = np.flatnonzero(wanted & ~np.isnan(self.lat))
         indices: list[int] = which.tolist()
-        shots = [self._shots[index] for index in indices]
+        attempts = [self._attempts[index] for index in indices]
+        # Each picture takes the signal of the sample before it. Index 0 stands for no recent sample.
         sampled_at = np.array([-math.inf, *(each.at_s for each in samples)])
         sample = np.searchsorted(sampled_at, self.at_s[which], "right") - 1
         sample[self.at_s[which] - sampled_at[sample] > SILENCE_S] = 0
@@ -56,47 +59,49 @@ class Pictures(Places):
             for link in SIGNAL_STEPS_DBM
         }
         routes = (
-            ROUTES.get(shot.route, "0") if self.own[index] and not shot.why else "-"
-            for index, shot in zip(indices, shots, strict=True)
+            ROUTES.get(attempt.route, "0") if self.own[index] and not attempt.why_missed else "-"
+            for index, attempt in zip(indices, attempts, strict=True)
         )
-        return Trail(
+        return PictureTrail(
             self.steps(which),
             _digits(np.array(self._joined)[which]),
             "".join(routes),
-            _digits(np.searchsorted(LATENCY_STEPS_S, [each.latency_s for each in shots])),
+            _digits(np.searchsorted(LATENCY_STEPS_S, [each.latency_s for each in attempts])),
             **signals,
         )
 
-    def gaps(self, clock: Clock) -> Iterator[Gap]:
+    def gaps(self, clock: RunClock) -> Iterator[Gap]:
         for group in self._groups():
-            shots = [self._shots[index] for index in group]
-            line = self._line(group) if shots[0].position else []
+            attempts = [self._attempts[index] for index in group]
+            line = self._line(group) if attempts[0].position else []
             yield Gap(
-                "missed" if shots[0].why else "no_position",
-                clock.of(shots[0]),
-                clock.of(shots[-1]),
+                "missed" if attempts[0].why_missed else "no_position",
+                clock.of(attempts[0]),
+                clock.of(attempts[-1]),
                 line,
                 length_m(line) if line else None,
-                len(shots),
-                "; ".join(why for why, _ in Counter(each.why for each in shots).most_common(3) if why),
-                [each.picture for each in shots if each.picture],
+                len(attempts),
+                "; ".join(why for why, _ in Counter(each.why_missed for each in attempts).most_common(3) if why),
+                [each.picture for each in attempts if each.picture],
             )
 
     def _groups(self) -> list[list[int]]:
-        """Unbroken series of missed pictures, and of pictures with no position."""
+        """The indices of each unbroken series of missed pictures, or of pictures with no position."""
         groups: list[list[int]] = []
-        for index, shot in enumerate(self._shots):
-            if (shot.why or not shot.position) and self.own[index]:
-                before = self._shots[index - 1]
-                alike = bool(before.why) == bool(shot.why) and bool(before.position) == bool(shot.position)
-                if groups and groups[-1][-1] == index - 1 and alike and (self._joined[index] or not shot.position):
+        for index, attempt in enumerate(self._attempts):
+            if (attempt.why_missed or not attempt.position) and self.own[index]:
+                before = self._attempts[index - 1]
+                alike = bool(before.why_missed) == bool(attempt.why_missed) and bool(before.position) == bool(
+                    attempt.position
+                )
+                if groups and groups[-1][-1] == index - 1 and alike and (self._joined[index] or not attempt.position):
                     groups[-1].append(index)
                 else:
                     groups.append([index])
         return groups
 
     def _line(self, group: list[int]) -> list[Point]:
-        """Through the pictures, and half way to their neighbours."""
+        """A line through these pictures that goes on half way to their neighbours."""
         first, last = group[0], group[-1]
         return [
             *([_middle(self.point(first - 1), self.point(first))] if self._joined[first] else []),
@@ -106,17 +111,17 @@ class Pictures(Places):
 
     def cover(self, way: Points, covered: Array) -> None:
         """Marks in `covered` the points that have a picture near them, examined or missed."""
-        if not self._shots:
+        if not self._attempts:
             return
         after = np.searchsorted(self.at_s, way.at_s)
-        for index in (np.maximum(after - 1, 0), np.minimum(after, len(self._shots) - 1)):
+        for index in (np.maximum(after - 1, 0), np.minimum(after, len(self._attempts) - 1)):
             near = self.apart_m(index, way, np.s_[:]) <= self.reach_m[index] / 2
             covered |= near & (abs(self.at_s[index] - way.at_s) < MARGIN_S)
 
     def cover_despite_clock(self, way: Points, covered: Array) -> None:
-        """As `cover`, but by any picture of about that time, and not only the one before and the one after."""
+        """Like `cover`, but tries every picture within CLOCK_ERROR_S, and not only the one before and the one after."""
         bare = np.flatnonzero(~covered)
-        for index in range(len(self._shots)):
+        for index in range(len(self._attempts)):
             then = bare[abs(way.at_s[bare] - self.at_s[index]) < CLOCK_ERROR_S]
             covered[then] |= way.apart_m(then, self, np.s_[index : index + 1]) <= self.reach_m[index] / 2
 
@@ -128,7 +133,7 @@ class Pictures(Places):
 
 
 def _signal(sample: Sample, link: str) -> int:
-    """0 unknown, 1 down, 2 weak, 3 fair, 4 good."""
+    """The link's colour in the legend: 0 is unknown, 1 down, 2 weak, 3 fair and 4 good."""
     state = sample.links.get(link)
     if state and not state.up:
         return 1
@@ -142,4 +147,4 @@ def _digits(values: Array) -> str:
 
 
 def _middle(a: Point, b: Point) -> Point:
-    return round(float(wrapped(a[0] + wrapped(np.array(b[0] - a[0])) / 2)), 6), round((a[1] + b[1]) / 2, 6)
+    return rounded(float(wrapped(a.lon_deg + wrapped(b.lon_deg - a.lon_deg) / 2)), (a.lat_deg + b.lat_deg) / 2)

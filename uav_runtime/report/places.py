@@ -1,81 +1,94 @@
-"""When and where a chunk's records were made."""
+"""Where records were made, and how far apart."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uav_runtime.common.result import Position
-from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.chunks import CHUNK_S, Moment, Point
-from uav_runtime.report.shots import METRES_PER_DEG, Shot, apart_m, believable, gps_s
+from uav_runtime.report.sections import SECTION_S, Point
 
 Array = NDArray[Any]
+Degrees = Array | float
 
-SILENCE_S = 10.0  # a moving drone records its position every second
-
-
-class Clock:
-    """GPS time where the record has it or a sample near it does, and otherwise the drone's."""
-
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        offsets = (time_s - each.at_s for each in samples if (time_s := gps_s(each.position)))
-        self.offset_s = next(offsets, None)  # from `at_s` to GPS time
-
-    def of(self, record: Shot | Sample) -> Moment:
-        time_s = gps_s(record.position) or (self.offset_s and self.offset_s + record.at_s)
-        shown_s = believable(time_s or record.time_s)
-        return Moment(None, False) if shown_s is None else Moment(round(shown_s, 2), bool(time_s))
+# Lengths that people read are on the Earth's mean sphere. `ground.geodesy` has the autopilots', which is 0.1 % larger.
+METRES_PER_DEG = 111_195.0
+SAME_PLACE_M = 25.0  # Two positions of one picture, such as its geotag and the autopilot's, agree this well.
+SILENCE_S = 10.0  # A moving drone records its position every second, so its way during a longer pause is unknown.
 
 
+@dataclass(eq=False)
 class Points:
     """Columns of times and places. A point with no position is NaN, and so is near nothing."""
 
-    def __init__(self, at_s: Array, lon: Array, lat: Array, height_m: Array) -> None:
-        self.at_s, self.lon, self.lat, self.height_m = at_s, lon, lat, height_m
+    at_s: Array
+    lon: Array
+    lat: Array
+    height_m: Array
 
     def apart_m(self, mine: Array | slice, other: "Points", theirs: Array | slice) -> Array:
-        east = wrapped(self.lon[mine] - other.lon[theirs]) * np.cos(np.radians(self.lat[mine]))
-        return np.asarray(np.hypot(east, self.lat[mine] - other.lat[theirs]) * METRES_PER_DEG)
+        """From each of these points that `mine` selects, to its partner among those of `other` that `theirs` does."""
+        return apart_m(self.lon[mine], self.lat[mine], other.lon[theirs], other.lat[theirs])
 
 
-class Places(Points):
-    """A chunk's records, in order of time."""
+class SectionPoints(Points):
+    """The records in a section and its margins, in order of time. `own` says which are in the section itself."""
 
     def __init__(self, at_s: Sequence[float], positions: Sequence[Position | None], number: int) -> None:
         lon = np.array([each.lon_deg if each else None for each in positions], float)
         lat = np.array([each.lat_deg if each else None for each in positions], float)
-        super().__init__(
-            np.array(at_s, float), lon, lat, metres([each.height_m if each else None for each in positions])
-        )
-        self.own: list[bool] = (self.at_s // CHUNK_S == number).tolist()
+        height_m = metres([each.height_m if each else None for each in positions])
+        super().__init__(np.array(at_s, float), lon, lat, height_m)
+        self.own: list[bool] = (self.at_s // SECTION_S == number).tolist()
 
     def point(self, index: int) -> Point:
-        return round(self.lon.item(index), 6), round(self.lat.item(index), 6)
+        return rounded(self.lon.item(index), self.lat.item(index))
 
     def steps(self, which: Array | slice) -> list[int]:
+        """These points in the short form of `PictureTrail.steps`."""
         micro = np.rint(np.column_stack([self.lon[which], self.lat[which]]) * 1e6).astype(np.int64)
         micro[1:] -= micro[:-1].copy()
         return list(micro.ravel().tolist())
 
 
-def wrapped(degrees: Array) -> Array:
-    """Into -180 to 180."""
+def usable(position: Position | None) -> Position | None:
+    """None if it is not on the Earth, or is the 0, 0 that a receiver gives before its first fix."""
+    if position is None:
+        return None
+    lat, lon = position.lat_deg, position.lon_deg
+    return position if -90 <= lat <= 90 and -180 <= lon <= 180 and (lat or lon) else None
+
+
+def rounded(lon_deg: float, lat_deg: float, digits: int = 6) -> Point:
+    """Six digits are a tenth of a metre."""
+    return Point(round(lon_deg, digits), round(lat_deg, digits))
+
+
+def wrapped(degrees: Degrees) -> Array:
+    """The same angles, from -180 to 180."""
     return np.asarray((degrees + 180) % 360 - 180)
 
 
+def apart_m(lon_a: Degrees, lat_a: Degrees, lon_b: Degrees, lat_b: Degrees) -> Array:
+    """The ground between them is taken to be flat."""
+    east = wrapped(lon_a - lon_b) * np.cos(np.radians(lat_a))
+    return np.asarray(np.hypot(east, lat_a - lat_b) * METRES_PER_DEG)
+
+
+def length_m(line: list[Point]) -> float:
+    lon, lat = np.array(line).T
+    legs_m: list[float] = apart_m(lon[:-1], lat[:-1], lon[1:], lat[1:]).tolist()
+    return round(sum(legs_m), 1)
+
+
 def metres(values: Sequence[float | None]) -> Array:
-    """NaN for whatever is unknown or absurd."""
+    """A column of heights, with NaN for each that is unknown or absurd."""
     column = np.array(values, float)
     return np.where(abs(column) < 1e6, column, math.nan)
 
 
 def tenths(value: float | None) -> float | None:
     return round(value, 1) if value is not None and math.isfinite(value) else None
-
-
-def length_m(line: list[Point]) -> float:
-    return round(sum(apart_m(a[1], a[0], b[1], b[0]) for a, b in pairwise(line)), 1)

@@ -1,16 +1,20 @@
 """What is known of a run as a whole. A run is one start of a drone's daemon."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.shots import finite, gps_s
-
-Span = tuple[float, float]  # the first time and the last
+from uav_runtime.report.times import finite, gps_s
 
 
-class Damage(msgspec.Struct, frozen=True):
+class Span(NamedTuple):
+    first_s: float
+    last_s: float
+
+
+class LogDamage(msgspec.Struct, frozen=True):
     """A part of the run's flight log that could not be read."""
 
     why: str
@@ -29,7 +33,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     logged: bool = False  # Its flight log was read.
     sampled_s: Span | None = None  # its samples' `at_s`
     gps_s: Span | None = None  # their GPS times
-    damage: list[Damage] = []
+    damage: list[LogDamage] = []
 
     def merge(self, other: "Run") -> None:
         """Adds what another source knows of the same run."""
@@ -40,11 +44,11 @@ class Run(msgspec.Struct, omit_defaults=True):
         self.damage = list(dict.fromkeys(self.damage + other.damage))
 
     def extend(self, records: Iterable[TaskRecord | Sample]) -> None:
-        """Only samples show when the run went on, since a task's picture may be older than the run."""
+        """Widens the spans to take in these samples. Tasks do not count, since a picture may be older than the run."""
         samples = [each for each in records if isinstance(each, Sample)]
         self.sampled_s = _span([*(self.sampled_s or ()), *(finite(each.at_s) for each in samples)])
         self.gps_s = _span([*(self.gps_s or ()), *filter(None, (gps_s(each.position) for each in samples))])
 
 
 def _span(times_s: list[float]) -> Span | None:
-    return (min(times_s), max(times_s)) if times_s else None
+    return Span(min(times_s), max(times_s)) if times_s else None

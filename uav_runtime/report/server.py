@@ -10,14 +10,14 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
-from uav_runtime.report.feed import Feed
 from uav_runtime.report.overview import Live
 from uav_runtime.report.store import Store
+from uav_runtime.report.updates import PageUpdates
 from uav_runtime.system.address import split_address
 
 __all__ = ["Live", "PageServer"]
@@ -25,12 +25,16 @@ __all__ = ["Live", "PageServer"]
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 64
-_TEXT = "text/plain; charset=utf-8"
-Reply = tuple[HTTPStatus, str, bytes]
+
+
+class HttpReply(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
 
 
 class PageServer:
-    """Listens from when it is made, and answers inside `with`. The functions are called on its threads."""
+    """Listens from when it is made, and answers inside `with`. Its threads call `live`, `extra` and `notices`."""
 
     def __init__(
         self,
@@ -41,13 +45,13 @@ class PageServer:
         notices: Callable[[], list[str]] = list,
     ) -> None:
         self._store, self._live, self._extra, self._notices = store, live, extra, notices
-        self._feed = Feed(store)
-        policy, before, after = page(live=True)
-        self.policy = policy + "; frame-ancestors 'none'"
-        self._page = (before + after).encode()
+        self._updates = PageUpdates(store)
+        html = page(live=True)
+        self.policy = html.policy + "; frame-ancestors 'none'"
+        self._page = (html.before + html.after).encode()
         try:
             host, port = split_address(address)
-            self._listener = _Listener(host, port, self)
+            self._listener = _PageListener(host, port, self)
         except (OSError, ValueError) as error:
             raise UserError(f"cannot serve the page on {address}: {getattr(error, 'strerror', error)}") from error
         machine = socket.gethostname().lower()
@@ -64,32 +68,33 @@ class PageServer:
         self._listener.shutdown()
         self._listener.server_close()
 
-    def answer(self, host: str, target: str) -> Reply:
+    def answer(self, host: str, target: str) -> HttpReply:
         if not self._is_ours(host):
-            return HTTPStatus.FORBIDDEN, _TEXT, b"Open this page by the edge's IP address, or as localhost.\n"
+            return HttpReply(HTTPStatus.FORBIDDEN, b"Open this page by the edge's IP address, or as localhost.\n")
         try:
             url = urlsplit(target)
             return self._get(url.path, dict(parse_qsl(url.query, keep_blank_values=True, max_num_fields=8)))
         except (KeyError, ValueError):
-            return HTTPStatus.BAD_REQUEST, _TEXT, b"The request is malformed.\n"
+            return HttpReply(HTTPStatus.BAD_REQUEST, b"The request is malformed.\n")
         except OSError as error:
-            return HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, f"its results store cannot be read: {error.strerror}".encode()
+            why = f"its results store cannot be read: {error.strerror}"
+            return HttpReply(HTTPStatus.SERVICE_UNAVAILABLE, why.encode())
 
-    def _get(self, path: str, query: dict[str, str]) -> Reply:
+    def _get(self, path: str, query: dict[str, str]) -> HttpReply:
         if path == "/":
-            return HTTPStatus.OK, "text/html; charset=utf-8", self._page
+            return HttpReply(HTTPStatus.OK, self._page, "text/html; charset=utf-8")
         if path == "/updates":
-            update = self._feed.update(
-                query.get("epoch", ""), int(query.get("since", 0)), self._live(), self._notices()
-            )
-            return HTTPStatus.OK, "application/json", update
+            epoch, since = query.get("epoch", ""), int(query.get("since", 0))
+            news = self._updates.update(epoch, since, self._live(), self._notices())
+            return HttpReply(HTTPStatus.OK, news, "application/json")
         if path == "/crops":
             task = query["drone"], query["run"], query["task"]
             if sheet := self._store.use(lambda database: database.sheet(*task)):
-                return HTTPStatus.OK, "image/jpeg", sheet
+                return HttpReply(HTTPStatus.OK, sheet, "image/jpeg")
         elif path in self._extra:
-            return HTTPStatus.OK, *self._extra[path]()
-        return HTTPStatus.NOT_FOUND, _TEXT, b"There is nothing here.\n"
+            content_type, body = self._extra[path]()
+            return HttpReply(HTTPStatus.OK, body, content_type)
+        return HttpReply(HTTPStatus.NOT_FOUND, b"There is nothing here.\n")
 
     def _is_ours(self, host: str) -> bool:
         """A web site can point a name of its own at this machine (DNS rebinding), but cannot own an address."""
@@ -99,7 +104,7 @@ class PageServer:
         return False
 
 
-class _Listener(socketserver.ThreadingTCPServer):
+class _PageListener(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
     request_queue_size = MAX_CONNECTIONS
@@ -108,7 +113,7 @@ class _Listener(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.pages = pages
         self._open: set[object] = set()
-        super().__init__((host, port), _Handler)
+        super().__init__((host, port), _PageHandler)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         self._open.add(request)
@@ -123,12 +128,12 @@ class _Listener(socketserver.ThreadingTCPServer):
             log.exception("the page could not answer a request")
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Listener
+class _PageHandler(BaseHTTPRequestHandler):
+    server: _PageListener
     timeout = 10
 
     def do_GET(self) -> None:
-        status, content_type, body = self.server.pages.answer(self.headers.get("Host", ""), self.path)
+        status, body, content_type = self.server.pages.answer(self.headers.get("Host", ""), self.path)
         self.send_response(status)
         for name, value in {
             "Content-Type": content_type,

@@ -14,8 +14,8 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.database import STORE_FILE, Database
-from uav_runtime.report.runs import Damage, Run
+from uav_runtime.report.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.runs import LogDamage, Run
 from uav_runtime.report.store import Store
 from uav_runtime.system.identity import fleet_id
 
@@ -27,15 +27,15 @@ UNKNOWN_DRONE = "unknown drone"
 
 
 @dataclass
-class Source:
+class RecordSource:
     """One run's records in one log file or store."""
 
     path: Path
     run: Run
-    key: int | None = None  # the run's, in a store
+    key: int | None = None  # the run's key in a store; None for a log
 
     def records(self) -> Iterator[TaskRecord | Sample]:
-        """Once they have all been read, `run` also has the damage that was met."""
+        """Once all the records have been read, any damage that was met is in `run`."""
         if self.key is not None:
             with _opened(self.path) as database:
                 yield from database.records(self.key)
@@ -49,7 +49,7 @@ class Source:
                 at_end, last_task = False, max(record.id, last_task or 0)
             yield record
         if damaged:
-            self.run.damage.append(Damage(f"part of {_shown(self.path)} is damaged", at_end, last_task))
+            self.run.damage.append(LogDamage(f"part of {_shown(self.path)} is damaged", at_end, last_task))
 
     def started_s(self) -> float | None:
         """When the run started by the drone's wall clock, as its first record here has it."""
@@ -58,18 +58,18 @@ class Source:
         return None
 
     def sheets(self) -> Iterator[tuple[int, bytes]]:
-        """Those that are not in the records."""
+        """A store's crops, by task. A log has its crops inside its records."""
         if self.key is not None:
             with _opened(self.path) as database:
                 yield from database.sheets(self.key)
 
 
-def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Source] = ()) -> list[Source]:
+def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[RecordSource] = ()) -> list[RecordSource]:
     """A file that was named must be readable. One found in a folder need not be, and is then noted in `unread`.
 
     A log whose header is damaged is matched to a run among the others, or among those already `known`.
     """
-    by_file: dict[Path, list[Source]] = {}
+    by_file: dict[Path, list[RecordSource]] = {}
     headless: dict[Path, Path] = {}
     paths = list(map(Path, paths))
     for path in paths:
@@ -97,7 +97,7 @@ def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Sourc
 def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[str, tuple[int, int]]:
     """By drone, how many records were read and how many of them were new. Raises OSError as the store does."""
     counts: dict[str, tuple[int, int]] = {}
-    stored = [Source(store.path, run, key) for key, run in store.use(Database.runs).items()]
+    stored = [RecordSource(store.path, run, key) for key, run in store.use(ResultsDatabase.runs).items()]
     for source in find_sources(paths, unread, stored):
         run, records = source.run, source.records()
         read, new = counts.get(run.drone, (0, 0))
@@ -124,21 +124,21 @@ def passing_over(unread: list[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Database]:
+def _opened(path: Path) -> Iterator[ResultsDatabase]:
     try:
-        with contextlib.closing(Database(path, write=False)) as database:
+        with contextlib.closing(ResultsDatabase(path, write=False)) as database:
             yield database
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise UserError(f"cannot read the results in {path}: {error}") from error
 
 
-def _sources_in(file: Path) -> list[Source]:
+def _sources_in(file: Path) -> list[RecordSource]:
     if file.suffix == Path(STORE_FILE).suffix:
         with _opened(file) as database:
-            sources = [Source(file, run, key) for key, run in database.runs().items()]
+            sources = [RecordSource(file, run, key) for key, run in database.runs().items()]
     elif header := read_header(file):
         run = Run(header.drone, header.run, header.emulated, fleet=header.fleet, aircraft=header.aircraft, logged=True)
-        sources = [Source(file, run)]
+        sources = [RecordSource(file, run)]
     else:
         return []
     # Release 0.1.0 recorded no fleet, but its state folder lies beside its credentials.
@@ -149,9 +149,9 @@ def _sources_in(file: Path) -> list[Source]:
     return sources
 
 
-def _without_header(file: Path, starts: list[tuple[float | None, Source]]) -> Source:
-    """It belongs to the run that started at the same instant, and otherwise stands as a run of its own."""
-    own_s = Source(file, Run("", "")).started_s() or 0.0
+def _without_header(file: Path, starts: list[tuple[float | None, RecordSource]]) -> RecordSource:
+    """A log with no header joins the run that started at the same instant, or else becomes a run of its own."""
+    own_s = RecordSource(file, Run("", "")).started_s() or 0.0
     beside = {each.run.drone for _, each in starts if each.key is None and each.path.parent == file.parent}
     runs = {
         (each.run.drone, each.run.name)
@@ -159,15 +159,15 @@ def _without_header(file: Path, starts: list[tuple[float | None, Source]]) -> So
         if started_s is not None and abs(started_s - own_s) < SAME_START_S and (not beside or each.run.drone in beside)
     }
     if len(runs) == 1:
-        return Source(file, Run(*runs.pop(), logged=True))
+        return RecordSource(file, Run(*runs.pop(), logged=True))
     drone = beside.pop() if len(beside) == 1 else UNKNOWN_DRONE
     why = f"the header of {_shown(file)} is damaged, so its records are shown as a run of their own"
-    return Source(file, Run(drone, f"started at {own_s:.2f}", logged=True, damage=[Damage(why)]))
+    return RecordSource(file, Run(drone, f"started at {own_s:.2f}", logged=True, damage=[LogDamage(why)]))
 
 
-def _note_missing_files(sources: list[Source]) -> None:
+def _note_missing_files(sources: list[RecordSource]) -> None:
     """A drone numbers its files in order. One that a folder lacks may be in another copy of the same log."""
-    folders: dict[tuple[Path, str], dict[int, Source]] = defaultdict(dict)
+    folders: dict[tuple[Path, str], dict[int, RecordSource]] = defaultdict(dict)
     for source in sources:
         if (number := file_number(source.path)) is not None:
             folders[source.path.absolute().parent, source.run.drone][number] = source
@@ -182,7 +182,7 @@ def _note_missing_files(sources: list[Source]) -> None:
         for before, after in pairwise(sorted(files)):
             if absent := next((number for number in range(before + 1, after) if number not in present), None):
                 why = f"file {absent} of the flight log is missing, after {_shown(files[before].path)}"
-                files[before].run.damage.append(Damage(why, at_end=files[before].run.name != files[after].run.name))
+                files[before].run.damage.append(LogDamage(why, at_end=files[before].run.name != files[after].run.name))
 
 
 def _shown(path: Path) -> str:

@@ -16,18 +16,19 @@ from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.chunks import chunks_near
-from uav_runtime.report.database import STORE_FILE, Database
+from uav_runtime.report.attempts import attempt_of
+from uav_runtime.report.database import STORE_FILE, ResultsDatabase
 from uav_runtime.report.pictures import CLOCK_ERROR_S
 from uav_runtime.report.runs import Run
-from uav_runtime.report.shots import finite, gps_s, shot_of, taken_s
+from uav_runtime.report.sections import sections_near
 from uav_runtime.report.store_files import StoreFiles
+from uav_runtime.report.times import finite, gps_s
 from uav_runtime.system.sqlite import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Samples that arrive with the same delay over some seconds are being sent as they are made: a backlog comes faster.
+# If samples arrive with the same delay for some seconds, they are being sent as they are made. Old ones come faster.
 STEADY_OVER_S = 3.0
 STEADY_WITHIN_S = 1.0
 
@@ -43,12 +44,12 @@ class Store:
         self.generation = 0  # rises when the store starts afresh
         self._damage: Diagnosis | None = None
         self._lock = threading.Lock()
-        self._database: Database | None = None
+        self._database: ResultsDatabase | None = None
         self._files: StoreFiles | None = None  # as they were when the database was opened
         self._closed = False
-        self._delays: dict[int, tuple[float, float]] = {}  # by run: a sample's `at_s`, and its arrival less that
-        with contextlib.suppress(OSError):  # it is in `fault`, and every later call tries again
-            # A log is left only by a stop that was not clean. Damage that no write meets would spoil every report.
+        self._delays: dict[int, tuple[float, float]] = {}  # by run: since which `at_s` it seems to have had which start
+        with contextlib.suppress(OSError):  # The failure is in `fault`, and every later call tries again.
+            # Only a crash leaves a write-ahead log behind. The file is checked then, as writes may not meet its damage.
             unclean = Path(f"{self.path}-wal").exists()
             self.use(lambda database: check_sqlite(database.sql) if unclean else None)
 
@@ -60,7 +61,7 @@ class Store:
         batch = list(records)
         now_s = time.time()
 
-        def write(database: Database) -> int:
+        def write(database: ResultsDatabase) -> int:
             with database.sql:
                 key, known = database.run(drone, run)
                 known.extend(batch)
@@ -68,9 +69,9 @@ class Store:
                     known.merge(heard)
                     self._heard(key, known, batch, now_s)
                 database.save_run(key, known)
-                adding = _Adding(database, key, known)
-                new = sum(map(adding.insert, batch))
-                adding.mark_changed_chunks()
+                inserter = _RecordInserter(database, key, known)
+                new = sum(map(inserter.insert, batch))
+                inserter.mark_changed_sections()
             self.fault = self._damage
             return new
 
@@ -79,7 +80,7 @@ class Store:
     def describe(self, run: Run) -> None:
         """Adds what a log or another store knows of a run as a whole."""
 
-        def write(database: Database) -> None:
+        def write(database: ResultsDatabase) -> None:
             with database.sql:
                 key, known = database.run(run.drone, run.name)
                 known.merge(run)
@@ -88,12 +89,12 @@ class Store:
         self.use(write)
 
     def add_crops(self, sheets: Mapping[SheetKey, bytes]) -> None:
-        """For tasks run at the edge, before or after their records."""
+        """Keeps the crops of tasks that ran at the edge. Their records may come before or after."""
 
-        def write(database: Database) -> None:
-            with database.sql as sql:
+        def write(database: ResultsDatabase) -> None:
+            with database.sql:
                 for (drone, run, task_id), sheet in sheets.items():
-                    _insert_sheet(sql, database.run(drone, run)[0], task_id, sheet)
+                    database.add_sheet(database.run(drone, run)[0], task_id, sheet)
 
         self.use(write)
 
@@ -102,7 +103,7 @@ class Store:
             self._closed = True
             self._disconnect()
 
-    def use(self, action: Callable[[Database], T]) -> T:
+    def use(self, action: Callable[[ResultsDatabase], T]) -> T:
         """Run `action` with the database to itself. If the file is damaged or removed, it runs again on a new one."""
         with self._lock:
             if self._closed:
@@ -119,15 +120,14 @@ class Store:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
                     self._disconnect()  # a file that was opened on a read-only disk stays read-only
                 cause = getattr(error, "strerror", None) or str(error)
-                fault = Diagnosis(
-                    "disk.write", "fail", f"cannot use {self.path}: {cause}", "free space, or make it writable"
-                )
+                message = f"cannot use {self.path}: {cause}"
+                fault = Diagnosis("disk.write", "fail", message, "free space, or make it writable")
                 if fault != self.fault:
                     log.error("%s", fault.message)
                 self.fault = fault
                 raise OSError(errno.EIO, cause, str(self.path)) from error
 
-    def _in_place(self, action: Callable[[Database], T]) -> T:
+    def _in_place(self, action: Callable[[ResultsDatabase], T]) -> T:
         """SQLite writes on to a file that has been deleted, so a result counts only if the files are still there."""
         for _ in range(2):
             database, files = self._connect()
@@ -137,7 +137,7 @@ class Store:
                 return result
         raise OSError(errno.ESTALE, "its files keep being removed")
 
-    def _connect(self) -> tuple[Database, StoreFiles]:
+    def _connect(self) -> tuple[ResultsDatabase, StoreFiles]:
         overwritten = False
         if self._database and self._files:
             overwritten = self._files.overwritten()
@@ -153,7 +153,7 @@ class Store:
         self.path.parent.mkdir(0o750, parents=True, exist_ok=True)
         self._files = None
         self._disconnect()
-        self._database = Database(self.path, write=True)
+        self._database = ResultsDatabase(self.path, write=True)
         self._files = StoreFiles(self.path, self._database.sql)
         if overwritten:
             check_sqlite(self._database.sql)
@@ -194,14 +194,10 @@ class Store:
             run.started_s = min(run.started_s or started_s, started_s)
 
 
-def _insert_sheet(sql: sqlite3.Connection, run: int, task_id: int, sheet: bytes) -> None:
-    sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), sheet])
+class _RecordInserter:
+    """Inserts one run's records, and works out which sections must be digested again."""
 
-
-class _Adding:
-    """Inserts one run's records, and works out which chunks must be digested again."""
-
-    def __init__(self, database: Database, key: int, run: Run) -> None:
+    def __init__(self, database: ResultsDatabase, key: int, run: Run) -> None:
         self._database, self._sql, self._key, self._run = database, database.sql, key, run
         self._touched: list[tuple[int, float, float | None]] = []  # each record's run, `at_s` and `taken_s`
         self._led: set[bytes] = set()  # keys that have a new best attempt
@@ -211,34 +207,33 @@ class _Adding:
         sql, run, at_s = self._sql, self._key, finite(record.at_s)
         if isinstance(record, TaskRecord):
             if record.crops:
-                _insert_sheet(sql, run, record.id, record.crops)
+                self._database.add_sheet(run, record.id, record.crops)
             key, picture, omitted, fix_s = str(record.id), record.picture, record.output_omitted, None
-            shot = shot_of(self._run.name, record) if picture or record.picture_id else None
+            attempt = attempt_of(self._run.name, record) if picture or record.picture_id else None
             record = replace(record, observation=[], crops=None)
         else:
-            key, picture, omitted, fix_s, shot = f"@{at_s:.3f}", None, False, gps_s(record.position), None
+            key, picture, omitted, fix_s, attempt = f"@{at_s:.3f}", None, False, gps_s(record.position), None
         stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()
         if stored is None or (stored[0] and not omitted):  # a copy with the output is better than one without
-            still_s = taken_s(shot) if shot else None
-            row = [run, key, at_s, picture, still_s, fix_s, omitted, msgspec.msgpack.encode(record)]
+            taken_s = attempt.taken_s if attempt else None
+            row = [run, key, at_s, picture, taken_s, fix_s, omitted, msgspec.msgpack.encode(record)]
             sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-            self._touched.append((run, at_s, still_s))
-            if shot:
-                self._led.update(self._database.add_attempt(run, shot))
+            self._touched.append((run, at_s, taken_s))
+            if attempt:
+                self._led.update(self._database.add_attempt(run, attempt))
         return stored is None
 
-    def mark_changed_chunks(self) -> None:
+    def mark_changed_sections(self) -> None:
         sql, touched = self._sql, self._touched
         for key in self._led:  # the other attempts at those pictures
             query = """SELECT a.run, at_s, taken_s FROM attempts a CROSS JOIN records r
                 ON r.run = a.run AND r.key = a.task WHERE a.key = ?"""
             touched += sql.execute(query, [key])
         moments = [(run, at_s) for run, at_s, _ in touched]
-        for step in {still_s // CLOCK_ERROR_S for _, _, still_s in touched if still_s}:  # the track around the stills
+        for step in {taken_s // CLOCK_ERROR_S for _, _, taken_s in touched if taken_s}:  # the track near those files
             # CROSS makes the search go by the records' index.
-            query = (
-                "SELECT run, at_s FROM records CROSS JOIN runs ON run = id WHERE drone = ? AND fix_s BETWEEN ? AND ?"
-            )
+            query = """SELECT run, at_s FROM records CROSS JOIN runs ON run = id
+                WHERE drone = ? AND fix_s BETWEEN ? AND ?"""
             moments += sql.execute(query, [self._run.drone, (step - 1) * CLOCK_ERROR_S, (step + 2) * CLOCK_ERROR_S])
-        changed = {(run, number) for run, at_s in moments for number in chunks_near(at_s)}
+        changed = {(run, number) for run, at_s in moments for number in sections_near(at_s)}
         sql.executemany("REPLACE INTO chunks (run, number) VALUES (?, ?)", sorted(changed))

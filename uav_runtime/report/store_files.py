@@ -9,11 +9,12 @@ class StoreFiles:
     def __init__(self, path: Path, sql: sqlite3.Connection) -> None:
         self._paths = [path, Path(f"{path}-wal"), Path(f"{path}-shm")]
         self._sql = sql
-        self._data_version = self._others_commits()  # Being a read, this also makes the other two files.
+        self._data_version = self._others_commits()  # This first read makes SQLite create the other two files.
         self._inodes = [_inode(each) for each in self._paths]
         self.note_own_writes()
 
     def in_place(self, main_only: bool = False) -> bool:
+        """Whether the paths still lead to the files that were opened."""
         now = [_inode(each) for each in self._paths]
         return now[0] is not None and now[0] == self._inodes[0] and (main_only or now == self._inodes)
 

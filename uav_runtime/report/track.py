@@ -1,24 +1,23 @@
-"""A chunk's flown track, and the stretches of it that no picture or no record vouches for."""
+"""A section's flown track, and the stretches of it that have no pictures or no records."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.attempts import Stills, stands
-from uav_runtime.report.chunks import Fix, Gap
-from uav_runtime.report.pictures import CLOCK_ERROR_S, Pictures
-from uav_runtime.report.places import SILENCE_S, Array, Clock, Places, Points, length_m, metres, tenths, wrapped
-from uav_runtime.report.shots import Shot, finite, taken_s, usable
+from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
+from uav_runtime.report.pictures import CLOCK_ERROR_S, SectionPictures
+from uav_runtime.report.places import SILENCE_S, Array, Points, SectionPoints, length_m, metres, tenths, usable, wrapped
+from uav_runtime.report.sections import Fix, Gap
+from uav_runtime.report.times import RunClock, finite
 
-MOVED_M = 5.0  # less may be a parked drone's GPS wandering
+MOVED_M = 5.0  # A shorter way may be only the wandering of a parked drone's GPS.
 STEP_M = 5.0  # The way between two fixes is checked this often, which is half the least that a picture shows.
 MOST_STEPS = 100  # in one leg, which at that step is ten seconds at 50 m/s
 
 
-def hole(before: Fix, after: Fix, why: str = "no position was recorded") -> Gap | None:
+def unknown_way(before: Fix, after: Fix, why: str = "no position was recorded") -> Gap | None:
     """The unknown way between two fixes, if the drone moved."""
     way_m = length_m([before.point, after.point])
     if way_m < MOVED_M:
@@ -26,17 +25,16 @@ def hole(before: Fix, after: Fix, why: str = "no position was recorded") -> Gap 
     return Gap("no_record", before.when, after.when, [before.point, after.point], way_m, why=why)
 
 
-class Track(Places):
-    """Leg i goes from fix i - 1 to fix i, and belongs to the chunk that fix i does."""
+class FlownTrack(SectionPoints):
+    """Leg i goes from fix i - 1 to fix i, and belongs to the section that fix i does."""
 
-    def __init__(self, samples: Sequence[Sample], number: int, clock: Clock) -> None:
+    def __init__(self, samples: Sequence[Sample], number: int, clock: RunClock) -> None:
         self._samples = [each for each in samples if usable(each.position)]
-        super().__init__(
-            [finite(each.at_s) for each in self._samples], [each.position for each in self._samples], number
-        )
+        at_s = [finite(each.at_s) for each in self._samples]
+        super().__init__(at_s, [each.position for each in self._samples], number)
         self._clock = clock
-        self._heard = np.diff(self.at_s, prepend=-math.inf) <= SILENCE_S
-        self._legs = self._heard & np.array(self.own, bool)
+        self._is_leg = np.diff(self.at_s, prepend=-math.inf) <= SILENCE_S  # No leg leads to a fix after a silence.
+        self._own_legs = self._is_leg & np.array(self.own, bool)
         self._fill_in_heights()
         # `way` has every fix, and points along each leg. `_leg_of` is the fix that each of them leads to.
         self._leg_of, self.way = self._walk()
@@ -51,7 +49,7 @@ class Track(Places):
 
     def _walk(self) -> tuple[Array, Points]:
         fixes = np.arange(len(self.at_s))
-        before = np.where(self._heard, fixes - 1, fixes)
+        before = np.where(self._is_leg, fixes - 1, fixes)
         steps = np.clip(np.ceil(self.apart_m(fixes, self, before) / STEP_M), 1, MOST_STEPS).astype(int)
         leg = np.repeat(fixes, steps)
         left = (np.cumsum(steps)[leg] - 1 - np.arange(len(leg))) / steps[leg]  # the share of its leg still to fly
@@ -63,20 +61,20 @@ class Track(Places):
         return leg, Points(along(self.at_s), lon, along(self.lat), along(self.height_m))
 
     def lines(self) -> list[list[int]]:
-        return [self.steps(np.s_[start - 1 : stop]) for start, stop in _spans(self._legs)]
+        return [self.steps(np.s_[start - 1 : stop]) for start, stop in _spans(self._own_legs)]
 
     def ends(self) -> tuple[Fix | None, Fix | None]:
         own = np.flatnonzero(self.own)
         return (self._fix(own[0]), self._fix(own[-1])) if len(own) else (None, None)
 
-    def gaps(self, shots: Sequence[Shot], pictures: Pictures, stills: Stills) -> Iterator[Gap]:
-        """`pictures` are those of `shots`."""
+    def gaps(self, attempts: Sequence[Attempt], pictures: SectionPictures, files: FileAttempts) -> Iterator[Gap]:
+        """`pictures` are those of `attempts`."""
         covered = np.zeros(len(self._leg_of), bool)
         pictures.cover(self.way, covered)
-        self._cover_by_stills(covered, shots, stills)
-        bare = np.zeros(len(self.at_s), bool)
+        self._cover_by_files(covered, attempts, files)
+        bare = np.zeros(len(self.at_s), bool)  # the legs on which a step begins or ends outside every picture
         bare[self._leg_of[~covered | ~np.roll(covered, 1)]] = True
-        for start, stop in _spans(self._legs & bare):
+        for start, stop in _spans(self._own_legs & bare):
             if self.apart_m(np.s_[start:stop], self, np.s_[start - 1 : start]).max() >= MOVED_M:
                 line = [self.point(index) for index in range(start - 1, stop)]
                 first, last = self._fix(start - 1), self._fix(stop - 1)
@@ -84,24 +82,24 @@ class Track(Places):
                 if pictures.lack_height(first.at_s, last.at_s):
                     why += ", and the height of those nearby is unknown, so how much they show is too"
                 yield Gap("no_pictures", first.when, last.when, line, length_m(line), why=why)
-        for index in np.flatnonzero(~self._heard)[1:].tolist():
-            if self.own[index - 1] and self.own[index] and (gap := hole(self._fix(index - 1), self._fix(index))):
+        for index in np.flatnonzero(~self._is_leg)[1:].tolist():
+            if self.own[index - 1] and self.own[index] and (gap := unknown_way(self._fix(index - 1), self._fix(index))):
                 yield gap
 
-    def _cover_by_stills(self, covered: Array, shots: Sequence[Shot], stills: Stills) -> None:
-        """A still's time may be out, and a backlog may be examined in a later run than the one that flew there."""
+    def _cover_by_files(self, covered: Array, attempts: Sequence[Attempt], files: FileAttempts) -> None:
+        """Looks harder among picture files, whose times may be out and which a later run may have examined."""
         if covered.all():
             return
-        timed = [(each.at_s, each) for each in shots if each.picture and each.position]
+        timed = [(each.at_s, each) for each in attempts if each.picture and each.position]
         if (offset_s := self._clock.offset_s) is not None:
             bare_s = self.way.at_s[~covered] + offset_s
-            here = {(each.run, each.id): each.at_s for each in shots}
-            for shot in stills.taken(bare_s.min() - CLOCK_ERROR_S, bare_s.max() + CLOCK_ERROR_S):
-                at_s, known_s = (taken_s(shot) or 0.0) - offset_s, here.get((shot.run, shot.id))
-                if (known_s is None and stands(shot, stills)) or (known_s is not None and abs(at_s - known_s) > 1):
-                    timed.append((at_s, shot))
+            here = {(each.run, each.id): each.at_s for each in attempts}
+            for attempt in files.taken(bare_s.min() - CLOCK_ERROR_S, bare_s.max() + CLOCK_ERROR_S):
+                at_s, known_s = (attempt.taken_s or 0.0) - offset_s, here.get((attempt.run, attempt.id))
+                if (known_s is None and is_best(attempt, files)) or (known_s is not None and abs(at_s - known_s) > 1):
+                    timed.append((at_s, attempt))
         timed.sort(key=lambda each: each[0])
-        pictures = Pictures([shot for _, shot in timed], [at_s for at_s, _ in timed], 0, self.way)
+        pictures = SectionPictures([attempt for _, attempt in timed], [at_s for at_s, _ in timed], 0, self.way)
         pictures.cover_despite_clock(self.way, covered)
 
     def _fix(self, index: int) -> Fix:
@@ -109,10 +107,6 @@ class Track(Places):
         return Fix(self.at_s.item(index), self._clock.of(sample), self.point(index), tenths(self.height_m.item(index)))
 
 
-def _spans(flags: Array) -> Iterator[tuple[int, int]]:
-    start = 0
-    for flag, same in groupby(flags.tolist()):
-        stop = start + len(list(same))
-        if flag:
-            yield start, stop
-        start = stop
+def _spans(flags: Array) -> Array:
+    """The start and stop of each unbroken series of true flags."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -48,7 +48,7 @@ class WorkerCall:
             self.worker.cancel(self.grace_s)
 
 
-class _PooledWorker(asyncio.BufferedProtocol):
+class _PooledWorker(asyncio.Protocol):
     """The pool's end of the channel to one process."""
 
     def __init__(
@@ -61,7 +61,6 @@ class _PooledWorker(asyncio.BufferedProtocol):
         self._finished = finished
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
-        self._chunk = memoryview(bytearray(65_536))
         self._received = bytearray()
         self._loads: asyncio.Queue[LoadResult | None] = asyncio.Queue()
         self._number = 0
@@ -103,7 +102,7 @@ class _PooledWorker(asyncio.BufferedProtocol):
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
 
     def _write(self, data: bytes) -> None:
-        """uvloop raises on a closed transport, but a death is reported once, through `lost`."""
+        """uvloop would raise on a closed transport, but a worker's death must be reported only through `lost`."""
         if self._transport and not self._transport.is_closing():
             self._transport.write(data)
 
@@ -121,12 +120,9 @@ class _PooledWorker(asyncio.BufferedProtocol):
             self._transport.abort()
         return await self.process.end()
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._chunk
-
-    def buffer_updated(self, nbytes: int) -> None:
+    def data_received(self, data: bytes) -> None:
         received = self._received
-        received += self._chunk[:nbytes]
+        received += data
         while len(received) >= LENGTH.size and len(received) >= (end := LENGTH.size + LENGTH.unpack_from(received)[0]):
             body = received[LENGTH.size : end]
             del received[:end]

@@ -53,6 +53,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _load(config: WorkloadConfig, setup: WorkerSetup) -> Workload:
+    """Each kind is imported only where it is used, so that a callable's worker needs no numpy or onnxruntime."""
     if config.call:
         from uav_runtime.workloads import function
 

@@ -7,7 +7,7 @@ const NEW_FOR_MS = 60000;
 const NAMES_SHOWN = 300;
 
 class Lists {
-  tab = "finds";
+  tab = "detections";
   limit = PAGE_ROWS;
   chosen = null;
   inDoubt = false; // Something could not be read, so there may be gaps that are not listed.
@@ -15,11 +15,11 @@ class Lists {
   #shown = null;
   #rows = new Map(); // kept across updates, so that crops load once
 
-  // `sheetUrl(find)` gives where its crops are, if anywhere; `live` is whether they may yet arrive.
+  // `sheetUrl(detection)` gives the address of its picture's crops, if any. On the `live` page they may arrive later.
   constructor(scene, sheetUrl, live, onChoose) {
     Object.assign(this, { scene, sheetUrl, live, onChoose });
     this.buttons = {};
-    for (const tab of ["finds", "gaps", "unplaced"]) {
+    for (const tab of ["detections", "gaps", "unplaced"]) {
       const button = (this.buttons[tab] = $("tabs").appendChild(el("button")));
       button.id = `tab-${tab}`;
       button.onclick = () => {
@@ -36,9 +36,9 @@ class Lists {
 
   render(shown = this.#shown) {
     this.#shown = shown;
-    const unplaced = [...shown.finds, ...shown.gaps].filter((item) => !item.point);
+    const unplaced = [...shown.detections, ...shown.gaps].filter((item) => !item.point);
     const tabs = {
-      finds: ["Detections", shown.finds],
+      detections: ["Detections", shown.detections],
       gaps: ["Gaps", shown.gaps.filter((gap) => GAPS[gap.kind])],
       unplaced: ["No position", unplaced],
     };
@@ -48,22 +48,22 @@ class Lists {
       this.buttons[tab].textContent = `${name} (${count})`;
       this.buttons[tab].setAttribute("aria-pressed", tab === this.tab);
     }
-    $("filters").hidden = this.tab !== "finds";
+    $("filters").hidden = this.tab !== "detections";
     const items = [...tabs[this.tab][1]].sort(this.#order());
     this.#place(items.slice(0, this.limit), this.tab === "gaps" && unsure ? "None can be told: some records or positions are missing." : "None.");
     $("more").hidden = items.length <= this.limit;
   }
 
-  // A backlog's finds are old but news to the operator, so those that arrived last come first.
+  // A detection that was delivered late is still news to the operator, so those that arrived last come first.
   #order() {
-    if (this.tab === "finds" && $("order").value === "score") return (a, b) => (b.score ?? 0) - (a.score ?? 0);
+    if (this.tab === "detections" && $("order").value === "score") return (a, b) => (b.score ?? 0) - (a.score ?? 0);
     return (a, b) => (b.arrived ?? 0) - (a.arrived ?? 0) || b.when[0] - a.when[0];
   }
 
-  noteArrivals(finds, at) {
-    for (const find of finds) {
-      if (!this.arrivals.has(find.key)) this.arrivals.set(find.key, at);
-      find.arrived = this.arrivals.get(find.key);
+  noteArrivals(detections, at) {
+    for (const detection of detections) {
+      if (!this.arrivals.has(detection.key)) this.arrivals.set(detection.key, at);
+      detection.arrived = this.arrivals.get(detection.key);
     }
   }
 
@@ -91,19 +91,19 @@ class Lists {
   }
 
   row(item, inFull) {
-    const [picture, title, ...details] = item.kind === "find" ? this.#find(item, inFull) : this.#gap(item, inFull);
+    const [picture, title, ...details] = item.kind === "detection" ? this.#detection(item, inFull) : this.#gap(item, inFull);
     const badge = this.scene.isEmulated(item) && emulatedBadge();
     const where = item.point ? `drone at ${place(item.point)}` : "position unknown";
     const lines = [small(item.drone, moment(item.when)), small(where), ...details];
     return el("div", "row", picture, el("div", "", el("b", "", title), " ", badge, ...lines));
   }
 
-  #find(find, inFull) {
-    const { picture, heightM, headingDeg, workload, route } = find.shot;
+  #detection(detection, inFull) {
+    const { picture, heightM, headingDeg, workload, route } = detection.source;
     const heading = headingDeg != null && `heading ${whole(headingDeg)}°`;
     return [
-      this.#crop(find),
-      find.score == null ? find.label : `${find.label} · ${find.score.toFixed(2)}`,
+      this.#crop(detection),
+      detection.score == null ? detection.label : `${detection.label} · ${detection.score.toFixed(2)}`,
       small(picture),
       inFull && small(unit(heightM, "m above home"), heading, workload, ROUTES[route]?.[0]),
     ];
@@ -122,11 +122,11 @@ class Lists {
     ];
   }
 
-  #crop(find) {
+  #crop(detection) {
     const frame = el("div", "crop", "no crop");
-    const url = this.sheetUrl(find);
+    const url = this.sheetUrl(detection);
     if (!url) return frame;
-    const [left, top] = [(find.cell % CELLS_IN_ROW) * CELL_PX, Math.floor(find.cell / CELLS_IN_ROW) * CELL_PX];
+    const [left, top] = [(detection.cell % CELLS_IN_ROW) * CELL_PX, Math.floor(detection.cell / CELLS_IN_ROW) * CELL_PX];
     const image = Object.assign(new Image(), { alt: "crop", src: url });
     Object.assign(image.style, { left: `${-left}px`, top: `${-top}px` });
     image.onload = () => left < image.naturalWidth && top < image.naturalHeight && frame.replaceChildren(image);

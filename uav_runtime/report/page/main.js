@@ -10,12 +10,12 @@ const map = new SearchMap($("map"), (item) => choose(item, false));
 const lists = new Lists(scene, isLive ? liveSheetUrl : embeddedSheetUrl, isLive, (item) => choose(item, true));
 const sheets = { lines: null, index: new Map() };
 
-function liveSheetUrl({ drone, run, shot }) {
-  return `crops?${new URLSearchParams({ drone: scene.ownName(drone), run, task: shot.task })}`;
+function liveSheetUrl({ drone, run, source }) {
+  return `crops?${new URLSearchParams({ drone: scene.ownName(drone), run, task: source.task })}`;
 }
 
-function embeddedSheetUrl({ drone, run, shot }) {
-  const index = sheets.index.get(`${shot.task} ${run} ${scene.ownName(drone)}`);
+function embeddedSheetUrl({ drone, run, source }) {
+  const index = sheets.index.get(`${source.task} ${run} ${scene.ownName(drone)}`);
   if (index === undefined) return null;
   sheets.lines ??= $("sheets").textContent.split("\n");
   return `data:image/jpeg;base64,${sheets.lines[index]}`;
@@ -53,11 +53,12 @@ function showAlerts(alerts) {
 
 function render() {
   const shown = scene.select($("drone").value, +$("period").value);
-  const all = totalsOf(shown.chunks);
-  const found = shown.finds.length;
+  const all = totalsOf(shown.sections);
+  const found = shown.detections.length;
   const [label, score] = [$("label").value.trim().toLowerCase(), $("score").valueAsNumber];
-  shown.finds = shown.finds.filter((find) => find.label.toLowerCase().includes(label) && !((find.score ?? score) < score));
-  const hidden = found - shown.finds.length;
+  const wanted = (each) => each.label.toLowerCase().includes(label) && !((each.score ?? score) < score);
+  shown.detections = shown.detections.filter(wanted);
+  const hidden = found - shown.detections.length;
   $("summary").textContent = [
     counted(shown.drones.length, "drone"),
     `${counted(total(all.routes) - all.repeated, "picture")} examined`,
@@ -84,8 +85,8 @@ async function ask(epoch, since) {
 async function follow() {
   let [epoch, version, names] = ["", 0, ""];
   let answeredAt = Date.now();
-  let opening = true; // until all that the edge had is here
-  let catchingUp = true;
+  let opening = true; // until all that the edge had when the page was opened is here
+  let catchingUp = true; // the same, and again after the edge restarts
   for (;;) {
     let update = null;
     try {
@@ -102,14 +103,14 @@ async function follow() {
       answeredAt = Date.now();
       catchingUp ||= update.epoch !== epoch;
       ({ epoch, version } = update);
-      for (const chunk of update.chunks) lists.noteArrivals(scene.add(chunk, epoch).finds, opening ? 0 : answeredAt);
+      for (const section of update.sections) lists.noteArrivals(scene.add(section, epoch).detections, opening ? 0 : answeredAt);
       if (!update.more) scene.keepOnly(epoch);
       scene.setDrones(update.drones);
       renderDrones();
       const namesBefore = names;
       names = JSON.stringify(update.drones.map((drone) => [drone.name, drone.doubts]));
       lists.inDoubt = !!update.fault || (catchingUp && update.more);
-      catchingUp || update.chunks.length || names !== namesBefore ? render() : lists.render();
+      catchingUp || update.sections.length || names !== namesBefore ? render() : lists.render();
       opening &&= update.more;
       catchingUp &&= update.more;
       const fault = update.fault && [update.fault.message, update.fault.fix].filter(Boolean).join("; ");
@@ -124,11 +125,11 @@ async function follow() {
 function openReport() {
   const data = JSON.parse($("data").textContent);
   data.sheets.forEach(([drone, run, task], index) => sheets.index.set(`${task} ${run} ${drone}`, index));
-  for (const chunk of data.chunks) scene.add(chunk, "");
+  for (const section of data.sections) scene.add(section, "");
   scene.setDrones(data.drones);
   lists.inDoubt = data.unread.length > 0;
   showAlerts([...scene.warnings(), ...data.unread, ...data.notes]);
-  const times = data.chunks.flatMap(({ ends }) => [ends.first?.when, ends.when]).filter((when) => when?.[1]);
+  const times = data.sections.flatMap(({ ends }) => [ends.first?.when, ends.when]).filter((when) => when?.[1]);
   times.sort((a, b) => a[0] - b[0]);
   if (times.length) $("connection").textContent = `${moment(times[0])} to ${moment(times.at(-1))}`;
   $("order").value = "score";

@@ -1,7 +1,11 @@
 // The map's viewport: panning, zooming, picking and the scale bar.
 
+const PICK_PX = 12; // how near a click must be to what it picks
+const CLICK_PX = 5; // a pointer that moved further was dragging
+const REPAINT_MS = 120; // after the map has stopped moving
 const pixelsPerDegree = (pixelsPerMetre) => pixelsPerMetre * METRES_PER_DEG;
 
+// Turns projected points into pixels, and with `at` back again. `scale` is in pixels a degree.
 class View {
   constructor(values) {
     Object.assign(this, { centreX: 0, centreY: 0, scale: pixelsPerDegree(1), width: 1, height: 1 }, values);
@@ -26,11 +30,11 @@ class View {
 
 class SearchMap {
   view = new View();
-  shown = { chunks: [], drones: [], gaps: [], finds: [] };
+  shown = { sections: [], drones: [], gaps: [], detections: [] };
   colouring = "route";
   chosen = null;
   following = true; // everything is kept in view until the operator moves the map
-  #base = el("canvas"); // slow to paint, so it is slid and stretched while the map moves
+  #base = el("canvas"); // the painted map; painting is slow, so this is slid and stretched while the map moves
   #baseView = null;
   #timer = 0;
   #pointers = new Map();
@@ -47,7 +51,7 @@ class SearchMap {
     };
     canvas.onpointermove = (event) => this.#pointerMoved(event.pointerId, event.offsetX, event.offsetY);
     canvas.onpointerup = canvas.onpointercancel = (event) => this.#pointers.delete(event.pointerId);
-    canvas.onclick = (event) => this.#draggedPx < 5 && onPick(this.#nearest(event.offsetX, event.offsetY));
+    canvas.onclick = (event) => this.#draggedPx < CLICK_PX && onPick(this.#nearest(event.offsetX, event.offsetY));
     canvas.onwheel = (event) => {
       event.preventDefault();
       this.zoom(2 ** (-event.deltaY / (event.deltaMode ? 8 : 250)), event.offsetX, event.offsetY);
@@ -67,7 +71,7 @@ class SearchMap {
     this.following = false;
     this.overlay();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.paint(), 120);
+    this.#timer = setTimeout(() => this.paint(), REPAINT_MS);
   }
 
   zoom(factor, x = this.view.width / 2, y = this.view.height / 2) {
@@ -86,7 +90,7 @@ class SearchMap {
   paint() {
     const { canvas, view, shown } = this;
     Object.assign(view, { width: canvas.clientWidth || 1, height: canvas.clientHeight || 1 });
-    const corners = shown.chunks.map((chunk) => chunk.bounds).filter((bounds) => isFinite(bounds[0]));
+    const corners = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
     const bounds = boundsOf(corners.length ? corners : shown.drones.map((drone) => drone.xy));
     const placed = isFinite(bounds[0]);
     $("empty").hidden = placed;
@@ -136,10 +140,10 @@ class SearchMap {
     this.zoom(apart(x, y) / apart(lastX, lastY), ...other);
   }
 
-  // Of detections at one spot, the one with the best score.
+  // The detection under the pointer, or else the gap. Of detections at one spot, it is the one with the best score.
   #nearest(x, y) {
-    for (const items of [this.shown.finds, this.shown.gaps]) {
-      let [best, bestPx] = [null, 12];
+    for (const items of [this.shown.detections, this.shown.gaps]) {
+      let [best, bestPx] = [null, PICK_PX];
       for (const item of items) {
         const px = this.#distancePx(item.xy, x, y);
         if (px < bestPx || (px === bestPx && item.score > best?.score)) [best, bestPx] = [item, px];

@@ -1,4 +1,4 @@
-// Draws the map and its legend. Examined ground is solid and cool; a gap differs in pattern as well as in colour.
+// Draws the map and its legend. Examined ground has solid lines in cool colours, and gaps differ in pattern too.
 
 const INK = "#1b1f23";
 const TRACK = "#b4bac3";
@@ -25,6 +25,7 @@ const GAPS = {
   missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
 };
 const TRAIL_PX = 4;
+const CROSSES_APART_PX = 14;
 const FOUND = "#f0e442";
 const CROWDED_PX2 = 600; // with less of the map than this for each marker, they shrink to dots
 
@@ -42,7 +43,7 @@ function cross(pen, x, y) {
   stroke(pen, path, MISSED, 2.6);
 }
 
-// Many times quicker to draw than any path.
+// Crowds of points are drawn as squares, which is many times quicker than any path.
 function squares(pen, points, colour, size) {
   pen.fillStyle = colour;
   for (const [x, y] of points) pen.fillRect(Math.round(x - size / 2), Math.round(y - size / 2), size, size);
@@ -60,7 +61,7 @@ function circle(x, y, radius) {
   return path;
 }
 
-const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
+const detectionMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
 const droneMarker = (pen, x, y) => marker(pen, new Path2D(`M${x} ${y - 8}l8 8l-8 8l-8 -8z`), INK, "#fff");
 
 // Remembers where something has been drawn, so that ten hours of track cost no more than the pixels they cover.
@@ -99,11 +100,11 @@ function pathOf(view, xy, closePx = 1) {
 }
 
 // Each examined picture is drawn half way to the neighbours it is joined to.
-function paintTrails(pen, view, chunks, colouring) {
+function paintTrails(pen, view, sections, colouring) {
   const colours = COLOURINGS[colouring].map(([, colour]) => colour);
   const grid = new Grid(view, 2);
   const dots = [];
-  for (const { trail } of chunks) {
+  for (const { trail } of sections) {
     const { xy, joined, route } = trail;
     const classes = trail[colouring];
     const paths = [];
@@ -131,7 +132,7 @@ function paintTrails(pen, view, chunks, colouring) {
   dots.forEach((points, index) => squares(pen, points, colours[index], TRAIL_PX));
 }
 
-// Gaps are thinned only against gaps of their own kind.
+// The lines and crosses to draw for the gaps in view. A gap is left out only where another of its kind already shows.
 function layOutGaps(view, gaps) {
   const [lines, crosses] = [[], []];
   for (const [kind, style] of Object.entries(GAPS)) {
@@ -141,10 +142,11 @@ function layOutGaps(view, gaps) {
       if (!view.shows(bounds)) continue;
       const spanPx = (bounds[2] - bounds[0] + bounds[3] - bounds[1]) * view.scale;
       if (spanPx > 2 || dots.claim(view.x(xy[0]), view.y(xy[1]))) lines.push([pathOf(view, xy), style]);
+      if (kind !== "missed" && !(kind === "lost" && spanPx < CROSSES_APART_PX)) continue;
       let last = null;
-      for (let i = xy.length > 4 ? 2 : 0; (kind === "missed" || (kind === "lost" && spanPx < 14)) && i < xy.length; i += 2) {
+      for (let i = xy.length > 4 ? 2 : 0; i < xy.length; i += 2) {
         const at = [view.x(xy[i]), view.y(xy[i + 1])];
-        if (last && (i === xy.length - 2 || Math.hypot(at[0] - last[0], at[1] - last[1]) < 14)) continue;
+        if (last && (i === xy.length - 2 || Math.hypot(at[0] - last[0], at[1] - last[1]) < CROSSES_APART_PX)) continue;
         if (marks.claim(...(last = at))) crosses.push(at);
       }
     }
@@ -155,19 +157,19 @@ function layOutGaps(view, gaps) {
 function paintMap(pen, view, shown, colouring) {
   pen.fillStyle = "#fff";
   pen.fillRect(0, 0, view.width, view.height);
-  const chunks = shown.chunks.filter((chunk) => view.shows(chunk.bounds));
-  for (const chunk of chunks) for (const xy of chunk.track) stroke(pen, pathOf(view, xy, 3), TRACK, 1);
-  paintTrails(pen, view, chunks, colouring);
+  const sections = shown.sections.filter((section) => view.shows(section.bounds));
+  for (const section of sections) for (const xy of section.track) stroke(pen, pathOf(view, xy, 3), TRACK, 1);
+  paintTrails(pen, view, sections, colouring);
   const grid = new Grid(view, 3);
-  const finds = shown.finds.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
+  const detections = shown.detections.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
   const { lines, crosses } = layOutGaps(view, shown.gaps);
   const crowded = (markers) => markers.length * CROWDED_PX2 > view.width * view.height;
-  // Gaps go on top, and a white edge clears each of the examined track around it.
+  // Gaps go on top, with a white edge that sets them off from the examined track.
   for (const [path, style] of lines) stroke(pen, path, "#fff", style.width + 2, style.dash);
-  if (crowded(finds)) {
-    squares(pen, finds, INK, 4);
-    squares(pen, finds, FOUND, 2);
-  } else for (const at of finds) findMarker(pen, ...at);
+  if (crowded(detections)) {
+    squares(pen, detections, INK, 4);
+    squares(pen, detections, FOUND, 2);
+  } else for (const at of detections) detectionMarker(pen, ...at);
   for (const line of lines) strokeGap(pen, ...line);
   if (crowded(crosses)) squares(pen, crosses, MISSED, 3);
   else for (const at of crosses) cross(pen, ...at);
@@ -210,7 +212,7 @@ function legend(colouring) {
   const entry = (picture, name) => el("span", "", picture, name);
   const line = ([name, colour]) => entry(swatch((pen, path) => stroke(pen, path, colour, TRAIL_PX)), name);
   const gaps = Object.entries(GAPS).map(([kind, { name }]) => entry(gapSwatch(kind), name.toLowerCase()));
-  const found = entry(swatch((pen) => findMarker(pen, 20, 8)), "detection");
+  const found = entry(swatch((pen) => detectionMarker(pen, 20, 8)), "detection");
   const drone = entry(swatch((pen) => droneMarker(pen, 20, 8)), "last position");
   return [
     el("div", "", el("b", "", "Examined:"), ...COLOURINGS[colouring].map(line)),

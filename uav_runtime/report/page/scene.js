@@ -1,10 +1,10 @@
-// The data, projected for drawing. The shapes that arrive are those of chunks.py and overview.py.
+// Holds what the edge or the report sent, ready to draw. sections.py and overview.py define the forms that arrive.
 
 const METRES_PER_DEG = 111195;
 const RADIANS = Math.PI / 180;
-const CHUNK_S = 240;
+const SECTION_S = 240;
 
-// Mercator, in degrees of longitude from the first point seen (so the date line splits nothing); y grows southward.
+// Mercator, with y growing southward. x counts degrees from the first point seen, so the date line splits nothing.
 const projection = {
   origin: null,
   x(lon) {
@@ -18,6 +18,7 @@ const projection = {
   },
 };
 
+// A projected line, named `xy` throughout, is one flat list: x, y, x, y and so on.
 const projectLine = (points) => points.flatMap(([lon, lat]) => [projection.x(lon), projection.y(lat)]);
 
 function projectSteps(steps) {
@@ -47,16 +48,18 @@ function readGap(drone, run, [kind, when, end, line, lengthM, count, why, pictur
   return { key, kind, drone, run, when, end, point: line[0], xy: projectLine(line), lengthM, count, why, pictures };
 }
 
-function readFind(drone, run, [task, when, point, heightM, headingDeg, workload, route, picture, detections]) {
-  const shot = { task, heightM, headingDeg, workload, route, picture };
+// `source` is the picture that a detection is in, and `cell` is its place in that picture's sheet of crops.
+function readDetections(drone, run, [task, when, point, heightM, headingDeg, workload, route, picture, detections]) {
+  const source = { task, heightM, headingDeg, workload, route, picture };
   const xy = point ? projectLine([point]) : [];
   return detections.map(([label, score], cell) => {
-    return { key: `${task} ${cell} ${run} ${drone}`, kind: "find", drone, run, when, point, xy, label, score, cell, shot };
+    const key = `${task} ${cell} ${run} ${drone}`;
+    return { key, kind: "detection", drone, run, when, point, xy, label, score, cell, source };
   });
 }
 
 class Scene {
-  chunks = new Map();
+  sections = new Map();
   drones = new Map();
 
   add(raw, epoch) {
@@ -65,27 +68,27 @@ class Scene {
     trail.xy = projectSteps(steps);
     const track = raw.track.map(projectSteps);
     const gaps = raw.gaps.map((gap) => readGap(drone, run, gap));
-    const finds = raw.finds.flatMap((find) => readFind(drone, run, find));
+    const detections = raw.with_detections.flatMap((picture) => readDetections(drone, run, picture));
     const bounds = boundsOf([trail.xy, ...track, ...gaps.map((gap) => gap.xy)]);
-    const chunk = { epoch, drone, run, when: raw.ends.when, trail, track, gaps, finds, totals, bounds };
-    this.chunks.set(`${raw.number} ${run} ${drone}`, chunk);
-    return chunk;
+    const section = { epoch, drone, run, when: raw.ends.when, trail, track, gaps, detections, totals, bounds };
+    this.sections.set(`${raw.number} ${run} ${drone}`, section);
+    return section;
   }
 
   // After the edge restarts, what it has not sent again is no longer in its store.
   keepOnly(epoch) {
-    for (const [key, chunk] of this.chunks) if (chunk.epoch !== epoch) this.chunks.delete(key);
+    for (const [key, section] of this.sections) if (section.epoch !== epoch) this.sections.delete(key);
   }
 
   setDrones(drones) {
     this.drones = new Map();
     for (const drone of drones.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))) {
-      const holes = drone.holes.map(([run, gap]) => readGap(drone.name, run, gap));
-      this.drones.set(drone.name, { ...drone, holes, xy: drone.fix ? projectLine([drone.fix.point]) : [] });
+      const gapsBetween = drone.gaps_between.map(([run, gap]) => readGap(drone.name, run, gap));
+      this.drones.set(drone.name, { ...drone, gapsBetween, xy: drone.fix ? projectLine([drone.fix.point]) : [] });
     }
   }
 
-  // The name under which its crops are kept, which has no number to tell it from its namesakes.
+  // Crops are kept under a drone's own name, without the number that tells it from others of that name.
   ownName(drone) {
     return this.drones.get(drone)?.own_name ?? drone;
   }
@@ -101,15 +104,15 @@ class Scene {
     return this.drones.get(drone)?.emulated_runs.includes(run);
   }
 
-  // One drone's part or everyone's. The period runs back from the newest GPS time, and keeps whatever has none.
+  // What to show of one drone, or of all. The period runs back from the newest GPS time. What has none is always shown.
   select(name, periodS) {
-    const all = [...this.chunks.values()];
+    const all = [...this.sections.values()];
     const newestS = all.reduce((newest, { when }) => (when[1] ? Math.max(newest, when[0]) : newest), 0);
     const recent = ([timeS, gps]) => !gps || timeS >= newestS - periodS;
-    const chunks = all.filter((chunk) => (!name || chunk.drone === name) && recent(chunk.when));
+    const sections = all.filter((section) => (!name || section.drone === name) && recent(section.when));
     const drones = [...this.drones.values()].filter((drone) => !name || drone.name === name);
-    const holes = drones.flatMap((drone) => drone.holes).filter((hole) => recent([hole.end[0] + CHUNK_S, hole.end[1]]));
-    const gaps = chunks.flatMap((chunk) => chunk.gaps).concat(holes);
-    return { chunks, drones, gaps, finds: chunks.flatMap((chunk) => chunk.finds) };
+    const between = drones.flatMap((drone) => drone.gapsBetween).filter(({ end }) => recent([end[0] + SECTION_S, end[1]]));
+    const gaps = sections.flatMap((section) => section.gaps).concat(between);
+    return { sections, drones, gaps, detections: sections.flatMap((section) => section.detections) };
   }
 }

@@ -9,10 +9,10 @@ const binS = (bin) => 10 ** (bin / BINS_PER_DECADE) / 1000;
 const addTo = (counts, key, value) => counts.set(key, (counts.get(key) ?? 0) + value);
 const total = (counts) => sum([...counts.values()]);
 
-function totalsOf(chunks) {
+function totalsOf(sections) {
   const [latency, routes, energy, missed] = [new Map(), new Map(), new Map(), new Map()];
   const sentInRun = { wifi: new Map(), lte: new Map() };
-  for (const { totals, drone, run } of chunks) {
+  for (const { totals, drone, run } of sections) {
     for (const [route, bins] of Object.entries(totals.latency)) {
       if (!latency.has(route)) latency.set(route, new Map());
       for (const bin in bins) addTo(latency.get(route), +bin, bins[bin]);
@@ -25,7 +25,7 @@ function totalsOf(chunks) {
       if (bytes != null) sent.set(key, Math.max(sent.get(key) ?? 0, bytes));
     }
   }
-  const [retried, repeated] = ["retried", "repeated"].map((name) => sum(chunks.map((chunk) => chunk.totals[name])));
+  const [retried, repeated] = ["retried", "repeated"].map((name) => sum(sections.map((section) => section.totals[name])));
   return { latency, routes, energy, missed, sentInRun, retried, repeated };
 }
 
@@ -71,7 +71,7 @@ function faultsCell({ live, sample }) {
 
 const nameCell = (drone) => [el("b", "", drone.name), " ", drone.emulated_runs.length > 0 && emulatedBadge()];
 
-// `lostS`: for how long the edge has not answered.
+// `lostS` is how long the edge has not answered.
 function dronesTable(drones, live, lostS) {
   if (!drones.length) return "No drone has reported yet.";
   const rows = drones.map((known) => {
@@ -106,8 +106,8 @@ function totalsRow(name, { latency, routes, energy, missed, sentInRun }) {
   ];
 }
 
-function totalsTable({ drones, chunks }, all) {
-  const rows = drones.map((drone) => totalsRow(nameCell(drone), totalsOf(chunks.filter((each) => each.drone === drone.name))));
+function totalsTable({ drones, sections }, all) {
+  const rows = drones.map((drone) => totalsRow(nameCell(drone), totalsOf(sections.filter((each) => each.drone === drone.name))));
   if (drones.length > 1) rows.push(totalsRow(el("b", "", "All"), all));
   const latency = "Latency, median / 95 %";
   return table(["Drone", "Tasks", "On board", "Wi-Fi", "LTE", "Missed", latency, "Energy", "Wi-Fi sent", "LTE sent"], rows);

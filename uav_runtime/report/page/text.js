@@ -27,13 +27,14 @@ function duration(s) {
   return s < 172800 ? `${(s / 3600).toFixed(1)} h` : `${whole(s / 86400)} days`;
 }
 
+// A time arrives as its Unix seconds and whether they are by GPS.
 function moment([timeS, gps]) {
   const date = new Date(timeS * 1000);
   if (timeS == null || isNaN(date)) return "time unknown";
   return date.toISOString().slice(0, -5).replace("T", " ") + (gps ? " UTC" : " by the drone's clock");
 }
 
-// Leaves the nodes alone if they would read the same, so that an update does not undo a selection.
+// Replaces the parent's children, unless they would read the same: an update must not undo the reader's selection.
 function show(parent, ...nodes) {
   const next = el("div", "", ...nodes);
   if (next.innerHTML !== parent.innerHTML) parent.replaceChildren(...next.childNodes);
