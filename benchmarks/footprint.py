@@ -2,10 +2,13 @@
 
 Needs root: the links are interfaces in network namespaces, so the netlink drivers run and the kernel counts the bytes.
 Modem, autopilot and board are emulated; a second drone is a peer, and a folder is watched.
+Last, the daemon is reloaded with each of the other modem drivers. They find no device, but their libraries stay loaded.
 """
 
 import asyncio
 import contextlib
+import os
+import signal
 import statistics
 import sys
 import tempfile
@@ -15,6 +18,7 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
+from uav_runtime.system.service import TRIM_EVERY_S
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.devices.board import EmulatedBoard
 from uav_sitl.flights.scenes import scene
@@ -39,6 +43,7 @@ def cpu_s(process):
 def main(idle_s=120.0):
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        os.environ["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={folder}/no-bus"  # never this computer's own ModemManager
         modem, board = cleanup.enter_context(EmulatedModem()), EmulatedBoard(folder / "sys", "ina226")
         modem.set_signal(-90, -11, 10)
         bench = cleanup.enter_context(NamespaceBench(folder / "fleet", 2))
@@ -98,6 +103,13 @@ def main(idle_s=120.0):
             resident_mib = process.memory_info().rss / 2**20
             print(f"{name}: {resident_mib:.1f} MiB resident, {100 * used_s / idle_s:.2f} % of a core idle")
         print(f"Idle LTE: {moved / idle_s * 3600 / 1e6:.3f} MB an hour, both ways, by the interface's counters")
+
+        for other, fault in (("modemmanager", "modem.manager"), ("http://127.0.0.1:1", "modem.unreachable")):
+            amend_config(drone.config, {"links": {"lte": {"modem": other}}})
+            drone.signal(signal.SIGHUP)
+            wait_for(lambda code=fault: any(each["code"] == code for each in drone.status()["faults"]), fault)
+        time.sleep(TRIM_EVERY_S + 1)
+        print(f"Daemon with every driver loaded: {daemon.memory_info().rss / 2**20:.1f} MiB resident")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A session on a desk: frames and simulated time in, with everything that it sends kept."""
+"""Drives the MAVLink conversation with frames and simulated time, and keeps all that it sends."""
 
 from pymavlink.dialects.v20 import common as mav
 
@@ -65,19 +65,19 @@ def telemetry(uptime_s, north_m=300.0, up_m=400.0, *, fix=3, armed=True, with_ho
     return b"".join(frame(m, **source) for m in [*messages, position(uptime_s, north_m, up_m, north_mps)])
 
 
-class Desk:
+class ScriptedConversation:
     def __init__(self, url="udpin:127.0.0.1:14551", brief=False, **config):
         self.status = GroundStatus()
         self.session = Session(MavlinkConfig(url, **config), lambda: self.status, 0.0, brief)
         self.now_s = 0.0
         self.sent = []  # time and message
-        self.knocks = 0
+        self.empty_datagrams = 0
 
     def step(self, data, now_s):
         self.now_s = now_s
         news = self.session.receive(data, now_s)
         for out in self.session.to_send(now_s):
-            self.knocks += not out
+            self.empty_datagrams += not out
             self.sent += [(now_s, message) for message in decode(out)]
         return news
 

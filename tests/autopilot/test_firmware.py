@@ -3,7 +3,18 @@
 import pytest
 from pymavlink.dialects.v20 import common as mav
 
-from tests.autopilot.bench import Desk, battery, clock, frame, gps, heartbeat, home, of_type, position, silence
+from tests.autopilot.bench import (
+    ScriptedConversation,
+    battery,
+    clock,
+    frame,
+    gps,
+    heartbeat,
+    home,
+    of_type,
+    position,
+    silence,
+)
 from uav_runtime.ground.geodesy import Base
 
 SYS_STATUS, SYSTEM_TIME, GPS, POSITION = 1, 2, 24, 33
@@ -13,14 +24,14 @@ UNLIMITED = -1
 class Firmware:
     """Streams what is switched on and has data, and answers requests for intervals."""
 
-    def __init__(self, desk, px4, intervals_us):
-        self.desk, self.px4, self.intervals_us = desk, px4, dict(intervals_us)
+    def __init__(self, talk, px4, intervals_us):
+        self.talk, self.px4, self.intervals_us = talk, px4, dict(intervals_us)
         self.has_receiver, self.fix, self.has_estimate = True, 3, True
         self._answered = 0
 
     def __call__(self, t):
         messages = [heartbeat(autopilot=mav.MAV_AUTOPILOT_PX4) if self.px4 else heartbeat()]
-        requests, self._answered = self.desk.sent[self._answered :], len(self.desk.sent)
+        requests, self._answered = self.talk.sent[self._answered :], len(self.talk.sent)
         for request in of_type([message for _, message in requests], "COMMAND_LONG"):
             kind = int(request.param1)
             if request.command == mav.MAV_CMD_GET_MESSAGE_INTERVAL:
@@ -42,53 +53,53 @@ class Firmware:
 
 def test_px4_keeps_its_rates_and_its_wiring_is_not_blamed_while_it_has_no_position():
     onboard = {SYS_STATUS: 200_000, SYSTEM_TIME: 1_000_000, GPS: UNLIMITED, POSITION: 20_000}
-    desk = Desk()
-    px4 = Firmware(desk, True, onboard)
+    talk = ScriptedConversation()
+    px4 = Firmware(talk, True, onboard)
     px4.has_estimate = False
     for px4.has_receiver, px4.fix, cause in [(False, 0, "receiver"), (True, 1, "no 3-D"), (True, 3, "estimate")]:
-        sent = desk.run(20, px4)
-        fault = desk.session.fault(desk.flight(), desk.now_s)
+        sent = talk.run(20, px4)
+        fault = talk.session.fault(talk.flight(), talk.now_s)
         assert (fault.code, cause in fault.message) == ("autopilot.gps", True)
         assert px4.fix == 3 or POSITION not in {m.param1 for m in of_type(sent, "COMMAND_LONG")}
     px4.has_estimate = True
-    desk.run(2, px4)
-    assert (px4.intervals_us, desk.fault()) == (onboard, None)
+    talk.run(2, px4)
+    assert (px4.intervals_us, talk.fault()) == (onboard, None)
 
 
 @pytest.mark.parametrize("px4", [False, True])
 def test_streams_that_are_off_are_switched_on(px4):
-    desk = Desk()
-    firmware = Firmware(desk, px4, {})
-    desk.run(4, firmware)
+    talk = ScriptedConversation()
+    firmware = Firmware(talk, px4, {})
+    talk.run(4, firmware)
     assert firmware.intervals_us == {SYS_STATUS: 1_000_000, SYSTEM_TIME: 1_000_000, GPS: 500_000, POSITION: 250_000}
-    assert desk.fault() is None
+    assert talk.fault() is None
 
 
 def test_a_link_that_drops_out_lowers_no_rate():
     fast = dict.fromkeys((SYS_STATUS, SYSTEM_TIME, GPS, POSITION), 20_000)
-    desk = Desk()
-    ardupilot = Firmware(desk, False, fast)
+    talk = ScriptedConversation()
+    ardupilot = Firmware(talk, False, fast)
     for link in (ardupilot, silence, ardupilot):
-        desk.run(4.5, link)
+        talk.run(4.5, link)
     assert ardupilot.intervals_us == fast
 
 
 @pytest.mark.parametrize("url", ["/dev/ttyACM0", "tcp:127.0.0.1:5760"])
 def test_px4_on_usb_is_woken_by_a_heartbeat_if_the_id_is_known(url):
-    desk = Desk(url, system_id=1)
-    px4 = Firmware(desk, True, {})
-    desk.run(10, lambda t: px4(t) if desk.sent else b"")
-    assert (desk.sent[0][1].get_type(), desk.fault()) == ("HEARTBEAT", None)
-    desk = Desk(url)
-    assert (desk.run(10, silence), desk.knocks) == ([], 0)
-    assert "system_id" in desk.session.fault(desk.flight(), desk.now_s).fix
+    talk = ScriptedConversation(url, system_id=1)
+    px4 = Firmware(talk, True, {})
+    talk.run(10, lambda t: px4(t) if talk.sent else b"")
+    assert (talk.sent[0][1].get_type(), talk.fault()) == ("HEARTBEAT", None)
+    talk = ScriptedConversation(url)
+    assert (talk.run(10, silence), talk.empty_datagrams) == ([], 0)
+    assert "system_id" in talk.session.fault(talk.flight(), talk.now_s).fix
 
 
 def test_a_brief_session_wakes_px4_without_ever_being_its_mission_computer():
-    desk = Desk("/dev/ttyACM0", brief=True, system_id=1)
-    px4 = Firmware(desk, True, {})
-    sent = desk.run(10, lambda t: px4(t) if desk.sent else b"")
-    assert ([m.type for m in of_type(sent, "HEARTBEAT")], desk.fault()) == ([mav.MAV_TYPE_GENERIC], None)
+    talk = ScriptedConversation("/dev/ttyACM0", brief=True, system_id=1)
+    px4 = Firmware(talk, True, {})
+    sent = talk.run(10, lambda t: px4(t) if talk.sent else b"")
+    assert ([m.type for m in of_type(sent, "HEARTBEAT")], talk.fault()) == ([mav.MAV_TYPE_GENERIC], None)
 
 
 def px4_at(t, alt_m, relative_m, *more):
@@ -98,19 +109,19 @@ def px4_at(t, alt_m, relative_m, *more):
 
 
 def test_px4s_height_is_unknown_until_it_has_a_home():
-    desk = Desk()
-    desk.run(3, lambda t: px4_at(t, 488, 488))
-    found = desk.session.position_at(2.1)
-    assert (found.alt_msl_m, found.height_m, desk.flight().height_m) == (488, None, None)
-    assert desk.flight(Base(found.lat_deg, found.lon_deg)).distance_m is None
-    assert desk.flight(Base(found.lat_deg, found.lon_deg, 480)).distance_m == pytest.approx(8)
-    desk.run(1, lambda t: px4_at(t, 488, 0))
-    assert [desk.session.position_at(at_s).height_m for at_s in (3.1, 3.6)] == [None, 0]
+    talk = ScriptedConversation()
+    talk.run(3, lambda t: px4_at(t, 488, 488))
+    found = talk.session.position_at(2.1)
+    assert (found.alt_msl_m, found.height_m, talk.flight().height_m) == (488, None, None)
+    assert talk.flight(Base(found.lat_deg, found.lon_deg)).distance_m is None
+    assert talk.flight(Base(found.lat_deg, found.lon_deg, 480)).distance_m == pytest.approx(8)
+    talk.run(1, lambda t: px4_at(t, 488, 0))
+    assert [talk.session.position_at(at_s).height_m for at_s in (3.1, 3.6)] == [None, 0]
 
 
 def test_px4s_height_is_known_over_a_home_at_sea_level():
     beach = home()
     beach.altitude = 0
-    desk = Desk()
-    desk.run(3, lambda t: px4_at(t, 40, 40, beach))
-    assert desk.flight().height_m == 40
+    talk = ScriptedConversation()
+    talk.run(3, lambda t: px4_at(t, 40, 40, beach))
+    assert talk.flight().height_m == 40

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.autopilot.bench import Desk, assert_harmless
+from tests.autopilot.bench import ScriptedConversation, assert_harmless
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.sensors.autopilot.wire import Reader
 from uav_runtime.ground.geodesy import Base
@@ -27,8 +27,8 @@ FLIGHTS = {
 
 
 def replay(packets, base=None):
-    desk = Desk()
-    return desk, [(at_s, desk.flight(base)) for at_s, frame in packets if desk.step(frame, at_s)]
+    talk = ScriptedConversation()
+    return talk, [(at_s, talk.flight(base)) for at_s, frame in packets if talk.step(frame, at_s)]
 
 
 def first_position(packets):
@@ -41,12 +41,12 @@ def first_position(packets):
 def test_each_log_replays_to_its_published_range(shared_data, name):
     range_m, height_m, system = FLIGHTS[name]
     packets = read_tlog(shared_data / "flights" / f"{name}.tlog")
-    desk, flights = replay(packets, first_position(packets))
+    talk, flights = replay(packets, first_position(packets))
     placed = [flight for _, flight in flights if flight.distance_m is not None]
-    assert desk.sent
-    assert_harmless([message for _, message in desk.sent], system)
+    assert talk.sent
+    assert_harmless([message for _, message in talk.sent], system)
     if range_m is None:
-        assert (placed, desk.fault()) == ([], "autopilot.gps")
+        assert (placed, talk.fault()) == ([], "autopilot.gps")
     else:
         assert round(max(math.sqrt(f.distance_m**2 - f.height_m**2) for f in placed)) == range_m
         assert round(max(f.height_m for f in placed)) == height_m

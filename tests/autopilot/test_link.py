@@ -2,13 +2,18 @@
 
 import asyncio
 import contextlib
+import io
+import logging
 import math
 import os
 import select
 import socket
+import tempfile
 import time
 import tty
+from pathlib import Path
 
+import pytest
 from pytest import approx
 
 from tests.autopilot.bench import assert_harmless, decode, of_type, telemetry
@@ -53,12 +58,12 @@ def driver(url, status=GroundStatus, **config):
 
 
 def distance_m(autopilot):
-    flight = autopilot.feed.fresh(time.monotonic())
+    flight = autopilot.latest.fresh(time.monotonic())
     return flight and flight.distance_m
 
 
 def fault_code(autopilot):
-    return autopilot.feed.fault and autopilot.feed.fault.code
+    return autopilot.latest.fault and autopilot.latest.fault.code
 
 
 def now_telemetry(**options):
@@ -66,7 +71,7 @@ def now_telemetry(**options):
 
 
 async def converse(autopilot, write, read, up_m=400):
-    """Telemetry goes in until it shows in the feed and our heartbeat has come back."""
+    """Telemetry goes in until it shows in the latest reading and our heartbeat has come back."""
     heard = []
 
     def exchange():
@@ -75,7 +80,7 @@ async def converse(autopilot, write, read, up_m=400):
 
     await until(lambda: distance_m(autopilot) == approx(up_m) and of_type(heard, "HEARTBEAT"), exchange)
     assert_harmless(heard, system=1)
-    assert autopilot.feed.fault is None
+    assert autopilot.latest.fault is None
 
 
 async def udp_server_is_called():
@@ -119,7 +124,12 @@ async def router_loses_power():
                 await converse(autopilot, second.send, second.recv)
 
 
-async def cable_is_pulled(device):
+async def cable_is_pulled():
+    with tempfile.TemporaryDirectory() as folder:
+        await plug_in_twice(Path(folder, "serial0"))
+
+
+async def plug_in_twice(device):
     async with running(driver(f"{device},115200")) as autopilot:
         for up_m in (100, 200):
             await until(lambda: fault_code(autopilot) == "autopilot.port")
@@ -133,20 +143,35 @@ async def cable_is_pulled(device):
             os.close(theirs)
 
 
-def test_every_kind_of_port_works_and_recovers_quietly(tmp_path, capfd, caplog):
-    async def side_by_side():  # each mostly waits
-        async with asyncio.timeout(60):
-            await asyncio.gather(
-                udp_server_is_called(),
-                tcp_clients_come_and_go(),
-                router_restarts(),
-                router_loses_power(),
-                cable_is_pulled(tmp_path / "serial0"),
-            )
+PORT_SCENARIOS = (udp_server_is_called, tcp_clients_come_and_go, router_restarts, router_loses_power, cable_is_pulled)
 
-    service.run(side_by_side())
-    assert capfd.readouterr() == ("", "")
-    assert caplog.records == []
+
+@pytest.fixture(scope="module")
+def ports():
+    """Runs the scenarios together, since they mostly wait. Gives each one's error, and all that they printed."""
+    outcomes, output = {}, io.StringIO()
+
+    async def side_by_side():
+        errors = await asyncio.gather(
+            *(asyncio.wait_for(each(), 60) for each in PORT_SCENARIOS), return_exceptions=True
+        )
+        outcomes.update(zip(PORT_SCENARIOS, errors, strict=True))
+
+    logging.root.addHandler(handler := logging.StreamHandler(output))
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        service.run(side_by_side())
+    logging.root.removeHandler(handler)
+    return outcomes | {"output": output.getvalue()}
+
+
+@pytest.mark.parametrize("scenario", PORT_SCENARIOS)
+def test_the_port_works_and_recovers(ports, scenario):
+    if ports[scenario]:
+        raise ports[scenario]
+
+
+def test_ports_recover_quietly(ports):
+    assert ports["output"] == ""
 
 
 def test_a_scripted_flight_drives_the_driver():
@@ -162,7 +187,7 @@ def test_a_scripted_flight_drives_the_driver():
             assert flown_m == approx(10 * (found.gps_time_s - SCRIPT_EPOCH_S), abs=5)
             assert 80 <= distance_m(autopilot) <= math.hypot(10 * vehicle.time_s, 80) + 20
             autopilot.base = HOME
-            await until(lambda: autopilot.feed.fresh(time.monotonic()).origin == "base")
+            await until(lambda: autopilot.latest.fresh(time.monotonic()).origin == "base")
 
     service.run(fly())
 
@@ -200,17 +225,24 @@ def test_a_flood_is_read_a_little_at_a_time():
     service.run(flood())
 
 
-def test_doctor_names_the_cause_or_passes(tmp_path):
+def test_doctor_names_an_unplugged_cable(tmp_path):
+    (unplugged,) = asyncio.run(check_autopilot(MavlinkConfig(str(tmp_path / "ttyACM0"))))
+    assert (unplugged.level, "cable" in unplugged.fix) == ("fail", True)
+
+
+def test_doctor_names_a_port_that_another_program_holds():
+    with socket.socket(type=socket.SOCK_DGRAM) as other:
+        other.bind(("127.0.0.1", 0))
+        config = MavlinkConfig(f"udpin:127.0.0.1:{other.getsockname()[1]}", system_id=1)
+        assert "another program" in asyncio.run(check_autopilot(config))[0].fix
+
+
+def test_doctor_passes_a_working_autopilot():
     async def check():
         port = free_port()
         config = MavlinkConfig(f"udpin:127.0.0.1:{port}", system_id=1)
-        (unplugged,) = await check_autopilot(MavlinkConfig(str(tmp_path / "ttyACM0")))
-        assert (unplugged.level, "cable" in unplugged.fix) == ("fail", True)
-        with socket.socket(type=socket.SOCK_DGRAM) as other:
-            other.bind(("127.0.0.1", port))
-            assert "another program" in (await check_autopilot(config))[0].fix
         async with running(EmulatedAutopilot(scripted_flight(lambda t: (0, 0, 0)), port, speedup=5)):
-            assert [finding.level for finding in await check_autopilot(config, timeout_s=30)] == ["ok"]
+            assert [diagnosis.level for diagnosis in await check_autopilot(config, timeout_s=30)] == ["ok"]
 
     asyncio.run(check())
 
@@ -235,7 +267,7 @@ def test_the_track_goes_on_across_a_reload():
             closed_at_s = time.monotonic()
             await asyncio.sleep(1)
             async with running(autopilot):
-                await until(lambda: autopilot.feed.age_s(time.monotonic()) < 1 and distance_m(autopilot))
+                await until(lambda: autopilot.latest.age_s(time.monotonic()) < 1 and distance_m(autopilot))
                 assert all(autopilot.position_at(closed_at_s + step / 4) for step in range(5))
 
     service.run(fly())

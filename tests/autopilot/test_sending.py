@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import (
-    Desk,
+    ScriptedConversation,
     assert_harmless,
     frame,
     gcs_heartbeat,
@@ -23,9 +23,9 @@ from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 
 
 def test_speaks_as_the_vehicles_onboard_computer():
-    desk = Desk()
-    desk.status.warnings = {"lte.budget": "LTE data is running out"}
-    sent = desk.run(21.5, lambda t: gcs_heartbeat(255) + frame(heartbeat(), system=7))
+    talk = ScriptedConversation()
+    talk.status.warnings = {"lte.budget": "LTE data is running out"}
+    sent = talk.run(21.5, lambda t: gcs_heartbeat(255) + frame(heartbeat(), system=7))
     assert_harmless(sent, system=7)
     assert len({m.get_type() for m in sent}) == 4
     assert len(of_type(sent, "HEARTBEAT")) == 20
@@ -33,39 +33,39 @@ def test_speaks_as_the_vehicles_onboard_computer():
 
 @pytest.mark.parametrize("system_id", [None, 3])
 def test_nothing_is_sent_before_the_vehicle_is_heard(system_id):
-    desk = Desk(system_id=system_id)
-    assert desk.run(10, silence) + desk.run(10, lambda t: gcs_heartbeat(255)) == []
-    assert desk.fault() == "autopilot.silent"
+    talk = ScriptedConversation(system_id=system_id)
+    assert talk.run(10, silence) + talk.run(10, lambda t: gcs_heartbeat(255)) == []
+    assert talk.fault() == "autopilot.silent"
 
 
 @pytest.mark.parametrize(("system", "system_id"), [(255, None), (254, None), (254, 254)])
 def test_never_sends_under_a_ground_stations_id_even_once_it_falls_silent(system, system_id):
-    desk = Desk(system_id=system_id)
-    desk.run(1, lambda t: telemetry(t, system=system))
-    desk.run(0.25, lambda t: gcs_heartbeat(254))
-    desk.run(600, lambda t: frame(heartbeat(), system))
-    assert desk.sent == []
-    assert desk.fault() == "autopilot.gcs_id"
+    talk = ScriptedConversation(system_id=system_id)
+    talk.run(1, lambda t: telemetry(t, system=system))
+    talk.run(0.25, lambda t: gcs_heartbeat(254))
+    talk.run(600, lambda t: frame(heartbeat(), system))
+    assert talk.sent == []
+    assert talk.fault() == "autopilot.gcs_id"
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2, 254, 255]), st.booleans(), st.floats(0, 3)), min_size=5, max_size=60))
 def test_whoever_comes_and_goes_the_sender_is_a_heard_vehicle_and_no_ground_station(heartbeats):
-    desk, vehicles, stations = Desk("udpout:127.0.0.1:14550"), set(), {255}
+    talk, vehicles, stations = ScriptedConversation("udpout:127.0.0.1:14550"), set(), {255}
     for system, is_station, pause_s in heartbeats:
         (stations if is_station else vehicles).add(system)
-        desk.sent.clear()
-        desk.step(gcs_heartbeat(system) if is_station else frame(heartbeat(), system), desk.now_s + pause_s)
-        assert {m.get_srcSystem() for _, m in desk.sent} <= vehicles - stations
+        talk.sent.clear()
+        talk.step(gcs_heartbeat(system) if is_station else frame(heartbeat(), system), talk.now_s + pause_s)
+        assert {m.get_srcSystem() for _, m in talk.sent} <= vehicles - stations
 
 
 def test_a_udp_server_is_called_without_guessing_an_id():
-    desk = Desk("udpout:127.0.0.1:14550")
-    assert desk.run(10, silence) == []
-    assert desk.knocks == 10
-    desk = Desk("udpout:127.0.0.1:14550", system_id=4)
-    assert desk.run(2.5, silence) == []
-    assert {(m.get_type(), m.get_srcSystem()) for m in desk.run(5, silence)} == {("HEARTBEAT", 4)}
-    assert desk.run(1, lambda t: gcs_heartbeat(4)) + desk.run(60, silence) == []
+    talk = ScriptedConversation("udpout:127.0.0.1:14550")
+    assert talk.run(10, silence) == []
+    assert talk.empty_datagrams == 10
+    talk = ScriptedConversation("udpout:127.0.0.1:14550", system_id=4)
+    assert talk.run(2.5, silence) == []
+    assert {(m.get_type(), m.get_srcSystem()) for m in talk.run(5, silence)} == {("HEARTBEAT", 4)}
+    assert talk.run(1, lambda t: gcs_heartbeat(4)) + talk.run(60, silence) == []
 
 
 def test_other_devices_are_not_taken_for_the_vehicle():
@@ -75,9 +75,9 @@ def test_other_devices_are_not_taken_for_the_vehicle():
         radio = frame(heartbeat(0, mav.MAV_AUTOPILOT_INVALID), 51, 68)
         return gcs_heartbeat(255) + radio + telemetry(t, 9000, component=100) + telemetry(t) + gimbal + tracker
 
-    desk = Desk()
-    assert_harmless(desk.run(5, crowd), system=1)
-    assert desk.flight().distance_m == pytest.approx(500, abs=0.1)
+    talk = ScriptedConversation()
+    assert_harmless(talk.run(5, crowd), system=1)
+    assert talk.flight().distance_m == pytest.approx(500, abs=0.1)
 
 
 def two_vehicles(t):
@@ -85,92 +85,92 @@ def two_vehicles(t):
 
 
 def test_several_vehicles_need_an_explicit_id():
-    desk = Desk()
-    assert desk.run(10, two_vehicles) == []
-    assert (desk.flight(), desk.session.position_at(9), desk.fault()) == (Flight(), None, "autopilot.ambiguous")
+    talk = ScriptedConversation()
+    assert talk.run(10, two_vehicles) == []
+    assert (talk.flight(), talk.session.position_at(9), talk.fault()) == (Flight(), None, "autopilot.ambiguous")
     for survivor in (1, 2):  # whichever is left may be the other drone
-        assert desk.run(20, lambda t, system=survivor: telemetry(t, system=system)) == []
-        assert desk.fault() == "autopilot.ambiguous"
-    desk = Desk(system_id=2)
-    assert_harmless(desk.run(10, two_vehicles), system=2)
-    assert desk.flight().distance_m == pytest.approx(200)
+        assert talk.run(20, lambda t, system=survivor: telemetry(t, system=system)) == []
+        assert talk.fault() == "autopilot.ambiguous"
+    talk = ScriptedConversation(system_id=2)
+    assert_harmless(talk.run(10, two_vehicles), system=2)
+    assert talk.flight().distance_m == pytest.approx(200)
 
 
 def test_a_passing_vehicle_only_interrupts():
-    desk = Desk()
-    desk.run(5)
-    assert desk.run(5, two_vehicles) == []
-    assert_harmless(desk.run(10), system=1)
-    assert desk.fault() is None
+    talk = ScriptedConversation()
+    talk.run(5)
+    assert talk.run(5, two_vehicles) == []
+    assert_harmless(talk.run(10), system=1)
+    assert talk.fault() is None
 
 
 def test_a_changed_vehicle_id_is_followed():
-    desk = Desk()
-    desk.run(5)
-    sent = desk.run(10, lambda t: telemetry(t, system=9))
+    talk = ScriptedConversation()
+    talk.run(5)
+    sent = talk.run(10, lambda t: telemetry(t, system=9))
     assert sent
     assert_harmless(sent, system=9)
 
 
 def test_a_wrong_id_is_reported():
-    desk = Desk(system_id=3)
-    assert desk.run(5) == []
-    assert "heard 1" in desk.session.fault(desk.flight(), desk.now_s).message
+    talk = ScriptedConversation(system_id=3)
+    assert talk.run(5) == []
+    assert "heard 1" in talk.session.fault(talk.flight(), talk.now_s).message
 
 
 def test_streams_that_arrive_are_left_alone_at_any_rate_and_asked_for_when_they_stop():
-    desk = Desk()
-    assert of_type(desk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else b""), "COMMAND_LONG") == []
-    asked = of_type(desk.run(5, lambda t: frame(heartbeat()) + frame(gps(3))), "COMMAND_LONG")
+    talk = ScriptedConversation()
+    assert of_type(talk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else b""), "COMMAND_LONG") == []
+    asked = of_type(talk.run(5, lambda t: frame(heartbeat()) + frame(gps(3))), "COMMAND_LONG")
     assert {(m.command, m.param1, m.param2) for m in asked} == {(510, 33, 0)}
 
 
 def test_unanswered_requests_back_off():
-    desk = Desk()
-    asked = of_type(desk.run(300, lambda t: frame(heartbeat())), "COMMAND_LONG")
+    talk = ScriptedConversation()
+    asked = of_type(talk.run(300, lambda t: frame(heartbeat())), "COMMAND_LONG")
     assert {m.param1 for m in asked} == {24, 1}
     assert 10 <= sum(m.param1 == 24 for m in asked) <= 14
-    assert desk.fault() == "autopilot.streams"
+    assert talk.fault() == "autopilot.streams"
 
 
 def test_home_is_asked_for_by_a_late_starter_and_after_arming():
     def requests(seconds, **options):
         return [
-            (m.command, m.param1) for m in of_type(desk.run(seconds, lambda t: telemetry(t, **options)), "COMMAND_LONG")
+            (m.command, m.param1) for m in of_type(talk.run(seconds, lambda t: telemetry(t, **options)), "COMMAND_LONG")
         ]
 
-    desk = Desk()
+    talk = ScriptedConversation()
     assert requests(3, armed=False, with_home=False) == [(512, 242)]
     assert requests(3, armed=False) + requests(10, armed=False, with_home=False) == []
     assert requests(1, armed=True, with_home=False) == [(512, 242)]
 
 
 def test_a_version_1_autopilot_is_answered_in_version_1():
-    assert {m.get_msgbuf()[0] for m in Desk().run(5, lambda t: telemetry(t, v1=True))} == {0xFE}
+    assert {m.get_msgbuf()[0] for m in ScriptedConversation().run(5, lambda t: telemetry(t, v1=True))} == {0xFE}
 
 
 def test_named_values_follow_the_status_sparingly():
     def shown(seconds):
-        return [(m.name, round(m.value, 1)) for m in of_type(desk.run(seconds), "NAMED_VALUE_FLOAT")]
+        return [(m.name, round(m.value, 1)) for m in of_type(talk.run(seconds), "NAMED_VALUE_FLOAT")]
 
-    desk = Desk()
-    desk.status = GroundStatus("lte", None, 4.2, 61.0)
+    talk = ScriptedConversation()
+    talk.status = GroundStatus("lte", None, 4.2, 61.0)
     assert shown(3) == [("ROUTE", 2), ("WIFI_MBPS", -1), ("LTE_MBPS", 4.2), ("LTE_LEFT", 61)]
-    desk.status.route = "local"
+    talk.status.route = "local"
     assert shown(1) == [("ROUTE", 0)]
-    desk.status.lte_mbps = float("nan")
+    talk.status.lte_mbps = float("nan")
     assert shown(1) == [("LTE_MBPS", -1)]
     assert len(shown(50)) == 40
 
 
 def test_status_texts_are_rare_even_when_warnings_flap():
     def link(t):
-        desk.status.warnings = {"steady": "Modem über\n" + "x" * 99} | ({"a": "A", "b": "B"} if t % 4 < 2 else {})
+        talk.status.warnings = {"steady": "Modem über\n" + "x" * 99} | ({"a": "A", "b": "B"} if t % 4 < 2 else {})
         return frame(heartbeat())
 
-    desk = Desk()
-    desk.run(290, link)
-    texts = [(at_s, m.text) for at_s, m in desk.sent if m.get_type() == "STATUSTEXT"]
+    talk = ScriptedConversation()
+    talk.run(290, link)
+    texts = [(at_s, m.text) for at_s, m in talk.sent if m.get_type() == "STATUSTEXT"]
     assert [text for _, text in texts] == ["Modem ?ber " + "x" * 39, "A", "B"]
     assert all(b[0] - a[0] >= 10 for a, b in itertools.pairwise(texts))
-    assert [m.text for m in of_type(desk.run(100, link), "STATUSTEXT")] == ["A", "B"]
+    assert [m.text for m in of_type(talk.run(100, link), "STATUSTEXT")] == ["A", "B"]

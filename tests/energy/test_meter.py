@@ -35,14 +35,14 @@ def meter_on(root, **config):
     return EnergyMeter(BoardConfig(sysfs=str(root), **config), root.parent / "state")
 
 
-def finding(meter, code):
+def diagnosis(meter, code):
     return next((found for found in meter.diagnoses() if found.code == code), None)
 
 
 def one_second(meter, board, cpu_s=4.0):
-    mark = meter.begin()
+    metering = meter.begin()
     board.advance(1.0)
-    return meter.end(mark, 1.0, cpu_s)
+    return meter.end(metering, 1.0, cpu_s)
 
 
 async def until(condition):
@@ -66,12 +66,12 @@ def test_energy_is_k_times_cycles_times_clock_squared_at_each_clock(root):
     board.advance(100)
     meter = meter_on(root)
     assert one_second(meter, board) == (approx(4.6), "dvfs")
-    mark = meter.begin()
+    metering = meter.begin()
     for board.clock_khz, seconds in ((1_500_000, 0.5), (2_400_000, 1.5)):
         board.advance(seconds)
     k = meter.status().k
     expected_j = k * (0.5 * 1.5e9) * 1.5e9**2 + k * (1.5 * 2.4e9) * 2.4e9**2
-    assert meter.end(mark, 2.0, 2.0) == (approx(expected_j), "dvfs")
+    assert meter.end(metering, 2.0, 2.0) == (approx(expected_j), "dvfs")
 
 
 @pytest.mark.parametrize("table", [None, "", "1500000 0\n2400000 0\n", "rubbish"])
@@ -81,10 +81,10 @@ def test_without_usable_residency_the_current_clock_serves(root, table):
     board.clock_khz = 1_500_000
     board.advance(0)
     meter = meter_on(root)
-    mark = meter.begin()
+    metering = meter.begin()
     if table is not None:
         (root / POLICY / "stats/time_in_state").write_text(table)
-    assert meter.end(mark, 0.004, 0.004) == (approx(4.6 / 4 * 0.004 * (15 / 24) ** 3), "dvfs")
+    assert meter.end(metering, 0.004, 0.004) == (approx(4.6 / 4 * 0.004 * (15 / 24) ** 3), "dvfs")
 
 
 def test_of_several_policies_the_one_that_sped_up_counts(root):
@@ -135,13 +135,13 @@ def test_firmware_throttling_lowers_the_clock_that_cpufreq_reports(root, vcgencm
         await until(lambda: meter.status().throttling)
         assert meter.status().throttling == ("undervoltage", "throttled")
         assert one_second(meter, board) == (approx(4.6 / 8), "dvfs")
-        assert (finding(meter, "board.throttling").level, "supply" in finding(meter, "board.throttling").fix) == (
+        assert (diagnosis(meter, "board.throttling").level, "supply" in diagnosis(meter, "board.throttling").fix) == (
             "fail",
             True,
         )
         vcgencmd(get_throttled="throttled=0x50000")
         await until(lambda: one_second(meter, board) == (approx(4.6), "dvfs"))
-        assert finding(meter, "board.throttling").level == "warn"
+        assert diagnosis(meter, "board.throttling").level == "warn"
 
     while_running(meter, scenario)
 
@@ -150,11 +150,11 @@ def test_firmware_throttling_lowers_the_clock_that_cpufreq_reports(root, vcgencm
 def test_throttling_to_an_unknown_clock_is_not_called_dvfs(root, setting, value):
     board = EmulatedBoard(root)
     meter = meter_on(root)
-    assert finding(meter, "board.throttling").level == "ok"
+    assert diagnosis(meter, "board.throttling").level == "ok"
     setattr(board, setting, value)
     board.advance(0)
     meter = meter_on(root)
-    assert finding(meter, "board.throttling").level == "fail"
+    assert diagnosis(meter, "board.throttling").level == "fail"
     assert one_second(meter, board) == (approx(4.6), "assumed")
 
 
@@ -162,7 +162,7 @@ def test_throttling_that_cannot_be_read_is_unknown(root):
     EmulatedBoard(root)
     shutil.rmtree(root / "class")
     meter = meter_on(root)
-    assert "unknown" in finding(meter, "board.throttling").message
+    assert "unknown" in diagnosis(meter, "board.throttling").message
     assert meter.status().throttling is None
 
 
@@ -173,9 +173,9 @@ async def measured_run(meter, board, cores):
         while True:  # on a loaded machine the readings may be too far apart
             cores[0] = 2
             board.advance(0)
-            mark = meter.begin()
-            await until(lambda mark=mark: len(mark.watts) >= 2)
-            result = meter.end(mark, 1.0, 0.0)
+            metering = meter.begin()
+            await until(lambda metering=metering: len(metering.watts) >= 2)
+            result = meter.end(metering, 1.0, 0.0)
             cores[0] = 0
             board.advance(0)
             if result[1] == "measured":
@@ -208,12 +208,12 @@ def test_a_stuck_sensor_delays_nothing_is_reported_and_recovers(root, monkeypatc
         os.mkfifo(root / "stuck")
         held = os.open(root / "stuck", os.O_RDWR)  # readers now wait until this is closed
         (root / "stuck").replace(chip / "power1_input")
-        await until(lambda: one_second(meter, board) and finding(meter, "energy.sensor"))
-        assert "does not answer" in finding(meter, "energy.sensor").message
+        await until(lambda: one_second(meter, board) and diagnosis(meter, "energy.sensor"))
+        assert "does not answer" in diagnosis(meter, "energy.sensor").message
         assert (one_second(meter, board), meter.status().sensor) == ((approx(4.6), "dvfs"), None)
         (chip / "power1_input").unlink()
         os.close(held)
-        await until(lambda: meter.status().idle_w is None and "ina226" in str(finding(meter, "energy.sensor")))
+        await until(lambda: meter.status().idle_w is None and "ina226" in str(diagnosis(meter, "energy.sensor")))
         (chip / "power1_input").write_text("3300000\n")
         assert await measured_run(meter, board, cores) == approx(2.3)
 
@@ -225,7 +225,7 @@ def test_a_sensor_on_another_rail_is_not_believed(root, microwatts):
     EmulatedBoard(root, "ina226")
     (root / "class/hwmon/hwmon2/power1_input").write_text(f"{microwatts}\n")
     meter = meter_on(root)
-    assert "cannot be this computer's supply" in finding(meter, "energy.sensor").message
+    assert "cannot be this computer's supply" in diagnosis(meter, "energy.sensor").message
     assert meter.status().source == "dvfs"
 
 
@@ -277,9 +277,9 @@ def test_the_kernels_default_shunt_is_not_believed(root):
     EmulatedBoard(root)
     add_chip(root, 2, name="ina219", shunt_resistor=10_000, power1_input=33_000_000)  # 3.3 W through 0.1 ohm
     meter = meter_on(root)
-    assert "shunt_ohm" in finding(meter, "energy.sensor").message
+    assert "shunt_ohm" in diagnosis(meter, "energy.sensor").message
     assert meter.status().source == "dvfs"
-    assert "measured by ina219" in finding(meter_on(root, shunt_ohm=0.1), "energy.source").message
+    assert "measured by ina219" in diagnosis(meter_on(root, shunt_ohm=0.1), "energy.source").message
     assert find_sensor("auto", root, "pi5", shunt_ohm=0.1).watts() == approx(3.3)
 
 

@@ -86,57 +86,57 @@ def set_power(radio, dbm):
 
 def station():
     usable = []
-    with watching(watch_wifi, "wlan0") as feed, running(watch_interfaces(["wlan0"], lambda _, up: usable.append(up))):
-        feed.failure("wifi.interface")
+    with watching(watch_wifi, "wlan0") as latest, running(watch_interfaces(["wlan0"], lambda _, up: usable.append(up))):
+        latest.failure("wifi.interface")
         with radios(), client("wlan0"):
-            feed.failure("wifi.association")
+            latest.failure("wifi.association")
             with access_point("wlan1"), talking_to("wlan1"):
-                signal = feed.reading(mode="station", rssi_dbm=-30)
+                signal = latest.reading(mode="station", rssi_dbm=-30)
                 assert signal.bitrate_mbps >= 1 and signal.tx_failed is not None, signal
                 set_power("wlan1", 10)
-                feed.reading(rssi_dbm=-40)
+                latest.reading(rssi_dbm=-40)
                 for state, level in (("on", "warn"), ("off", "ok")):
                     sh(f"iw dev wlan0 set power_save {state}")
                     assert as_nobody(check_wifi, "wlan0") == {"wifi.association": "ok", "wifi.power_save": level}
                 sh("iw dev wlan0 scan freq 2412 >/dev/null")  # its wireless events are no change of state
-            feed.reading(rssi_dbm=None, stations=0)
+            latest.reading(rssi_dbm=None, stations=0)
             wait_until(lambda: usable == [False, True, False], lambda: usable)
-        feed.failure("wifi.interface")
+        latest.failure("wifi.interface")
         with radios():
-            feed.reading(mode="station")
+            latest.reading(mode="station")
 
 
-def follows_traffic(feed, mode):
-    feed.reading(mode=mode, stations=2)
+def follows_traffic(latest, mode):
+    latest.reading(mode=mode, stations=2)
     set_power("wlan1", 10)
     set_power("wlan2", 0)
     for radio, rssi_dbm in (("wlan2", -50), ("wlan1", -40)):
         with talking_to(radio):
-            feed.reading(rssi_dbm=rssi_dbm)
+            latest.reading(rssi_dbm=rssi_dbm)
 
 
 def ap():
-    with radios(), access_point("wlan0"), watching(watch_wifi, "wlan0") as feed:
-        feed.reading(mode="ap", stations=0)
+    with radios(), access_point("wlan0"), watching(watch_wifi, "wlan0") as latest:
+        latest.reading(mode="ap", stations=0)
         assert levels(asyncio.run(check_wifi("wlan0"))) == {"wifi.association": "warn"}
         with client("wlan1"), client("wlan2"):
-            follows_traffic(feed, "ap")
+            follows_traffic(latest, "ap")
 
 
 def adhoc():
-    with radios(), watching(watch_wifi, "wlan0") as feed:
+    with radios(), watching(watch_wifi, "wlan0") as latest:
         for name in ("wlan0", "wlan1", "wlan2"):
             sh(f"{on(name)}iw dev {name} set type ibss; {on(name)}ip link set {name} up")
             sh(f"{on(name)}iw dev {name} ibss join t 2412 fixed-freq 02:00:00:00:00:99")
-        follows_traffic(feed, "adhoc")
+        follows_traffic(latest, "adhoc")
 
 
 def serial_port():
     """ttyS1 is a UART with the emulated modem at its far end. Unlike a pty, it is locked as a modem's port is."""
     assert as_nobody(check_modem, "/dev/ttyS1") == {"modem.permission": "fail"}
     sh("chmod 666 /dev/ttyS1")
-    with watching(watch_modem, "/dev/ttyS1") as feed:
-        feed.reading(rsrp_dbm=-95, rsrq_db=-10, sinr_db=12)
+    with watching(watch_modem, "/dev/ttyS1") as latest:
+        latest.reading(rsrp_dbm=-95, rsrq_db=-10, sinr_db=12)
         assert as_nobody(check_modem, "/dev/ttyS1") == {"modem.busy": "fail"}
     assert as_nobody(check_modem, "/dev/ttyS1") == {"modem.port": "ok", "modem.signal": "ok"}
 
@@ -202,13 +202,13 @@ def modemmanager():
         rule = (shipped_folder("systemd") / "uav-runtime.polkit.rules").read_text()
         Path("/etc/polkit-1/rules.d/50-test.rules").write_text(rule.replace('"uav-runtime"', '"nobody"'))
         wait_until(lambda: as_nobody(check_modem, "modemmanager") == {"modem.port": "ok", "modem.signal": "ok"})
-    with watching(watch_modem, "modemmanager") as feed:
+    with watching(watch_modem, "modemmanager") as latest:
         for index in (46, 61):
-            feed.failure("modem.manager")
+            latest.failure("modem.manager")
             with manager():
-                feed.reading(technology="LTE")
+                latest.reading(technology="LTE")
                 REPLIES["+CESQ"] = f"+CESQ: 99,99,255,255,20,{index}"
-                feed.reading(rsrp_dbm=index - 141, rsrq_db=-10, sinr_db=None)
+                latest.reading(rsrp_dbm=index - 141, rsrq_db=-10, sinr_db=None)
 
 
 if __name__ == "__main__":

@@ -41,51 +41,51 @@ def test_each_family_is_found_and_followed(family, rebadged):
     with EmulatedModem(family) as modem:
         if rebadged:
             modem.family = modem.family._replace(maker="INCORPORATED")
-        with watching(watch_modem, str(modem.path)) as feed:
+        with watching(watch_modem, str(modem.path)) as latest:
             modem.set_signal(-101, -15, -4)
-            feed.reading(rsrp_dbm=-101, rsrq_db=-15, sinr_db=None if family == "3gpp" else -4)
+            latest.reading(rsrp_dbm=-101, rsrq_db=-15, sinr_db=None if family == "3gpp" else -4)
             modem.set_no_service()
-            feed.reading(rsrp_dbm=None, rsrq_db=None, sinr_db=None, technology=None)
-            assert feed.failure("modem.signal").level == "warn"
+            latest.reading(rsrp_dbm=None, rsrq_db=None, sinr_db=None, technology=None)
+            assert latest.failure("modem.signal").level == "warn"
             modem.set_signal(-80, -7, 20)
-            feed.reading(rsrp_dbm=-80, rsrq_db=-7)
-            assert feed.fault is None
+            latest.reading(rsrp_dbm=-80, rsrq_db=-7)
+            assert latest.fault is None
         assert set(modem.commands) <= READ_ONLY
 
 
 def test_a_known_maker_gets_no_other_makers_queries(modem):
     assert levels(check(modem.path)) == {"modem.port": "ok", "modem.signal": "ok"}
-    assert list(modem.commands)[3:] == list(VENDORS["quectel"].queries)
+    assert list(modem.commands)[3:] == list(VENDORS["quectel"].commands)
 
 
 def test_another_modem_plugged_in_is_picked_up(modem):
-    with watching(watch_modem, str(modem.path)) as feed:
-        feed.reading(technology="LTE")
+    with watching(watch_modem, str(modem.path)) as latest:
+        latest.reading(technology="LTE")
         modem.unplug()
-        assert "unplugged" in feed.failure("modem.port").message
+        assert "unplugged" in latest.failure("modem.port").message
         modem.family = FAMILIES["quectel-5g"]
         modem.plug()
-        feed.reading(technology="5G-NSA")
+        latest.reading(technology="5G-NSA")
 
 
 def test_a_hung_modem_is_a_fault_until_it_wakes(modem, impatient):
-    with watching(watch_modem, str(modem.path)) as feed:
-        feed.reading()
+    with watching(watch_modem, str(modem.path)) as latest:
+        latest.reading()
         modem.hung = True
-        feed.failure("modem.silent")
+        latest.failure("modem.silent")
         modem.hung = False
-        feed.reading(rsrp_dbm=-95)
+        latest.reading(rsrp_dbm=-95)
 
 
 def test_queries_refused_while_starting_are_tried_again(modem, impatient):
     ready = FAMILIES["huawei"]._replace(maker="Acme")
     modem.family = ready._replace(queries={})
-    with watching(watch_modem, str(modem.path)) as feed:
-        assert "refuses" in feed.failure("modem.signal").message
+    with watching(watch_modem, str(modem.path)) as latest:
+        assert "refuses" in latest.failure("modem.signal").message
         modem.family = ready._replace(queries={"AT+CSQ": ready.queries["AT+CSQ"]})
-        feed.reading(rssi_dbm=-69, rsrp_dbm=None)
+        latest.reading(rssi_dbm=-69, rsrp_dbm=None)
         modem.family = ready
-        feed.reading(rsrp_dbm=-95)
+        latest.reading(rsrp_dbm=-95)
 
 
 def test_a_modem_that_ignores_unknown_commands_is_still_read(impatient):
@@ -94,8 +94,8 @@ def test_a_modem_that_ignores_unknown_commands_is_still_read(impatient):
 
     with Terse("3gpp") as modem:
         modem.family = modem.family._replace(maker="Quectel")
-        with watching(watch_modem, str(modem.path)) as feed:
-            feed.reading(rsrp_dbm=-95)
+        with watching(watch_modem, str(modem.path)) as latest:
+            latest.reading(rsrp_dbm=-95)
 
 
 @contextmanager
@@ -120,23 +120,23 @@ def test_an_exclusive_port_is_left_alone_even_by_root(modem):
     with opened(modem.path) as descriptor:
         fcntl.ioctl(descriptor, termios.TIOCEXCL)
         settings = termios.tcgetattr(descriptor)
-        (finding,) = check(modem.path)
-        assert (finding.code, "ModemManager" in finding.message) == ("modem.busy", True)
+        (diagnosis,) = check(modem.path)
+        assert (diagnosis.code, "ModemManager" in diagnosis.message) == ("modem.busy", True)
         assert not modem.commands
         assert termios.tcgetattr(descriptor) == settings
 
 
 def test_another_reader_is_named_and_given_way_to(modem, impatient):
-    with watching(watch_modem, str(modem.path)) as feed:
-        feed.reading()
+    with watching(watch_modem, str(modem.path)) as latest:
+        latest.reading()
         with held_by_another_process(modem.path) as process:
-            assert f"(process {process.pid})" in feed.failure("modem.busy").message
-        feed.reading()
+            assert f"(process {process.pid})" in latest.failure("modem.busy").message
+        latest.reading()
 
 
 def test_doctor_does_not_share_the_daemons_port(modem):
-    with watching(watch_modem, str(modem.path)) as feed:
-        feed.reading()
+    with watching(watch_modem, str(modem.path)) as latest:
+        latest.reading()
         assert levels(check(modem.path)) == {"modem.busy": "fail"}
     wait_until(lambda: check(modem.path)[0].level == "ok")
 
@@ -155,11 +155,11 @@ def test_a_forbidden_port_names_the_group(modem, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", forbid)
-        (finding,) = check(modem.path)
-    assert (finding.code, "dialout" in finding.fix) == ("modem.permission", True)
+        (diagnosis,) = check(modem.path)
+    assert (diagnosis.code, "dialout" in diagnosis.fix) == ("modem.permission", True)
 
 
-def test_the_subscriber_id_stays_out_of_findings_and_logs(monkeypatch, caplog):
+def test_the_subscriber_id_stays_out_of_diagnoses_and_logs(monkeypatch, caplog):
     def crash(reply, _):
         raise ValueError(reply)
 
@@ -170,13 +170,13 @@ def test_the_subscriber_id_stays_out_of_findings_and_logs(monkeypatch, caplog):
         diagnoses += check(modem.path)
         monkeypatch.setitem(VENDORS, "telit", VENDORS["telit"]._replace(decode=crash))
         diagnoses += check(modem.path)
-    assert [finding.level for finding in diagnoses] == ["ok", "ok", "fail", "fail"]
+    assert [diagnosis.level for diagnosis in diagnoses] == ["ok", "ok", "fail", "fail"]
     assert IMSI not in f"{diagnoses} {caplog.text}"
 
 
 def test_a_stuck_driver_is_reported_and_holds_up_neither_the_loop_nor_cancelling(monkeypatch):
     monkeypatch.setattr(polling, "STUCK_AFTER_S", 0.05)
-    released, closed, feed = threading.Event(), threading.Event(), Watched(5)
+    released, closed, latest = threading.Event(), threading.Event(), Watched(5)
 
     def readings():
         try:
@@ -185,8 +185,8 @@ def test_a_stuck_driver_is_reported_and_holds_up_neither_the_loop_nor_cancelling
         finally:
             closed.set()
 
-    with running(polling.poll("modem", readings, feed, lambda _: None)):
-        feed.failure("modem.stuck")
+    with running(polling.poll("modem", readings, latest, lambda _: None)):
+        latest.failure("modem.stuck")
     released.set()
     assert closed.wait(60)
-    assert feed.age_s(0) is None
+    assert latest.age_s(0) is None

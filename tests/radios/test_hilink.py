@@ -43,11 +43,11 @@ def stick():
 def test_the_session_is_kept_until_it_expires(stick, monkeypatch):
     monkeypatch.setenv("http_proxy", stick.url)  # a proxied request would name the whole URL
     monkeypatch.setenv("no_proxy", "")
-    with watching(watch_modem, stick.url + "/html/home.html") as feed:
+    with watching(watch_modem, stick.url + "/html/home.html") as latest:
         for session in ("first", "first", "second", "second"):
             stick.session = session
-            feed.reading(rsrp_dbm=-76, rsrq_db=-8, sinr_db=1)
-        feed.reading()
+            latest.reading(rsrp_dbm=-76, rsrq_db=-8, sinr_db=1)
+        latest.reading()
     assert set(stick.requests) == {"/api/webserver/SesTokInfo", "/api/device/signal"}
     assert stick.requests.count("/api/webserver/SesTokInfo") == 2
 
@@ -60,8 +60,8 @@ def test_firmware_without_sessions_is_read(stick):
 @pytest.mark.parametrize(("mode", "level", "says"), [("7", "ok", "LTE"), ("2", "warn", "3G"), ("", "warn", "RSSI")])
 def test_a_stick_that_gives_only_rssi_is_on_what_its_mode_says(stick, mode, level, says):
     stick.override = (200, f"<response><rsrq></rsrq><rsrp></rsrp><rssi>-71dBm</rssi><mode>{mode}</mode></response>")
-    finding = asyncio.run(check_modem(stick.url))[1]
-    assert (finding.level, says in finding.message) == (level, True)
+    diagnosis = asyncio.run(check_modem(stick.url))[1]
+    assert (diagnosis.level, says in diagnosis.message) == (level, True)
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,11 @@ def test_a_stick_that_gives_only_rssi_is_on_what_its_mode_says(stick, mode, leve
 )
 def test_bad_replies_are_named_and_recovered_from(stick, status, body, code):
     stick.override = (status, body)
-    with watching(watch_modem, stick.url) as feed:
-        feed.failure(code)
-        assert feed.age_s(0) is None
+    with watching(watch_modem, stick.url) as latest:
+        latest.failure(code)
+        assert latest.age_s(0) is None
         stick.override = None
-        feed.reading(rsrp_dbm=-76)
+        latest.reading(rsrp_dbm=-76)
     assert "/elsewhere" not in stick.requests
 
 
@@ -92,5 +92,5 @@ def test_an_unplugged_stick_is_unreachable(stick):
 
 @pytest.mark.parametrize("url", ["https://{}", "http://admin:secret@{}", "http://{}x", "http://"])
 def test_a_bad_url_is_refused_without_repeating_it(stick, url):
-    (finding,) = asyncio.run(check_modem(url.format(stick.url.removeprefix("http://"))))
-    assert (finding.code, "secret" in finding.message, stick.requests) == ("modem.url", False, [])
+    (diagnosis,) = asyncio.run(check_modem(url.format(stick.url.removeprefix("http://"))))
+    assert (diagnosis.code, "secret" in diagnosis.message, stick.requests) == ("modem.url", False, [])

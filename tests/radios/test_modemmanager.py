@@ -82,21 +82,21 @@ def check(interface=None):
 
 
 def test_reports_are_turned_on_again_after_a_restart(bus):
-    with watching(watch_modem, "modemmanager") as feed:
+    with watching(watch_modem, "modemmanager") as latest:
         for _ in range(2):
-            feed.failure("modem.manager")
+            latest.failure("modem.manager")
             with started() as manager:
-                feed.reading(rsrp_dbm=-90, rsrq_db=-10, sinr_db=7.5)
+                latest.reading(rsrp_dbm=-90, rsrq_db=-10, sinr_db=7.5)
                 assert manager.rate == 1
 
 
 def test_the_last_cells_figures_are_not_passed_off_as_current(bus):
-    with started() as manager, watching(watch_modem, "modemmanager") as feed:
-        feed.reading(rsrp_dbm=-90)
+    with started() as manager, watching(watch_modem, "modemmanager") as latest:
+        latest.reading(rsrp_dbm=-90)
         manager.state = 7  # searching
-        feed.reading(rsrp_dbm=None)
+        latest.reading(rsrp_dbm=None)
         manager.state = 2
-        assert "locked" in feed.failure("modem.state").message
+        assert "locked" in latest.failure("modem.state").message
 
 
 def test_a_user_without_rights_is_told_of_polkit_and_reads_once_root_has_set_a_rate(bus):
@@ -109,12 +109,12 @@ def test_a_user_without_rights_is_told_of_polkit_and_reads_once_root_has_set_a_r
 
 
 def test_figures_left_over_by_a_failed_refresh_go_stale(bus):
-    with started() as manager, watching(watch_modem, "modemmanager") as feed:
-        feed.reading(rsrp_dbm=-90)
+    with started() as manager, watching(watch_modem, "modemmanager") as latest:
+        latest.reading(rsrp_dbm=-90)
         manager.refreshes = False
-        feed.failure("modem.stale")
+        latest.failure("modem.stale")
         manager.refreshes = True
-        feed.reading(rsrp_dbm=-90)
+        latest.reading(rsrp_dbm=-90)
 
 
 def test_a_steady_signal_is_fresh_and_another_programs_rate_stays(bus):

@@ -15,7 +15,14 @@ from pyroute2.netlink import GENL_ID_CTRL, ctrlmsg, nl80211
 from tests.radios.watching import levels, watching
 from uav_runtime.drone.sensors import nl80211 as device
 from uav_runtime.drone.sensors import wifi
-from uav_runtime.drone.sensors.wifi import Station, StationPicker, WifiSignal, check_wifi, decode_station, watch_wifi
+from uav_runtime.drone.sensors.wifi import (
+    StationPicker,
+    WifiSignal,
+    WifiStation,
+    check_wifi,
+    decode_station,
+    watch_wifi,
+)
 
 
 def from_the_wire(**info):
@@ -46,7 +53,7 @@ def test_what_a_driver_leaves_out_is_unknown(info, expected):
 
 
 def station(rssi_dbm, sent, silent_ms=0):
-    return Station(f"mac{rssi_dbm}", rssi_dbm, 54.0, 0, sent, silent_ms)
+    return WifiStation(f"mac{rssi_dbm}", rssi_dbm, 54.0, 0, sent, silent_ms)
 
 
 def test_the_station_that_carries_our_traffic_is_followed():
@@ -133,29 +140,29 @@ def realtek(monkeypatch, tmp_path):
 @pytest.mark.parametrize("dump_error", [0, errno.EOPNOTSUPP])
 def test_a_client_whose_driver_lists_no_station_is_associated(realtek, dump_error):
     realtek.dump_error = dump_error
-    with watching(watch_wifi, "lo") as feed:
-        feed.reading(rssi_dbm=-61, stations=1)
+    with watching(watch_wifi, "lo") as latest:
+        latest.reading(rssi_dbm=-61, stations=1)
         realtek.access_point = None
-        feed.failure("wifi.association")
+        latest.failure("wifi.association")
         realtek.access_point = "02:00:00:00:00:03"
-        feed.reading(rssi_dbm=-61, stations=1)
+        latest.reading(rssi_dbm=-61, stations=1)
 
 
 def test_a_dump_that_fails_is_not_an_empty_one(realtek):
     realtek.dump_error = errno.EIO
-    (finding,) = asyncio.run(check_wifi("lo"))
-    assert (finding.code, "Input/output error" in finding.message) == ("wifi.read", True)
+    (diagnosis,) = asyncio.run(check_wifi("lo"))
+    assert (diagnosis.code, "Input/output error" in diagnosis.message) == ("wifi.read", True)
 
 
 def test_an_interface_that_is_not_wifi_is_ordinary():
-    with watching(watch_wifi, "lo") as feed:
-        assert (feed.reading(), feed.fault) == (WifiSignal(), None)
+    with watching(watch_wifi, "lo") as latest:
+        assert (latest.reading(), latest.fault) == (WifiSignal(), None)
     assert levels(asyncio.run(check_wifi("lo"))) == {"wifi.association": "ok"}
 
 
 def test_a_missing_interface_is_named():
-    with watching(watch_wifi, "absent0") as feed:
-        assert "absent0" in feed.failure("wifi.interface").message
+    with watching(watch_wifi, "absent0") as latest:
+        assert "absent0" in latest.failure("wifi.interface").message
 
 
 def test_a_daemon_loads_no_library_for_a_radio_that_it_lacks():

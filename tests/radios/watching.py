@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading
 
 
 def wait_until(condition, seen=lambda: None):
@@ -32,7 +32,7 @@ def running(coroutine):
     assert task.cancelled(), task.exception()
 
 
-class Watched(Feed):
+class Watched(LatestReading):
     def reading(self, **wanted):
         """The next reading that has these values."""
         since_s = time.monotonic()
@@ -51,11 +51,11 @@ class Watched(Feed):
 
 @contextmanager
 def watching(watch, device, *more):
-    feed = Watched(stale_after_s=5)
-    with running(watch(device, feed, *more)):
-        yield feed
+    latest = Watched(stale_after_s=5)
+    with running(watch(device, latest, *more)):
+        yield latest
 
 
 def levels(diagnoses):
-    assert all(finding.fix for finding in diagnoses if finding.level != "ok")
-    return {finding.code: finding.level for finding in diagnoses}
+    assert all(diagnosis.fix for diagnosis in diagnoses if diagnosis.level != "ok")
+    return {diagnosis.code: diagnosis.level for diagnosis in diagnoses}

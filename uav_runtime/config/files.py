@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.config.board import BoardConfig
-from uav_runtime.config.workloads import WorkloadConfig, resolve_workloads
+from uav_runtime.config.workloads import Text, WorkloadConfig, resolve_workloads
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.protocol.radio_frames import RadioName
 from uav_runtime.routing.cost import Weights
@@ -22,8 +22,6 @@ from uav_runtime.system.tomlfile import convert, read_toml
 CONFIG_FORMAT = 1
 DEFAULT_DEADLINE_S = 10.0
 
-Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
-
 
 class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     pass
@@ -32,9 +30,7 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class LinkConfig(Table, kw_only=True):
     edge: str
     interface: Annotated[str, Meta(pattern=r"^[^\s/\x00]{1,15}$")] | None = None
-    max_queue_ms: Annotated[float, Meta(ge=10, le=10_000)] = (
-        1000 * DEFAULT_MAX_QUEUE_S
-    )  # that uploads may add for telemetry
+    max_queue_ms: Annotated[float, Meta(ge=10, le=10_000)] = 1000 * DEFAULT_MAX_QUEUE_S  # delay added to telemetry
     shared_radio: RadioName | None = None  # drones that give one name take turns. None: the link's name; "": no turns
     budget_mb: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # None: unlimited
     budget_reset: Literal["day", "month", "never"] = "month"
@@ -121,7 +117,9 @@ class DroneConfig(CommonConfig, kw_only=True):
             if watch.workload not in self.workloads:
                 raise UserError(f"watch.workload: {watch.workload!r} is not one of {', '.join(self.workloads)}")
         wifi, learning = self.links.wifi, self.learning
-        if wifi and not is_loopback(split_address(wifi.edge)[0]):  # a desk fleet's peer addresses, left behind
+        if wifi and not is_loopback(
+            split_address(wifi.edge)[0]
+        ):  # loopback peers are left over from a one-machine fleet
             learning.peers = [peer for peer in learning.peers if not is_loopback(split_address(peer)[0])]
             if learning.listen and is_loopback(split_address(learning.listen)[0]):
                 learning.listen = None

@@ -15,7 +15,7 @@ Resize = Literal["letterbox", "stretch", "crop", "fit"]
 Activation = Literal["softmax", "sigmoid", "none"]
 Interpolation = Literal["bilinear", "bicubic"]
 
-_Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 _Seconds = Annotated[float, Meta(gt=0, le=3600)]
 _Fraction = Annotated[float, Meta(gt=0, le=1)]
 _Side = Annotated[int, Meta(ge=8, le=4096)]
@@ -28,15 +28,15 @@ _Std = Annotated[float, Meta(ge=0.001, le=1)]
 class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """One workload. A setting left at None takes the default of the model's layout (docs/workloads.md)."""
 
-    model: _Text | None = None  # an ONNX file
-    call: _Text | None = None  # "module:function"
-    path: _Text | None = None  # the folder that `call` is imported from first; by default the config's
+    model: Text | None = None  # an ONNX file
+    call: Text | None = None  # "module:function"
+    path: Text | None = None  # the folder that `call` is imported from first; by default the config's
     deadline_s: _Seconds | None = None
 
     layout: Layout | None = None
-    outputs: Annotated[list[_Text], Meta(min_length=1)] | None = None  # those to read, where several could be meant
+    outputs: Annotated[list[Text], Meta(min_length=1)] | None = None  # those to read, where several could be meant
     activation: Activation | None = None  # what turns the outputs into scores
-    labels: list[str] | _Text | None = None  # the names, or a file of them
+    labels: list[str] | Text | None = None  # the names, or a file of them
     threshold: Annotated[float, Meta(ge=0, lt=1)] | None = None
     max_results: Annotated[int, Meta(ge=1, le=5000)] | None = None
     iou: _Fraction | None = None
@@ -57,7 +57,7 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     shrink: bool | None = None  # resize on board before an upload, where that pays; True by default
     shrink_quality: Annotated[int, Meta(ge=10, le=100)] | None = None  # send it as a JPEG, which changes pixels
 
-    server: _Text | None = None  # http://HOST:PORT/v2/models/NAME
+    server: Text | None = None  # http://HOST:PORT/v2/models/NAME
     server_timeout_s: _Seconds | None = None
 
     def stray(self, keys: set[str], kind: str) -> str | None:

@@ -6,6 +6,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.drone.sensors.autopilot.readings import Flight
 from uav_runtime.drone.sensors.energy.meter import EnergyStatus
+from uav_runtime.drone.sensors.latest import SensorStatus
 from uav_runtime.learning.status import LearningStatus
 
 STATUS_FORMAT = 1
@@ -47,11 +48,6 @@ class LteStatus(LinkStatus, kw_only=True):
 class LinksStatus(msgspec.Struct):
     wifi: WifiStatus
     lte: LteStatus
-
-
-class SensorStatus(msgspec.Struct):
-    fresh: bool
-    age_s: float | None
 
 
 class TaskCounts(msgspec.Struct):

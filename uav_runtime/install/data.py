@@ -24,7 +24,7 @@ def check_state(state: Path, layout: ServiceLayout, uid: int) -> None:
 
 
 def carry_state(old: Path, new: Path, undo: contextlib.ExitStack) -> bool:
-    """Unsent finds and the data used go along to a new state folder. True if there was something to copy."""
+    """Copy the state, with its unsent finds and data usage, to a new folder. True if there was something to copy."""
     copies = old != new and old.is_dir() and not (new.exists() and any(new.iterdir()))
     if copies:
         with sole_use(old):

@@ -1,4 +1,4 @@
-"""Installs and uninstalls. All is tried beside the running service, which comes back if the new one fails."""
+"""Installs and uninstalls. The new version is tried while the old one runs, and the old one returns if it fails."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.install import data, folder, ownership, program, revocations, swap, systemd, units
+from uav_runtime.install import data, folder, ownership, program, revocations, swap, systemd
 from uav_runtime.install.bundle import ConfigBundle
 from uav_runtime.install.layout import (
     CONFIG_FILE,
@@ -27,7 +27,7 @@ from uav_runtime.system.storage import sole_use
 
 
 def installed_roles(machine: Machine) -> list[str]:
-    """Those that were uninstalled with their config kept count too."""
+    """A role that was uninstalled with its config kept counts too."""
     return [role for role in NAMES if (ServiceLayout(role, machine.root).folder / CONFIG_FILE).exists()]
 
 
@@ -36,10 +36,11 @@ class Installer:
         self.machine, self.say = machine, say
         self.layout = layout = ServiceLayout(role, machine.root)
         self._places = (layout.folder, layout.program)
-        self._stage, self._next_program = map(swap.successor, self._places)
+        self._stage, self._next_program = map(swap.next_folder, self._places)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
+        """Keeps other installs out, and clears away what a failed one has left."""
         self.machine.require_control()
         lock = self.machine.root / "run/uav-install"
         with contextlib.ExitStack() as cleanup:
@@ -49,16 +50,13 @@ class Installer:
             except UserError:
                 raise UserError("another install or uninstall is running") from None
             try:
-                self._tidy()
-                cleanup.callback(self._tidy)
+                for place in self._places:
+                    swap.tidy(place)
+                    cleanup.callback(swap.tidy, place)
                 yield
             except OSError as error:
                 cause = f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error)[:500]
                 raise UserError(cause) from error
-
-    def _tidy(self) -> None:
-        for place in self._places:
-            swap.tidy(place)
 
     def install(self, source: Path | None, camera_users: Sequence[str] = (), replace: bool = False) -> None:
         """`source` is a config file. Without one, the installed config stays and the program is renewed."""
@@ -69,8 +67,8 @@ class Installer:
             for user in camera_users:
                 machine.account(user)
             before = read_record(layout.folder)
-            bundle, by_hand = self._prepare(source, replace)
-            drop_in = units.drop_in(layout, bundle.state, bundle.watched, machine.limits_memory())
+            bundle, manual_state = self._prepare(source, replace)
+            drop_in = systemd.drop_in(layout, bundle.state, bundle.watched, machine.limits_memory())
             machine.run("systemd-sysusers", shipped_folder("systemd") / f"{layout.name}.sysusers")
             uid, gid = machine.account(layout.name)
             data.check_state(bundle.state, layout, uid)
@@ -80,7 +78,7 @@ class Installer:
                 undo.callback(systemd.start_previous, machine, layout, layout.program.exists())
                 machine.run("sync")
                 machine.run("systemctl", "stop", layout.unit, check=False)
-                if data.carry_state(old_state := Path(before.state or by_hand), bundle.state, undo):
+                if data.carry_state(old_state := Path(before.state or manual_state), bundle.state, undo):
                     self.say(f"Copied the state from {old_state}.")
                 ownership.hand_over(bundle.state, uid, gid)
                 undo.callback(data.grant, before.state, before.watched, uid)
@@ -96,7 +94,7 @@ class Installer:
             self._report(bundle, camera_users)
 
     def _prepare(self, source: Path | None, replace: bool) -> tuple[ConfigBundle, Path]:
-        """Fill the stage. Also gives the state folder of runs made by hand."""
+        """Build the next config folder. Returns its bundle, and the state folder of daemons that were run by hand."""
         layout, stage = self.layout, self._stage
         if source and source.resolve() == (layout.folder / CONFIG_FILE).resolve():
             source = None
@@ -142,7 +140,7 @@ class Installer:
 
     def _switch(self, drop_in: str, undo: contextlib.ExitStack) -> None:
         layout = self.layout
-        if layout.role == "edge":  # this late, so that one made during the trial counts
+        if layout.role == "edge":  # done this late so that a revocation made during the trial counts
             self._archive_revocations()
             revocations.restore(self._stage / CREDENTIALS, layout)
         for place in self._places:

@@ -20,7 +20,7 @@ class ServiceLayout:
 
     @property
     def name(self) -> str:
-        """Of the service, its user and its folders."""
+        """The name of the service, its user and its folders."""
         return NAMES[self.role]
 
     @property
@@ -44,15 +44,12 @@ class ServiceLayout:
         return self.root / "etc/systemd/system" / f"{self.unit}.d/00-install.conf"
 
     @property
-    def sysusers(self) -> Path:
-        return self.root / "etc/sysusers.d" / f"{self.name}.conf"
-
-    @property
     def system_files(self) -> dict[str, Path]:
         """The place of each shipped file."""
         etc = self.root / "etc"
         units = [self.unit] + ["uav-edge-revocations.service"] * (self.role == "edge")
-        files = {f"{self.name}.sysusers": self.sysusers} | {unit: etc / "systemd/system" / unit for unit in units}
+        files = {unit: etc / "systemd/system" / unit for unit in units}
+        files[f"{self.name}.sysusers"] = etc / "sysusers.d" / f"{self.name}.conf"
         if self.role == "drone":
             files["uav-runtime.udev.rules"] = etc / "udev/rules.d/78-uav-runtime.rules"
             files["uav-runtime.polkit.rules"] = etc / "polkit-1/rules.d/50-uav-runtime.rules"
@@ -63,7 +60,7 @@ class InstallRecord(msgspec.Struct):
     """What the last install did, kept beside the installed config."""
 
     format: int = RECORD_FORMAT
-    delivered: dict[str, str] = {}  # each file's SHA-256 as it came from the user's folder, to tell later edits by
+    delivered: dict[str, str] = {}  # each file's SHA-256 as it came from the user's folder, which shows later edits
     origin: str | None = None  # the credentials in that folder
     state: str | None = None
     watched: str | None = None

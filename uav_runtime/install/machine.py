@@ -18,7 +18,7 @@ class Machine:
             raise UserError("this needs root: run it with sudo, giving the command's full path if it is in a venv")
 
     def run(self, *command: str | Path, user: str | None = None, check: bool = True) -> str:
-        """The output. A failure's message is the last line that the command printed."""
+        """Returns the command's output. A failure's message is the last line that the command printed."""
         line = ["runuser", "-u", user, "--", *command] if user else command
         path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         try:

@@ -24,7 +24,7 @@ _LAUNCHER_HEAD = b"#!/bin/sh\n# Written by `uav-runtime install`.\n"
 
 
 def interpreter() -> Path:
-    """One that the service can run: pyenv, uv and conda keep theirs in a home folder."""
+    """A Python that the service can run. Those of pyenv, uv and conda are in a home folder, which it cannot see."""
     for candidate in (
         Path(sys.executable).resolve(),
         Path(sys.base_prefix, "bin", _VERSION),
@@ -45,7 +45,7 @@ def package_folders() -> list[Path]:
 
 
 def build(target: Path, previous: Path, modules: Iterable[str]) -> None:
-    """`modules` are taken along if they are installed in editable form. Unchanged files are shared with `previous`."""
+    """Copy the packages, and any of `modules` that is an editable install. Unchanged files link to `previous`."""
     python, folders = interpreter(), package_folders()
     (target / "bin").mkdir(parents=True)
     (target / "bin/python").symlink_to(python)

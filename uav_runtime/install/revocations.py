@@ -17,7 +17,7 @@ FOLLOW_EVERY_S = 0.4  # the edge looks every 0.5 s, and `revoke` promises a seco
 
 
 def _fleet(credentials: Path) -> str | None:
-    """Every fleet has a drone-1, so a list holds only for its own fleet."""
+    """The fleet's id. Every fleet has a drone-1, so revoked names are kept by fleet."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         return hashlib.sha256(b"".join((credentials / AUTHORITY_FILE).read_bytes().split())).hexdigest()[:16]
     return None
@@ -34,7 +34,7 @@ def archive_folder(layout: ServiceLayout) -> Path:
 
 
 def archive(credentials: Path, layout: ServiceLayout) -> None:
-    """Nothing ever deletes the archive."""
+    """Add these revocations to the fleet's archive, which nothing ever deletes."""
     if fleet := _fleet(credentials):
         _add(credentials / REVOKED_FILE, archive_folder(layout) / f"{fleet}.txt")
 
@@ -51,7 +51,7 @@ def take_from_origin(layout: ServiceLayout) -> None:
 
 
 def follow(layout: ServiceLayout) -> None:
-    """By polling, which also finds a folder that is mounted or unlocked later."""
+    """Copy revocations from the folder that the edge came from. Polling also finds one that is mounted later."""
     said = ""
     for turn in itertools.count():
         try:

@@ -11,7 +11,7 @@ def _beside(place: Path, ending: str) -> Path:
     return place.with_name(f".{place.name}.{ending}")
 
 
-def successor(place: Path) -> Path:
+def next_folder(place: Path) -> Path:
     """Where the folder that will take this one's place is built."""
     return _beside(place, "new")
 
@@ -33,11 +33,11 @@ def write(path: Path, data: bytes | None, mode: int = 0o644) -> None:
 
 
 def replace_folder(place: Path, undo: contextlib.ExitStack) -> None:
-    """With its successor."""
+    """Put the next folder in this one's place."""
     if place.exists():
         place.rename(_beside(place, "old"))
         undo.callback(_beside(place, "old").rename, place)
-    successor(place).rename(place)
+    next_folder(place).rename(place)
     undo.callback(remove, place)
 
 
@@ -47,7 +47,8 @@ def replace_file(path: Path, data: bytes, undo: contextlib.ExitStack) -> None:
 
 
 def tidy(place: Path) -> None:
+    """Remove the next and the old folder, but bring the old one back if nothing took its place."""
     if not place.exists() and _beside(place, "old").exists():  # the power went between two renames
         _beside(place, "old").rename(place)
-    remove(successor(place))
+    remove(next_folder(place))
     remove(_beside(place, "old"))

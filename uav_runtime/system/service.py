@@ -40,7 +40,7 @@ def call_at(when: float, callback: Callable[..., None], *arguments: object) -> a
 
 
 async def look_up(host: str, port: int, kind: socket.SocketKind) -> list[Any]:
-    """Not the loop's own: uvloop makes two at a time, and every `sock_connect` waits behind those that hang."""
+    """Look up a host on a thread. uvloop's own look-up does two at a time, and a hung one blocks `sock_connect`."""
     return await asyncio.to_thread(socket.getaddrinfo, host.encode(), port, type=kind)  # text would load IDNA, 0.5 MiB
 
 
@@ -57,10 +57,10 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-async def run_until(stop: asyncio.Event, jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """Run `jobs` until `stop` is set. One that raises ends them all, so that the service is restarted whole."""
+async def run_until(stop: asyncio.Event, coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Run `coroutines` until `stop` is set. One that raises ends them all, so that the service is restarted whole."""
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(job) for job in jobs]
+        tasks = [group.create_task(coroutine) for coroutine in coroutines]
         await stop.wait()
         for task in tasks:
             task.cancel()
@@ -92,7 +92,7 @@ class Reloading(Generic[T]):
         if sys.platform != "win32":
             loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
         self._next = await self._prepare()
-        chores = [asyncio.create_task(chore) for chore in (self._reload(), _give_back_memory())]
+        background = [asyncio.create_task(each) for each in (self._reload(), _give_back_memory())]
         try:
             while self._next and not self.stopping:
                 setup, self._next = self._next, None
@@ -103,9 +103,9 @@ class Reloading(Generic[T]):
                     await self._release(setup)
                 gc.collect()  # a set-up is full of cycles, and a full collection may be hours away
         finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.wait(chores)
+            for each in background:
+                each.cancel()
+            await asyncio.wait(background)
             if self._next:
                 await self._release(self._next)
 

@@ -51,7 +51,7 @@ class StateFile(Generic[T]):
 
     @property
     def failed(self) -> bool:
-        """Whether the last save did."""
+        """Whether the last save failed."""
         return self.fault is not None and self.fault.code == "disk.write"
 
     def load(self) -> T | None:

@@ -47,7 +47,7 @@ def peer_name(transport: asyncio.BaseTransport) -> str:
 
 
 def own_name(credentials: str) -> str:
-    """Read through a handshake with ourselves: `ssl` decodes only a peer's certificate, and `cryptography` is large."""
+    """The name in our certificate. `ssl` decodes only a peer's, so this shakes hands with itself."""
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
     client = context(credentials, server=False).wrap_bio(down, up, server_hostname=DRONE_ROLE)
     server = context(credentials, server=True).wrap_bio(up, down, server_side=True)

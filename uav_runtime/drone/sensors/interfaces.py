@@ -11,7 +11,7 @@ from typing import Literal
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.drone.sensors import rtnetlink
-from uav_runtime.drone.sensors.polling import Readings, Worker, read_once
+from uav_runtime.drone.sensors.polling import DeviceThread, Readings, read_once
 from uav_runtime.drone.sensors.rtnetlink import Interface, Interfaces
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class _Reporter:
     def update(self, table: Interfaces) -> None:
         for name in self._names:
             interface = table.named(name)
-            now = {(interface.index, a) for a in interface.addresses} if interface and interface.usable else set()
+            now = {(interface.index, a) for a in interface.addresses} if interface and interface.carrier else set()
             before, self._usable[name] = self._usable.get(name), now
             # A first IPv4 address counts even beside an IPv6 one, because it opens the way to an IPv4 edge.
             if before is None or before - now or (now and not before) or _has_ipv4(now) != _has_ipv4(before):
@@ -51,8 +51,8 @@ async def watch_interfaces(names: Collection[str], changed: Callable[[str, bool]
     while True:
         try:
             with rtnetlink.subscribe() as events:
-                with Worker("netlink") as worker:
-                    table = await worker.call(Interfaces)
+                with DeviceThread("netlink") as thread:
+                    table = await thread.call(Interfaces)
                 reporter.update(table)
                 while True:
                     for message in rtnetlink.parse(await loop.sock_recv(events, _EVENT_BYTES)):
@@ -77,8 +77,7 @@ async def check_interface(name: str, edge_ip: str | None) -> list[Diagnosis]:
 
 def _check(name: str, edge_ip: str | None) -> Iterator[Diagnosis]:
     """Stops at the first failure, since the rest would only be its symptoms."""
-    table = Interfaces()
-    interface = table.named(name)
+    interface = Interfaces().named(name)
     if interface is None:
         present = ", ".join(other for _, other in socket.if_nameindex())
         fix = f"Plug the radio in, or set `interface` to one of: {present}."
@@ -96,10 +95,10 @@ def _check(name: str, edge_ip: str | None) -> Iterator[Diagnosis]:
         if edge_ip is None:
             yield _check_rp_filter(name, best_way=None)
         else:
-            yield from _check_route(table, interface, edge_ip)
+            yield from _check_route(interface, edge_ip)
 
 
-def _check_route(table: Interfaces, interface: Interface, edge_ip: str) -> Iterator[Diagnosis]:
+def _check_route(interface: Interface, edge_ip: str) -> Iterator[Diagnosis]:
     name, edge = interface.name, ipaddress.ip_address(edge_ip.partition("%")[0])
     sources = sorted(a.ip for a in map(ipaddress.ip_interface, interface.addresses) if a.version == edge.version)
     if not sources:
@@ -119,7 +118,7 @@ def _check_route(table: Interfaces, interface: Interface, edge_ip: str) -> Itera
             return
     if edge.version == 4:  # IPv6 has no rp_filter
         best = rtnetlink.route(str(edge), source or str(sources[0]))
-        yield _check_rp_filter(name, table.name_of(best) if best else "no interface")
+        yield _check_rp_filter(name, socket.if_indextoname(best) if best else "no interface")
 
 
 def _check_rp_filter(name: str, best_way: str | None) -> Diagnosis:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading
 
 T = TypeVar("T")
 
@@ -20,11 +20,11 @@ Readings = Generator[T, None, None]
 PERIOD_S = 1.0
 RETRY_PERIODS = 2  # reopening costs more than reading
 STUCK_AFTER_S = 20.0  # longer than any driver's own time-outs add up to
-CLOSE_WAIT_S = 0.2  # an idle device is released before its watcher ends; a stuck one is left behind
+CLOSE_WAIT_S = 0.2  # enough to release an idle device; a stuck one is not waited for
 _REPLUG = "Check its cable and power supply, and see what `dmesg` says."
 
 
-class Trouble(Exception):
+class DeviceError(Exception):
     """A fault that a driver can name. The text never quotes the device: its replies hold subscriber ids."""
 
     def __init__(self, code: str, message: str, fix: str, level: Literal["warn", "fail"] = "fail") -> None:
@@ -32,7 +32,7 @@ class Trouble(Exception):
         self.diagnosis = Diagnosis(code, level, message, fix)
 
 
-class Worker:
+class DeviceThread:
     """Runs calls in order on a daemon thread. (An executor's thread, if stuck, would keep the process alive.)"""
 
     def __init__(self, name: str) -> None:
@@ -63,16 +63,11 @@ class Worker:
 def _step(device: str, readings: Readings[T]) -> T | Diagnosis:
     try:
         return next(readings)
-    except Trouble as trouble:
-        return trouble.diagnosis
+    except DeviceError as error:
+        return error.diagnosis
     except Exception as error:
         cause = getattr(error, "strerror", None) or type(error).__name__  # its text might quote a reply
         return Diagnosis(f"{device}.read", "fail", f"Reading the {device} device failed: {cause}.", _REPLUG)
-
-
-def _close(readings: Readings[T]) -> None:
-    with contextlib.suppress(Exception):  # the device has gone, and there is nobody left to tell
-        readings.close()
 
 
 def _stuck(device: str) -> Diagnosis:
@@ -80,30 +75,32 @@ def _stuck(device: str) -> Diagnosis:
 
 
 async def poll(
-    device: str, start: Callable[[], Readings[T]], feed: Feed[T], judge: Callable[[T], Diagnosis | None]
+    device: str, start: Callable[[], Readings[T]], latest: LatestReading[T], judge: Callable[[T], Diagnosis]
 ) -> None:
-    """Feed readings until cancelled, starting the driver afresh after any fault. `judge` may fault a reading."""
-    with Worker(device) as worker:
+    """Publish readings until cancelled, restarting the driver after any fault. `judge` finds faults in a reading."""
+    with DeviceThread(device) as thread:
         readings = start()
         try:
             while True:
-                step = worker.call(partial(_step, device, readings))
+                step = thread.call(partial(_step, device, readings))
                 await asyncio.wait([step], timeout=STUCK_AFTER_S)
                 if not step.done():
-                    feed.fault = _stuck(device)
+                    latest.fault = _stuck(device)
                     if not isinstance(await step, Diagnosis):
                         continue  # too old to publish
                 outcome = step.result()
                 if isinstance(outcome, Diagnosis):
-                    feed.fault = outcome
+                    latest.fault = outcome
                     readings = start()
                     await asyncio.sleep(RETRY_PERIODS * PERIOD_S)
                 else:
-                    feed.publish(outcome)
-                    feed.fault = judge(outcome)
+                    latest.publish(outcome)
+                    if (diagnosis := judge(outcome)).level != "ok":
+                        latest.fault = diagnosis
                     await asyncio.sleep(PERIOD_S)
         finally:
-            await asyncio.wait([worker.call(partial(_close, readings))], timeout=CLOSE_WAIT_S)
+            with contextlib.suppress(Exception):  # the device is stuck or has gone, and nobody is left to tell
+                await asyncio.wait_for(thread.call(readings.close), CLOSE_WAIT_S)
 
 
 async def read_once(device: str, readings: Readings[T]) -> T | Diagnosis:
@@ -113,8 +110,8 @@ async def read_once(device: str, readings: Readings[T]) -> T | Diagnosis:
         with contextlib.closing(readings):
             return _step(device, readings)
 
-    with Worker(device) as worker:
+    with DeviceThread(device) as thread:
         try:
-            return await asyncio.wait_for(worker.call(first), STUCK_AFTER_S)
+            return await asyncio.wait_for(thread.call(first), STUCK_AFTER_S)
         except TimeoutError:
             return _stuck(device)

@@ -26,11 +26,7 @@ class Interface:
 
     @property
     def carrier(self) -> bool:
-        return bool(self.flags & IFF_RUNNING and self.flags & IFF_LOWER_UP)
-
-    @property
-    def usable(self) -> bool:
-        return self.up and self.carrier and bool(self.addresses)
+        return bool(self.up and self.flags & IFF_RUNNING and self.flags & IFF_LOWER_UP)
 
     @property
     def point_to_point(self) -> bool:
@@ -61,9 +57,6 @@ class Interfaces:
 
     def named(self, name: str) -> Interface | None:
         return next((interface for interface in self._by_index.values() if interface.name == name), None)
-
-    def name_of(self, index: int) -> str:
-        return self._by_index[index].name if index in self._by_index else f"interface {index}"
 
     def apply(self, message: Any) -> None:
         kind, index = message["header"]["type"], message.get("index")

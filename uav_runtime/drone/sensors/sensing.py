@@ -1,4 +1,4 @@
-"""The drone's sensors, side by side. Reading them never waits for a device."""
+"""All of the drone's sensors. Reading them never waits for a device."""
 
 from collections.abc import Callable, Coroutine, Iterator
 from pathlib import Path
@@ -10,10 +10,9 @@ from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.sensors.autopilot.link import Autopilot
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading, SensorStatus
 from uav_runtime.drone.sensors.lte import LteSignal, watch_modem
 from uav_runtime.drone.sensors.wifi import WifiSignal, watch_wifi
-from uav_runtime.drone.status import SensorStatus
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.routing.senses import Senses
 
@@ -24,18 +23,18 @@ class Sensing:
     def __init__(
         self, config: DroneConfig, ground_status: Callable[[], GroundStatus], before: "Sensing | None"
     ) -> None:
-        """`before` is the set that a reload replaces: its autopilot goes on, with its track, if it is the same."""
-        self.wifi = Feed[WifiSignal](STALE_S)
-        self.modem = Feed[LteSignal](STALE_S)
+        """A reload passes the old sensors as `before`. If `[mavlink]` is unchanged, the autopilot keeps its track."""
+        self.wifi = LatestReading[WifiSignal](STALE_S)
+        self.modem = LatestReading[LteSignal](STALE_S)
         self.meter = EnergyMeter(config.board, Path(config.state_dir))
         self.autopilot: Autopilot | None = Autopilot(config.mavlink, ground_status) if config.mavlink else None
         if before and before._config.mavlink == config.mavlink:
             self.autopilot = before.autopilot
         self._config: DroneConfig = config
-        self._feeds: dict[str, Feed[Any]] = {}
+        self._readings: dict[str, LatestReading[Any]] = {}
         if self.autopilot:
             self.autopilot.base = config.base
-            self._feeds["autopilot"] = self.autopilot.feed
+            self._readings["autopilot"] = self.autopilot.latest
 
     def jobs(self, interface_changed: Callable[[str, bool], None]) -> Iterator[Coroutine[Any, Any, None]]:
         links = self._config.links
@@ -43,10 +42,10 @@ class Sensing:
         if self.autopilot:
             yield self.autopilot.run()
         if links.wifi and links.wifi.interface:
-            self._feeds["wifi"] = self.wifi
+            self._readings["wifi"] = self.wifi
             yield watch_wifi(links.wifi.interface, self.wifi)
         if links.lte and links.lte.modem:
-            self._feeds["modem"] = self.modem
+            self._readings["modem"] = self.modem
             yield watch_modem(links.lte.modem, self.modem, links.lte.interface)
         if names := {link.interface for link in links.by_route().values() if link.interface}:
             from uav_runtime.drone.sensors.interfaces import watch_interfaces  # pyroute2 takes 9 MiB
@@ -59,7 +58,7 @@ class Sensing:
             self.autopilot.base = self._config.base or base
 
     def flight(self, now: float) -> Flight | None:
-        return self.autopilot.feed.fresh(now) if self.autopilot else None
+        return self.autopilot.latest.fresh(now) if self.autopilot else None
 
     def position_at(self, at: float) -> Position | None:
         return self.autopilot.position_at(at) if self.autopilot else None
@@ -78,8 +77,8 @@ class Sensing:
         )
 
     def status(self, now: float) -> dict[str, SensorStatus]:
-        return {name: SensorStatus(feed.fresh(now) is not None, feed.age_s(now)) for name, feed in self._feeds.items()}
+        return {name: latest.status(now) for name, latest in self._readings.items()}
 
     def faults(self) -> list[Diagnosis]:
-        found = [feed.fault for feed in self._feeds.values() if feed.fault]
+        found = [latest.fault for latest in self._readings.values() if latest.fault]
         return found + [diagnosis for diagnosis in self.meter.diagnoses() if diagnosis.level != "ok"]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.sensors.feed import Feed
-from uav_runtime.drone.sensors.polling import Readings, Trouble, poll, read_once
+from uav_runtime.drone.sensors.latest import LatestReading
+from uav_runtime.drone.sensors.polling import DeviceError, Readings, poll, read_once
 
 SYS_NET = Path("/sys/class/net")
 SILENT_AFTER_MS = 30_000  # an access point lists a client, with its last signal, for minutes after it has gone
@@ -26,7 +26,7 @@ class WifiSignal(msgspec.Struct, frozen=True):
     stations: int = 0  # how many are in reach
 
 
-class Station(NamedTuple):
+class WifiStation(NamedTuple):
     mac: str
     rssi_dbm: float | None
     bitrate_mbps: float | None
@@ -35,7 +35,7 @@ class Station(NamedTuple):
     silent_ms: int
 
 
-def decode_station(message: Any) -> Station:
+def decode_station(message: Any) -> WifiStation:
     """One message of a station dump. Drivers leave out whatever they like, and give 0 dBm for "no idea"."""
 
     def info(name: str) -> Any:
@@ -44,7 +44,7 @@ def decode_station(message: Any) -> Station:
     rssi = next((float(dbm) for dbm in map(info, ("SIGNAL", "SIGNAL_AVG")) if dbm and -120 <= dbm < 0), None)
     rates = info("TX_BITRATE")
     rate = rates and (rates.get_attr("NL80211_RATE_INFO_BITRATE32") or rates.get_attr("NL80211_RATE_INFO_BITRATE"))
-    return Station(
+    return WifiStation(
         mac=message.get_attr("NL80211_ATTR_MAC"),
         rssi_dbm=rssi,
         bitrate_mbps=rate / 10 if rate else None,
@@ -60,7 +60,7 @@ class StationPicker:
     def __init__(self) -> None:
         self._traffic: dict[str, tuple[float, int]] = {}  # by MAC: recent amount, and the counter as last seen
 
-    def signal(self, mode: str, stations: Iterable[Station]) -> WifiSignal:
+    def signal(self, mode: str, stations: Iterable[WifiStation]) -> WifiSignal:
         heard = [station for station in stations if mode == "station" or station.silent_ms < SILENT_AFTER_MS]
         before, self._traffic = self._traffic, {}
         for station in heard:
@@ -78,7 +78,7 @@ def _wifi_index(interface: str) -> int | None:
         index = socket.if_nametoindex(interface)
     except (OSError, ValueError):
         fix = "Check that the adapter is plugged in, and that `ip link` shows it under this name."
-        raise Trouble("wifi.interface", f"There is no interface {interface}.", fix) from None
+        raise DeviceError("wifi.interface", f"There is no interface {interface}.", fix) from None
     return index if (SYS_NET / interface / "phy80211").exists() else None
 
 
@@ -117,13 +117,9 @@ def _association(interface: str, signal: WifiSignal) -> Diagnosis:
     return Diagnosis("wifi.association", "warn", f"{interface} ({signal.mode}) hears no other station.", fix)
 
 
-async def watch_wifi(interface: str, feed: Feed[WifiSignal]) -> None:
-    """Publish the signal once a second until cancelled. Trouble goes to `feed.fault`, and is retried for ever."""
-
-    def fault(signal: WifiSignal) -> Diagnosis | None:
-        return _association(interface, signal) if signal.mode and not signal.stations else None
-
-    await poll("wifi", lambda: _readings(interface), feed, fault)
+async def watch_wifi(interface: str, latest: LatestReading[WifiSignal]) -> None:
+    """Publish the signal once a second until cancelled. A fault goes to `latest.fault`, and is retried."""
+    await poll("wifi", lambda: _readings(interface), latest, lambda signal: _association(interface, signal))
 
 
 async def check_wifi(interface: str) -> list[Diagnosis]:

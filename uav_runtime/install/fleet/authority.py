@@ -3,7 +3,7 @@
 import datetime
 import secrets
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -39,15 +39,13 @@ def _draft(subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKe
 
 
 def _write_key(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
-    write_atomically(
-        path, key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), 0o600
-    )
+    pem = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    write_atomically(path, pem, 0o600)
 
 
-class Authority:
-    def __init__(self, key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> None:
-        self._key = key
-        self._certificate = certificate
+class Authority(NamedTuple):
+    key: ec.EllipticCurvePrivateKey
+    certificate: x509.Certificate
 
     @classmethod
     def create(cls, folder: Path) -> Self:
@@ -77,13 +75,13 @@ class Authority:
         key = ec.generate_private_key(ec.SECP256R1())
         uses = [ExtendedKeyUsageOID.SERVER_AUTH] + [ExtendedKeyUsageOID.CLIENT_AUTH] * (role == tls.DRONE_ROLE)
         certificate = (
-            _draft(_name(name), self._certificate.subject, key)
+            _draft(_name(name), self.certificate.subject, key)
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(role)]), critical=False)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
-            .sign(self._key, hashes.SHA256())
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False)
+            .sign(self.key, hashes.SHA256())
         )
         folder.mkdir(0o700, parents=True)
         _write_key(folder / tls.KEY_FILE, key)
         write_atomically(folder / tls.CERTIFICATE_FILE, certificate.public_bytes(PEM))
-        write_atomically(folder / tls.AUTHORITY_FILE, self._certificate.public_bytes(PEM))
+        write_atomically(folder / tls.AUTHORITY_FILE, self.certificate.public_bytes(PEM))

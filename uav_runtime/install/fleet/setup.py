@@ -16,6 +16,7 @@ from uav_runtime.system.tomlfile import read_toml
 
 DEFAULT_EDGE = "127.0.0.1:7447"
 LTE_BUDGET_MB = 5000
+MAX_NAME_BYTES = 64  # the most that a certificate's common name holds
 
 _HEADER = f"""\
 # Paths are relative to this file. Every key is described in docs/configuration.md.
@@ -66,13 +67,9 @@ def add_drone(folder: Path, name: str | None) -> Path:
     issued = read_names(issued_file)
     taken = {each.casefold() for each in issued} | {path.name.casefold() for path in folder.iterdir()}
     name = name or next(each for number in itertools.count(len(issued) + 1) if (each := f"drone-{number}") not in taken)
-    if (
-        not name.isprintable()
-        or name != name.strip()
-        or name[0] in ".#"
-        or {"/", "\\"} & set(name)
-        or len(name.encode()) > 64
-    ):
+    fits_folder = name[0] != "." and not {"/", "\\"} & set(name)
+    fits_list = name.isprintable() and name == name.strip() and name[0] != "#"
+    if not (fits_folder and fits_list and len(name.encode()) <= MAX_NAME_BYTES):
         raise UserError(
             f"{name!r} cannot be a drone's name: use up to 64 bytes, no slash, and no leading dot, # or space"
         )

@@ -13,17 +13,17 @@ _HOLD_AFTER_JUMP_S = 10.0  # doubled by each further jump, so a clock that keeps
 
 
 class GpsClock:
-    """Pure: SYSTEM_TIME readings in, Unix time out. One serves for one boot of the autopilot.
+    """Turns SYSTEM_TIME readings into Unix time, for one boot of the autopilot.
 
     An autopilot's clock may have been set by a computer or a ground station. The GPS overrides those, so after a jump
-    it is the new time that is believed, once it has held.
+    the new time is believed, once it has stayed steady for a while.
     """
 
     def __init__(self) -> None:
-        self.doubt: str | None = None  # why the time is not believed, unless it is only too new
+        self.doubt: str | None = None  # why the time is not believed; None also while a first reading awaits a second
         self.uptime_s = 0.0  # of the latest reading
         self._boot_unix_s: float | None = None
-        self._steady_from_s = 0.0  # the uptime from which that will have held for long enough
+        self._steady_from_s = 0.0  # the uptime from which the time is believed, if it does not jump again
         self._hold_s = 0.0
 
     def read(self, unix_s: float, uptime_s: float, receiver_unix_s: float | None) -> bool:

@@ -14,7 +14,7 @@ from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_por
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.autopilot.session import Session
 from uav_runtime.drone.sensors.autopilot.uart import Uart
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.ground.geodesy import Base
 
 log = logging.getLogger(__name__)
@@ -36,11 +36,11 @@ _LEAST_LISTEN_S = 1.5  # for `doctor` to hear a ground station that shares the v
 
 
 class Autopilot:
-    """Read `feed` and `position_at`, and set `base`, from the event loop that runs `run`."""
+    """Read `latest` and `position_at`, and set `base`, from the event loop that runs `run`."""
 
     def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], brief: bool = False) -> None:
-        self.feed = Feed[Flight](stale_after_s=3.0)
-        self.feed.fault = Diagnosis("autopilot.waiting", "warn", f"connecting to {config.url}")
+        self.latest = LatestReading[Flight](stale_after_s=3.0)
+        self.latest.fault = Diagnosis("autopilot.waiting", "warn", f"connecting to {config.url}")
         self.base: Base | None = None  # None: home
         self._config = config
         self._status = status
@@ -54,7 +54,7 @@ class Autopilot:
         return self._session.position_at(at_s)
 
     async def run(self) -> None:
-        """Until cancelled. Whatever goes wrong becomes `feed.fault` and another attempt."""
+        """Until cancelled. Whatever goes wrong becomes `latest.fault` and another attempt."""
         while True:
             try:
                 endpoint = self._config.endpoint
@@ -68,19 +68,19 @@ class Autopilot:
             except Exception as error:
                 if self._retry_s == _FIRST_RETRY_S:
                     log.exception("The MAVLink driver failed and starts again")
-                self.feed.fault = Diagnosis(
+                self.latest.fault = Diagnosis(
                     "autopilot.driver", "fail", f"the MAVLink driver failed: {error!r}", "report this bug"
                 )
             await asyncio.sleep(self._retry_s)
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
 
     def _report(self, fault: Diagnosis | None) -> None:
-        self.feed.fault = self._uart.explain(fault) if self._uart else fault
+        self.latest.fault = self._uart.explain(fault) if self._uart else fault
 
     async def _serve(self, port: Port) -> None:
         session = self._session
         opened_at_s = time.monotonic()
-        judged_at_s = opened_at_s + 1.0  # silence means nothing until a heartbeat has been due
+        judged_at_s = opened_at_s + 1.0  # heartbeats come once a second, so earlier silence is no fault
         while True:
             now_s = time.monotonic()
             data = port.read(now_s)
@@ -89,7 +89,7 @@ class Autopilot:
                 judged_at_s = now_s
                 flight = session.flight(self.base, now_s)
                 if heard:
-                    self.feed.publish(flight)
+                    self.latest.publish(flight)
                 self._report(session.fault(flight, now_s))
             for frame in session.to_send(now_s):
                 port.write(frame)
@@ -114,11 +114,11 @@ async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> lis
     try:
         start_s = time.monotonic()
         while (spent_s := time.monotonic() - start_s) < timeout_s:
-            fault = autopilot.feed.fault
+            fault = autopilot.latest.fault
             if fault.code in _FINAL if fault else spent_s >= _LEAST_LISTEN_S:
                 break
             await asyncio.sleep(0.05)
     finally:
         running.cancel()
         await asyncio.wait([running])
-    return [autopilot.feed.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {config.url}")]
+    return [autopilot.latest.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {config.url}")]

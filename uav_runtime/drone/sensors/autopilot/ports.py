@@ -12,7 +12,7 @@ from uav_runtime.system.service import look_up
 READ_BYTES = 2048  # a read stops about here, which bounds the work between two turns of the event loop
 _CONNECT_S = 5.0
 _TCP_SILENCE_S = 5.0  # a peer that lost power never closes the connection, but its heartbeats stop
-_UDP_PEER_S = 10.0
+_UDP_PEER_S = 10.0  # a UDP sender is answered for this long after its last datagram
 _UDP_PEERS = 8
 
 

@@ -8,25 +8,25 @@ from pymavlink.dialects.v20 import common as mavlink
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
-from uav_runtime.drone.sensors.autopilot import outbox
+from uav_runtime.drone.sensors.autopilot import outgoing
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
-from uav_runtime.drone.sensors.autopilot.roster import GONE_AFTER_S, Roster
-from uav_runtime.drone.sensors.autopilot.vehicle import Vehicle
+from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
+from uav_runtime.drone.sensors.autopilot.vehicle_picker import GONE_AFTER_S, VehiclePicker
 from uav_runtime.drone.sensors.autopilot.wire import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, Message, Reader, pack
 from uav_runtime.ground.geodesy import Base
 
 _BEAT_S = 1.0
-_KNOCK_S = 3.0  # how long the far end gets to speak first, or to answer empty datagrams
+_LISTEN_FIRST_S = 3.0  # how long the far end gets to speak first, or to answer empty datagrams
 
 
 class Session:
-    """It outlasts reconnections, so the track and what is known of ground stations do too."""
+    """One is kept across reconnections, and with it the track and the ids of ground stations."""
 
     def __init__(
         self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], now_s: float, brief: bool = False
     ) -> None:
-        """A `brief` session never presents itself as an onboard computer: PX4 raises an alarm when one falls silent."""
-        self.roster = Roster(config.system_id)
+        """With `brief`, it never claims to be an onboard computer: PX4 raises an alarm when one falls silent."""
+        self.picker = VehiclePicker(config.system_id)
         self._config = config
         self._status = status
         self._brief = brief
@@ -34,44 +34,44 @@ class Session:
         self._calls_by_udp = config.endpoint.kind in ("udpout", "udpbcast")
         self._reader = Reader(HEARD)
         self._codec = mavlink.MAVLink(None, srcComponent=config.component_id)
-        self._vehicle = Vehicle()
-        self._requests = outbox.Requests()
-        self._announcements = outbox.Announcements()
+        self._vehicle = VehicleState()
+        self._requests = outgoing.Requests()
+        self._announcements = outgoing.Announcements()
         self._started_at_s = now_s
         self._beat_at_s = self._bytes_at_s = self._mavlink_at_s = self._vehicle_at_s = -math.inf
 
     def receive(self, data: bytes, now_s: float) -> bool:
         """Call this regularly, with or without data. True if the vehicle being followed said something."""
-        roster = self.roster
-        news = False
+        picker = self.picker
+        heard = False
         if data:
             self._bytes_at_s = now_s
         for message in self._reader.feed(data, now_s):
             self._mavlink_at_s = now_s
             if message.get_msgId() == HEARTBEAT:
-                followed = roster.source
-                roster.heartbeat(message, now_s)
-                if roster.source != followed:
-                    self._vehicle, self._requests = Vehicle(), outbox.Requests()
-            if (message.get_srcSystem(), message.get_srcComponent()) == roster.source:
+                followed = picker.source
+                picker.heartbeat(message, now_s)
+                if picker.source != followed:
+                    self._vehicle, self._requests = VehicleState(), outgoing.Requests()
+            if (message.get_srcSystem(), message.get_srcComponent()) == picker.source:
                 if now_s - self._vehicle_at_s > GONE_AFTER_S:  # it may have rebooted: ask again without delay
-                    self._requests = outbox.Requests()
+                    self._requests = outgoing.Requests()
                 self._vehicle.receive(message, now_s)
                 if message.get_msgId() == INTERVAL:
                     self._requests.answer(message, self._vehicle.is_px4)
-                self._vehicle_at_s, news = now_s, True
-        roster.update(now_s)
-        return news
+                self._vehicle_at_s, heard = now_s, True
+        picker.update(now_s)
+        return heard
 
     def to_send(self, now_s: float) -> list[bytes]:
         """The frames that are due. An empty one is a datagram that only tells a UDP server our address."""
         if beat := now_s >= self._beat_at_s:
             late = now_s - self._beat_at_s >= _BEAT_S / 2
             self._beat_at_s = (now_s if late else self._beat_at_s) + _BEAT_S
-        system, target = self.roster.sender_id(now_s), self.roster.source
+        system, target = self.picker.sender_id(now_s), self.picker.source
         if system is None or target is None:
-            return self._knock(now_s) if beat else []
-        messages = [outbox.heartbeat()] if beat and not self._brief else []
+            return self._wake_far_end(now_s) if beat else []
+        messages = [outgoing.heartbeat()] if beat and not self._brief else []
         if now_s - self._vehicle_at_s <= GONE_AFTER_S:
             messages += self._requests.due(self._vehicle, target, now_s)
             if beat and (status := self._status()):
@@ -79,18 +79,18 @@ class Session:
         return [self._pack(message, system) for message in messages]
 
     def flight(self, base: Base | None, now_s: float) -> Flight:
-        return self._vehicle.flight(base, now_s) if self.roster.trusted else Flight()
+        return self._vehicle.flight(base, now_s) if self.picker.trusted else Flight()
 
     def position_at(self, at_s: float) -> Position | None:
-        return self._vehicle.track.position_at(at_s) if self.roster.trusted else None
+        return self._vehicle.track.position_at(at_s) if self.picker.trusted else None
 
     def fault(self, flight: Flight, now_s: float) -> Diagnosis | None:
         """The root cause of whatever `flight` lacks."""
-        if fault := self.roster.fault(now_s):
+        if fault := self.picker.fault(now_s):
             return fault
         if now_s - self._vehicle_at_s > GONE_AFTER_S:
             return self._silence(now_s)
-        if not self.roster.trusted:
+        if not self.picker.trusted:
             return Diagnosis("autopilot.waiting", "warn", "listening for other vehicles on the link")
         if flight.speed_mps is None:
             return self._no_position(now_s)
@@ -103,14 +103,16 @@ class Session:
             return Diagnosis("autopilot.clock", "warn", message, fix)
         return None
 
-    def _knock(self, now_s: float) -> list[bytes]:
+    def _wake_far_end(self, now_s: float) -> list[bytes]:
         """Wake a far end that waits for us: a UDP server, or PX4 1.13 or 1.14 on USB."""
         if not self._calls_first or now_s - self._mavlink_at_s <= GONE_AFTER_S:
             return []
-        system = self.roster.caller_id() if now_s - self._started_at_s >= _KNOCK_S else None
+        system = self.picker.wake_up_id() if now_s - self._started_at_s >= _LISTEN_FIRST_S else None
         if system is None:
             return [b""] if self._calls_by_udp else []
-        return [self._pack(outbox.heartbeat(mavlink.MAV_TYPE_GENERIC) if self._brief else outbox.heartbeat(), system)]
+        return [
+            self._pack(outgoing.heartbeat(mavlink.MAV_TYPE_GENERIC) if self._brief else outgoing.heartbeat(), system)
+        ]
 
     def _no_position(self, now_s: float) -> Diagnosis:
         has_fix = self._vehicle.has_fix(now_s)
@@ -146,4 +148,4 @@ class Session:
 
     def _pack(self, message: Message, system: int) -> bytes:
         self._codec.srcSystem = system
-        return pack(message, self._codec, self.roster.speaks_v1)
+        return pack(message, self._codec, self.picker.speaks_v1)

@@ -7,12 +7,13 @@ from bisect import bisect_right
 from uav_runtime.common.result import Position
 from uav_runtime.ground.geodesy import moved
 
-_LONGEST_GAP_S = 4.0
+_LONGEST_GAP_S = 4.0  # no position is interpolated across a longer gap
 _LONGEST_LEAD_S = 2.0  # a picture taken now is always somewhat newer than the newest position
 _SPACING_S = 0.2  # of any three points in a row, the outer two are at least this far apart
-_POINTS = 7200  # so at least 12 minutes, and 30 at the rate that we ask for
+_POINTS = 7200  # this holds at least 12 minutes, and 30 at the rate that we ask for
 _WIDTH = 7  # a Position's six numbers, NaN for unknown, and whether the point continues the one before
-_GPS_TIME = 5  # its place among them
+_GPS_TIME = 5  # the index of the GPS time among those
+_SURPLUS = 100  # old points are dropped this many at a time
 
 
 class Track:
@@ -30,8 +31,8 @@ class Track:
         continues = self._velocity_mps is not None and at_s - times_s[-1] <= _LONGEST_GAP_S
         if continues and rows[-1] and at_s - times_s[-2] < _SPACING_S:
             del times_s[-1], rows[-_WIDTH:]
-        elif len(times_s) >= _POINTS + 100:
-            del times_s[:100], rows[: 100 * _WIDTH]
+        elif len(times_s) >= _POINTS + _SURPLUS:
+            del times_s[:_SURPLUS], rows[: _SURPLUS * _WIDTH]
         times_s.append(at_s)
         optional = (position.alt_msl_m, position.height_m, position.heading_deg, position.gps_time_s)
         rows.extend((position.lat_deg, position.lon_deg))

@@ -1,4 +1,4 @@
-"""What keeps a computer's own serial port from carrying MAVLink, however good the cable."""
+"""Finds the settings that keep a computer's own serial port from carrying MAVLink."""
 
 import os
 import re
@@ -26,26 +26,26 @@ class Uart:
         header_fix = _HEADER_FIX.format("dtparam=uart0=on" if is_pi5 else "enable_uart=1 and dtoverlay=disable-bt")
         self._device = device
         self._is_console = path.name in read_text(ROOT / "sys/class/tty/console/active").split()
-        self._traps: list[tuple[str, str]] = []  # what the port is, and the fix
+        self._causes: list[tuple[str, str]] = []  # what the port is, and the fix
         if model.startswith("Raspberry Pi"):
             if path.name in ("serial0", "ttyAMA0", "ttyS0") and not path.exists():
-                self._traps.append(("is not switched on", header_fix))
+                self._causes.append(("is not switched on", header_fix))
             elif is_pi5 and path.name == "ttyAMA10":
-                self._traps.append(("is the three-pin debug connector, not the GPIO header", header_fix))
+                self._causes.append(("is the three-pin debug connector, not the GPIO header", header_fix))
             elif not is_pi5 and path.name == "ttyS0":
-                self._traps.append(("is the mini UART, which loses bytes at high rates", header_fix))
+                self._causes.append(("is the mini UART, which loses bytes at high rates", header_fix))
             elif not is_pi5 and path.name == "ttyAMA0" and (ROOT / "dev/serial1").resolve() == path:
-                self._traps.append(("is wired to Bluetooth, not to the GPIO header", header_fix))
+                self._causes.append(("is wired to Bluetooth, not to the GPIO header", header_fix))
         if self._is_console:
-            self._traps.append(("has the Linux console on it", _CONSOLE_FIX))
+            self._causes.append(("has the Linux console on it", _CONSOLE_FIX))
 
     def explain(self, fault: Diagnosis | None) -> Diagnosis | None:
         """The link's fault with these causes added. A console is a fault even on a link that works."""
         if fault is None and self._is_console:
             message = f"{self._device} has the Linux console on it, which takes and adds bytes"
             return Diagnosis("autopilot.console", "warn", message, _CONSOLE_FIX)
-        if fault is None or fault.code not in _SYMPTOMS or not self._traps:
+        if fault is None or fault.code not in _SYMPTOMS or not self._causes:
             return fault
-        causes, fixes = zip(*self._traps, strict=True)
+        causes, fixes = zip(*self._causes, strict=True)
         message = f"{fault.message}; this port {', and '.join(causes)}"
         return msgspec.structs.replace(fault, message=message, fix="; ".join((*fixes, f"failing that, {fault.fix}")))

@@ -21,9 +21,10 @@ from uav_runtime.drone.sensors.autopilot.wire import (
 from uav_runtime.ground.geodesy import Base, ground_distance_m
 
 STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0}
-_UNKNOWN = 65535
+_FIX_3D = mavlink.GPS_FIX_TYPE_3D_FIX
+_UNKNOWN = 65535  # in a 16-bit field
 _REORDERING_S = 3.0  # the autopilot's clock going back by more than this is a reboot
-_LONGEST_DELAY_S = 0.5  # messages that go on seeming later than this mean a slow clock, as in a simulator
+_LONGEST_DELAY_S = 0.5  # if messages keep arriving later than this, the clock is slow, as a simulator's is
 _CATCH_UP_S = 1.0  # a backlog that built up while we did not read is worked off within this
 _LONGEST_BACKLOG_S = 10.0  # the service's watchdog ends a longer stall, so a later message is from another boot
 _UNIX_FROM_S = 1e8  # a smaller timestamp counts from boot, or is the 0 that means "unknown"
@@ -31,9 +32,7 @@ _DRIFT = 0.01  # how fast the estimate of the clock offset may rise, in seconds 
 _GROUND_M = 10.0  # barometer drift stays below this
 
 
-class Vehicle:
-    """Pure: messages and time in, readings out."""
-
+class VehicleState:
     def __init__(self) -> None:
         self.track = Track()
         self.heard_at_s: dict[int, float] = {}  # by message id
@@ -66,7 +65,7 @@ class Vehicle:
 
     def has_fix(self, now_s: float) -> bool:
         """Positions go on by dead reckoning when the GPS is lost, so only the receivers can tell."""
-        return any((gps := self.fresh(kind, now_s)) and gps.fix_type >= 3 for kind in (GPS, GPS2))
+        return any((gps := self.fresh(kind, now_s)) and gps.fix_type >= _FIX_3D for kind in (GPS, GPS2))
 
     def fresh(self, kind: int, now_s: float) -> Message | None:
         return self._latest[kind] if now_s - self.heard_at_s.get(kind, -math.inf) <= STALE_AFTER_S[kind] else None
@@ -109,13 +108,13 @@ class Vehicle:
             return
         receiver_unix_s = None
         gps = self.fresh(GPS, now_s)
-        if gps and gps.fix_type >= 3 and gps.time_usec / 1e6 >= _UNIX_FROM_S:  # recent PX4 passes it on
+        if gps and gps.fix_type >= _FIX_3D and gps.time_usec / 1e6 >= _UNIX_FROM_S:  # recent PX4 passes it on
             receiver_unix_s = gps.time_usec / 1e6 + now_s - self.heard_at_s[GPS]
         if self.clock.read(unix_s, uptime_s, receiver_unix_s):
             self.track.forget_gps_time()
 
     def _receive_arming(self, armed: bool, now_s: float) -> None:
-        if armed and self._armed is False:  # home moves here, and its announcement may be lost
+        if armed and self._armed is False:  # arming moves home, and the message that says so may be lost
             self.needs_home = True
             if self._position and self.fresh(POSITION, now_s) and not (self._home and self._home[2] == "home"):
                 self._home = (self._position.lat_deg, self._position.lon_deg, "takeoff")

@@ -40,7 +40,7 @@ class Calibration(msgspec.Struct, frozen=True):
             raise UserError(f"cannot write {path}: {error.strerror}. Run this as the daemon's user") from error
 
 
-class Board:
+class BoardHardware:
     """Reads only files that never wait."""
 
     def __init__(self, config: BoardConfig) -> None:

@@ -12,23 +12,23 @@ import psutil
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.board import BoardConfig
-from uav_runtime.drone.sensors.energy.board import CALIBRATION_VERSION, Board, Calibration
+from uav_runtime.drone.sensors.energy.board import CALIBRATION_VERSION, BoardHardware, Calibration
 from uav_runtime.drone.sensors.energy.firmware import read_throttling
 from uav_runtime.drone.sensors.energy.power import PowerSensor, find_sensor
 
-# Shares of all cores. Out of order and idle at both ends, so that drift from heat spoils the fit and is noticed.
+# Loads, as shares of all cores. They are shuffled, so that a drift from heat spoils the fit and is noticed.
 _LEVELS = (0.0, 0.5, 1.0, 0.25, 0.75, 0.0)
 _SETTLING = 0.25  # of each level's time, for the governor and the sensor's averaging
 _LEAST_RISE_W = 0.1
 _WORST_ERROR = 0.15  # of the rise from idle to the highest load
-_CYCLE_S = 0.02  # a part load works and rests within this
+_CYCLE_S = 0.02  # a partial load works and then rests, once in this time
 
 
 def calibrate(config: BoardConfig, state_dir: Path, seconds: float, progress: Callable[[str], None]) -> Calibration:
     """Load the CPU at several levels for `seconds` in all, and store the fit if it can be trusted."""
     if not 1 <= seconds <= 3600:
         raise UserError(f"calibration takes from 1 to 3600 seconds, not {seconds:g}")
-    board = Board(config)
+    board = BoardHardware(config)
     points = []
     try:
         sensor = find_sensor(config.sensor, board.sysfs, board.profile, config.shunt_ohm)
@@ -71,7 +71,7 @@ def fit(points: list[tuple[float, float]]) -> tuple[float, float, float]:
     return idle_w, busy_w, error_w
 
 
-def _measure(board: Board, sensor: PowerSensor, seconds: float) -> tuple[float, float]:
+def _measure(board: BoardHardware, sensor: PowerSensor, seconds: float) -> tuple[float, float]:
     """The load as the meter would model it, and the mean watts."""
     time.sleep(seconds * _SETTLING)
     process = psutil.Process()
@@ -85,7 +85,7 @@ def _measure(board: Board, sensor: PowerSensor, seconds: float) -> tuple[float, 
     return busy_cores / board.clocks.cores * (1.0 if share is None else share), statistics.fmean(readings_w)
 
 
-def _cap_khz(board: Board) -> float:
+def _cap_khz(board: BoardHardware) -> float:
     try:
         throttling = read_throttling(board.sysfs, board.clocks) if board.is_pi else None
     except OSError:

@@ -52,15 +52,12 @@ class Clocks:
         for old, new in zip(before, self.residency(), strict=True):
             spent = {khz: ticks - old[khz] for khz, ticks in new.items() if khz in old}
             if sum(spent.values()) > 0 and min(spent.values()) >= 0:  # the statistics can be reset
-                cubes = sum(ticks * self._cube(min(khz, cap_khz)) for khz, ticks in spent.items())
+                cubes = sum(ticks * (min(khz, cap_khz) / self.top_khz) ** 3 for khz, ticks in spent.items())
                 shares.append(cubes / sum(spent.values()))
         if shares:
             return max(shares)
         khz = self.requested_khz()  # the run was shorter than a tick, or the driver keeps no statistics
-        return self._cube(min(khz, cap_khz)) if khz > 0 else None
-
-    def _cube(self, khz: float) -> float:
-        return (khz / self.top_khz) ** 3
+        return (min(khz, cap_khz) / self.top_khz) ** 3 if khz > 0 else None
 
 
 def parse_time_in_state(text: str) -> dict[int, int]:

@@ -1,7 +1,6 @@
 """Throttling by a Raspberry Pi's firmware, which cpufreq does not see. Everything here may wait."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import msgspec
 from uav_runtime.drone.sensors.energy.clocks import Clocks, read_number, read_text
 
 _CAUSES = ("undervoltage", "clock capped", "throttled", "soft temperature limit")  # bits 0-3; 16-19 since boot
+_SAME_CLOCK = 0.97  # a measured clock is a little off even when nothing holds it back
 _HOT_MILLIDEGREES = 80_000  # where the firmware starts to throttle
 
 
@@ -17,26 +17,19 @@ class Throttling(msgspec.Struct, frozen=True):
     now: tuple[str, ...] = ()
     since_boot: tuple[str, ...] = ()
     clock_khz: int | None = None  # the true clock, while throttled; None if it cannot be read
-    held_back: bool = False  # whether that is, or may be, below what the kernel asked for
+    held_back: bool = False  # whether the clock is, or may be, below what the kernel asked for
 
 
 def vcgencmd(*arguments: str) -> str:
     """The firmware's reply. Raises OSError."""
     try:
-        done = subprocess.run(
-            ["vcgencmd", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=2, check=False
-        )
+        done = subprocess.run(["vcgencmd", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=2)
     except subprocess.TimeoutExpired:
         raise OSError("vcgencmd does not answer") from None
     if done.returncode:
-        raise OSError(
-            f"vcgencmd failed: {' '.join((done.stdout + done.stderr).decode(errors='replace').split())[:100]}"
-        )
+        said = " ".join((done.stdout + done.stderr).decode(errors="replace").split())
+        raise OSError(f"vcgencmd failed: {said[:100]}")
     return done.stdout.decode(errors="replace")
-
-
-def has_vcgencmd() -> bool:
-    return shutil.which("vcgencmd") is not None
 
 
 def read_throttling(sysfs: Path, clocks: Clocks) -> Throttling:
@@ -47,7 +40,7 @@ def read_throttling(sysfs: Path, clocks: Clocks) -> Throttling:
         if not now:
             return Throttling(now, past)
         clock_khz = _reply(r"frequency\(\d+\)=([1-9]\d{6,10})\b", "measure_clock", "arm") // 1000
-        return Throttling(now, past, clock_khz, held_back=clock_khz < 0.97 * clocks.requested_khz())
+        return Throttling(now, past, clock_khz, held_back=clock_khz < _SAME_CLOCK * clocks.requested_khz())
     except OSError:
         chips = [chip for chip in (sysfs / "class/hwmon").glob("hwmon*") if read_text(chip / "name") == "rpi_volt"]
         alarm = read_number(chips[0] / "in0_lcrit_alarm") if chips else None

@@ -12,35 +12,36 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.result import EnergySource
 from uav_runtime.config.board import PROFILES, BoardConfig
-from uav_runtime.drone.sensors.energy.board import Board
+from uav_runtime.drone.sensors.energy.board import BoardHardware
 from uav_runtime.drone.sensors.energy.clocks import Residency
 from uav_runtime.drone.sensors.energy.firmware import Throttling, read_throttling
 from uav_runtime.drone.sensors.energy.power import PowerSensor, find_sensor
 from uav_runtime.drone.sensors.energy.sampler import Sampler
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading
 
 _IDLE_PAUSE_S = 10.0  # between looks at a device while nothing runs
 _SEARCH_PAUSE_S = 60.0  # between searches for a power sensor on a board that has none
 _THROTTLING_PAUSE_S = 1.0  # during runs
 _COOLING_S = 0.25  # after a run, before the board counts as idle
 _IDLE_READINGS, _FEWEST_IDLE_READINGS = 12, 3
-_LONGEST_BLIND_S = 0.5  # a run with a longer stretch between readings was not measured
+_FIRST_IDLE_PAUSE_S, _EARLY_IDLE_PAUSE_S = 0.1, 1.0  # until there are the fewest, and until there are all
+_LONGEST_GAP_S = 0.5  # a run with a longer stretch between readings was not measured
 _LONGEST_RUN_S = 600.0  # sampling stops for a run that is never ended
 
 
-class Mark(msgspec.Struct):
-    """A run in progress; the power sensor's thread adds its readings."""
+class Metering(msgspec.Struct):
+    """What is measured of one local run. The power sensor's thread adds its readings."""
 
     began_at_s: float
     residency: Residency
     read_at_s: float
-    blind_s: float = 0.0
+    longest_gap_s: float = 0.0  # between two readings
     watts: list[float] = []
 
 
 class EnergyStatus(msgspec.Struct, frozen=True):
     profile: str
-    source: EnergySource  # of the latest run or, before any, the best on offer
+    source: EnergySource  # of the latest run or, before any, the best available
     busy_w: float
     busy_w_from: str
     k: float | None  # of E = k·L·f²
@@ -56,7 +57,7 @@ class EnergyMeter:
 
     def __init__(self, config: BoardConfig, state_dir: Path) -> None:
         self._config = config
-        self._board = board = Board(config)
+        self._board = board = BoardHardware(config)
         self._calibration = self._calibration_fault = None
         try:
             self._calibration = board.load_calibration(state_dir)
@@ -68,13 +69,13 @@ class EnergyMeter:
             self.busy_w, self._busy_w_from = self._calibration.busy_w, f"calibration against {self._calibration.sensor}"
         else:
             self.busy_w, self._busy_w_from = PROFILES[board.profile].busy_w, PROFILES[board.profile].source
-        self._mark: Mark | None = None
+        self._metering: Metering | None = None
         self._ended_at_s = -math.inf
         self._source: EnergySource | None = None
         self._sensor: PowerSensor | None = None
         self._idle_readings_w = deque[float](maxlen=_IDLE_READINGS)
         self._idle_w: float | None = None
-        self._throttling = Feed[Throttling](stale_after_s=2 * _IDLE_PAUSE_S)
+        self._throttling = LatestReading[Throttling](stale_after_s=2 * _IDLE_PAUSE_S)
         self._power = Sampler("power sensor", self._sample_power)
         self._firmware = Sampler("firmware", self._sample_throttling)
         self._samplers = [self._power] * (config.local_w is None) + [self._firmware] * board.is_pi
@@ -92,21 +93,21 @@ class EnergyMeter:
             for sampler in self._samplers:
                 sampler.stop()
 
-    def begin(self) -> Mark:
+    def begin(self) -> Metering:
         now_s = time.monotonic()
-        mark = self._mark = Mark(now_s, self._board.clocks.residency(), read_at_s=now_s)
+        metering = self._metering = Metering(now_s, self._board.clocks.residency(), read_at_s=now_s)
         if self._sensor:
             self._power.wake()
         if self._board.is_pi and not self._throttling_is_recent(now_s):
             self._firmware.wake()
-        return mark
+        return metering
 
-    def end(self, mark: Mark, run_s: float, cpu_s: float) -> tuple[float, EnergySource]:
+    def end(self, metering: Metering, run_s: float, cpu_s: float) -> tuple[float, EnergySource]:
         """The run's joules, and how they are known. `cpu_s` is summed over the worker's threads."""
         now_s = self._ended_at_s = time.monotonic()
-        if self._mark is mark:
-            self._mark = None
-        joules, source = self._joules(mark, max(0.0, run_s), max(0.0, cpu_s), now_s)
+        if self._metering is metering:
+            self._metering = None
+        joules, source = self._joules(metering, max(0.0, run_s), max(0.0, cpu_s), now_s)
         self._source = source
         return joules, source
 
@@ -136,7 +137,7 @@ class EnergyMeter:
             for sampler in self._samplers:
                 sampler.wait_for_first_try()
                 sampler.stop()
-        found = [self._source_finding(), self._calibration_fault, self._throttling_finding()]
+        found = [self._source_diagnosis(), self._calibration_fault, self._throttling_diagnosis()]
         if fault := self._power.fault:
             fix = 'check its wiring, shunt value and permissions (RAPL is root\'s), or set board.sensor = "none"'
             found.append(Diagnosis("energy.sensor", "warn", f"energy is not measured: {fault}", fix))
@@ -145,26 +146,26 @@ class EnergyMeter:
             found.append(Diagnosis("energy.sysfs", "warn", message, "remove that setting"))
         return [diagnosis for diagnosis in found if diagnosis]
 
-    def _joules(self, mark: Mark, run_s: float, cpu_s: float, now_s: float) -> tuple[float, EnergySource]:
+    def _joules(self, metering: Metering, run_s: float, cpu_s: float, now_s: float) -> tuple[float, EnergySource]:
         if self._config.local_w is not None:
             return self.busy_w * run_s, "assumed"
-        watts, idle_w = mark.watts[:], self._idle_w
-        if watts and idle_w is not None and max(mark.blind_s, now_s - mark.read_at_s) <= _LONGEST_BLIND_S:
+        watts, idle_w = metering.watts[:], self._idle_w
+        if watts and idle_w is not None and max(metering.longest_gap_s, now_s - metering.read_at_s) <= _LONGEST_GAP_S:
             added_w = sum(watts) / len(watts) - idle_w
             if added_w > 0:  # otherwise the run was lost in the noise, or the sensor is on another rail
                 return added_w * run_s, "measured"
         clocks = self._board.clocks
         throttling = self._throttling.fresh(now_s) or Throttling()
         cap_khz = throttling.clock_khz if throttling.held_back else math.inf
-        share = clocks.power_share(mark.residency, cap_khz or math.inf)
+        share = clocks.power_share(metering.residency, cap_khz or math.inf)
         if share is None and not self._calibration:  # nothing is known of this board, not even what one core draws
             return self.busy_w * run_s, "assumed"
         joules = self.busy_w * cpu_s / clocks.cores * (1.0 if share is None else share)
         return joules, "assumed" if share is None or cap_khz is None else "dvfs"
 
-    def _active_mark(self, now_s: float) -> Mark | None:
-        mark = self._mark
-        return mark if mark and now_s - mark.began_at_s < _LONGEST_RUN_S else None
+    def _active_metering(self, now_s: float) -> Metering | None:
+        metering = self._metering
+        return metering if metering and now_s - metering.began_at_s < _LONGEST_RUN_S else None
 
     def _sample_power(self) -> float:
         config, board = self._config, self._board
@@ -173,7 +174,7 @@ class EnergyMeter:
             return _SEARCH_PAUSE_S
         self._sensor = sensor
         start_s = time.monotonic()
-        mark = self._active_mark(start_s)
+        metering = self._active_metering(start_s)
         try:
             watts = sensor.watts()
         except OSError:  # it may come back under another hwmon number, or be replaced
@@ -181,30 +182,31 @@ class EnergyMeter:
             self._idle_readings_w.clear()
             raise
         now_s = time.monotonic()
-        if self._active_mark(now_s) is not mark:  # the reading straddles a run's start or end
+        if self._active_metering(now_s) is not metering:  # the reading straddles a run's start or end
             return sensor.pause_s
-        if mark:
-            mark.blind_s, mark.read_at_s = max(mark.blind_s, now_s - mark.read_at_s), now_s
-            mark.watts.append(watts)
+        if metering:
+            metering.longest_gap_s, metering.read_at_s = max(metering.longest_gap_s, now_s - metering.read_at_s), now_s
+            metering.watts.append(watts)
             return sensor.pause_s
         if start_s - self._ended_at_s < _COOLING_S:
             return _COOLING_S
         readings_w = self._idle_readings_w
         readings_w.append(watts)
         if len(readings_w) < _FEWEST_IDLE_READINGS:
-            return 0.1
-        self._idle_w = sorted(readings_w)[len(readings_w) // 4]  # start-up, radios and other programs only ever add
-        return 1.0 if len(readings_w) < _IDLE_READINGS else _IDLE_PAUSE_S
+            return _FIRST_IDLE_PAUSE_S
+        # The lower quartile is taken, because start-up, radios and other programs only ever add power.
+        self._idle_w = sorted(readings_w)[len(readings_w) // 4]
+        return _EARLY_IDLE_PAUSE_S if len(readings_w) < _IDLE_READINGS else _IDLE_PAUSE_S
 
     def _sample_throttling(self) -> float:
         self._throttling.publish(read_throttling(self._board.sysfs, self._board.clocks))
-        return _THROTTLING_PAUSE_S if self._active_mark(time.monotonic()) else _IDLE_PAUSE_S
+        return _THROTTLING_PAUSE_S if self._active_metering(time.monotonic()) else _IDLE_PAUSE_S
 
     def _throttling_is_recent(self, now_s: float) -> bool:
         age_s = self._throttling.age_s(now_s)
         return age_s is not None and age_s < _THROTTLING_PAUSE_S
 
-    def _source_finding(self) -> Diagnosis:
+    def _source_diagnosis(self) -> Diagnosis:
         status = self.status()
         if status.sensor:
             how = f"measured by {status.sensor}"
@@ -212,7 +214,7 @@ class EnergyMeter:
             how = f"{'derived from DVFS' if status.k else 'assumed'}, from {self.busy_w:.1f} W ({status.busy_w_from})"
         return Diagnosis("energy.source", "ok", f"{self._board.description}: the energy of local runs is {how}")
 
-    def _throttling_finding(self) -> Diagnosis | None:
+    def _throttling_diagnosis(self) -> Diagnosis | None:
         if not self._board.is_pi:
             return None
         code, fault = "board.throttling", self._firmware.fault

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from uav_runtime.drone.sensors.energy.clocks import read_number, read_text
-from uav_runtime.drone.sensors.energy.firmware import has_vcgencmd, vcgencmd
+from uav_runtime.drone.sensors.energy.firmware import vcgencmd
 
 _RAIL = re.compile(r"(\w+)_([AV]) +(?:current|volt)\(\d+\)=(\d+\.?\d*)\2")
 _RAPL_WINDOW_S = 0.02  # the counter moves about once a millisecond
@@ -78,7 +79,7 @@ def _sensors(sysfs: Path, channel: str, shunt_ohm: float | None, with_pmic: bool
         else:
             continue
         yield PowerSensor(name, partial(_ina_watts, chip, rails, shunt_ohm), 0.02)
-    if with_pmic and has_vcgencmd():
+    if with_pmic and shutil.which("vcgencmd"):
         yield PowerSensor("pmic", lambda: parse_pmic(vcgencmd("pmic_read_adc")), 0.15)  # each reading is a process
     zones = sorted((sysfs / "class/powercap").glob("intel-rapl:*"))
     if packages := [zone for zone in zones if read_text(zone / "name").startswith("package")]:

@@ -10,7 +10,7 @@ _RETRY_S = 5.0
 
 
 class Sampler:
-    """Calls `step` again and again; it returns how long to pause, or raises OSError."""
+    """Calls `step` until stopped. `step` returns how long to pause, or raises OSError."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self._tried = threading.Event()

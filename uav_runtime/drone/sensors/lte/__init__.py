@@ -1,7 +1,7 @@
 """The LTE or 5G modem's signal: from an AT port, from ModemManager or from a HiLink stick."""
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.sensors.feed import Feed
+from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.drone.sensors.lte.signal import LEGACY, LteSignal
 from uav_runtime.drone.sensors.polling import Readings, poll, read_once
 
@@ -41,18 +41,13 @@ def judge_signal(signal: LteSignal) -> Diagnosis:
     return Diagnosis("modem.signal", "warn", cause, "Check the antennas, the SIM, the enabled bands and the coverage.")
 
 
-def _fault(signal: LteSignal) -> Diagnosis | None:
-    diagnosis = judge_signal(signal)
-    return None if diagnosis.level == "ok" else diagnosis
-
-
-async def watch_modem(modem: str, feed: Feed[LteSignal], interface: str | None = None) -> None:
-    """Publish the signal once a second until cancelled. Trouble goes to `feed.fault`, and is retried for ever.
+async def watch_modem(modem: str, latest: LatestReading[LteSignal], interface: str | None = None) -> None:
+    """Publish the signal once a second until cancelled. A fault goes to `latest.fault`, and is retried.
 
     `modem` is a serial port, "modemmanager" or a HiLink URL. `interface` is the modem's network interface: it picks
     one of ModemManager's modems, and is the way to a HiLink stick.
     """
-    await poll("modem", lambda: _readings(modem, interface), feed, _fault)
+    await poll("modem", lambda: _readings(modem, interface), latest, judge_signal)
 
 
 async def check_modem(modem: str, interface: str | None = None) -> list[Diagnosis]:

@@ -8,7 +8,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from uav_runtime.drone.sensors.lte.signal import LEGACY, LteSignal, combined, measured, number
-from uav_runtime.drone.sensors.polling import Readings, Trouble
+from uav_runtime.drone.sensors.polling import DeviceError, Readings
 
 TIMEOUT_S = 2.0
 MAX_REPLY_BYTES = 65536  # real ones are under 2 kB
@@ -18,7 +18,7 @@ _CHECK_URL = 'Set `modem` to the address of the stick\'s web page, usually "http
 
 
 def _tag(xml: str, name: str) -> str:
-    """Not an XML parser: firmware leaves the `<` of `<=-140dBm` unescaped."""
+    """An XML parser would fail, because firmware leaves the `<` of `<=-140dBm` unescaped."""
     match = re.search(rf"<{name}>(<?[^<]{{0,512}})</{name}>", xml)
     return match[1].strip() if match else ""
 
@@ -52,7 +52,7 @@ class _Stick:
         except ValueError:
             usable = False
         if not usable:
-            raise Trouble("modem.url", "A HiLink URL must be http://HOST[:PORT], without a password.", _CHECK_URL)
+            raise DeviceError("modem.url", "A HiLink URL must be http://HOST[:PORT], without a password.", _CHECK_URL)
         self._name = f"http://{parts.netloc}"
         self._interface = interface
         self._headers: dict[str, str] = {}
@@ -70,14 +70,14 @@ class _Stick:
         code = _tag(reply, "code")
         if code == _NO_RIGHTS:
             fix = "Turn off the login password on the stick's web page."
-            raise Trouble("modem.permission", f"{self._name} gives its signal only after a login.", fix)
+            raise DeviceError("modem.permission", f"{self._name} gives its signal only after a login.", fix)
         if re.fullmatch(r"[0-9]{6}", code):
             fix = "Open the stick's web page to check the SIM, or replug the stick."
-            raise Trouble("modem.signal", f"{self._name} refuses the signal query with error {code}.", fix)
+            raise DeviceError("modem.signal", f"{self._name} refuses the signal query with error {code}.", fix)
         raise self._not_hilink()
 
-    def _not_hilink(self) -> Trouble:
-        return Trouble("modem.url", f"{self._name} does not answer as a HiLink stick does.", _CHECK_URL)
+    def _not_hilink(self) -> DeviceError:
+        return DeviceError("modem.url", f"{self._name} does not answer as a HiLink stick does.", _CHECK_URL)
 
     def _get(self, path: str) -> str:
         try:
@@ -94,7 +94,7 @@ class _Stick:
         except OSError as error:
             cause = f"there is no {self._interface}" if error.errno == errno.ENODEV else error.strerror or "no answer"
             fix = f"Check that the stick is plugged in and that its interface has an address. {_CHECK_URL}"
-            raise Trouble("modem.unreachable", f"Cannot reach {self._name}: {cause}.", fix) from None
+            raise DeviceError("modem.unreachable", f"Cannot reach {self._name}: {cause}.", fix) from None
         except (http.client.HTTPException, ValueError):
             raise self._not_hilink() from None
         if len(body) > MAX_REPLY_BYTES:

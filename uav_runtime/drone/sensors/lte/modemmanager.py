@@ -10,7 +10,7 @@ from dbus_fast import BusType, DBusError, Message, MessageFlag, MessageType
 from dbus_fast.aio import MessageBus
 
 from uav_runtime.drone.sensors.lte.signal import LEGACY, LteSignal, combined, measured
-from uav_runtime.drone.sensors.polling import Readings, Trouble
+from uav_runtime.drone.sensors.polling import DeviceError, Readings
 
 TIMEOUT_S = 4.0
 REFRESH_S = 4.0  # how long new figures may take: the slowest rate that we leave alone, and a slow reply
@@ -54,7 +54,7 @@ class _Client:
         self._bus: MessageBus | None = None
         self._path = "/org/freedesktop/ModemManager1"
         self._figures: dict[str, Any] | None = None
-        self._new_at_s = -math.inf  # when those were last known to be new
+        self._new_at_s = -math.inf  # when the figures were last seen to change
 
     async def open(self, interface: str | None) -> None:
         self._bus = MessageBus(bus_type=BusType.SYSTEM)
@@ -67,11 +67,11 @@ class _Client:
         }
         if not ports:
             fix = "Check the modem's cable and power; `mmcli -L` should list it about 30 s after it is plugged in."
-            raise Trouble("modem.port", "ModemManager sees no modem.", fix)
+            raise DeviceError("modem.port", "ModemManager sees no modem.", fix)
         matching = [path for path in ports if interface in ports[path]] or list(ports)  # ppp0 is no modem's port
         if len(matching) > 1:
             fix = "Set the link's `interface` to the network port that `mmcli -m N` lists for the right one."
-            raise Trouble("modem.port", f"ModemManager has {len(ports)} modems, and none is known to be ours.", fix)
+            raise DeviceError("modem.port", f"ModemManager has {len(ports)} modems, and none is known to be ours.", fix)
         self._path = matching[0]
 
     async def close(self) -> None:
@@ -84,22 +84,22 @@ class _Client:
         (state,) = await self._call(_PROPERTIES, "Get", "ss", _MODEM, "State")
         if state.value in _NOT_READY:
             cause, fix = _NOT_READY[state.value]
-            raise Trouble("modem.state", f"ModemManager says that the modem {cause}.", fix)
+            raise DeviceError("modem.state", f"ModemManager says that the modem {cause}.", fix)
         if state.value < _REGISTERED:
             return LteSignal()  # the last cell's figures would still be there
         properties = await self._signal()
         if self._figures is not None and _figures(properties) != self._figures:
             self._new_at_s = time.monotonic()
         rate_s = properties["Rate"].value
-        if not 0 < rate_s <= SLOWEST_RATE_S:  # off at first, and again after every restart
+        if not 0 < rate_s <= SLOWEST_RATE_S:  # reports are off after every start of ModemManager
             properties = await self._renew(1)
         elif time.monotonic() - self._new_at_s > UNCHANGED_S:
             try:
                 properties = await self._renew(rate_s)
-            except Trouble as trouble:
-                if trouble.diagnosis.code != "modem.permission":
+            except DeviceError as error:
+                if error.diagnosis.code != "modem.permission":
                     raise
-                properties = await self._await_other(properties, trouble.diagnosis.fix or "")
+                properties = await self._await_new_figures(properties, error.diagnosis.fix or "")
         self._figures = _figures(properties)
         return decode(properties)
 
@@ -108,13 +108,15 @@ class _Client:
         await self._call(_SIGNAL, "Setup", "u", 0)
         cleared = await self._signal()
         await self._call(_SIGNAL, "Setup", "u", rate_s)
-        return await self._await_other(cleared, "See `journalctl -u ModemManager`, or set `modem` to a spare AT port.")
+        return await self._await_new_figures(
+            cleared, "See `journalctl -u ModemManager`, or set `modem` to a spare AT port."
+        )
 
-    async def _await_other(self, old: dict[str, Any], fix: str) -> dict[str, Any]:
+    async def _await_new_figures(self, old: dict[str, Any], fix: str) -> dict[str, Any]:
         give_up_at_s = time.monotonic() + REFRESH_S
         while _figures(properties := await self._signal()) == _figures(old):
             if time.monotonic() > give_up_at_s:
-                raise Trouble("modem.stale", "ModemManager gives no new signal figures for the modem.", fix, "warn")
+                raise DeviceError("modem.stale", "ModemManager gives no new signal figures for the modem.", fix, "warn")
             await asyncio.sleep(_LOOK_EVERY_S)
         self._new_at_s = time.monotonic()
         return properties
@@ -134,12 +136,12 @@ class _Client:
         return list(reply.body)
 
 
-def _explain(error_name: str, about_signal: bool) -> Trouble:
+def _explain(error_name: str, about_signal: bool) -> DeviceError:
     error = error_name.rpartition(".")[2]
     if error in ("ServiceUnknown", "NameHasNoOwner", "NoReply"):
-        return Trouble("modem.manager", "ModemManager is not running.", _START)
+        return DeviceError("modem.manager", "ModemManager is not running.", _START)
     if error in ("Unauthorized", "AccessDenied"):
-        return Trouble(
+        return DeviceError(
             "modem.permission",
             "ModemManager does not let this user turn on signal reports.",
             f"Add a polkit rule that grants it {_SERVICE}.Device.Control. "
@@ -147,8 +149,10 @@ def _explain(error_name: str, about_signal: bool) -> Trouble:
         )
     if about_signal:
         fix = "Free one of its AT ports with a udev rule that sets ID_MM_PORT_IGNORE=1, and set `modem` to that port."
-        return Trouble("modem.signal", f"ModemManager gives no signal details for this modem ({error}).", fix)
-    return Trouble("modem.port", f"ModemManager has lost the modem ({error}).", "Check the modem's cable and power.")
+        return DeviceError("modem.signal", f"ModemManager gives no signal details for this modem ({error}).", fix)
+    return DeviceError(
+        "modem.port", f"ModemManager has lost the modem ({error}).", "Check the modem's cable and power."
+    )
 
 
 def readings(interface: str | None) -> Readings[LteSignal]:
@@ -159,6 +163,6 @@ def readings(interface: str | None) -> Readings[LteSignal]:
             while True:
                 yield runner.run(client.read())
         except (OSError, EOFError, DBusError):
-            raise Trouble("modem.manager", "ModemManager does not answer on the system D-Bus.", _START) from None
+            raise DeviceError("modem.manager", "ModemManager does not answer on the system D-Bus.", _START) from None
         finally:
             runner.run(client.close())

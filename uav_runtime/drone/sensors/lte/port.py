@@ -1,4 +1,4 @@
-"""Sole use of a modem's AT port: one question, then its answer."""
+"""Locks a modem's AT port, and sends it one command at a time."""
 
 import errno
 import fcntl
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import serial
 
-from uav_runtime.drone.sensors.polling import Trouble
+from uav_runtime.drone.sensors.polling import DeviceError
 
 REPLY_TIMEOUT_S = 1.5  # the manuals allow these queries 300 ms
 MAX_REPLY_BYTES = 65536  # the longest real one, Sierra's, is about 2 kB
@@ -34,13 +34,13 @@ def _holder(device: str) -> str | None:
             for descriptor in descriptors:
                 with suppress(OSError):
                     files.add(os.readlink(descriptor))  # noqa: PTH115  (a Path per descriptor triples the cost)
-            if device in files and not files & {"/dev/ptmx", "/dev/pts/ptmx"}:  # a pty's maker is its far end
+            if device in files and not files & {"/dev/ptmx", "/dev/pts/ptmx"}:  # whoever made a pty plays the modem
                 return f"{(process / 'comm').read_text().strip()} (process {process.name})"
     return None
 
 
-def _busy(path: str, holder: str | None) -> Trouble:
-    return Trouble(
+def _busy(path: str, holder: str | None) -> DeviceError:
+    return DeviceError(
         "modem.busy",
         f"{path} is in use by {holder or 'another program, usually ModemManager'}; two readers would split replies.",
         'If ModemManager runs the modem, set `modem` to "/dev/uav-modem" or "modemmanager". '
@@ -53,7 +53,7 @@ def refuse_if_shared(path: str) -> None:
         raise _busy(path, holder)
 
 
-def _claim(path: str, cleanup: ExitStack) -> None:
+def _lock(path: str, cleanup: ExitStack) -> None:
     """Lock the port, before pyserial flushes it and changes its settings under another reader."""
     device = Path(path).stat()
     if not stat.S_ISCHR(device.st_mode):
@@ -68,17 +68,17 @@ def _claim(path: str, cleanup: ExitStack) -> None:
     fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def _explain(path: str, error: OSError) -> Trouble:
+def _explain(path: str, error: OSError) -> DeviceError:
     if error.errno in (errno.EBUSY, errno.EAGAIN):
         return _busy(path, _holder(os.path.realpath(path)))
     if error.errno in (errno.EACCES, errno.EPERM):
         fix = "Add the user that runs uav-runtime to the port's group (`usermod -aG dialout USER`), then restart."
-        return Trouble("modem.permission", f"This user may not open {path}.", fix)
+        return DeviceError("modem.permission", f"This user may not open {path}.", fix)
     if error.errno == errno.ENOTTY:
-        return Trouble("modem.port", f"{path} is not a serial port.", _FIND_PORT)
+        return DeviceError("modem.port", f"{path} is not a serial port.", _FIND_PORT)
     cause = "does not exist" if error.errno == errno.ENOENT else "has stopped working"
     fix = f"Check the modem's cable and power; it may need a powered hub. {_FIND_PORT}"
-    return Trouble("modem.port", f"{path} {cause}: the modem is unplugged, restarting or on another port.", fix)
+    return DeviceError("modem.port", f"{path} {cause}: the modem is unplugged, restarting or on another port.", fix)
 
 
 class AtPort:
@@ -104,7 +104,7 @@ class AtPort:
 def open_port(path: str) -> Iterator[AtPort]:
     try:
         with ExitStack() as cleanup:
-            _claim(path, cleanup)
+            _lock(path, cleanup)
             line = cleanup.enter_context(serial.Serial(path, 115200, timeout=0, write_timeout=REPLY_TIMEOUT_S))
             cleanup.callback(line.reset_output_buffer)  # or closing waits 30 s for a hung modem to take it
             if os.major(os.fstat(line.fileno()).st_rdev) not in _PTY_MAJORS:  # on a pty the flag would outlive us

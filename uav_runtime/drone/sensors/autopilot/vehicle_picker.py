@@ -1,4 +1,4 @@
-"""Who is on the link: which autopilot is ours, and whether it is safe to send under its system id."""
+"""Decides which autopilot on the link is ours, and whether it is safe to send under its system id."""
 
 import math
 
@@ -14,9 +14,7 @@ GONE_AFTER_S = 5.0
 _NOT_VEHICLES = (5, 18, 26, 27, 30)
 
 
-class Roster:
-    """Pure: heartbeats and time in."""
-
+class VehiclePicker:
     def __init__(self, system_id: int | None) -> None:
         self.source: tuple[int, int] | None = None  # system and component of the autopilot being followed
         self.trusted = False  # whether that one is known to be ours; it stays so while the link is down
@@ -25,8 +23,8 @@ class Roster:
         self._since_s = math.inf
         self._confirmed: int | None = None
         self._vehicles: dict[int, float] = {}  # system id -> last heartbeat
-        self._rivals: set[int] = set()  # vehicles that were on the link together
-        self._ground_stations = {GCS_SYSTEM_ID}  # never forgotten: a silent one is what the failsafe is for
+        self._heard_together: set[int] = set()  # system ids of vehicles that shared the link
+        self._ground_stations = {GCS_SYSTEM_ID}  # kept for good: using a silent one's id would mask its failsafe
         self._heard_anyone = False
 
     def heartbeat(self, message: Message, now_s: float) -> None:
@@ -38,15 +36,18 @@ class Roster:
         if message.autopilot == mavlink.MAV_AUTOPILOT_INVALID or message.type in _NOT_VEHICLES or system == 0:
             return
         before_s = self._vehicles.get(system, -math.inf)
-        if now_s - before_s <= GONE_AFTER_S:  # taking turns tells two vehicles from one whose id was changed
+        # Alternating heartbeats come from two vehicles. One whose id was changed never returns to the old id.
+        if now_s - before_s <= GONE_AFTER_S:
             others = [other for other, at_s in self._vehicles.items() if other != system and at_s >= before_s]
-            self._rivals.update([system, *others] if others else ())
+            self._heard_together.update([system, *others] if others else ())
         self._vehicles[system] = now_s
         if self._system_id in (None, system) and source != self.source:
             if self.source is not None and self.source[0] == system:
                 follow = component == mavlink.MAV_COMP_ID_AUTOPILOT1
             else:
-                follow = self.source is None or (self.source[0] not in self._live(now_s) and system not in self._rivals)
+                follow = self.source is None or (
+                    self.source[0] not in self._live(now_s) and system not in self._heard_together
+                )
             if follow:
                 self.source, self._since_s, self.trusted = source, now_s, False
         if source == self.source:
@@ -58,7 +59,7 @@ class Roster:
             return
         system = self.source[0]
         alone = self._live(now_s) <= {system}
-        if alone and system not in self._rivals and now_s - self._since_s >= SETTLE_S:
+        if alone and system not in self._heard_together and now_s - self._since_s >= SETTLE_S:
             self._confirmed = system
         self.trusted = self._system_id is not None or (alone and system == self._confirmed)
 
@@ -68,7 +69,7 @@ class Roster:
             return None
         return None if self.source[0] in self._ground_stations else self.source[0]
 
-    def caller_id(self) -> int | None:
+    def wake_up_id(self) -> int | None:
         """The configured id, for opening a link whose far end stays silent until it hears MAVLink."""
         return None if self._heard_anyone else self._system_id
 
@@ -82,11 +83,11 @@ class Roster:
                 f"system id {system} is a ground station's, so nothing is sent on this link",
                 "give the vehicle an id of its own (SYSID_THISMAV or MAV_SYS_ID), and use that as mavlink.system_id",
             )
-        if self._system_id is None and not self.trusted and live and (len(live) > 1 or live & self._rivals):
+        if self._system_id is None and not self.trusted and live and (len(live) > 1 or live & self._heard_together):
             return Diagnosis(
                 "autopilot.ambiguous",
                 "fail",
-                f"several vehicles share the link (system ids {_listed(live | self._rivals)})",
+                f"several vehicles share the link (system ids {_listed(live | self._heard_together)})",
                 "set mavlink.system_id to this drone's",
             )
         if self.source is None and live:

@@ -5,7 +5,7 @@ import math
 from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
-from uav_runtime.drone.sensors.autopilot.vehicle import Vehicle
+from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
 from uav_runtime.drone.sensors.autopilot.wire import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Message
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
@@ -14,9 +14,10 @@ _NEED_FIX = (POSITION, SYSTEM_TIME)  # these are of no use before a fix, and PX4
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 30.0
 _ROUTES: dict[str | None, float] = {"local": 0, "wifi": 1, "lte": 2}
 _NO_VALUE = -1.0  # a ground station would go on showing a value that is no longer sent
-_REFRESH_S = 5.0  # for values that have not changed
+_REFRESH_S = 5.0  # how often a value that has not changed is sent again
 _TEXT_GAP_S = 10.0  # texts are spoken aloud, and push the autopilot's own off the screen
-_TEXT_REPEAT_S = 300.0
+_TEXT_REPEAT_S = 300.0  # a warning that comes and goes is told once in this time
+_TEXT_BYTES = 50  # all that a STATUSTEXT holds
 
 
 def heartbeat(kind: int = mavlink.MAV_TYPE_ONBOARD_CONTROLLER) -> Message:
@@ -46,7 +47,7 @@ class Requests:
             self.switched_on.discard(kind)
             self._too_slow.add(kind)
 
-    def due(self, vehicle: Vehicle, target: tuple[int, int], now_s: float) -> list[Message]:
+    def due(self, vehicle: VehicleState, target: tuple[int, int], now_s: float) -> list[Message]:
         has_fix = vehicle.has_fix(now_s)
         commands: list[tuple[int, int, float]] = []
         for kind, (interval_s, silence_s) in _STREAMS_S.items():
@@ -76,7 +77,7 @@ class Requests:
 
 
 class Announcements:
-    """Named values and status texts, sparing of the telemetry radio and of the pilot."""
+    """Named values and status texts, sent seldom so as to burden neither the telemetry radio nor the pilot."""
 
     def __init__(self) -> None:
         self._values: dict[bytes, tuple[float, float]] = {}  # name -> value, and when it was sent
@@ -97,7 +98,7 @@ class Announcements:
                 self._values[name] = (value, now_s)
                 messages.append(mavlink.MAVLink_named_value_float_message(uptime_ms, name, value))
         if (text := self._next_text(status.warnings, now_s)) is not None:
-            line = " ".join(text.split()).encode("ascii", "replace")[:50]
+            line = " ".join(text.split()).encode("ascii", "replace")[:_TEXT_BYTES]
             messages.append(mavlink.MAVLink_statustext_message(mavlink.MAV_SEVERITY_WARNING, line))
         return messages
 
