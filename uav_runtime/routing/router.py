@@ -46,7 +46,7 @@ class Router:
         shrinkable: Collection[str] = (),  # the workloads whose pictures can be shrunk before an upload
     ) -> None:
         self.policy = policy
-        self.adviser: Callable[[], Policy | None] = lambda: None  # is asked about each task, but not obeyed
+        self.adviser: Callable[[], Policy | None] = lambda: None  # gives a policy that is asked but not obeyed
         self.local_w = local_w
         self.weights = weights
         self.mechanisms = mechanisms
@@ -75,7 +75,8 @@ class Router:
     def submit(
         self, workload: str, size: int, deadline_s: float, now: float, pinned: int | None = None, context: Any = None
     ) -> Task:
-        task = self._new_task(workload, size, deadline_s, now, pinned, context)
+        """Take in a task. It is routed at once, unless its picture is worth shrinking first."""
+        task = Task(0, workload, size, deadline_s, now, now + deadline_s, self._times(workload, size), pinned, context)
         if self._shrinker.wants(task, now):
             self._shrinker.begin(task, now)
             self._wake(self._shrinker.due_at)
@@ -89,7 +90,7 @@ class Router:
         task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
         if self._active(now):
             self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
-        for link in self.links:
+        for link in links:
             if link.owed_since < now and link.notice_silence(now):
                 self._review_soon(now)
         self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
@@ -100,7 +101,7 @@ class Router:
             self._wake(min(self._planner.review_at, task.due_at))
         self._settle(now)
         if not self._active(now):
-            self._wake(now)
+            self._wake(now)  # Probes are due sooner from now on.
         self._submitted_at = now
 
     def _route_after_shrinking(self, now: float) -> None:
@@ -110,15 +111,10 @@ class Router:
 
     def preview(self, workload: str, size: int, deadline_s: float, now: float) -> tuple[list[float], int]:
         """The observation and mask that a task submitted now would get."""
-        task = self._new_task(workload, size, deadline_s, now, None, None)
+        task = Task(0, workload, size, deadline_s, now, now + deadline_s, self._times(workload, size))
         gap_s = smoothed(self._gap_s, now - self._submitted_at) if self._active(now) else self._gap_s
         self._planner.look(task, self._planner.allowed(task), gap_s, now)
         return task.observation, task.mask
-
-    def _new_task(
-        self, workload: str, size: int, deadline_s: float, now: float, pinned: int | None, context: Any
-    ) -> Task:
-        return Task(0, workload, size, deadline_s, now, now + deadline_s, self._times(workload, size), pinned, context)
 
     def _times(self, workload: str, size: int) -> RunTimes:
         key = workload, size_class(size)
@@ -222,7 +218,7 @@ class Router:
         self._review_soon(now)
 
     def heard(self, route: int, now: float, edge_wait_s: float | None = None) -> None:
-        """Anything came from the edge. The other reports from a link imply this one."""
+        """Something came from the edge, so the link works. Every other report from a link includes this one."""
         link = self.link(route)
         if link.silent:
             self._review_soon(now)
@@ -375,7 +371,7 @@ class Router:
         self._planner.review(now)
 
     def _settle(self, now: float) -> None:
-        """Ends every event that may have changed a link's queue."""
+        """Bring the claims up to date. Every event that may have changed a link's queue ends with this."""
         for claimant in self._claimants.values():
             if claimant.first or claimant.link.queue:
                 claimant.keep_up(now)
