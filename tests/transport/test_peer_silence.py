@@ -12,7 +12,7 @@ from uav_runtime.drone.peers.connection import PeerConnection, Received
 def test_a_neighbour_on_a_long_path_is_kept_and_a_silent_near_one_is_not(monkeypatch, rtt_s, kept_s, gone_s):
     clock = SimpleNamespace(monotonic=lambda: 0.0)
     monkeypatch.setattr(connection, "time", clock)
-    peer = PeerConnection(SimpleNamespace(spent=lambda size: None), dialled=True)
+    peer = PeerConnection(SimpleNamespace(moved=lambda size: None), dialled=True)
     peer.offer(b"")
     assert not peer.gone(3.0, rtt_s)
     clock.monotonic = lambda: rtt_s

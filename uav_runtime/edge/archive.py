@@ -14,9 +14,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
-from uav_runtime.edge.jobs import Session
+from uav_runtime.edge.drones import DroneStream, RunId
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
@@ -40,7 +39,7 @@ class Archive:
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
         self._closed = False
-        self._logged: deque[str] = deque(maxlen=4)  # results and logs fail in different words, by turns
+        self._logged: deque[str] = deque(maxlen=4)  # the last few errors, which are not logged again
 
     def close(self) -> None:
         self._closed = True  # a task may yet finish, while its worker is being stopped
@@ -49,8 +48,8 @@ class Archive:
             self.held.save(self.store)
         self.store.close()
 
-    def crops(self, session: Session, task_id: int, sheet: bytes) -> None:
-        self.held.hold((session.name, notes.run_name(session.run), task_id), sheet)
+    def crops(self, run_id: RunId, task_id: int, sheet: bytes) -> None:
+        self.held.hold((run_id.name, notes.run_name(run_id.run), task_id), sheet)
         self.save_crops()
 
     def save_crops(self) -> None:
@@ -63,7 +62,7 @@ class Archive:
             self._saving_crops = True
             self._later(0, lambda: self.held.save(self.store), done)
 
-    def results(self, connection: DroneConnection, body: bytes) -> None:
+    def results(self, connection: DroneStream, body: bytes) -> None:
         batch = notes.decode(body, notes.Results)
         try:
             packed = zlib.decompressobj().decompress(batch.records, MAX_NOTE_BYTES)
@@ -79,7 +78,7 @@ class Archive:
 
         self._answer(connection, "results", len(packed), store, lambda error: notes.Stored(batch.number, error))
 
-    def log_piece(self, connection: DroneConnection, body: bytes) -> None:
+    def log_piece(self, connection: DroneStream, body: bytes) -> None:
         piece = notes.decode(body, notes.LogPiece)
         folder = self._logs / quote(connection.peer, safe="").replace(".", "%2E")
 
@@ -98,7 +97,7 @@ class Archive:
 
     def _answer(
         self,
-        connection: DroneConnection,
+        connection: DroneStream,
         topic: Topic,
         size: int,
         write: Callable[[], msgspec.Struct],
@@ -110,7 +109,7 @@ class Archive:
         self,
         size: int,
         write: Callable[[], msgspec.Struct | None],
-        then: Callable[[msgspec.Struct | None, str], None] | None = None,
+        then: Callable[[msgspec.Struct | None, str], None],
     ) -> None:
         def finished(future: "asyncio.Future[msgspec.Struct | None]") -> None:
             self._waiting_bytes -= size
@@ -119,11 +118,10 @@ class Archive:
             if error and error not in self._logged:
                 self._logged.append(error)
                 log.error("cannot store what a drone sent: %s", error)
-            if then:
-                then(None if cause else future.result(), error or "")
+            then(None if cause else future.result(), error or "")
 
         if self._waiting_bytes + size <= MAX_WAITING_BYTES and not self._closed:
             self._waiting_bytes += size
             asyncio.get_running_loop().run_in_executor(self._thread, write).add_done_callback(finished)
-        elif then:
+        else:
             then(None, "its disk cannot keep up")

@@ -5,18 +5,16 @@ import logging
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.edge.drones import DroneStream
 from uav_runtime.protocol import notes
 from uav_runtime.system.name_lists import REVOKED_FILE, read_names
-
-if TYPE_CHECKING:
-    from uav_runtime.edge.connection import DroneConnection
 
 log = logging.getLogger(__name__)
 
 GO_BETWEENS = 2  # drones on Wi-Fi that trade critics with those that have only LTE
+CRITICS_IN_RETURN = {"wifi": 3, "lte": 1}  # for each message that a drone sends; LTE is metered
 KEEP_CRITICS_S = 120.0
 ROSTER_EVERY_S = 2.0
 LOG_EVERY_S = 60.0
@@ -27,17 +25,17 @@ class Members:
         self._revoked_file = Path(credentials) / REVOKED_FILE
         self._revoked = read_names(self._revoked_file)
         self._peers: dict[str, str] = {}  # every drone's last Wi-Fi address: one out of our range may be in another's
-        self._told: dict[DroneConnection, bytes] = {}
+        self._told: dict[DroneStream, bytes] = {}
         self._told_at = self._logged_at = -LOG_EVERY_S
-        self._critics: dict[str, tuple[float, bytes]] = {}
-        self._given: dict[str, dict[str, float]] = {}  # to whom, whose, and when it had been posted
+        self._critics: dict[str, tuple[float, bytes]] = {}  # each drone's last message, and when it came
+        self._given: dict[str, dict[str, float]] = {}  # by receiver and sender: when the last one passed on had come
 
     def refuses(self, name: str) -> bool:
         if name in self._revoked:
             self._warn(f"refused {name}, which has been revoked")
         return name in self._revoked
 
-    def keep_up(self, connections: Iterable["DroneConnection"], twins: Collection[str], now: float) -> None:
+    def keep_up(self, connections: Iterable[DroneStream], twins: Collection[str], now: float) -> None:
         """Follow the revocation file, and tell each drone of changes."""
         known = len(self._revoked)
         try:
@@ -48,18 +46,18 @@ class Members:
         for connection in connections:
             if self.refuses(connection.peer):
                 connection.drop()
-            elif connection.session:
+            elif connection.link:
                 greeted.append(connection)
         news = len(self._revoked) > known or any(connection not in self._told for connection in greeted)
         if news or now - self._told_at >= ROSTER_EVERY_S:
             self._told_at = now
             self._tell(greeted, twins)
 
-    def _tell(self, connections: list["DroneConnection"], twins: Collection[str]) -> None:
+    def _tell(self, connections: list[DroneStream], twins: Collection[str]) -> None:
         on_wifi = {each.peer: each.peer_address for each in connections if each.peer_address}
         self._peers = {name: at for name, at in sorted((self._peers | on_wifi).items()) if name not in self._revoked}
         recent = time.monotonic() - KEEP_CRITICS_S
-        self._critics = {name: posted for name, posted in self._critics.items() if posted[0] > recent}
+        self._critics = {name: (at, message) for name, (at, message) in self._critics.items() if at > recent}
         cut_off = any(name not in on_wifi for name in self._critics)
         go_betweens = sorted(on_wifi)[:GO_BETWEENS] if cut_off else []
         revoked = sorted(self._revoked)
@@ -76,14 +74,14 @@ class Members:
                 connection.post("roster", roster)
         self._told = told
 
-    def trade_critics(self, connection: "DroneConnection", message: bytes) -> None:
+    def trade_critics(self, connection: DroneStream, message: bytes) -> None:
         """A drone gets critics only in return for its own, so it alone decides what this costs it."""
         now, name = time.monotonic(), connection.peer
         self._critics[name] = (now, message)
         given = self._given.setdefault(name, {})
         fresh = [other for other, (at, _) in self._critics.items() if other != name and at > given.get(other, 0.0)]
         fresh = [other for other in fresh if other not in self._revoked]
-        for other in sorted(fresh, key=lambda other: given.get(other, 0.0))[: 1 if connection.link == "lte" else 3]:
+        for other in sorted(fresh, key=lambda other: given.get(other, 0.0))[: CRITICS_IN_RETURN[connection.link]]:
             given[other], theirs = self._critics[other]
             connection.post("critics", notes.encode(notes.Relayed(other, now - given[other], theirs)))
 

@@ -8,22 +8,25 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import psutil
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig, load_config
-from uav_runtime.edge.airtime import Airtime
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
-from uav_runtime.edge.jobs import Jobs, Session
+from uav_runtime.edge.drones import Drones, DroneStream
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
+from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
+from uav_runtime.protocol.receiver import Receiver
 from uav_runtime.report.server import Live, PageServer
 from uav_runtime.system import service, tls
 from uav_runtime.system.address import split_address
@@ -54,66 +57,55 @@ class EdgeSetup:
 
 class Edge:
     def __init__(self, setup: EdgeSetup, archive: Archive) -> None:
-        self.config = setup.config
-        self.members = setup.members
-        self.metrics = Metrics()
-        self.airtime = Airtime(setup.scheduler, self.metrics)
-        self.jobs = Jobs(setup.workers, setup.count, self.metrics, self.airtime, archive.crops)
-        self.connections: set[DroneConnection] = set()
-        self.sessions: dict[tuple[str, int], Session] = {}
-        self.readers: dict[Topic, Callable[[DroneConnection, bytes], None]] = {
+        self.drones = Drones()
+        self.receiver = Receiver(setup.count, setup.workers.infos)
+        self._config = setup.config
+        self._members = setup.members
+        self._workloads = setup.workers.infos
+        self._metrics = Metrics()
+        self._radios = SharedRadios(setup.scheduler, self.receiver.queue, self._metrics)
+        self._runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
+        self._readers: dict[Topic, Callable[[DroneStream, bytes], None]] = {
             "results": archive.results,
+            "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
             "log": archive.log_piece,
-            "critics": self.members.trade_critics,
+            "critics": self._members.trade_critics,
         }
         self._archive = archive
         self._tls = setup.tls
         self._twins = Twins()
         self._run = secrets.randbits(62)
-        gauge, queue = self.metrics.gauge, self.jobs.queue
+        gauge, queue = self._metrics.gauge, self.receiver.queue
         gauge("drones", "Drones connected", lambda: len({each.name for each in self._live()}))
         gauge("workers", "Worker processes", lambda: queue.workers)
         gauge("running_tasks", "Tasks in a worker", lambda: len(queue.running))
         gauge("waiting_tasks", "Tasks waiting for a worker", lambda: queue.waiting)
-        gauge("held_bytes", "Payloads in memory", lambda: self.jobs.held_bytes)
+        gauge("held_bytes", "Payloads in memory", lambda: self.receiver.held_bytes)
         gauge("unsaved_crop_bytes", "Crops waiting for the disk", lambda: archive.held.bytes)
         gauge("lost_crops", "Finds whose crops the disk never took", lambda: archive.held.dropped)
 
-    def welcome(self) -> Welcome:
-        fingerprints = {name: info.fingerprint for name, info in self.jobs.workers.infos.items()}
-        return Welcome(PROTOCOL, self._run, fingerprints, self.config.base)
-
-    def join(self, connection: DroneConnection, run: int) -> Session:
-        session = self.sessions.setdefault((connection.peer, run), Session(connection.peer, run))
-        if session.connections:
-            for other in self.connections:
-                if other.session is session and other.link == connection.link:
-                    other.drop()  # the drone has given it up
-        session.connections += 1
-        return session
+    def new_connection(self) -> DroneConnection:
+        fingerprints = {name: info.fingerprint for name, info in self._workloads.items()}
+        welcome = Welcome(PROTOCOL, self._run, fingerprints, self._config.base, get_args(Topic))
+        return DroneConnection(welcome, self.drones, self._members, self._runner, self._radios, self._readers)
 
     async def serve(self, stop: asyncio.Event) -> None:
-        with listen(*split_address(self.config.listen)) as sock, contextlib.ExitStack() as cleanup:
+        with listen(*split_address(self._config.listen)) as sock, contextlib.ExitStack() as cleanup:
             page = self._open_page(cleanup)
-            workers = self.jobs.queue.workers
-            log.info(
-                "edge listening on %s with %d workers; the live page is at http://%s/",
-                self.config.listen,
-                workers,
-                page,
-            )
+            address, workers = self._config.listen, self.receiver.queue.workers
+            log.info("edge listening on %s with %d workers; the live page is at http://%s/", address, workers, page)
             service.notify("READY=1")
             try:
-                await service.run_until(stop, [accept(sock, self._tls, lambda: DroneConnection(self)), self._sweep()])
+                await service.run_until(stop, [accept(sock, self._tls, self.new_connection), self._sweep()])
             finally:
-                for connection in list(self.connections):
+                for connection in list(self.drones.connections):
                     connection.drop()
 
     def _open_page(self, cleanup: contextlib.ExitStack) -> str:
-        *spares, last = [self.config.page] if self.config.page else [f"127.0.0.1:{port}" for port in PAGE_PORTS]
+        *spares, last = [self._config.page] if self._config.page else [f"127.0.0.1:{port}" for port in PAGE_PORTS]
 
         def open_at(address: str) -> str:
-            extra = {"/metrics": lambda: self.metrics.page(self.jobs.workers.infos)}
+            extra = {"/metrics": lambda: self._metrics.page(self._workloads)}
             cleanup.enter_context(PageServer(address, self._archive.store, self._live, extra, self._notices))
             return address
 
@@ -126,20 +118,12 @@ class Edge:
         """The edge's own faults, for the page. Called from the page's thread."""
         notices = [
             f"The edge runs {name} on {info.provider}, because {info.failed_provider} did not start"
-            for name, info in self.jobs.workers.infos.items()
+            for name, info in self._workloads.items()
             if info.failed_provider
         ]
         if lost := self._archive.held.dropped:
             notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
         return notices
-
-    def _connected(self) -> dict[tuple[str, int], list[DroneConnection]]:
-        """By the drone's name and run."""
-        found: dict[tuple[str, int], list[DroneConnection]] = {}
-        for connection in self.connections.copy():
-            if connection.session:
-                found.setdefault((connection.peer, connection.session.run), []).append(connection)
-        return found
 
     def _live(self) -> list[Live]:
         """Called from the page's thread."""
@@ -153,7 +137,7 @@ class Edge:
                 found[0].mismatches,
                 twin_fault(name) if name in self._twins.names else None,
             )
-            for (name, run), found in self._connected().items()
+            for (name, run), found in self.drones.connected().items()
         ]
 
     async def _sweep(self) -> None:
@@ -161,16 +145,18 @@ class Edge:
             await asyncio.sleep(SWEEP_S)
             service.notify("WATCHDOG=1")
             now = time.monotonic()
-            for connection in list(self.connections):
+            for connection in list(self.drones.connections):
                 if now - connection.heard_at > SILENT_S:
                     connection.drop()
-            self._twins.look({key: max(each.heard_at for each in found) for key, found in self._connected().items()})
-            self.members.keep_up(list(self.connections), self._twins.names, now)
+            connected = self.drones.connected()
+            self._twins.look({run_id: max(each.heard_at for each in found) for run_id, found in connected.items()})
+            self._members.keep_up(list(self.drones.connections), self._twins.names, now)
             self._archive.save_crops()
-            for key, session in list(self.sessions.items()):
-                self.jobs.expire(session, now)
-                if not session.connections and not session.tasks and now - session.left_at > SILENT_S:
-                    del self.sessions[key]
+            for run_id, run in list(self.drones.runs.items()):
+                self.receiver.expire(run.tasks, now)
+                if not run.connections and not run.tasks.unanswered and now - run.left_at > SILENT_S:
+                    del self.drones.runs[run_id]
+            self._runner.flush()
 
 
 async def run_edge(path: Path) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 
+from uav_runtime.edge.drones import RunId
 from uav_runtime.report.namesakes import COPY_FIX
 
 log = logging.getLogger(__name__)
@@ -19,14 +20,14 @@ def twin_fault(name: str) -> str:
 class Twins:
     def __init__(self) -> None:
         self.names: frozenset[str] = frozenset()
-        self._first_heard_at: dict[tuple[str, int], float] = {}
+        self._first_heard_at: dict[RunId, float] = {}
 
-    def look(self, heard_at: Mapping[tuple[str, int], float]) -> None:
-        """`heard_at` is when each run that is connected was last heard, by its drone's name and its own."""
+    def look(self, heard_at: Mapping[RunId, float]) -> None:
+        """`heard_at` is when each run that is connected was last heard."""
         self._first_heard_at = {key: self._first_heard_at.get(key, at) for key, at in heard_at.items()}
         spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        for key, at in heard_at.items():
-            spans[key[0]].append((self._first_heard_at[key], at))
+        for (name, run), at in heard_at.items():
+            spans[name].append((self._first_heard_at[RunId(name, run)], at))
         names = frozenset(name for name, its_spans in spans.items() if _overlap(sorted(its_spans)))
         for name in sorted(names - self.names):
             log.error("%s", twin_fault(name))

@@ -14,10 +14,11 @@ PROTOCOL = 1
 MAX_CHUNK_BYTES = 1_048_576
 MAX_ECHO_BYTES = 4_000  # several full packets
 MAX_NOTE_BYTES = 2_000_000
+MAX_SECONDS = 1e6
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
 Topic = Literal["results", "log", "roster", "critics", "state"]
-Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 RadioName = Annotated[str, Meta(max_length=64)]
 Airtimes = tuple[Seconds, Seconds]  # that other drones have claimed of this one's Wi-Fi and LTE
 

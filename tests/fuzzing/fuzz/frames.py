@@ -149,7 +149,6 @@ class _Fleet:
         assert intake.submitted == intake.statuses.total()
 
     async def drone_to_edge(self, data):
-        from uav_runtime.edge.connection import DroneConnection
         from uav_runtime.flightlog.records import Sample, TaskRecord
         from uav_runtime.protocol import notes, radio_frames
         from uav_runtime.protocol.framing import pack
@@ -164,13 +163,13 @@ class _Fleet:
                 return draw.packed(notes.LogPiece)
             return draw.raw() if isinstance(head, radio_frames.Chunk) else b""
 
-        wire = Wire(DroneConnection(edge))
+        wire = Wire(edge.new_connection())
         wire.feed(pack(radio_frames.Hello(radio_frames.PROTOCOL, 1, draw.pick(("wifi", "lte")), {})))
         await self._talk(wire, draw, radio_frames.FromDrone, body)
         await asyncio.wrap_future(self.archive._thread.submit(time.time))
-        for session in edge.sessions.values():
-            edge.jobs.expire(session, time.monotonic() + 1e7)
-        assert edge.jobs.held_bytes == 0
+        for run in edge.drones.runs.values():
+            edge.receiver.expire(run.tasks, time.monotonic() + 1e7)
+        assert edge.receiver.held_bytes == 0
 
     @contextlib.asynccontextmanager
     async def uploading(self, link):

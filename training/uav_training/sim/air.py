@@ -4,9 +4,8 @@ from collections.abc import Callable
 from math import inf
 
 from uav_runtime.routing.routes import LTE, WIFI
-from uav_training.sim.clock import Clock
-from uav_training.sim.edge import Edge
-from uav_training.sim.sender import DUST_BYTES, Sender
+from uav_training.sim.edge import SimulatedEdge
+from uav_training.sim.flow import DUST_BYTES, Flow
 
 # In a crowd one sender more or less hardly changes the others' shares, so each keeps its own until it is this far off.
 # Otherwise a run's work would grow with the square of the fleet.
@@ -18,27 +17,27 @@ def slowdown(senders: int, capacity: float) -> float:
     return max(senders / capacity, 1.0)
 
 
-class Air:
-    def __init__(self, clock: Clock, edge: Edge, capacity: Callable[[int], float]) -> None:
-        self.clock = clock
+class SharedAir:
+    def __init__(self, edge: SimulatedEdge, capacity: Callable[[int], float]) -> None:
+        self.clock = edge.clock
         self.edge = edge
         self.capacity = capacity  # by route, in drones
         self.share: Callable[[int, list[float]], list[float]] = self._equal_shares
-        self._due: dict[Sender, float] = {}  # those with work: when each next needs an update
-        self._on: dict[int, list[Sender]] = {WIFI: [], LTE: []}  # the same, by route
+        self._due: dict[Flow, float] = {}  # those with work: when each next needs an update
+        self._on: dict[int, list[Flow]] = {WIFI: [], LTE: []}  # the same, by route
         self._due_at = inf
 
-    def update(self, now: float, sender: Sender) -> None:
-        """Bring a drone's uploads up to `now` and share the air anew. Call when a sender's work has changed."""
+    def update(self, now: float, flow: Flow) -> None:
+        """Bring a drone's uploads up to `now` and share the air anew. Call when a flow's work has changed."""
         due = self._due
-        pair = (sender, sender.twin) if sender.twin in due and sender.twin else (sender,)
+        pair = (flow, flow.twin) if flow.twin in due and flow.twin else (flow,)
         for each in pair:
             each.advance(now)
-            each.course.seek(now)
+            each.truth.seek(now)
         for each in pair:
             if (task := each.task) and each.bps and each.left(task) < DUST_BYTES:
-                self.clock.at(now + each.course.rtt_s / 2, self.edge.receive, task, each.finish(task, now))
-        paced: list[Sender] = []
+                self.clock.at(now + each.truth.rtt_s / 2, self.edge.receive, each.finish(task, now))
+        paced: list[Flow] = []
         for each in pair:
             was_busy, busy = each in due, each.pick()
             if busy and not was_busy:
@@ -67,16 +66,16 @@ class Air:
             self._due_at = inf
             self.update(now, min(self._due, key=self._due.__getitem__))
 
-    def _share(self, changed: Sender, now: float, paced: list[Sender]) -> None:
-        """Set the rates on its radio, and add to `paced` the senders that got one."""
-        senders = self._on[changed.route]
-        drift = DRIFT if len(senders) > CROWD else 0.0
+    def _share(self, changed: Flow, now: float, paced: list[Flow]) -> None:
+        """Set the rates on its radio, and add to `paced` the flows that got one."""
+        flows = self._on[changed.route]
+        drift = DRIFT if len(flows) > CROWD else 0.0
         capacity = self.capacity(changed.route)
-        # A sender slows the others only by as much of its load as the radio has no room for.
-        rivals = (len(senders) - 1) * min(max(len(senders) - capacity, 0.0), 1.0)
-        for sender, bps in zip(senders, self.share(changed.route, [each.course.bps for each in senders]), strict=True):
-            if sender is changed or abs(bps - sender.share_bps) > drift * bps:
-                sender.advance(now)
-                sender.rivals, sender.slowdown = rivals, slowdown(len(senders), capacity)
-                sender.pace(bps, now)
-                paced.append(sender)
+        # A flow slows the others only by as much of its load as the radio has no room for.
+        rivals = (len(flows) - 1) * min(max(len(flows) - capacity, 0.0), 1.0)
+        for flow, bps in zip(flows, self.share(changed.route, [each.truth.bps for each in flows]), strict=True):
+            if flow is changed or abs(bps - flow.share_bps) > drift * bps:
+                flow.advance(now)
+                flow.rivals, flow.slowdown = rivals, slowdown(len(flows), capacity)
+                flow.pace(bps, now)
+                paced.append(flow)

@@ -18,8 +18,9 @@ def round_trips_s(route: int, trace: Trace) -> Array:
     return np.where(np.isnan(rtt_ms), DEFAULT_RTT_MS[route], rtt_ms) / 1e3
 
 
-class Course:
+class TrueLink:
     def __init__(self, route: int, trace: Trace) -> None:
+        self.route = route
         alive = trace.rate_mbps >= DEAD_MBPS
         alive_from = np.where(alive, np.append(0.0, trace.ends_s[:-1]), inf)
         self._ends: list[float] = [*trace.ends_s[:-1].tolist(), inf]
@@ -43,3 +44,7 @@ class Course:
         """When a small message sent now gets on its way."""
         self.seek(now)
         return now if self.bps else self._alive_from
+
+    def arrives_at(self, now: float) -> float:
+        """When it reaches the other end."""
+        return self.carries_at(now) + self.rtt_s / 2

@@ -1,51 +1,70 @@
 """One simulated daemon: it reports events to a real `Router` and carries out its commands."""
 
+from itertools import permutations
 from math import inf
 
 from uav_runtime.routing.router import Router
 from uav_runtime.routing.runtimes import RunTimes, size_class
-from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, StopLocally, Task, Upload, Withdraw
-from uav_training.sim.air import Air
+from uav_runtime.routing.task import (
+    Announce,
+    Answer,
+    Command,
+    Probe,
+    Redial,
+    RunLocally,
+    Shrink,
+    StopLocally,
+    Task,
+    Upload,
+    Withdraw,
+)
+from uav_training.sim.air import SharedAir
 from uav_training.sim.conditions import Conditions
-from uav_training.sim.connection import WORKLOAD, Connection
-from uav_training.sim.course import Course
+from uav_training.sim.connection import WORKLOAD, SimulatedConnection
+from uav_training.sim.course import TrueLink
+from uav_training.sim.flow import SpanAck
 from uav_training.sim.scenario import Scenario
-from uav_training.sim.sender import Ack
-from uav_training.sim.transfer import Errand, Transfer
+from uav_training.sim.transfer import TaskFacts
 
 
 class Drone:
-    def __init__(self, number: int, router: Router, scenario: Scenario, flight: Conditions, air: Air) -> None:
+    def __init__(self, number: int, router: Router, scenario: Scenario, flight: Conditions, air: SharedAir) -> None:
         self.number = number
         self.router = router
         self.flight = flight
         self.air, self.clock, self.edge = air, air.clock, air.edge
         self.tasks: list[Task] = []  # in the order of submission
-        self.connections = {route: Connection(self, route, Course(route, t)) for route, t in flight.links.items()}
-        self._senders = [connection.sender for connection in self.connections.values()]
-        if len(self._senders) == 2:
-            self._senders[0].twin, self._senders[1].twin = reversed(self._senders)
+        self.connections = {
+            route: SimulatedConnection(number, router, TrueLink(route, trace), air.edge, self.catch_up, self.obey)
+            for route, trace in flight.links.items()
+        }
+        self._flows = [connection.flow for connection in self.connections.values()]
+        for connection, twin in permutations(self.connections.values(), 2):
+            connection.twin, connection.flow.twin = twin, twin.flow
         work = scenario.workload
         self._size, self._deadline_s, self._local_w = round(work.payload_mb * 1e6), work.deadline_s, router.local_w
         self._told_at = 0.0  # the router's clock never goes back
         self._sense_at = 0.0
         self._tick_at = inf
         self._run_began_at = self._run_ends_at = inf
+        self._shrink, self._shrinking = work.shrink, False
+        self._shrunk_size = round(self._size * work.shrink.kept) if work.shrink else self._size
 
-        # The daemon keeps run times between flights.
-        times = router.run_times[WORKLOAD, size_class(self._size)] = RunTimes(self._local_w)
-        times.ran_locally(work.local_s, scenario.local_j, 0.0)
-        times.timed_at_edge(work.edge_s, 0.0)
+        # The daemon keeps run times between flights. A shrunk picture is taken to run as long as a whole one.
+        for size in (self._size, self._shrunk_size):
+            times = router.run_times[WORKLOAD, size_class(size)] = RunTimes(self._local_w)
+            times.ran_locally(work.local_s, scenario.local_j, 0.0)
+            times.timed_at_edge(work.edge_s, 0.0)
         for connection in self.connections.values():
             connection.dial(0.0)
         self._await_camera()
 
     def catch_up(self, now: float) -> None:
         """Tell the router what has reached the drone since it was last called. Comes before every call to it."""
-        acks: list[Ack] = []
-        for sender in self._senders:
-            if sender.task or sender.spells:
-                sender.take_acks(now, acks)
+        acks: list[SpanAck] = []
+        for flow in self._flows:
+            if flow.task or flow.spells:
+                flow.take_acks(now, acks)
         if acks:
             acks.sort()
             told_at, acked = self._told_at, self.router.acked
@@ -62,50 +81,47 @@ class Drone:
     def obey(self, now: float) -> None:
         """Carry out the router's commands. Comes after every call to it."""
         router = self.router
-        if commands := router.commands:
+        if router.commands:
             changed: set[int] = set()
-            for command in commands:  # it may grow meanwhile
-                match command:
-                    case Answer():
-                        continue
-                    case Upload():
-                        self.connections[command.route].listen(now, command.task)
-                    case Announce():
-                        self.connections[command.route].announce(now, command.claim)
-                        continue
-                    case RunLocally():
-                        self._run_began_at, self._run_ends_at = now, now + command.task.context.local_s
-                        self.clock.at(self._run_ends_at, self._run_ends)
-                        continue
-                    case Probe():
-                        self.connections[command.route].probe(now, command.padding)
-                        if not command.padding:
-                            continue
-                    case Withdraw():
-                        self._withdraw(now, command)
-                    case StopLocally():
-                        self._end_run(now, "stopped")
-                        continue
-                    case Redial():
-                        self.connections[command.route].redial(now)
-                        changed.update(self.connections)  # the other radio may have bytes to send again
-                changed.add(command.route)
-            commands.clear()
+            for command in router.commands:  # It may grow meanwhile.
+                self._carry_out(command, now, changed)
+            router.commands.clear()
             for route in changed:
-                self.air.update(now, self.connections[route].sender)
-        for sender in self._senders:
-            if sender.held != sender.link.held:
-                self.air.update(now, sender)
+                self.air.update(now, self.connections[route].flow)
+        for flow in self._flows:
+            if flow.held != flow.link.held:
+                self.air.update(now, flow)
         if router.wake_at < self._tick_at:
             self._tick_at = router.wake_at if router.wake_at > now else now
             self.clock.at(self._tick_at, self._tick)
 
-    def _withdraw(self, now: float, command: Withdraw) -> None:
-        if command.forget:
-            errand = command.task.context
-            self.connections[command.route].forget(now, errand.transfer)
-            if command.task.status is None:
-                errand.transfer = Transfer()
+    def _carry_out(self, command: Command, now: float, changed: set[int]) -> None:
+        """Adds to `changed` the routes that now have something else to send."""
+        match command:
+            case Answer():
+                for connection in self.connections.values():
+                    connection.sender.answered(command.task)
+            case Upload():
+                self.connections[command.route].upload(now, command.task)
+                changed.add(command.route)
+            case Announce():
+                self.connections[command.route].announce(now, command.claim)
+            case RunLocally():
+                self._begin_run(now, command.task.context.local_s, shrinking=False)
+            case Probe():
+                self.connections[command.route].probe(now, command.padding)
+                if command.padding:
+                    changed.add(command.route)
+            case Withdraw():
+                self.connections[command.route].withdraw(now, command.task, command.forget)
+                changed.add(command.route)
+            case Shrink() if self._shrink:
+                self._begin_run(now, self._shrink.run_s, shrinking=True)
+            case StopLocally():
+                self._end_run(now, "stopped")
+            case Redial():
+                self.connections[command.route].redial(now)
+                changed.update(self.connections)  # The other radio may have bytes to send again.
 
     def _await_camera(self) -> None:
         if len(self.tasks) < len(self.flight.arrivals_s):
@@ -113,9 +129,9 @@ class Drone:
 
     def _submit(self, now: float) -> None:
         index = len(self.tasks)
-        errand = Errand(self.number, self.flight.local_s[index], self.flight.edge_s[index])
+        facts = TaskFacts(self.flight.local_s[index], self.flight.edge_s[index])
         self.catch_up(now)
-        self.tasks.append(self.router.submit(WORKLOAD, self._size, self._deadline_s, now, None, errand))
+        self.tasks.append(self.router.submit(WORKLOAD, self._size, self._deadline_s, now, None, facts))
         self.obey(now)
         self._await_camera()
 
@@ -127,6 +143,10 @@ class Drone:
                 self.router.tick(now)
             self.obey(now)
 
+    def _begin_run(self, now: float, run_s: float, shrinking: bool) -> None:
+        self._run_began_at, self._run_ends_at, self._shrinking = now, now + run_s, shrinking
+        self.clock.at(self._run_ends_at, self._run_ends)
+
     def _run_ends(self, now: float) -> None:
         if now == self._run_ends_at:
             self.catch_up(now)
@@ -135,5 +155,8 @@ class Drone:
 
     def _end_run(self, now: float, error: str | None) -> None:
         run_s, self._run_ends_at = now - self._run_began_at, inf
-        self.router.local_done(run_s, run_s * self._local_w, now, error)
+        if self._shrinking:
+            self.router.shrunk(None if error else self._shrunk_size, run_s, run_s * self._local_w, now)
+        else:
+            self.router.local_done(run_s, run_s * self._local_w, now, error)
         self.router.worker_ready(now)

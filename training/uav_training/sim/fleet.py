@@ -11,11 +11,12 @@ from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import Mechanisms, Router
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
-from uav_training.sim.air import Air
+from uav_training.sim.air import SharedAir
 from uav_training.sim.clock import Clock
 from uav_training.sim.conditions import Conditions
+from uav_training.sim.connection import WORKLOAD
 from uav_training.sim.drone import Drone
-from uav_training.sim.edge import Edge
+from uav_training.sim.edge import SimulatedEdge
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Array
 
@@ -41,13 +42,18 @@ class Fleet:
         self.scenario = scenario
         self.clock = Clock()
         self.ends_at = len(flights[0].senses) - 0.5  # after the last deadline
-        edge = Edge(self.clock, scenario.edge_workers, _scheduler(scenario.scheduler))
-        self.air = air = Air(self.clock, edge, scenario.capacity)
+        edge = SimulatedEdge(self.clock, scenario.edge_workers, _scheduler(scenario.scheduler))
+        self.air = air = SharedAir(edge, scenario.capacity)
         board = scenario.board
         self.watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in flights[0].links}
         shared = self.watts if air.edge.keepers else ()
-        routers = (Router(policy, self.watts, board.local_w, scenario.cost, mechanisms, shared=shared) for _ in flights)
-        self.drones = [Drone(number, next(routers), scenario, flight, air) for number, flight in enumerate(flights)]
+        shrinkable = [WORKLOAD] if scenario.workload.shrink else []
+        self.drones: list[Drone] = []
+        for number, flight in enumerate(flights):
+            router = Router(
+                policy, self.watts, board.local_w, scenario.cost, mechanisms, shared=shared, shrinkable=shrinkable
+            )
+            self.drones.append(Drone(number, router, scenario, flight, air))
 
     def run(self) -> Outcome:
         self.clock.run_until(self.ends_at)
@@ -58,9 +64,10 @@ class Fleet:
             probe_j = sum(link.probe_j for link in drone.router.links) / max(len(drone.tasks), 1)
             for task in drone.tasks:
                 assert task.status is not None, "every task is answered by its deadline"
-                energy_j = task.local_j + task.radio_j + probe_j
+                energy_j = task.local_j + task.radio_j + task.shrink_j + probe_j
                 if task.status == "ok" and task.route in (LOCAL, WIFI, LTE):
-                    rows.append((weights.of(task.latency_s, energy_j), task.latency_s, energy_j, task.route))
+                    latency_s = task.shrink_s + task.latency_s
+                    rows.append((weights.of(latency_s, energy_j), latency_s, energy_j, task.route))
                 else:
                     cost = weights.of_miss(deadline_s, energy_j, scenario.local_j)
                     rows.append((cost, missed_latency_s(deadline_s), energy_j, MISSED))

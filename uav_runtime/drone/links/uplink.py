@@ -5,6 +5,7 @@ import contextlib
 import logging
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Callable
 from typing import Literal, cast
@@ -16,6 +17,7 @@ from uav_runtime.drone.links.budget import Budget
 from uav_runtime.drone.links.edge_connection import EdgeConnection, Readers
 from uav_runtime.protocol.pacing import Pacer
 from uav_runtime.protocol.radio_frames import Hello, Welcome
+from uav_runtime.protocol.sender import PacedSender
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system.service import wait_at_most
 from uav_runtime.system.tcp_info import TcpCounts, tcp_counts
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE_S, BUSY_PAUSE_S = 0.05, 1.0
 IDLE_METERED_PAUSE_S = 30.0  # a refused handshake costs 3 kB, so this keeps an idle link under 1 MB an hour
 LOSS_SEGMENTS = 200  # loss is averaged over about this many
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # for SO_LINGER: on, with no time to linger
 
 
 class Uplink:
@@ -114,14 +117,14 @@ class Uplink:
         self.budget.spend(sent + received)
 
     def _discard(self, sock: socket.socket) -> None:
-        """A call that came to nothing is billed too."""
+        """An attempt to connect that came to nothing is billed too."""
         with sock:
             counts = tcp_counts(sock)
         self._spend(counts.bytes_sent, counts.bytes_received)
 
     async def _hold_connection(self) -> None:
         engine = self._engine
-        connection = EdgeConnection(engine, self.route, self._shared_radio, self._readers)
+        connection = EdgeConnection(engine, self.route, self._readers)
         try:
             self._socket, self._counted = await self.dialer.open(), TcpCounts()
             await self.dialer.connect(self._socket, connection)
@@ -129,7 +132,8 @@ class Uplink:
                 hello = self._hello(self.name)
                 welcome, rtt_s = await connection.greet(hello)
             now = time.monotonic()
-            connection.begin(Pacer(self.config.max_queue_ms / 1000, rtt_s, now))
+            pacer = Pacer(self.config.max_queue_ms / 1000, rtt_s, now)
+            connection.sender = PacedSender(engine.router, self.route, pacer, self._shared_radio)
             self.connection, self.welcome, self.fault = connection, welcome, None
             log.info("%s reaches the edge", self.name)
             same = {name for name, mark in hello.workloads.items() if welcome.workloads.get(name) == mark}
@@ -147,7 +151,7 @@ class Uplink:
             if self._socket:
                 self.count()
                 # Reset, or the kernel would go on sending what is queued, outside the budget and the pacer.
-                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
                 self._socket.close()
                 self._socket = None
 

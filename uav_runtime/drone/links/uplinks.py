@@ -93,20 +93,13 @@ class Uplinks:
         return Hello(PROTOCOL, self.run_id, link, self._fingerprints, self.peer_port)
 
     def _obey(self, command: Upload | Withdraw | Announce | Probe) -> None:
-        if connection := self.by_route[command.route].connection:
-            if isinstance(command, Upload):
-                connection.upload(command.task, time.monotonic())
-            elif isinstance(command, Withdraw):
-                connection.withdraw(command.task, command.forget)
-            elif isinstance(command, Announce):
-                connection.announce(command.claim)
-            else:
-                connection.probe(command.padding, time.monotonic())
+        if (connection := self.by_route[command.route].connection) and connection.sender:
+            connection.sender.obey(command, time.monotonic())
 
     def _answered(self, command: Answer) -> None:
         for uplink in self.by_route.values():
-            if uplink.connection:
-                uplink.connection.answered(command.task)
+            if uplink.connection and uplink.connection.sender:
+                uplink.connection.sender.answered(command.task)
 
     def _pump(self, now: float) -> None:
         for uplink in self.by_route.values():

@@ -2,16 +2,13 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
 from uav_runtime.protocol.framing import Head, new_body
 from uav_runtime.system.tls import LONGEST_RTT_S, peer_name
 from uav_runtime.transport.stream import FrameStream
-
-if TYPE_CHECKING:
-    from uav_runtime.drone.peers.mesh import Mesh
 
 MAX_MESSAGE_BYTES = 1_000_000
 
@@ -24,24 +21,34 @@ class Received(Head, tag=2):
     """Answers `Critics`. Nothing more is sent until it comes, so a weak link never queues stale messages."""
 
 
+class PeerEvents(Protocol):
+    def joined(self, connection: "PeerConnection") -> None: ...
+
+    def left(self, connection: "PeerConnection") -> None: ...
+
+    def moved(self, size: int) -> None: ...
+
+    def heard(self, peer: str, message: bytes) -> None: ...
+
+
 class PeerConnection(FrameStream):
     DECODER = msgspec.msgpack.Decoder(Critics | Received)
 
-    def __init__(self, mesh: "Mesh", dialled: bool) -> None:
+    def __init__(self, owner: PeerEvents, dialled: bool) -> None:
         super().__init__()
         self.dialled = dialled
         self.heard_at = time.monotonic()
         self._rtt_s = LONGEST_RTT_S  # how long the last offer took to be answered
         self.proven = False  # the other end has kept the connection and spoken
         self.closed = asyncio.Event()
-        self._mesh = mesh
+        self._owner = owner
         self._offered_at: float | None = None  # while the answer is awaited
 
     def offer(self, message: bytes) -> None:
         if self._offered_at is None:
             self._offered_at = time.monotonic()
             self.send(Critics(), message)
-            self._mesh.spent(len(message))
+            self._owner.moved(len(message))
 
     def gone(self, silent_s: float, now: float) -> bool:
         """Whether the other end has said nothing for `silent_s` beyond what the path explains."""
@@ -50,11 +57,11 @@ class PeerConnection(FrameStream):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.peer, self.heard_at = peer_name(transport), time.monotonic()
-        self._mesh.joined(self)
+        self._owner.joined(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._mesh.left(self)
+        self._owner.left(self)
         self.closed.set()
 
     def place_body(self, head: Critics | Received, size: int) -> memoryview | None:
@@ -68,5 +75,5 @@ class PeerConnection(FrameStream):
             return
         self.send(Received())
         if body:
-            self._mesh.spent(len(body))
-            self._mesh.received(self.peer, bytes(body), 0.0)
+            self._owner.moved(len(body))
+            self._owner.heard(self.peer, bytes(body))

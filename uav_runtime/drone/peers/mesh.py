@@ -24,7 +24,7 @@ from uav_runtime.transport.listen import accept, listen
 
 PEER_PORT = 7448
 ROUND_S = 1.0
-RETRY_STAND_IN_S = 30.0
+RETRY_STAND_IN_S = 30.0  # A drone that could not be reached is not used as a stand-in for this long.
 OVERHEAD = 1.08  # headers and acknowledgements, per byte of a message
 # Through the edge on LTE, in an hour: this share of the data that is left, and no more than this many bytes.
 LTE_SHARE_PER_HOUR, LTE_BYTES_PER_HOUR = 0.002, 10e6
@@ -76,7 +76,10 @@ class Mesh:
             self._lte_free_at = now + self._lte_gap_s
             uplink.connection.post("critics", message)
 
-    def spent(self, size: int) -> None:
+    def heard(self, peer: str, message: bytes) -> None:
+        self.received(peer, message, 0.0)
+
+    def moved(self, size: int) -> None:
         self.bytes_moved += size
         if wifi := self._uplinks.by_route.get(WIFI):
             wifi.budget.spend(int(size * OVERHEAD))

@@ -1,0 +1,63 @@
+"""The drones that are connected to the edge."""
+
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from uav_runtime.protocol.radio_frames import Note, Topic
+from uav_runtime.protocol.receiver import DroneTasks
+from uav_runtime.transport.stream import ServedStream
+
+
+class RunId(NamedTuple):
+    name: str  # the drone's
+    run: int
+
+
+@dataclass(eq=False)
+class DroneRun:
+    """One run of one drone's daemon. It outlasts its connections for a while, in case the drone dials again."""
+
+    tasks: DroneTasks
+    connections: "dict[str, DroneStream]" = field(default_factory=dict)  # by link
+    left_at: float = 0.0  # when it last lost one
+
+
+class DroneStream(ServedStream):
+    """A drone's connection, as the other parts of the edge see it."""
+
+    run: DroneRun  # from its greeting on
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.link = ""  # "wifi" or "lte", once it has greeted
+        self.radio = ""  # the name of the access point or cell that it shares with other drones
+        self.peer_address: str | None = None  # where other drones may dial this one
+        self.mismatches: list[str] = []  # workloads that the edge lacks, or holds differently
+        self.heard_at = time.monotonic()
+
+    def post(self, topic: Topic, body: bytes) -> None:
+        self.send(Note(topic), body)
+
+
+class Drones:
+    def __init__(self) -> None:
+        self.connections: set[DroneStream] = set()  # those that have not greeted too
+        self.runs: dict[RunId, DroneRun] = {}
+
+    def join(self, connection: DroneStream, run: int) -> None:
+        run_id = RunId(connection.peer, run)
+        connection.run = self.runs.setdefault(run_id, DroneRun(DroneTasks(run_id)))
+        if given_up := connection.run.connections.get(connection.link):
+            given_up.drop()
+        connection.run.connections[connection.link] = connection
+
+    def leave(self, connection: DroneStream) -> None:
+        connection.run.left_at = time.monotonic()
+        if connection.run.connections.get(connection.link) is connection:
+            del connection.run.connections[connection.link]
+
+    def connected(self) -> dict[RunId, list[DroneStream]]:
+        """A copy, which the page's thread may take too."""
+        runs = self.runs.copy().items()
+        return {run_id: found for run_id, run in runs if (found := list(run.connections.values()))}
