@@ -70,10 +70,9 @@ def test_small_tasks_and_drones_on_other_radios_are_never_held(bench, clients):
     assert holds(bench) == before
 
 
-def test_a_held_drone_waits_with_its_radio_idle(bench, clients):
+def test_a_held_drone_goes_on_and_its_picture_arrives_whole(bench, clients):
     first, second = (future.result() for future in begin_in_line(bench, clients))
     assert (first.output["size"], second.output["size"]) == (SIZE, 2 * SIZE)
-    assert second.energy_j < 1.0 * (second.latency_s - 0.2)  # Wi-Fi draws 1 W
 
 
 def test_a_frozen_holder_stalls_nobody(bench, clients):

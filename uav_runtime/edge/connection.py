@@ -12,7 +12,7 @@ from uav_runtime.edge.members import Members
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.protocol import radio_frames as frames
-from uav_runtime.protocol.framing import FrameError, Head, pack
+from uav_runtime.protocol.framing import FrameError, Head, over_limit, pack
 from uav_runtime.protocol.receiver import ReceivedTask
 from uav_runtime.system.address import join_address
 from uav_runtime.system.tls import peer_name
@@ -107,7 +107,7 @@ class DroneConnection(DroneStream):
 
     def place_body(self, head: frames.FromDrone, size: int) -> memoryview | None:
         if size > frames.MAX_CHUNK_BYTES:
-            raise FrameError(f"malformed frame: a body of {size} bytes is over the limit of {frames.MAX_CHUNK_BYTES}")
+            raise over_limit("a body", size, frames.MAX_CHUNK_BYTES)
         if isinstance(head, frames.Chunk) and self.link:
             self._filling = self.run.tasks.unanswered.get(head.task)
             return self._receiver.place(self.run.tasks, head, size, self.link == "lte", self)
@@ -155,7 +155,7 @@ class DroneConnection(DroneStream):
         note = self._notes.setdefault(head.topic, bytearray())
         note += body or b""
         if len(note) > frames.MAX_NOTE_BYTES:
-            raise FrameError(f"malformed frame: a note is over the limit of {frames.MAX_NOTE_BYTES} bytes")
+            raise over_limit("a note", len(note), frames.MAX_NOTE_BYTES)
         self.send(_ACK)
         if not head.more and (read := self._readers.get(head.topic)):
             read(self, bytes(self._notes.pop(head.topic)))

@@ -1,4 +1,4 @@
-"""A frame is two lengths, a msgpack head and a raw body. This module needs no event loop."""
+"""A frame is two lengths, a msgpack head and a raw body."""
 
 import struct
 from collections.abc import Callable
@@ -16,6 +16,10 @@ _encode = msgspec.msgpack.Encoder().encode
 
 class FrameError(Exception):
     """The other end broke the protocol; the connection cannot go on."""
+
+
+def over_limit(part: str, size: int, limit: int) -> FrameError:
+    return FrameError(f"malformed frame: {part} of {size} bytes is over the limit of {limit}")
 
 
 class Head(msgspec.Struct, array_like=True):
@@ -45,9 +49,10 @@ class Parser:
         self._place = place
         self._deliver = deliver
         self._partial = bytearray()  # the start of a frame whose head has not all come
+        self._partial_needs = 0  # the size at which it can be read further
         self._head: Any = None
         self._body: memoryview | None = None
-        self.missing = 0  # bytes of the current body
+        self.missing = 0  # bytes of the current body that are still to come
 
     def abandon_body(self) -> None:
         """Let go of the body that is being read and skip the rest of it. Its frame is delivered without one."""
@@ -66,7 +71,7 @@ class Parser:
     def feed(self, data: memoryview) -> None:
         if self._partial:
             self._partial += data
-            if len(self._partial) < self._head_end(self._partial, 0):
+            if len(self._partial) < self._partial_needs:
                 return
             data, self._partial = memoryview(self._partial), bytearray()
         at, end = 0, len(data)
@@ -79,32 +84,27 @@ class Parser:
                 at += size
                 self.filled(size)
                 continue
-            head_end = self._head_end(data, at)
+            head_at = head_end = at + LENGTHS.size
+            if head_at <= end:
+                head_size, body_size = LENGTHS.unpack_from(data, at)
+                if head_size > MAX_HEAD_BYTES:
+                    raise over_limit("a head", head_size, MAX_HEAD_BYTES)
+                head_end += head_size
             if head_end > end:
-                self._partial += data[at:]
+                self._partial, self._partial_needs = bytearray(data[at:]), head_end - at
                 return
             try:
-                head = self._decode(data[at + LENGTHS.size : head_end])
+                head = self._decode(data[head_at:head_end])
             except MALFORMED as error:
                 raise FrameError(f"malformed frame: {error}") from error
-            body_size = LENGTHS.unpack_from(data, at)[1]
             at = head_end
             if body_size:
                 self._head, self._body, self.missing = head, self._place(head, body_size), body_size
             else:
                 self._deliver(head, None)
 
-    @staticmethod
-    def _head_end(data: memoryview | bytearray, at: int) -> int:
-        if len(data) - at < LENGTHS.size:
-            return at + LENGTHS.size
-        head_size: int = LENGTHS.unpack_from(data, at)[0]
-        if head_size > MAX_HEAD_BYTES:
-            raise FrameError(f"malformed frame: a head of {head_size} bytes is over the limit of {MAX_HEAD_BYTES}")
-        return at + LENGTHS.size + head_size
-
 
 def new_body(size: int, limit: int) -> memoryview:
     if size > limit:
-        raise FrameError(f"malformed frame: a body of {size} bytes is over the limit of {limit}")
+        raise over_limit("a body", size, limit)
     return memoryview(bytearray(size))

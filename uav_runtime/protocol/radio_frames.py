@@ -20,7 +20,7 @@ Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
 Topic = Literal["results", "log", "roster", "critics", "state"]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 RadioName = Annotated[str, Meta(max_length=64)]
-Airtimes = tuple[Seconds, Seconds]  # that other drones have claimed of this one's Wi-Fi and LTE
+Airtimes = tuple[Seconds, Seconds]  # how much of this drone's Wi-Fi and LTE other drones have claimed
 
 
 class Hello(Head, tag=1):
@@ -96,7 +96,7 @@ class Ack(Head, tag=22):
 
 
 class Pong(Head, tag=23):
-    wait_s: Seconds  # the edge's queue, as in every reply
+    wait_s: Seconds  # how long a task would now wait for a worker; the same in every reply
     others_s: Airtimes = (0.0, 0.0)
 
 

@@ -92,8 +92,9 @@ class Receiver:
 
     def _begin(self, owner: DroneTasks, offer: Offer, listener: Listener, now: float) -> None:
         due_at = now + offer.slack_s
-        task = ReceivedTask(owner.drone, offer.workload, offer.size, due_at, id=offer.task, owner=owner, listeners=[])
-        task.listeners.append(listener)
+        task = ReceivedTask(
+            owner.drone, offer.workload, offer.size, due_at, id=offer.task, owner=owner, listeners=[listener]
+        )
         owner.unanswered[task.id] = task
         owner.held_bytes += task.size
         self.held_bytes += task.size
@@ -178,11 +179,11 @@ class Receiver:
         """Says whether the result was still wanted. An `error` is the task's own, and would be the same on board."""
         if not self._end_run(task, run_s if error is None else None):
             return False
-        reply = SendReply(task.listeners, Done(task.id, run_s, self.queue.wait_s(task.drone, now), error), output)
-        self.commands.append(reply)
+        done = Done(task.id, run_s, self.queue.wait_s(task.drone, now), error)
+        self.commands.append(SendReply(task.listeners, done, output))
         if output is None or len(output) <= KEPT_RESULT_BYTES:
             results = task.owner.results
-            results[task.id] = SendReply([], reply.head, output)
+            results[task.id] = SendReply([], done, output)
             if len(results) > KEPT_RESULTS:
                 del results[next(iter(results))]
         self._release(task)

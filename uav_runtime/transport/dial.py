@@ -16,7 +16,7 @@ from uav_runtime.system.service import look_up
 from uav_runtime.system.tls import LONGEST_RTT_S, patience_s
 from uav_runtime.transport.stream import FrameStream
 
-CALL_EVERY_S = 3.5  # three SYNs; a fresh call then beats the kernel's growing back-off
+CALL_EVERY_S = 3.5  # By then the kernel has sent three SYNs, and a fresh call is quicker than its growing back-off.
 
 
 async def _first_answered(calls: set[asyncio.Task[socket.socket]]) -> socket.socket | None:
@@ -32,7 +32,7 @@ async def _first_answered(calls: set[asyncio.Task[socket.socket]]) -> socket.soc
 
 
 class Dialer:
-    """Name look-ups ignore the interface and may hang while the other radio is down, so the last answer is kept."""
+    """It keeps the last name look-up, since those ignore the interface and may hang while the other radio is down."""
 
     def __init__(
         self,
@@ -48,12 +48,12 @@ class Dialer:
         self._tls = tls
         self._role = role
         self._discard = discard
-        self._rtt_s: float | None = None  # at most, if the last `open` was answered
+        self._rtt_s: float | None = None  # how long the last `open` took to be answered, if it was
         self._lookup: asyncio.Task[None] | None = None
 
     @property
     def patience_s(self) -> float:
-        """For an answer on the path that was last opened."""
+        """How long to wait for an answer on the path that was last opened."""
         return patience_s(self._rtt_s or 0.0)
 
     async def open(self) -> socket.socket:

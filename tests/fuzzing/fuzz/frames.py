@@ -82,7 +82,7 @@ class _Fleet:
         return run
 
     async def start(self, folder):
-        from tests.faults.world import WORKLOADS
+        from benchmarks.stand_ins import WORKLOADS
         from uav_runtime.config.files import DroneConfig, load_config
         from uav_runtime.drone.daemon import Daemon, Lasting, Setup
         from uav_runtime.edge.archive import Archive
@@ -217,7 +217,7 @@ class _Fleet:
             await self._talk(wire, draw, radio_frames.FromEdge, body)
 
     async def drone_to_drone(self, data):
-        from uav_runtime.drone.peers.connection import Critics, PeerConnection, Received
+        from uav_runtime.drone.peers.connection import PeerConnection, PeerMessage, Received
 
         draw, wire = Draw(data), Wire(PeerConnection(self.daemon.mesh, dialled=False))
-        await self._talk(wire, draw, Critics | Received, lambda head: draw.raw())
+        await self._talk(wire, draw, PeerMessage | Received, lambda head: draw.raw())

@@ -13,12 +13,12 @@ from uav_runtime.transport.stream import FrameStream
 MAX_MESSAGE_BYTES = 1_000_000
 
 
-class Critics(Head, tag=1):
+class PeerMessage(Head, tag=1):
     """The body is a learning message. Without one, this only shows that the sender is there."""
 
 
 class Received(Head, tag=2):
-    """Answers `Critics`. Nothing more is sent until it comes, so a weak link never queues stale messages."""
+    """Answers `PeerMessage`. Nothing more is sent until it comes, so a weak link never queues stale messages."""
 
 
 class PeerEvents(Protocol):
@@ -32,7 +32,7 @@ class PeerEvents(Protocol):
 
 
 class PeerConnection(FrameStream):
-    DECODER = msgspec.msgpack.Decoder(Critics | Received)
+    DECODER = msgspec.msgpack.Decoder(PeerMessage | Received)
 
     def __init__(self, owner: PeerEvents, dialled: bool) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class PeerConnection(FrameStream):
     def offer(self, message: bytes) -> None:
         if self._offered_at is None:
             self._offered_at = time.monotonic()
-            self.send(Critics(), message)
+            self.send(PeerMessage(), message)
             self._owner.moved(len(message))
 
     def gone(self, silent_s: float, now: float) -> bool:
@@ -64,10 +64,10 @@ class PeerConnection(FrameStream):
         self._owner.left(self)
         self.closed.set()
 
-    def place_body(self, head: Critics | Received, size: int) -> memoryview | None:
+    def place_body(self, head: PeerMessage | Received, size: int) -> memoryview | None:
         return new_body(size, MAX_MESSAGE_BYTES)
 
-    def frame_received(self, head: Critics | Received, body: memoryview | None) -> None:
+    def frame_received(self, head: PeerMessage | Received, body: memoryview | None) -> None:
         self.heard_at, self.proven = time.monotonic(), True
         if isinstance(head, Received):
             if self._offered_at is not None:

@@ -1,4 +1,4 @@
-"""Whom a drone dials, so that the fleet stays connected and each drone's traffic bounded. Pure."""
+"""Whom a drone dials, so that the fleet stays connected and each drone's traffic bounded."""
 
 from collections.abc import Collection, Sequence
 
