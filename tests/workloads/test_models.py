@@ -12,6 +12,7 @@ from tests.workloads.graphs import COLOURS, classifier, constant, detector, load
 from uav_runtime.common.errors import UserError
 from uav_runtime.workloads import tiles
 from uav_runtime.workloads.base import Stop
+from uav_runtime.workloads.session import OnnxSession, read_model
 
 LAYOUTS = ["yolo", "yolov5", "yolo-end2end", "detr"]
 
@@ -120,6 +121,13 @@ def test_the_fingerprint_covers_what_changes_the_output_and_nothing_else(tmp_pat
     changes |= {"mean": (0.5,) * 3, "std": (0.5,) * 3, "channels": "bgr", "resize": "stretch", "max_results": 9}
     prints = {load(path, **{key: value}).info.fingerprint for key, value in changes.items()}
     assert len(prints - {info.fingerprint}) == len(changes)
+
+
+def test_a_model_that_changes_as_it_is_loaded_is_refused(tmp_path):
+    files = read_model(path := Path(classifier(tmp_path / "m.onnx")))
+    classifier(path, gain=-1.0)
+    with pytest.raises(UserError, match="changed while it was being loaded"):
+        OnnxSession(path, files, threads=1, gpu=False)
 
 
 def test_weights_in_a_second_file_are_loaded_and_hashed(tmp_path):

@@ -16,7 +16,7 @@ _EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
 def read_model(path: Path) -> dict[str, bytes]:
-    """The model, then any weight files beside it. They are read once, so what is hashed is what runs."""
+    """The content of the model, and then of any weight files beside it, by name."""
     try:
         model = path.read_bytes()
         names = {model[m.end() : m.end() + m[1][0]].decode(errors="replace") for m in _EXTERNAL_FILE.finditer(model)}
@@ -33,7 +33,6 @@ class OnnxSession:
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         options.enable_mem_pattern = "DmlExecutionProvider" not in providers  # which DirectML does not support
         options.log_severity_level = _FATAL_ONLY
         if weights := {name: data for name, data in files.items() if name != path.name}:
@@ -43,15 +42,16 @@ class OnnxSession:
             options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
         if "CUDAExecutionProvider" in providers and hasattr(ort, "preload_dlls"):
             ort.preload_dlls()  # finds CUDA and cuDNN where pip puts them
-        try:
-            self._session = ort.InferenceSession(files[path.name], options, [*providers, "CPUExecutionProvider"])
+        try:  # Given the model's bytes in place of its path, the session would keep them as a second copy.
+            self._session = ort.InferenceSession(path, options, [*providers, "CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise UserError(f"{path} is damaged, incomplete or not an ONNX model: {error}") from None
+        if path.read_bytes() != files[path.name]:  # Results carry the hash of `files`, so that must be what runs.
+            raise UserError(f"{path} changed while it was being loaded")
         # When a provider fails to start, onnxruntime goes on to the next one and raises nothing.
         self.provider: str = self._session.get_providers()[0]
         self.failed_provider = providers[0] if providers and self.provider not in providers else None
         self._session.disable_fallback()
-        self._session._model_bytes = None  # a second copy of the weights, kept only for that fallback
         self.inputs = self._session.get_inputs()
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
