@@ -1,11 +1,12 @@
 """Shrinking before an upload."""
 
 import io
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
-from tests.daemon.fleets import fleet
+from tests.daemon.fleets import fleet, records_at
 from tests.workloads.graphs import classifier, detector, load, picture
 from uav_runtime.workloads.base import Stop
 from uav_sitl.flights.scenes import scene
@@ -44,10 +45,12 @@ def test_a_tiled_picture_is_sent_as_it_is_unless_the_user_allows_loss(tmp_path):
     assert lossy.info == load(path).info
 
 
-def test_the_daemon_shrinks_for_a_slow_link_and_not_for_a_fast_one(tmp_path):
-    table = {"workloads": {"sort": {"model": classifier(tmp_path / "model.onnx")}}}
-    photo = scene(1).jpeg
-    with fleet(tmp_path / "fleet", drone={"board": {"slowdown": 40.0}}, start=False) as bench:
+@pytest.fixture(scope="module")
+def flown(tmp_path_factory):
+    """One daemon sends a photo twice on a slow link, once on a fast one, and then a bad picture."""
+    folder, seen = tmp_path_factory.mktemp("shrinking"), SimpleNamespace(photo=scene(1).jpeg)
+    table, photo = {"workloads": {"sort": {"model": classifier(folder / "model.onnx")}}}, seen.photo
+    with fleet(folder / "fleet", drone={"board": {"slowdown": 40.0}}, start=False) as bench:
         drone = bench.drones[0]
         for service in (drone, bench.edge):
             amend_config(service.config, table)
@@ -63,7 +66,26 @@ def test_the_daemon_shrinks_for_a_slow_link_and_not_for_a_fast_one(tmp_path):
                 assert client.run("sort", photo, 60, link).output == expected
                 return drone.relays[link].radio.bytes_up - before
 
-            assert bytes_up("lte", 3) < len(photo) / 10
-            assert bytes_up("lte", 3) < len(photo) / 10
-            assert bytes_up("wifi", 400) > len(photo)
-            assert "not a picture" in client.run("sort", bytes(len(photo)), 60, "lte").error
+            seen.slow_bytes = [bytes_up("lte", 3), bytes_up("lte", 3)]
+            seen.fast_bytes = bytes_up("wifi", 400)
+            seen.bad = client.run("sort", bytes(len(photo)), 60, "lte")
+        drone.stop()
+        seen.records = [each for each in records_at(drone.folder / "state/log") if each.result.workload == "sort"]
+    return seen
+
+
+def test_the_daemon_shrinks_for_a_slow_link(flown):
+    assert max(flown.slow_bytes) < len(flown.photo) / 10
+
+
+def test_the_daemon_does_not_shrink_for_a_fast_link(flown):
+    assert flown.fast_bytes > len(flown.photo)
+
+
+def test_a_picture_that_cannot_be_shrunk_gets_the_workloads_own_error(flown):
+    assert "not a picture" in flown.bad.error
+
+
+def test_the_record_of_a_shrunk_picture_has_the_size_that_was_sent_and_the_whole_deadline(flown):
+    record = next(each for each in flown.records if each.result.route == "lte")
+    assert record.size < len(flown.photo) / 10 and record.deadline_s == 60
