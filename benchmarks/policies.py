@@ -10,7 +10,7 @@ import click
 
 from benchmarks.replaying import link_traces, with_cell
 from uav_runtime.system.shipped import shipped_model
-from uav_training.evaluation.evaluate import EVALUATION_STREAM, Trial, summarise
+from uav_training.evaluation.evaluate import EVALUATION_STREAM, Comparison, summarise
 from uav_training.policies import RESCUE_SUFFIX
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.floor import floor
@@ -26,9 +26,9 @@ METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Miss
 
 def fly(scenario, traces, baselines, duration_s):
     world = World(scenario, traces)
-    trial = Trial(world, FLOWN, shipped_model("actor.onnx"), duration_s, 0, baselines)
-    print(*trial.notes(), sep="\n", end="\n\n")
-    runs = list(trial.runs(RUNS, os.cpu_count()))
+    comparison = Comparison(world, FLOWN, shipped_model("actor.onnx"), duration_s, 0, baselines)
+    print(*comparison.notes(), sep="\n", end="\n\n")
+    runs = list(comparison.runs(RUNS, os.cpu_count()))
     for number, run in enumerate(runs):
         run["floor"] = floor(scenario, draw_flights(world, duration_s, (0, EVALUATION_STREAM, number)))
     return runs

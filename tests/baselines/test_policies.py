@@ -13,13 +13,13 @@ from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.system.shipped import shipped_model
 from uav_training.cli import main
-from uav_training.evaluation.evaluate import Trial
-from uav_training.papers.baselines import model as files
-from uav_training.papers.baselines import tuning as ground
-from uav_training.papers.baselines.learners import Readings
+from uav_training.evaluation.evaluate import Comparison
+from uav_training.papers.baselines import baseline as files
+from uav_training.papers.baselines import pretraining
+from uav_training.papers.baselines.learners import LinkReadings
 from uav_training.papers.baselines.methods import METHODS
-from uav_training.papers.baselines.shipped import model_path, shipped_baselines
-from uav_training.policies import POLICIES, Kit
+from uav_training.papers.baselines.shipped import baseline_path, shipped_baselines
+from uav_training.policies import POLICIES, PolicyInputs
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.scenario import SCENARIOS
 from uav_training.sim.traces import Trace
@@ -33,9 +33,8 @@ def fly(name, scenario=SEARCH, duration_s=60, **links):
     flights = draw_flights(World(scenario), duration_s, [3])
     if links:
         flights = [replace(flight, links={WIFI: links["wifi"], LTE: links["lte"]}) for flight in flights]
-    return (
-        POLICIES[name].fleet(scenario, flights, Kit(shipped_model("actor.onnx"), shipped_baselines(scenario), 0)).run()
-    )
+    inputs = PolicyInputs(shipped_model("actor.onnx"), shipped_baselines(scenario), 0)
+    return POLICIES[name].fleet(scenario, flights, inputs).run()
 
 
 def cycle(*rates_mbps):
@@ -71,7 +70,7 @@ def test_rescue_saves_what_a_plain_baseline_loses():
 def test_the_shipped_files_say_what_made_them(name):
     assert shipped_baselines(SCENARIOS[name]).name == name
     for method in METHODS:
-        _, card = files.load(model_path(shipped_baselines(SCENARIOS[name]), method))
+        _, card = files.load(baseline_path(shipped_baselines(SCENARIOS[name]), method))
         assert card.trained_for == files.essentials(SCENARIOS[name])
         assert card.provenance["command"].startswith(f"uav-train train-baselines --scenario {name} ")
 
@@ -79,10 +78,10 @@ def test_the_shipped_files_say_what_made_them(name):
 def test_baselines_trained_for_another_cell_are_not_passed_off_as_this_ones(tmp_path):
     def borrows(capacity, folder=None):
         world = World(structs.replace(SEARCH, cell_capacity=capacity))
-        return bool(Trial(world, ["droo"], shipped_model("actor.onnx"), 1, 0, folder).notes())
+        return bool(Comparison(world, ["droo"], shipped_model("actor.onnx"), 1, 0, folder).notes())
 
     assert [borrows(capacity) for capacity in (1, 2, inf)] == [True, False, True]
-    with np.load(model_path(shipped_baselines(SEARCH), "droo")) as shipped:
+    with np.load(baseline_path(shipped_baselines(SEARCH), "droo")) as shipped:
         card = json.loads(shipped["card"].tobytes())
         del card["trained_for"]["cell_capacity"]  # as release 0.1.0 wrote it
         np.savez(tmp_path / "droo.npz", **{**shipped, "card": np.frombuffer(json.dumps(card).encode(), np.uint8)})
@@ -91,25 +90,29 @@ def test_baselines_trained_for_another_cell_are_not_passed_off_as_this_ones(tmp_
 
 def test_droo_and_foresight_expect_no_rivals_on_a_cell_with_room_for_all():
     flights = [replace(f, links={WIFI: cycle(0), LTE: cycle(8)}) for f in draw_flights(World(SEARCH), 10, [3])]
-    kit, rates, costs = Kit(shipped_model("actor.onnx"), shipped_baselines(SEARCH), 0), [], []
+    inputs, rates, costs = PolicyInputs(shipped_model("actor.onnx"), shipped_baselines(SEARCH), 0), [], []
     for capacity in 1, 2, inf:
         scenario = structs.replace(SEARCH, cell_capacity=capacity)
-        fleet = POLICIES["foresight"].fleet(scenario, flights, kit)
+        fleet = POLICIES["foresight"].fleet(scenario, flights, inputs)
         fleet.clock.run_until(1.0)
         for other in fleet.drones[1:]:
             other.router.link(LTE).queue.append(object())
         rates.append(fleet.drones[0].router.link(LTE).rate.bps(1.0) / MBPS)
-        model, _ = files.load(model_path(kit.baselines, "droo"))
-        droo = METHODS["droo"].crew(replace(model, settings=files.Settings(overlap=1.0)), scenario, default_rng(0))
+        baseline, _ = files.load(baseline_path(inputs.baselines, "droo"))
+        droo = METHODS["droo"].agents(
+            replace(baseline, settings=files.AgentSettings(overlap=1.0)), scenario, default_rng(0)
+        )
         for drone in range(4):
-            droo.decide(drone, Readings(None, None, None, (0.0, 16.0), (1.0, 0.06), (1.0, 0.0)), 1 << LOCAL | 1 << LTE)
+            droo.decide(
+                drone, LinkReadings(None, None, None, (0.0, 16.0), (1.0, 0.06), (1.0, 0.0)), 1 << LOCAL | 1 << LTE
+            )
         costs.append(droo._costs(np.ones((1, 4), np.float32), 0)[0])
     assert rates == pytest.approx([2, 4, 8], rel=0.01)
     assert -np.diff(costs) == pytest.approx(4 * (0.5 + 0.5 * 2.5) * np.array([0.3, 0.15]), rel=0.01)
 
 
 def test_a_damaged_or_newer_file_is_refused(tmp_path, monkeypatch):
-    good = model_path(shipped_baselines(SEARCH), "paper-marl")
+    good = baseline_path(shipped_baselines(SEARCH), "paper-marl")
     content = good.read_bytes()
     for damaged in b"", content[:2000], content[:3000] + bytes(50) + content[3050:]:
         (tmp_path / "bad.npz").write_bytes(damaged)
@@ -121,7 +124,7 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_teams_scenario_borrows_the_nearest_baselines_until_it_trains_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(ground, "TASKS_PER_ROUND", 6)
+    monkeypatch.setattr(pretraining, "TASKS_PER_ROUND", 6)
     (tmp_path / "team.toml").write_text(TEAM)
     scenario, folder = ["--scenario", str(tmp_path / "team.toml")], str(tmp_path / "own")
     words = ["eval", *scenario, "--policies", "droo,marl-dqn", "--runs", "1", "--duration", "20", "--json"]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from uav_training.papers.claims import Claim, Estimate, claims_table, gain_pct, weakest
+from uav_training.papers.claims import Estimate, PaperClaim, claims_table, gain_pct, weakest
 
 
 def claim(low, high, **bounds):
-    return Claim("4", "Faster [by far]", Estimate((low + high) / 2, low, high), **bounds)
+    return PaperClaim("4", "Faster [by far]", Estimate((low + high) / 2, low, high), **bounds)
 
 
 @pytest.mark.parametrize(

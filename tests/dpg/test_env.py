@@ -9,7 +9,7 @@ from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.scheduling.state import ACTIONS, HORIZON, JOB_SLOTS, LOCAL, OFFLOAD, WAIT
 from uav_training.papers.dpg.baselines import all_local, all_offloaded, by_coin, by_scheduler
 from uav_training.papers.dpg.env import Halves, Shares, Turns
-from uav_training.papers.dpg.jobs import READINGS, Cell
+from uav_training.papers.dpg.jobs import READINGS, Point
 
 
 def job_set(*jobs):
@@ -46,7 +46,7 @@ def test_the_learner_with_half_shares_is_spared_the_offloads_that_can_only_lose(
 
 def test_steady_arrivals_put_all_local_the_papers_30_percent_under_random():
     rng = np.random.default_rng(0)
-    job_sets = [READINGS["steady"].cell(users=50).draw(rng) for _ in range(300)]
+    job_sets = [READINGS["steady"].point(users=50).draw(rng) for _ in range(300)]
     coin = partial(by_coin, rng.random((300, 50)) < 0.5)
     local, random = (Turns(job_sets).play(policy).latency().mean() for policy in (all_local, coin))
     assert 1 - local / random == pytest.approx(0.3, abs=0.03)
@@ -78,7 +78,7 @@ def test_the_backlog_refills_the_job_slots_in_order():
 @given(st.integers(0, 1000))
 def test_any_play_ends_and_its_rewards_add_up_to_its_latency(station_type, seed):
     rng = np.random.default_rng(seed)
-    station = station_type([Cell(users, window=8).draw(rng) for users in (1, 7)], rollouts=2)
+    station = station_type([Point(users, window=8).draw(rng) for users in (1, 7)], rollouts=2)
     station.play(lambda station: rng.integers(ACTIONS, size=len(station.rows)))
     upload, edge, local = station.times
     assert (station.finish - station.arrival >= np.minimum(upload + edge, local)).all()
@@ -87,14 +87,14 @@ def test_any_play_ends_and_its_rewards_add_up_to_its_latency(station_type, seed)
 
 @pytest.mark.parametrize("station_type", [Turns, Shares])
 def test_episodes_in_a_batch_do_not_affect_each_other(station_type):
-    job_sets = [Cell(users).draw(np.random.default_rng(users)) for users in (3, 12, 7)]
+    job_sets = [Point(users).draw(np.random.default_rng(users)) for users in (3, 12, 7)]
     alone = [station_type([jobs]).play(all_offloaded).latency()[0] for jobs in job_sets]
     assert station_type(job_sets).play(all_offloaded).latency().tolist() == alone
 
 
 def test_job_sets_follow_the_paper():
-    _, upload, edge, local = Cell(users=5000).draw(np.random.default_rng(0))
+    _, upload, edge, local = Point(users=5000).draw(np.random.default_rng(0))
     assert set(upload) == set(edge) == set(range(1, 9))
     assert np.mean(edge <= 3) == pytest.approx(0.2, abs=0.02)
-    _, slow_upload, slow_edge, same_local = Cell(5000, cpu_ratio=1, bandwidth_mhz=10).draw(np.random.default_rng(0))
+    _, slow_upload, slow_edge, same_local = Point(5000, cpu_ratio=1, bandwidth_mhz=10).draw(np.random.default_rng(0))
     assert (slow_upload == 2 * upload).all() and (slow_edge == local).all() and (same_local == 3 * edge).all()

@@ -12,7 +12,7 @@ from uav_runtime.scheduling.base import Grant, HandBack, Job, book
 from uav_runtime.scheduling.dpg import DpgScheduler
 from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.system.shipped import shipped_model
-from uav_training.papers.dpg.rehearsal import mean_latency_s, survey_jobs
+from uav_training.papers.dpg.live_check import mean_latency_s, survey_jobs
 
 seconds = st.just(0.0) | st.floats(1e-3, 1e3)
 queues = st.lists(st.builds(Job, seconds, seconds, seconds | st.just(math.inf)), max_size=12)
@@ -69,7 +69,7 @@ def test_a_survey_finishes_sooner_than_its_six_seconds_on_board(scheduler, drone
     assert mean_latency_s(scheduler, survey_jobs(drones, 600, np.random.default_rng(5))) < bound_s
 
 
-def test_the_rehearsal_counts_waiting_upload_and_server_time():
+def test_the_live_check_counts_waiting_upload_and_server_time():
     arrivals = [(0, Job(1, 2, 100)), (0.5, Job(1, 2, 100)), (0.7, Job(9, 2, 4))]
     assert mean_latency_s(ShortestFirst(), arrivals) == pytest.approx((3 + 4.5 + 4) / 3)
 

@@ -9,9 +9,9 @@ from uav_runtime.scheduling.dpg import DpgScheduler
 
 torch = pytest.importorskip("torch")
 
-from uav_training.papers.dpg import command, experiment, rehearsal  # noqa: E402
+from uav_training.papers.dpg import command, experiment, live_check  # noqa: E402
 from uav_training.papers.dpg.env import Shares, Turns  # noqa: E402
-from uav_training.papers.dpg.reinforce import Settings, train  # noqa: E402
+from uav_training.papers.dpg.reinforce import DpgSettings, train  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -34,17 +34,17 @@ def test_it_learns_a_toy_task(station_type, goal):
         if iteration in (0, 80):
             latencies.append(station_type(job_sets).play(policy.act).latency())
 
-    train(station_type, toy, Settings(80, job_sets=8), watch)
+    train(station_type, toy, DpgSettings(80, job_sets=8), watch)
     assert latencies[0].min() > goal >= latencies[1].max()
 
 
 def test_a_seed_repeats():
-    first, again, other = (train(Turns, toy, Settings(3, seed)).embed.weight for seed in (1, 1, 2))
+    first, again, other = (train(Turns, toy, DpgSettings(3, seed)).embed.weight for seed in (1, 1, 2))
     assert torch.equal(first, again) and not torch.equal(first, other)
 
 
 def test_train_scheduler_writes_a_model_that_says_how_it_was_made(tmp_path, monkeypatch):
-    monkeypatch.setattr(rehearsal, "RUNS", 2)
+    monkeypatch.setattr(live_check, "RUNS", 2)
     path = tmp_path / "new" / "scheduler.onnx"
     result = CliRunner().invoke(command.train_scheduler, ["--out", str(path), "--iterations", "2", "--seed", "7"])
     assert result.exit_code == 0, result.exception
@@ -56,12 +56,12 @@ def test_a_model_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):
 
     monkeypatch.setattr(export, "GRAPH", export.GRAPH.replace("Relu(g)", "Tanh(g)"))
     with pytest.raises(AssertionError):
-        export.export(train(Turns, toy, Settings(1)), tmp_path / "scheduler.onnx", {})
+        export.export(train(Turns, toy, DpgSettings(1)), tmp_path / "scheduler.onnx", {})
     assert not list(tmp_path.iterdir())
 
 
 def test_reproduce_reports_what_it_measured_and_draws_the_figures(tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "QUICK", experiment.Effort(seeds=1, iterations=1, test_sets=4))
+    monkeypatch.setattr(experiment, "QUICK", experiment.DpgEffort(seeds=1, iterations=1, test_sets=4))
     result = CliRunner().invoke(command.dpg, ["--quick", "--json", "--out", str(tmp_path)])
     assert result.exit_code == 0, result.exception
     report = json.loads((tmp_path / "results.json").read_text())

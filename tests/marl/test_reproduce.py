@@ -5,10 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from uav_training.cli import main
-from uav_training.papers.baselines import tuning as ground
-from uav_training.papers.marl import experiment
-from uav_training.papers.marl import verdicts as findings
-from uav_training.papers.marl.system import Results, Setting
+from uav_training.papers.baselines import pretraining
+from uav_training.papers.marl import experiment, verdicts
+from uav_training.papers.marl.system import Setting, TaskCosts
 
 READING = experiment.READINGS["shared-air"]
 
@@ -18,7 +17,7 @@ def invented(marl_factor):
     rng, marl = np.random.default_rng(0), experiment.MARL
     tests = {
         setting: {
-            name: Results(*rng.uniform(9, 11, (3, 2, 5, 4, 30)) * (marl_factor if name == marl else 1))
+            name: TaskCosts(*rng.uniform(9, 11, (3, 2, 5, 4, 30)) * (marl_factor if name == marl else 1))
             for name in READING.candidates
         }
         for sweep in experiment.SWEEPS.values()
@@ -29,12 +28,12 @@ def invented(marl_factor):
     keys = [(marl, each) for sweep in READING.variants.values() for each in sweep]
     curves = {key: rng.uniform(9, 11, (2, 30)) for key in keys + [(n, READING.published) for n in experiment.LEARNERS]}
     curves[marl, READING.published] *= marl_factor
-    return experiment.Measurements(READING, tests, {}, curves)
+    return experiment.MarlMeasurements(READING, tests, {}, curves)
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(0.7, "holds"), (1.4, "fails")])
 def test_verdicts_follow_the_measurements(factor, verdict):
-    assert {claim.verdict for claim in findings.judge(invented(factor))} == {verdict}
+    assert {claim.verdict for claim in verdicts.judge(invented(factor))} == {verdict}
 
 
 def test_the_luck_of_where_drones_hover_is_not_taken_for_a_gain_from_a_larger_fleet():
@@ -42,14 +41,16 @@ def test_the_luck_of_where_drones_hover_is_not_taken_for_a_gain_from_a_larger_fl
     for setting, mean_s in (Setting(5), 10.0), (Setting(50), 9.97):
         places = rng.normal(0, 0.5, (5, 4, 1))
         measured.tests[setting][experiment.MARL].time_s[:] = mean_s + places - places.mean()
-    assert next(each for each in findings.judge(measured) if "fleet grows" in each.text).verdict == "inconclusive"
+    assert next(each for each in verdicts.judge(measured) if "fleet grows" in each.text).verdict == "inconclusive"
 
 
 def test_the_command_writes_four_figures_and_a_verdict_for_each_claim_under_both_readings(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib", reason="needs the train extra")
-    monkeypatch.setattr(experiment, "QUICK", experiment.Effort(seeds=1, training_tasks=40, test_tasks=40, episodes=3))
+    monkeypatch.setattr(
+        experiment, "QUICK", experiment.MarlEffort(seeds=1, training_tasks=40, test_tasks=40, episodes=3)
+    )
     monkeypatch.setattr(experiment, "TASKS_PER_EPISODE", 4)
-    monkeypatch.setattr(ground, "TASKS_PER_ROUND", 10)
+    monkeypatch.setattr(pretraining, "TASKS_PER_ROUND", 10)
     for reading in experiment.READINGS.values():
         for name, candidates in reading.candidates.items():
             monkeypatch.setitem(reading.candidates, name, candidates[:1])

@@ -6,14 +6,14 @@ from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import MBPS
 from uav_training.papers import paper_channel
 from uav_training.papers.marl.experiment import READINGS, FixedRoute
-from uav_training.papers.marl.system import Episode, Setting
+from uav_training.papers.marl.system import PaperEpisode, Setting
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import Fleet
 from uav_training.sim.mechanisms import FIXED
 
 
 def always(route, setting, seed, interference=True):
-    return Episode(setting, FixedRoute(route, setting.scenario), 15, [seed], interference).run()
+    return PaperEpisode(setting, FixedRoute(route, setting.scenario), 15, [seed], interference).run()
 
 
 def test_rates_follow_equations_10_and_11():

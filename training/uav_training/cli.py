@@ -1,10 +1,11 @@
-"""`uav-train`."""
+"""The `uav-train` command. Subcommands that need torch import it when they run."""
 
 import json
 import os
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +16,27 @@ from rich.progress import Progress, track
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.system.shipped import shipped_model
-from uav_training.evaluation.evaluate import Trial, summarise
+from uav_training.evaluation.evaluate import Comparison, summarise
 from uav_training.evaluation.present import table, write_plots
 from uav_training.papers.baselines.training import train_all
 from uav_training.papers.claims import prepare_folder
 from uav_training.papers.dpg.command import dpg, train_scheduler
 from uav_training.papers.marl.command import marl
-from uav_training.papers.reproduction import seed_option
+from uav_training.papers.reproduction import FILE, FOLDER, seed_option
 from uav_training.policies import DEFAULT_POLICIES, POLICIES
 from uav_training.recordings.flight_logs import read_runs, scenario_of, traces_of
-from uav_training.recordings.trace_files import load_traces
+from uav_training.recordings.trace_files import load_by_route
 from uav_training.sim.conditions import World
 from uav_training.sim.scenario import Scenario, load_scenario
 from uav_training.sim.traces import Trace
 
 EXTRA_PACKAGES = ("torch", "onnx", "matplotlib")
-FOLDER = click.Path(file_okay=False, path_type=Path)
-FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
 DEFAULT_RUN = Path("runs/actor")
 CRITIC_BATCHES = 10
 
 
-class _Commands(click.Group):
+class _TrainCommands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -50,23 +50,16 @@ class _Commands(click.Group):
             ) from error
 
 
-@click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.group(cls=_TrainCommands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 def main() -> None:
     """Train, export and evaluate routing policies in the fleet simulator."""
 
 
 def _world_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, label in (("lte", "LTE"), ("wifi", "Wi-Fi")):
-        command = click.option(
-            f"--{name}-traces",
-            type=click.Path(exists=True, path_type=Path),
-            help=f"Recorded {label} links, a file or a folder, in place of the channel model.",
-        )(command)
+        about = f"Recorded {label} links, a file or a folder, in place of the channel model."
+        command = click.option(f"--{name}-traces", type=EXISTING, help=about)(command)
     return seed_option(command)
-
-
-def _traces(wifi: Path | None, lte: Path | None) -> dict[int, list[Trace]]:
-    return {route: load_traces(path, ROUTE_NAMES[route]) for route, path in ((WIFI, wifi), (LTE, lte)) if path}
 
 
 def _policy_names(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
@@ -107,15 +100,15 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Compare policies on the same simulated flights."""
-    world = World(load_scenario(scenario), _traces(wifi_traces, lte_traces))
-    trial = Trial(world, policies, model or shipped_model("actor.onnx"), duration, seed, baselines)
-    notes = trial.notes()
+    world = World(load_scenario(scenario), load_by_route(wifi_traces, lte_traces))
+    comparison = Comparison(world, policies, model or shipped_model("actor.onnx"), duration, seed, baselines)
+    notes = comparison.notes()
     if plots:  # fail now, not after the runs
         import matplotlib  # noqa: F401
 
         plots.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True)
-    flown = trial.runs(runs, jobs or os.cpu_count() or 1)
+    flown = comparison.runs(runs, jobs or os.cpu_count() or 1)
     results = list(track(flown, "Flying", runs, console=console, transient=True, disable=not console.is_terminal))
     sources = {ROUTE_NAMES[WIFI]: wifi_traces, ROUTE_NAMES[LTE]: lte_traces}
     report = {
@@ -136,11 +129,7 @@ def evaluate(
 
 
 @main.command()
-@click.option(
-    "--logs",
-    type=click.Path(exists=True, path_type=Path),
-    help="Flight logs, for the fleet, workload, board and links.",
-)
+@click.option("--logs", type=EXISTING, help="Flight logs, for the fleet, workload, board and links.")
 @click.option("--scenario", metavar="NAME|FILE", help="Train for this fleet alone.  [default: randomised fleets]")
 @_world_options
 @click.option("--updates", type=click.IntRange(1), default=50, help="Rounds of flying and learning.")
@@ -154,12 +143,12 @@ def train(out: Path, resume: bool, **options: Any) -> None:
     from uav_training.actor import critics, retrain
     from uav_training.actor import train as training
     from uav_training.actor.checkpoint import FILE_NAME
-    from uav_training.actor.rollout import Settings
+    from uav_training.actor.rollout import TrainingSettings
 
-    scenario, traces = _team(options)
+    scenario, traces = _scenario_and_traces(options)
     traces_kept, traces_held = retrain.hold_out(traces)
     command = _command("train", options)
-    settings = Settings(command, options["seed"], options["updates"], options["batch"], scenario, traces_kept)
+    settings = TrainingSettings(command, options["seed"], options["updates"], options["batch"], scenario, traces_kept)
     begun = (out / FILE_NAME).exists()
     if options["logs"] and scenario and not options["scenario"] and not begun:
         out.mkdir(parents=True, exist_ok=True)
@@ -173,12 +162,12 @@ def train(out: Path, resume: bool, **options: Any) -> None:
             progress.update(bar, completed=state.updates, description=f"Training (best {state.best_ratio:.3f}× greedy)")
         actor = state.best_policy()
         progress.update(bar, description="Fitting the critics")
-        sorties = settings.sorties(CRITIC_BATCHES * settings.batch, critics.STREAM)
-        state.keep_critics(critics.fit_critics(actor, sorties, settings.seed))
+        episodes = settings.episodes(CRITIC_BATCHES * settings.batch, critics.STREAM)
+        state.keep_critics(critics.fit_critics(actor, episodes, settings.seed))
         progress.update(bar, description="Comparing with the shipped actor")
         unseen = replace(settings, traces=traces_held)
-        sorties = unseen.sorties(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
-        verdict = retrain.verdict(actor, sorties)
+        episodes = unseen.episodes(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
+        verdict = retrain.verdict(actor, episodes)
         state.verdict = verdict if scenario or traces else None  # else it may become the shipped actor itself
         state.save(out)
     if state.best_update:
@@ -190,10 +179,10 @@ def train(out: Path, resume: bool, **options: Any) -> None:
     click.echo(f"To write it as a model file: uav-train export {shlex.quote(str(out))}")
 
 
-def _team(options: dict[str, Any]) -> tuple[Scenario | None, dict[int, list[Trace]]]:
-    """What is named outright, and for the rest, what the logs show."""
+def _scenario_and_traces(options: dict[str, Any]) -> tuple[Scenario | None, dict[int, list[Trace]]]:
+    """Takes what the options name, and the rest from the flight logs."""
     scenario = load_scenario(options["scenario"]) if options["scenario"] else None
-    traces, notes = _traces(options["wifi_traces"], options["lte_traces"]), list[str]()
+    traces, notes = load_by_route(options["wifi_traces"], options["lte_traces"]), list[str]()
     if options["logs"]:
         runs = read_runs(options["logs"])
         if scenario is None:
@@ -213,12 +202,8 @@ def _team(options: dict[str, Any]) -> tuple[Scenario | None, dict[int, list[Trac
 
 
 def _command(name: str, options: dict[str, Any]) -> str:
-    words = [w for key, value in sorted(options.items()) if value is not None for w in (_flag(key), str(value))]
-    return shlex.join(["uav-train", name, *words])
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    given = {f"--{key.replace('_', '-')}": str(value) for key, value in sorted(options.items()) if value is not None}
+    return shlex.join(["uav-train", name, *chain(*given.items())])
 
 
 @main.command()
@@ -245,7 +230,7 @@ def export(run: Path, out: Path | None) -> None:
 @click.option("--out", type=FOLDER, default="runs/baselines", help="The folder to write them to.")
 def train_baselines(out: Path, **options: Any) -> None:
     """Tune and train the learned baselines, for `eval --baselines`."""
-    world = World(load_scenario(options["scenario"]), _traces(options["wifi_traces"], options["lte_traces"]))
+    world = World(load_scenario(options["scenario"]), load_by_route(options["wifi_traces"], options["lte_traces"]))
     prepare_folder(out)
     click.echo("Cost on held-out flights, untrained and after each quarter of the training:")
     for name, curve in train_all(world, options["tasks"], options["seed"], out, _command("train-baselines", options)):

@@ -13,12 +13,12 @@ from uav_runtime.learning.network import Floats
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder
-from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
+from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_training.papers import paper_channel
-from uav_training.papers.baselines import learners as crew
+from uav_training.papers.baselines import learners
 from uav_training.papers.baselines.in_fleet import readings
-from uav_training.recordings.trace_files import load_traces
+from uav_training.recordings.trace_files import load_by_route
 from uav_training.sim import channel as channel_model
 from uav_training.sim.conditions import WARM_UP_S, World, draw_flights
 from uav_training.sim.connection import WORKLOAD
@@ -28,7 +28,7 @@ from uav_training.sim.mechanisms import PRODUCT
 from uav_training.sim.scenario import load_scenario
 
 CHANNELS = {"model": channel_model.fly, "paper": paper_channel.fly}
-OBSERVATIONS = {"actor": len(FEATURES), "paper": crew.FEATURES}
+OBSERVATIONS = {"actor": len(FEATURES), "paper": learners.FEATURES}
 LIMIT = 10.0  # features are scaled to about -1..1, and clipped here
 STREAM = 11  # of random numbers, apart from those of `eval` and `train`
 
@@ -56,8 +56,7 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
         for name, value, known in ("channel", channel, CHANNELS), ("observation", observation, OBSERVATIONS):
             if value not in known:
                 raise UserError(f"{name} must be {' or '.join(map(repr, known))}, not {value!r}")
-        paths = {WIFI: wifi_traces, LTE: lte_traces}
-        traces = {route: load_traces(Path(path), ROUTE_NAMES[route]) for route, path in paths.items() if path}
+        traces = load_by_route(wifi_traces, lte_traces)
         if traces and channel == "paper":
             raise UserError("the paper's channel has no use for traces: give one or the other")
         self.world = World(load_scenario(str(scenario)), traces, channel=CHANNELS[channel])

@@ -12,11 +12,11 @@ from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
 from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in
+from uav_training.papers.baselines.baseline import load
 from uav_training.papers.baselines.foresight import foresee
-from uav_training.papers.baselines.in_fleet import seat
+from uav_training.papers.baselines.in_fleet import put_in_charge
 from uav_training.papers.baselines.methods import METHODS
-from uav_training.papers.baselines.model import load
-from uav_training.papers.baselines.shipped import model_path
+from uav_training.papers.baselines.shipped import baseline_path
 from uav_training.sim.conditions import Conditions
 from uav_training.sim.fleet import Fleet
 from uav_training.sim.fleet_learning import attach
@@ -44,7 +44,7 @@ class Duplicate(Policy):
 
 
 @dataclass(frozen=True)
-class Kit:
+class PolicyInputs:
     """What one run's policies are made from."""
 
     model: Path  # the actor's file
@@ -52,48 +52,50 @@ class Kit:
     seed: int
 
 
+Kit = PolicyInputs  # goes once tests/reference uses the new name
+
+
 @dataclass(frozen=True)
-class Entrant:
-    make: Callable[[Path, int], Policy]  # from the actor's file and the run's seed
+class PolicyRecipe:
+    """How to make a simulated fleet that flies one policy."""
+
     mechanisms: Mechanisms
-    equip: Callable[[Fleet, Kit], None] = lambda fleet, kit: None  # adds whatever needs the whole fleet
+    policy: Callable[[PolicyInputs], Policy]
+    equip: Callable[[Fleet, PolicyInputs], None] = lambda fleet, inputs: None  # adds whatever needs the whole fleet
     method: str | None = None  # the trained baseline that takes the policy's place
     reference: bool = False  # it knows what no drone could
 
-    def fleet(self, scenario: Scenario, flights: Sequence[Conditions], kit: Kit) -> Fleet:
-        fleet = Fleet(scenario, flights, self.make(kit.model, kit.seed), self.mechanisms)
-        self.equip(fleet, kit)
+    def fleet(self, scenario: Scenario, flights: Sequence[Conditions], inputs: PolicyInputs) -> Fleet:
+        fleet = Fleet(scenario, flights, self.policy(inputs), self.mechanisms)
+        self.equip(fleet, inputs)
         return fleet
 
 
-def _learn_in_flight(fleet: Fleet, kit: Kit) -> None:
-    attach(fleet, load_actor(kit.model), kit.seed)
+def _learn_in_flight(fleet: Fleet, inputs: PolicyInputs) -> None:
+    attach(fleet, load_actor(inputs.model), inputs.seed)
 
 
-def _seat_crew(method: str, fleet: Fleet, kit: Kit) -> None:
-    model, _ = load(model_path(kit.baselines, method))
-    seat(METHODS[method].crew(model, fleet.scenario, np.random.default_rng(kit.seed)), fleet)
+def _use_baseline(method: str, fleet: Fleet, inputs: PolicyInputs) -> None:
+    baseline, _ = load(baseline_path(inputs.baselines, method))
+    put_in_charge(METHODS[method].agents(baseline, fleet.scenario, np.random.default_rng(inputs.seed)), fleet)
 
 
 _BASELINES = {
-    **{
-        name: Entrant(lambda model, seed: RULES["local"], PUBLISHED, partial(_seat_crew, name), method=name)
-        for name in METHODS
-    },
-    "duplicate": Entrant(lambda model, seed: Duplicate(), PLAIN),
-    "wifi-first": Entrant(lambda model, seed: RULES["wifi-first"], PLAIN),
-    "local": Entrant(lambda model, seed: RULES["local"], PLAIN),
-    "wifi": Entrant(lambda model, seed: InOrder("wifi", WIFI), FIXED),
-    "lte": Entrant(lambda model, seed: InOrder("lte", LTE), FIXED),
-    "random": Entrant(lambda model, seed: Random(seed), PLAIN),
+    **{name: PolicyRecipe(PUBLISHED, lambda _: RULES["local"], partial(_use_baseline, name), name) for name in METHODS},
+    "duplicate": PolicyRecipe(PLAIN, lambda _: Duplicate()),
+    "wifi-first": PolicyRecipe(PLAIN, lambda _: RULES["wifi-first"]),
+    "local": PolicyRecipe(PLAIN, lambda _: RULES["local"]),
+    "wifi": PolicyRecipe(FIXED, lambda _: InOrder("wifi", WIFI)),
+    "lte": PolicyRecipe(FIXED, lambda _: InOrder("lte", LTE)),
+    "random": PolicyRecipe(PLAIN, lambda inputs: Random(inputs.seed)),
 }
 POLICIES = {
-    "actor": Entrant(lambda model, seed: load_actor(model), PRODUCT, _learn_in_flight),
-    "actor-frozen": Entrant(lambda model, seed: load_actor(model), PRODUCT),
-    "greedy": Entrant(lambda model, seed: RULES["greedy"], PRODUCT),
+    "actor": PolicyRecipe(PRODUCT, lambda inputs: load_actor(inputs.model), _learn_in_flight),
+    "actor-frozen": PolicyRecipe(PRODUCT, lambda inputs: load_actor(inputs.model)),
+    "greedy": PolicyRecipe(PRODUCT, lambda _: RULES["greedy"]),
     **_BASELINES,
-    **{name + RESCUE_SUFFIX: replace(entrant, mechanisms=RESCUED) for name, entrant in _BASELINES.items()},
-    "foresight": Entrant(lambda model, seed: RULES["greedy"], PRODUCT, lambda fleet, _: foresee(fleet), reference=True),
+    **{name + RESCUE_SUFFIX: replace(recipe, mechanisms=RESCUED) for name, recipe in _BASELINES.items()},
+    "foresight": PolicyRecipe(PRODUCT, lambda _: RULES["greedy"], lambda fleet, _: foresee(fleet), reference=True),
 }
 DEFAULT_POLICIES = (
     *("actor", "greedy", "paper-marl", "paper-marl+rescue", "droo", "hotboot-dqn"),

@@ -13,7 +13,7 @@ from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import Critics
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.system.storage import write_atomically
-from uav_training.actor.evolve import straight
+from uav_training.actor.evolve import no_steering
 from uav_training.actor.network import ActorNetwork
 from uav_training.actor.rollout import ArrayPolicy
 
@@ -33,14 +33,14 @@ class Checkpoint(msgspec.Struct):
     command: str
     seed: int
     best: dict[str, Any]  # the actor that did best on the held-out flights
-    best_steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(straight()))
+    best_steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(no_steering()))
     best_update: int = 0
     best_ratio: float = 1.0  # its cost there, over the greedy rule's
     updates: int = 0
-    greedy_costs: list[float] = []  # by held-out sortie
+    greedy_costs: list[float] = []  # by held-out episode
     learner: dict[str, Any] = {}
     optimiser: dict[str, Any] = {}
-    steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(straight()))
+    steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(no_steering()))
     critics: dict[str, Any] = {}  # fitted under `best` once training has ended
     started_from: str | None = None  # the hash of the shipped actor, if not from the greedy rule
     verdict: str | None = None  # on `best` against the shipped actor

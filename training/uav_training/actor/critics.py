@@ -13,7 +13,7 @@ from uav_runtime.learning.experience import reward_of, teaches
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, critic_rows
 from uav_runtime.routing.routes import routes_in
-from uav_training.actor.rollout import ArrayPolicy, Sortie
+from uav_training.actor.rollout import ArrayPolicy, Episode
 from uav_training.sim.fleet import Fleet
 
 STREAM = 3  # of random flights, apart from those of evaluation and training
@@ -35,11 +35,13 @@ class _Straying(ArrayPolicy):
         return super().choose(observation, mask)
 
 
-def fit_critics(actor: ArrayPolicy, sorties: Iterable[Sortie], seed: int) -> Critics:
+def fit_critics(actor: ArrayPolicy, episodes: Iterable[Episode], seed: int) -> Critics:
     torch.set_num_threads(1)
     rng, policy = np.random.default_rng(seed), _Straying(actor, seed)
-    tracks = [track for sortie in sorties for track in _tracks(sortie.fly(policy)[0], rng)]
-    rows, taken, rewards, values = (np.concatenate(column, dtype=np.float32) for column in zip(*tracks, strict=True))
+    trajectories = [trajectory for episode in episodes for trajectory in _trajectories(episode.fly(policy)[0], rng)]
+    rows, taken, rewards, values = (
+        np.concatenate(column, dtype=np.float32) for column in zip(*trajectories, strict=True)
+    )
     # An error matters in proportion to the cost, and cheap routes are the usual ones.
     rough = _regress(rows, taken, rewards, rng)
     emphasis = 1 / (np.maximum(-rough(rows), 0) + 0.3) ** 2
@@ -47,8 +49,8 @@ def fit_critics(actor: ArrayPolicy, sorties: Iterable[Sortie], seed: int) -> Cri
     return Critics(float(rewards.mean()), value, _regress(rows, taken * emphasis, rewards, rng))
 
 
-def _tracks(fleet: Fleet, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
-    """For each drone: the critics' rows, the routes taken, the rewards, and their coming surplus over its mean."""
+def _trajectories(fleet: Fleet, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+    """For each drone: the critics' rows, routes and rewards, and by how much the next rewards beat their mean."""
     flown = [tasks for drone in fleet.drones if (tasks := list(filter(teaches, drone.tasks)))]
     taken = [np.eye(ROUTES)[[task.choice.bit_length() - 1 for task in tasks]] for tasks in flown]
     for drone, tasks in enumerate(flown):

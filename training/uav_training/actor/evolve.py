@@ -1,7 +1,8 @@
 """Trains the steering by evolution strategies, on whole fleets' costs.
 
-A look changes a plan only until the next one, so a policy gradient would credit it with next to nothing. Flying each
-sortie twice, with the weights nudged one way and then the other, measures all of a nudge's effects, on others too.
+The router revises a task's plan many times a second, so a policy gradient would give any one revision next to no
+credit. Instead each episode is flown twice, with the weights nudged one way and then the other. The difference in cost
+holds all of the nudge's effects, including those on other drones.
 """
 
 from collections.abc import Mapping
@@ -11,32 +12,34 @@ import numpy as np
 
 from uav_runtime.learning.network import Floats
 from uav_runtime.routing.steering import SHAPES
-from uav_training.actor.rollout import ArrayPolicy, Settings
+from uav_training.actor.rollout import ArrayPolicy, TrainingSettings
 
-SORTIE_STREAM, NUDGE_STREAM = 5, 6
+EPISODE_STREAM, NUDGE_STREAM = 5, 6
 BATCHES = 4  # in each update
 NUDGE = 0.15
-STEP = 0.55  # nudges, per sortie and per unit of log cost
+STEP = 0.55  # nudges, per episode and per unit of log cost
 DECAY = 9e-4  # per unit of step: weights that the flights say nothing about go back to zero
-MOST_STEPS = 60  # for one batch; the sorties of a larger one share them, or it would overshoot
-LARGEST_EFFECT = 0.15  # of a nudge on a sortie's log cost; more is one flight's luck
+MOST_STEPS = 60  # for one batch; the episodes of a larger one share them, or it would overshoot
+LARGEST_EFFECT = 0.15  # of a nudge on an episode's log cost; a larger one is put down to luck
 
-Weights = dict[str, Floats]
+Arrays = dict[str, Floats]
 
 
-def straight() -> Weights:
+def no_steering() -> Arrays:
     return {name: np.zeros(shape, np.float32) for name, shape in SHAPES.items()}
 
 
-def descent(settings: Settings, layers: Mapping[str, Floats], weights: Weights, update: int, batch: int) -> Weights:
-    """The change to `weights` that one batch of sorties asks for, under the actor with these `layers`."""
-    rng, change = np.random.default_rng([settings.seed, NUDGE_STREAM, update, batch]), straight()
+def descent(
+    settings: TrainingSettings, layers: Mapping[str, Floats], weights: Arrays, update: int, batch: int
+) -> Arrays:
+    """The change to `weights` that one batch of episodes asks for, under the actor with these `layers`."""
+    rng, change = np.random.default_rng([settings.seed, NUDGE_STREAM, update, batch]), no_steering()
     flown = 0
-    for sortie in settings.sorties(settings.batch, SORTIE_STREAM, update, batch):
+    for episode in settings.episodes(settings.batch, EPISODE_STREAM, update, batch):
         flown += 1
         nudges = {name: rng.choice([-NUDGE, NUDGE], shape) for name, shape in SHAPES.items()}
         up, down = (
-            sortie.mean_cost(ArrayPolicy(layers, {name: weights[name] + sign * nudges[name] for name in SHAPES}))
+            episode.mean_cost(ArrayPolicy(layers, {name: weights[name] + sign * nudges[name] for name in SHAPES}))
             for sign in (1, -1)
         )
         effect = min(max(log(up / down) / 2, -LARGEST_EFFECT), LARGEST_EFFECT)

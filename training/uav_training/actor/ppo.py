@@ -9,21 +9,21 @@ from torch import Tensor, nn
 
 from uav_runtime.routing.observation import FEATURES
 from uav_training.actor.network import ActorNetwork
-from uav_training.actor.rollout import HINDSIGHT_FEATURES, Track
+from uav_training.actor.rollout import HINDSIGHT_FEATURES, Trajectory
 
-DISCOUNT = 0.8  # per task: a choice's queue, and what it taught about the link, last a few tasks
+DISCOUNT = 0.8  # per task, since the effects of a choice last for a few tasks
 GAE_LAMBDA = 0.6
 CLIP = 0.2
 EPOCHS = 4
 MINIBATCH = 1024
 ACTOR_STEP = 1.5e-3
 CRITIC_STEP = 2e-3
-ACTOR_DECAY = 0.05  # draws the hidden layer's correction back to nothing wherever the data is silent
+ACTOR_DECAY = 0.05  # returns the actor to the greedy rule in cases that training does not meet
 ENTROPY_BONUS = 0.003
 CRITIC_HIDDEN = 96
 
 
-class Learner(nn.Module):
+class PpoLearner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.actor = ActorNetwork()
@@ -41,22 +41,22 @@ class Learner(nn.Module):
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=0.0)
 
-    def learn(self, tracks: Sequence[Track], actor_pace: float) -> None:
+    def learn(self, trajectories: Sequence[Trajectory], actor_pace: float) -> None:
         """One PPO update. `actor_pace` scales the actor's step size; at 0 only the critic learns."""
         for group, step in zip(self.optimiser.param_groups, [ACTOR_STEP * actor_pace] * 2 + [CRITIC_STEP], strict=True):
             group["lr"] = step
         observation, hindsight, mask, route, cost = (
-            torch.from_numpy(np.concatenate([getattr(track, name) for track in tracks]))
+            torch.from_numpy(np.concatenate([getattr(trajectory, name) for trajectory in trajectories]))
             for name in ("observation", "hindsight", "mask", "route", "cost")
         )
         observation, state = observation.float(), torch.cat([observation, hindsight], 1).float()
-        last = np.cumsum([len(track.cost) for track in tracks]) - 1
+        last = np.cumsum([len(trajectory.cost) for trajectory in trajectories]) - 1
         with torch.no_grad():
             value = self._value(state)
             old_log_p = self._log_p(observation, mask).gather(1, route[:, None])[:, 0]
         regret = _regrets(cost.tolist(), value.tolist(), set(last.tolist()))
         target = value + regret
-        # A track's last task only lends its value to the one before: the flight was cut off, it did not end.
+        # A flight is cut off and does not end, so its last task only gives a value to the one before it.
         rows = torch.from_numpy(np.delete(np.arange(len(cost)), last))
         regret = (regret - regret[rows].mean()) / (regret[rows].std(correction=0) + 1e-8)
 

@@ -1,11 +1,11 @@
-"""Around a team's training run: its links held out, the start from the shipped actor, and the verdict."""
+"""For a team's own training: holds links out, starts from the shipped actor, and compares with it at the end."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import tomlkit
 import torch
 
 from uav_runtime.common.errors import UserError
@@ -14,18 +14,16 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import Policy
 from uav_runtime.system.shipped import shipped_model
 from uav_training.actor.checkpoint import Checkpoint, tensors
-from uav_training.actor.ppo import Learner
-from uav_training.actor.rollout import Settings, Sortie
+from uav_training.actor.ppo import PpoLearner
+from uav_training.actor.rollout import Episode, TrainingSettings
 from uav_training.actor.train import held_out_ratio
 from uav_training.papers.claims import resamples
-from uav_training.sim.fleet import Fleet
-from uav_training.sim.mechanisms import PRODUCT
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Trace
 
-VERDICT_STREAM = 4  # of random flights; it has neither trained the actor nor picked its checkpoint
+VERDICT_STREAM = 4  # of random flights, used neither to train the actor nor to pick its checkpoint
 VERDICT_BATCHES = 3
-FEWEST_SORTIES = 5
+FEWEST_EPISODES = 5
 HELD_OUT_ONE_IN = 4
 
 Traces = Mapping[int, Sequence[Trace]]
@@ -45,7 +43,7 @@ def hold_out(traces: Traces) -> tuple[Traces, Traces]:
     return kept, held
 
 
-def start_from_shipped(settings: Settings, folder: Path) -> bool:
+def start_from_shipped(settings: TrainingSettings, folder: Path) -> bool:
     """If the shipped actor beats the greedy rule on this team's flights, save it as a run to resume."""
     shipped = load_actor(shipped_model("actor.onnx"))
     if shipped.network is None or shipped.card.features != list(FEATURES):
@@ -57,25 +55,25 @@ def start_from_shipped(settings: Settings, folder: Path) -> bool:
     if shipped.steering:
         state.steering = state.best_steering = tensors(shipped.steering.weights)
     torch.manual_seed(settings.seed)
-    learner = Learner()
+    learner = PpoLearner()
     learner.actor.load_state_dict(state.best)
     state.learner, state.optimiser = learner.state_dict(), learner.optimiser.state_dict()
     state.save(folder)
     return True
 
 
-def verdict(new: Policy, sorties: Iterable[Sortie]) -> str:
-    """Both fly the same sorties on their installed weights, and the 95 % interval resamples whole sorties."""
+def verdict(new: Policy, episodes: Iterable[Episode]) -> str:
+    """Both fly the same episodes on their installed weights, and the 95 % interval resamples whole episodes."""
     try:
         shipped = load_actor(shipped_model("actor.onnx"))
     except UserError as error:  # as when it is being rebuilt for a new observation
         return f"Not compared: {error}."
-    costs = np.array([[_cost(sortie, policy) for policy in (new, shipped)] for sortie in sorties]) + 1e-9
+    costs = np.array([[each.mean_cost(policy, miss_weight=1.0) for policy in (new, shipped)] for each in episodes])
     picks = resamples(len(costs))
     low, high = np.percentile(np.divide(*costs[picks].sum(1).T), [2.5, 97.5])
     ratio = np.divide(*costs.sum(0))
     figure = f"it costs {ratio:.3f} times as much on {len(costs)} flights that it did not train on"
-    if len(costs) < FEWEST_SORTIES:
+    if len(costs) < FEWEST_EPISODES:
         return f"Too few flights to compare it with the shipped actor: {figure}. Train with a larger --batch."
     figure += f" (95 % interval {low:.3f} to {high:.3f})"
     if low > 1:
@@ -85,19 +83,7 @@ def verdict(new: Policy, sorties: Iterable[Sortie]) -> str:
     return f"No better than the shipped actor{', and perhaps worse' * bool(ratio > 1)}: {figure}. Keep the shipped one."
 
 
-def _cost(sortie: Sortie, policy: Policy) -> float:
-    return float(Fleet(sortie.scenario, sortie.flights, policy, PRODUCT).run().cost.mean()) / sortie.cost_scale
-
-
 def scenario_toml(scenario: Scenario) -> str:
     table = msgspec.to_builtins(scenario, order="deterministic")
-    tables = {name: table.pop(name) for name, value in list(table.items()) if isinstance(value, dict)}
-    parts = [("", table), *((f"[{name}]\n", values) for name, values in reversed(tables.items()))]
-    return "\n".join(
-        title + "".join(f"{key} = {_toml(value)}\n" for key, value in values.items()) for title, values in parts
-    )
-
-
-def _toml(value: object) -> str:
-    """JSON writes a scenario's values as TOML does, but for an infinite one."""
-    return repr(value) if isinstance(value, float) else json.dumps(value)
+    sections = {name: table.pop(name) for name in ("workload", "cost", "board")}
+    return tomlkit.dumps(table | sections)

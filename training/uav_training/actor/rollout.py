@@ -22,11 +22,12 @@ from uav_training.sim.randomise import TYPICAL_MBPS, missing_sensors, random_sce
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Array, Trace
 
-TASKS_PER_SORTIE = 200  # short sorties: the links differ more between flights than within one
-LONGEST_SORTIE_S = 400.0
+TASKS_PER_EPISODE = 200  # short episodes: the links differ more between flights than within one
+LONGEST_EPISODE_S = 400.0
 # Each second that a task shares the air costs every rival up to a second; some would have switched route instead.
 CROWDING_SHARE = 0.7
 HINDSIGHT_FEATURES = 15
+WORST_LOG_COST = 3.0  # what the critic is told of a link that is absent or dead
 
 
 class ArrayPolicy:
@@ -45,7 +46,9 @@ class ArrayPolicy:
 
 
 @dataclass(frozen=True)
-class Sortie:
+class Episode:
+    """One short run of a fleet, with all that chance decides already drawn."""
+
     scenario: Scenario
     flights: list[Conditions]
 
@@ -58,44 +61,47 @@ class Sortie:
         on_board = weights.of(work.local_s, self.scenario.local_j)
         return min(by_radio, on_board) + 1e-6
 
-    def fly(self, policy: Policy) -> tuple[Fleet, Array]:
-        """The fleet after landing, and each task's scaled cost, with a miss as dear as the plans make it."""
+    def fly(self, policy: Policy, miss_weight: float = MISS_AVERSION) -> tuple[Fleet, Array]:
+        """The landed fleet, and each task's scaled cost. By default a miss weighs as it does in the router."""
         fleet = Fleet(self.scenario, self.flights, policy, PRODUCT)
         outcome = fleet.run()
-        return fleet, outcome.cost * np.where(outcome.route == MISSED, MISS_AVERSION, 1.0) / self.cost_scale
+        return fleet, outcome.cost * np.where(outcome.route == MISSED, miss_weight, 1.0) / self.cost_scale
 
-    def mean_cost(self, policy: Policy) -> float:
-        return float(self.fly(policy)[1].mean()) + 1e-9
+    def mean_cost(self, policy: Policy, miss_weight: float = MISS_AVERSION) -> float:
+        return float(self.fly(policy, miss_weight)[1].mean()) + 1e-9
 
 
-def draw_sorties(
+def draw_episodes(
     scenario: Scenario | None, traces: Mapping[int, Sequence[Trace]], tasks: int, seed: Sequence[int]
-) -> Iterator[Sortie]:
-    """Sorties that hold at least `tasks` tasks in all. Without a scenario, each has a random one."""
+) -> Iterator[Episode]:
+    """Episodes that hold at least `tasks` tasks in all. Without a scenario, each has a random one."""
     rng = np.random.default_rng(seed)
     while tasks > 0:
         fleet = scenario or random_scenario(rng)
-        duration_s = max(min(TASKS_PER_SORTIE / fleet.tasks_per_s, LONGEST_SORTIE_S), 10 * fleet.workload.gap_s[1])
+        duration_s = max(min(TASKS_PER_EPISODE / fleet.tasks_per_s, LONGEST_EPISODE_S), 10 * fleet.workload.gap_s[1])
         flights = draw_flights(World(fleet, traces, missing_sensors(rng)), duration_s, (*seed, tasks))
         tasks -= sum(len(flight.arrivals_s) for flight in flights)
-        yield Sortie(fleet, flights)
+        yield Episode(fleet, flights)
+
+
+draw_sorties = draw_episodes  # goes once tests/learning uses the new name
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     command: str  # all the options that shape the result
     seed: int
     updates: int
     batch: int  # tasks flown for each update
-    scenario: Scenario | None  # None: a random one for each sortie
+    scenario: Scenario | None  # None: a random one for each episode
     traces: Mapping[int, Sequence[Trace]]
 
-    def sorties(self, tasks: int, stream: int, *place: int) -> Iterator[Sortie]:
-        return draw_sorties(self.scenario, self.traces, tasks, (self.seed, stream, *place))
+    def episodes(self, tasks: int, stream: int, *place: int) -> Iterator[Episode]:
+        return draw_episodes(self.scenario, self.traces, tasks, (self.seed, stream, *place))
 
 
 @dataclass(frozen=True)
-class Track:
+class Trajectory:
     """One drone's decisions, in order."""
 
     observation: Array
@@ -105,9 +111,9 @@ class Track:
     cost: Array  # scaled, with what the task cost other drones
 
 
-def tracks(sortie: Sortie, policy: Policy) -> Iterator[Track]:
-    fleet, costs = sortie.fly(policy)
-    weights = sortie.scenario.cost
+def trajectories(episode: Episode, policy: Policy) -> Iterator[Trajectory]:
+    fleet, costs = episode.fly(policy)
+    weights = episode.scenario.cost
     crowding = np.array([CROWDING_SHARE * weights.of(1.0, fleet.watts.get(route, 0.0)) for route in (LOCAL, WIFI, LTE)])
     everyone = [task for drone in fleet.drones for task in drone.tasks]
     for drone in fleet.drones:
@@ -116,21 +122,21 @@ def tracks(sortie: Sortie, policy: Policy) -> Iterator[Track]:
         decided = [index for index, task in enumerate(drone.tasks) if task.choice]
         tasks = [drone.tasks[index] for index in decided]
         if len(tasks) > 1:
-            yield Track(
+            yield Trajectory(
                 np.array([task.observation for task in tasks]),
-                _hindsight(sortie, drone.flight, np.array([task.submitted_at for task in tasks]), everyone),
+                _hindsight(episode, drone.flight, np.array([task.submitted_at for task in tasks]), everyone),
                 allowed_routes(np.array([task.mask for task in tasks])),
                 np.array([task.choice.bit_length() - 1 for task in tasks]),
-                (own + np.array(harm) / sortie.cost_scale)[decided],
+                (own + np.array(harm) / episode.cost_scale)[decided],
             )
 
 
-def _hindsight(sortie: Sortie, flight: Conditions, times_s: Array, everyone: Sequence[Task]) -> Array:
+def _hindsight(episode: Episode, flight: Conditions, times_s: Array, everyone: Sequence[Task]) -> Array:
     """What the links went on to carry, and how busy the fleet was.
 
     The choice affects none of it, so a critic that knows it takes luck out of the advantages without biasing them.
     """
-    scenario, scale = sortie.scenario, sortie.cost_scale
+    scenario, scale = episode.scenario, episode.cost_scale
     work, board, weights = scenario.workload, scenario.board, scenario.cost
     columns: list[Array | float] = [
         log(scenario.drones),
@@ -139,13 +145,13 @@ def _hindsight(sortie: Sortie, flight: Conditions, times_s: Array, everyone: Seq
     ]
     for route, watts in ((WIFI, board.wifi_w), (LTE, board.lte_w)):
         if route not in flight.links:
-            columns += [3.0] * 4 + [0.0] * 2
+            columns += [WORST_LOG_COST] * 4 + [0.0] * 2
             continue
         carried = flight.links[route].carried()
         for span_s in (work.deadline_s / 8, work.deadline_s / 2, work.deadline_s, 3 * sum(work.gap_s)):
             span_mb = (np.interp(times_s + span_s, *carried) - np.interp(times_s, *carried)) / 1e6
             upload_s = work.payload_mb * span_s / (span_mb + 1e-9)
-            columns.append(np.minimum(np.log(upload_s * weights.of(1.0, watts) / scale + 1e-3), 3.0))
+            columns.append(np.minimum(np.log(upload_s * weights.of(1.0, watts) / scale + 1e-3), WORST_LOG_COST))
         rivals = [task for task in everyone if task.choice >> route & 1]
         begun = np.searchsorted(np.sort([task.submitted_at for task in rivals]), times_s - 1e-9)
         ended = np.searchsorted(np.sort([task.submitted_at + task.latency_s for task in rivals]), times_s)

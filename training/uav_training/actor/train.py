@@ -15,21 +15,21 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.routing.policy import RULES, Policy
 from uav_training.actor import evolve
 from uav_training.actor.checkpoint import FILE_NAME, Checkpoint, arrays, load_checkpoint, tensors
-from uav_training.actor.ppo import Learner
-from uav_training.actor.rollout import ArrayPolicy, Settings, tracks
+from uav_training.actor.ppo import PpoLearner
+from uav_training.actor.rollout import ArrayPolicy, TrainingSettings, trajectories
 from uav_training.sim.parallel import mapping
 
 TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
 CRITIC_ONLY_SHARE = 0.04  # of the updates: advantages mean little until the critic has learned
 HELD_OUT_BATCHES = 3
-CHECKS = (0.7, 0.85, 1.0)  # shares of the run; earlier, large steps make an actor good by luck and erratic elsewhere
+CHECKS = (0.7, 0.85, 1.0)  # shares of the run; before these, the steps are so large that a good result is luck
 
 
-def train(settings: Settings, folder: Path, resume: bool, processes: int = 1) -> Iterator[Checkpoint]:
+def train(settings: TrainingSettings, folder: Path, resume: bool, processes: int = 1) -> Iterator[Checkpoint]:
     """Saves and yields after every update. A resumed run ends exactly as an unbroken one would, on any `processes`."""
     torch.set_num_threads(1)
     torch.manual_seed(settings.seed)
-    learner = Learner()
+    learner = PpoLearner()
     state = _begin(settings, learner, folder, resume)
     yield state
     checked = {round(settings.updates * share) for share in CHECKS}
@@ -40,10 +40,12 @@ def train(settings: Settings, folder: Path, resume: bool, processes: int = 1) ->
             changes = spread(partial(evolve.descent, settings, layers, steering, update), range(evolve.BATCHES))
 
             explorer = ArrayPolicy(layers, steering, seed)
-            sorties = settings.sorties(settings.batch, TRAINING_STREAM, update)
+            episodes = settings.episodes(settings.batch, TRAINING_STREAM, update)
             pace = 1 - (update - 1) / settings.updates
             actor_pace = 0.0 if update <= CRITIC_ONLY_SHARE * settings.updates else pace
-            learner.learn([track for sortie in sorties for track in tracks(sortie, explorer)], actor_pace)
+            learner.learn(
+                [trajectory for episode in episodes for trajectory in trajectories(episode, explorer)], actor_pace
+            )
             for change in changes:
                 steering = {name: steering[name] + pace * change[name] for name in steering}
             state.steering = tensors(steering)
@@ -58,7 +60,7 @@ def train(settings: Settings, folder: Path, resume: bool, processes: int = 1) ->
             yield state
 
 
-def _begin(settings: Settings, learner: Learner, folder: Path, resume: bool) -> Checkpoint:
+def _begin(settings: TrainingSettings, learner: PpoLearner, folder: Path, resume: bool) -> Checkpoint:
     if not resume:
         if (folder / FILE_NAME).exists():
             raise UserError(f"{folder} already holds a training run: add --resume, or give another --out")
@@ -71,11 +73,13 @@ def _begin(settings: Settings, learner: Learner, folder: Path, resume: bool) -> 
     return state
 
 
-def held_out_ratio(settings: Settings, policy: Policy, state: Checkpoint) -> float:
-    """Its cost over the greedy rule's: sortie by sortie, or one overloaded fleet would decide for all."""
+def held_out_ratio(settings: TrainingSettings, policy: Policy, state: Checkpoint) -> float:
+    """Its cost over the greedy rule's. Each episode counts equally, so that one overloaded fleet cannot dominate."""
 
     def costs(policy: Policy) -> list[float]:
-        return [each.mean_cost(policy) for each in settings.sorties(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)]
+        return [
+            each.mean_cost(policy) for each in settings.episodes(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)
+        ]
 
     state.greedy_costs = state.greedy_costs or costs(RULES["greedy"])
     return geometric_mean(cost / greedy for cost, greedy in zip(costs(policy), state.greedy_costs, strict=True))

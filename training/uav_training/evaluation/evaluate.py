@@ -9,10 +9,10 @@ import numpy as np
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import ROUTE_NAMES
-from uav_training.papers.baselines.model import essentials, load
-from uav_training.papers.baselines.shipped import model_path, shipped_baselines
+from uav_training.papers.baselines.baseline import essentials, load
+from uav_training.papers.baselines.shipped import baseline_path, shipped_baselines
 from uav_training.papers.claims import resamples
-from uav_training.policies import POLICIES, Kit
+from uav_training.policies import POLICIES, PolicyInputs
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import MISSED, Outcome
 from uav_training.sim.parallel import mapping
@@ -22,11 +22,11 @@ REPORT_VERSION = 1
 EVALUATION_STREAM = 0  # training draws its flights from other random streams
 FEWEST_RUNS_FOR_INTERVALS = 5
 
-Run = dict[str, Outcome]  # by policy
+Outcomes = dict[str, Outcome]  # by policy
 
 
 @dataclass(frozen=True)
-class Trial:
+class Comparison:
     world: World
     policies: Sequence[str]
     model: Path
@@ -35,35 +35,36 @@ class Trial:
     baselines: Path | None = None  # a folder of trained ones, in place of the shipped
 
     @property
-    def shelf(self) -> Path:
+    def baselines_folder(self) -> Path:
         return self.baselines or shipped_baselines(self.world.scenario)
 
     def notes(self) -> list[str]:
         """What a reader must know about these policies. A baseline's file that is unusable is an error."""
         notes = []
-        cards = [load(model_path(self.shelf, method))[1] for name in self.policies if (method := POLICIES[name].method)]
+        methods = [method for name in self.policies if (method := POLICIES[name].method)]
+        cards = [load(baseline_path(self.baselines_folder, method))[1] for method in methods]
         if any(card.trained_for != essentials(self.world.scenario) for card in cards):
             notes.append(
-                f"The learned baselines were trained for another scenario ({self.shelf.name}), which may understate "
-                "them. `uav-train train-baselines` trains them for this one."
+                f"The learned baselines were trained for another scenario ({self.baselines_folder.name}), which may "
+                "understate them. `uav-train train-baselines` trains them for this one."
             )
         if any(POLICIES[name].reference for name in self.policies):
             notes.append("foresight knows the traces: it is a reference, not a policy.")
         return notes
 
-    def fly(self, run: int) -> Run:
+    def fly(self, run: int) -> Outcomes:
         flights = draw_flights(self.world, self.duration_s, (self.seed, EVALUATION_STREAM, run))
         if not any(flight.arrivals_s for flight in flights):
             raise UserError(f"a run of {self.duration_s:g} s had no task in it: give a longer --duration")
-        kit = Kit(self.model, self.shelf, run)
-        return {name: POLICIES[name].fleet(self.world.scenario, flights, kit).run() for name in self.policies}
+        inputs = PolicyInputs(self.model, self.baselines_folder, run)
+        return {name: POLICIES[name].fleet(self.world.scenario, flights, inputs).run() for name in self.policies}
 
-    def runs(self, count: int, jobs: int) -> Iterator[Run]:
+    def runs(self, count: int, jobs: int) -> Iterator[Outcomes]:
         with mapping(min(jobs, count)) as spread:
             yield from spread(self.fly, range(count))
 
 
-def summarise(runs: Sequence[Run]) -> dict[str, Any]:
+def summarise(runs: Sequence[Outcomes]) -> dict[str, Any]:
     """Means over all tasks, and each as a ratio to the first policy's.
 
     The 95 % intervals resample whole runs, the same ones for every policy, so those of the ratios are paired.

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from uav_runtime.routing.routes import ROUTE_NAMES
-from uav_training.evaluation.evaluate import Run
+from uav_training.evaluation.evaluate import Outcomes
 from uav_training.policies import POLICIES, RESCUE_SUFFIX
 
 LABELS = {"cost": "Cost", "latency_mean_s": "Mean latency, s", "energy_j": "Energy, J", "miss_pct": "Missed, %"}
@@ -59,7 +59,7 @@ def _cell(value: float | None, interval: list[float] | None) -> Text:
     return cell
 
 
-def write_plots(report: dict[str, Any], runs: Sequence[Run], folder: Path) -> None:
+def write_plots(report: dict[str, Any], runs: Sequence[Outcomes], folder: Path) -> None:
     from matplotlib.figure import Figure
 
     policies = report["policies"]

@@ -54,7 +54,7 @@ def gain_pct(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
 
 
 @dataclass(frozen=True)
-class Claim:
+class PaperClaim:
     """Holds if the whole interval lies between `above` and `below`, and fails if none of it does."""
 
     figure: str
@@ -77,17 +77,17 @@ class Claim:
         return asdict(self) | {"below": None if self.below == inf else self.below, "verdict": self.verdict}
 
 
-def weakest(cases: Iterable[Claim]) -> Claim:
+def weakest(cases: Iterable[PaperClaim]) -> PaperClaim:
     """A claim about every case is as good as its worst case."""
 
-    def strength(claim: Claim) -> tuple[int, float]:
+    def strength(claim: PaperClaim) -> tuple[int, float]:
         margin = min(claim.measured.low - claim.above, claim.below - claim.measured.high)
         return ("fails", "inconclusive", "holds").index(claim.verdict), margin
 
     return min(cases, key=strength)
 
 
-def claims_table(claims: Sequence[Claim], title: str | None = None) -> Table:
+def claims_table(claims: Sequence[PaperClaim], title: str | None = None) -> Table:
     table = Table("Fig.", "Claim", "Measured (95 % interval)", "Verdict", title=title)
     for claim in claims:
         measured = f"{claim.measured} {claim.unit}\n{claim.where}".strip()

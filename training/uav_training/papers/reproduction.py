@@ -10,28 +10,30 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from uav_training.papers.claims import Claim, claims_table, prepare_folder
+from uav_training.papers.claims import PaperClaim, claims_table, prepare_folder
 
 R = TypeVar("R")
 M = TypeVar("M", contravariant=True)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Of everything random.")
 
 
-class Findings(Protocol[M]):
-    """A paper's `findings` module."""
+class Verdicts(Protocol[M]):
+    """A paper's `verdicts` module."""
 
-    def judge(self, measured: M) -> list[Claim]: ...
-    def to_json(self, measured: M, claims: list[Claim]) -> dict[str, Any]: ...
+    def judge(self, measured: M) -> list[PaperClaim]: ...
+    def to_json(self, measured: M, claims: list[PaperClaim]) -> dict[str, Any]: ...
     def draw(self, measured: M, folder: Path) -> None: ...
     def table(self, measured: M) -> Table: ...
 
 
 def paper_command(readings: Iterable[str]) -> Callable[[Callable[..., None]], click.Command]:
     def decorate(function: Callable[..., None]) -> click.Command:
-        folder, default = click.Path(file_okay=False, path_type=Path), f"runs/{function.__name__}"
+        default = f"runs/{function.__name__}"
         for option in (
             seed_option,
-            click.option("--out", type=folder, default=default, help="For the figures and results.json."),
+            click.option("--out", type=FOLDER, default=default, help="For the figures and results.json."),
             click.option("--json", "as_json", is_flag=True, help="Print the results as JSON."),
             click.option("--reading", "only", type=click.Choice(list(readings)), help="Run this one, not all."),
             click.option("--quick", is_flag=True, help="Fewer seeds and shorter trainings: about five minutes."),
@@ -46,7 +48,7 @@ def reproduce(
     measure: Callable[[R, Any, int, Callable[[str], None]], M],
     readings: Mapping[str, R],
     effort: Any,
-    findings: Findings[M],
+    verdicts: Verdicts[M],
     only: str | None,
     as_json: bool,
     out: Path,
@@ -67,13 +69,13 @@ def reproduce(
     for name, folder in folders.items():
         click.echo(f"Reading: {name}", err=True)
         measured = measure(readings[name], effort, seed, lambda line: click.echo(line, err=True))
-        claims = findings.judge(measured)
+        claims = verdicts.judge(measured)
         entry = report if name == first else report["other_readings"].setdefault(name, {})
-        entry |= findings.to_json(measured, claims)
+        entry |= verdicts.to_json(measured, claims)
         (out / "results.json").write_text(json.dumps(report, indent=2) + "\n")
-        findings.draw(measured, folder)
+        verdicts.draw(measured, folder)
         if not as_json:
-            Console().print(claims_table(claims, f"Reading: {name}"), findings.table(measured))
+            Console().print(claims_table(claims, f"Reading: {name}"), verdicts.table(measured))
     if as_json:
         click.echo(json.dumps(report, indent=2))
     click.echo(f"Figures and results.json are in {out}", err=True)

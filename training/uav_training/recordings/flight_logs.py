@@ -26,7 +26,7 @@ LTE_SENSORS = ("rsrq_db", "rsrp_dbm", "sinr_db")
 SENSORS = {"lte": LTE_SENSORS, "wifi": tuple(name for name in Senses.__struct_fields__ if name not in LTE_SENSORS)}
 
 
-class Job(NamedTuple):
+class LoggedTask(NamedTuple):
     at_s: float
     workload: str
     size: int
@@ -37,39 +37,39 @@ class Job(NamedTuple):
 
 
 @dataclass
-class Run:
-    """Of one daemon. Records are kept by their keys, since the edge holds a copy of each drone's log."""
+class LoggedRun:
+    """One run of a daemon. Its records are keyed, so that the edge's copy of a log adds no duplicates."""
 
     header: Header
-    jobs: dict[int, Job] = field(default_factory=dict)
+    tasks: dict[int, LoggedTask] = field(default_factory=dict)
     samples: dict[float, Sample] = field(default_factory=dict)
 
 
-def read_runs(path: Path) -> list[Run]:
+def read_runs(path: Path) -> list[LoggedRun]:
     """Each flight once, however many copies of its log lie below `path`, and without the demo's repeats of it."""
-    runs: dict[str, Run] = {}
+    runs: dict[str, LoggedRun] = {}
     for file in log_files(path):
         for record in read_log(file):
             if isinstance(record, Header):
                 if record.emulated and COMPARED_FOLDER in file.relative_to(path).parts:
                     break
-                run = runs.setdefault(record.run, Run(record))
+                run = runs.setdefault(record.run, LoggedRun(record))
             elif isinstance(record, Sample):
                 run.samples[record.at_s] = record
             elif isinstance(record, TaskRecord) and record.decision and record.result.status != "failed":
                 times = record.deadline_s, record.local_s, record.edge_s, record.local_w
-                run.jobs[record.id] = Job(record.at_s, record.result.workload, record.size, *times)
+                run.tasks[record.id] = LoggedTask(record.at_s, record.result.workload, record.size, *times)
     if not runs:
         raise UserError(f"there is no flight log in {path}: give a drone's or the edge's state folder, or one above it")
     return list(runs.values())
 
 
-def traces_of(runs: list[Run], link: str) -> list[Trace]:
+def traces_of(runs: list[LoggedRun], link: str) -> list[Trace]:
     """One for each run that measured this link's rate. It is zero while the link was down."""
     return [trace for run in runs if (trace := _trace(run, link))]
 
 
-def _trace(run: Run, link: str) -> Trace | None:
+def _trace(run: LoggedRun, link: str) -> Trace | None:
     samples = [sample for _, sample in sorted(run.samples.items()) if link in sample.links]
     # A sample tells of the time since the one before.
     steps = [(after.at_s - before.at_s, after) for before, after in pairwise(samples)]
@@ -85,28 +85,28 @@ def _trace(run: Run, link: str) -> Trace | None:
     return Trace(np.cumsum([step_s for step_s, _ in steps]), np.maximum(rates, 0) * up, known)
 
 
-def scenario_of(runs: list[Run]) -> tuple[Scenario, list[str]]:
+def scenario_of(runs: list[LoggedRun]) -> tuple[Scenario, list[str]]:
     """For the workload with the most tasks, and notes on what the logs could not tell."""
-    counts = Counter(job.workload for run in runs for job in run.jobs.values())
+    counts = Counter(task.workload for run in runs for task in run.tasks.values())
     name, count = counts.most_common(1)[0] if counts else ("", 0)
     if count < FEWEST_TASKS:
         raise UserError(f"the logs hold {count} tasks of one workload and {FEWEST_TASKS} are needed: or add --scenario")
     notes = [f"Only {name!r} is modelled, which made {count} of {counts.total()} tasks."] * (len(counts) > 1)
-    flown = [(run, jobs) for run in runs if (jobs := [job for job in run.jobs.values() if job.workload == name])]
-    jobs = [job for _, some in flown for job in some]
-    timed = [job for job in jobs if job.local_s]
+    flown = [(run, tasks) for run in runs if (tasks := [task for task in run.tasks.values() if task.workload == name])]
+    tasks = [task for _, some in flown for task in some]
+    timed = [task for task in tasks if task.local_s]
     if not timed:
         raise UserError(f"the logs never timed {name!r} on board: add --scenario")
-    local_s, edge_times = median(job.local_s or 0 for job in timed), [job.edge_s for job in jobs if job.edge_s]
+    local_s, edge_times = median(task.local_s or 0 for task in timed), [task.edge_s for task in tasks if task.edge_s]
     if not edge_times:
         notes.append(
             f"The edge never ran {name!r}, so it is assumed to be {EDGE_SPEED_UP:g} times as fast as the board."
         )
     header = max(flown, key=lambda each: len(each[1]))[0].header
     workload = {
-        "payload_mb": _rounded(fmean(job.size for job in jobs) / 1e6),
-        "gap_s": _gaps([sorted(job.at_s for job in some) for _, some in flown]),
-        "deadline_s": _rounded(median(job.deadline_s for job in jobs)),
+        "payload_mb": _rounded(fmean(task.size for task in tasks) / 1e6),
+        "gap_s": _gaps([sorted(task.at_s for task in some) for _, some in flown]),
+        "deadline_s": _rounded(median(task.deadline_s for task in tasks)),
         "local_s": _rounded(local_s),
         "edge_s": _rounded(median(edge_times) if edge_times else local_s / EDGE_SPEED_UP),
     }
@@ -115,7 +115,7 @@ def scenario_of(runs: list[Run]) -> tuple[Scenario, list[str]]:
         "drones": len({run.header.drone for run, _ in flown}),
         "links": list(header.radio_w),
         "workload": workload,
-        "board": board | {"local_w": _rounded(median(job.local_w for job in timed))},
+        "board": board | {"local_w": _rounded(median(task.local_w for task in timed))},
         "cost": msgspec.to_builtins(header.weights),
     }
     notes += ["The board's power in these logs was emulated."] * any(run.header.emulated for run, _ in flown)

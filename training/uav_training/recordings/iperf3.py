@@ -49,7 +49,7 @@ class _Start(msgspec.Struct):
     accepted_connection: dict[str, Any] | None = None  # only in a server's report
 
 
-class _End(msgspec.Struct):
+class _Totals(msgspec.Struct):
     sum_received: _Sum | None = None
     sum: _Sum | None = None  # older releases give only this for UDP: the rate sent, and how much of it was lost
 
@@ -57,7 +57,7 @@ class _End(msgspec.Struct):
 class _Test(msgspec.Struct):
     intervals: list[_Interval]
     start: _Start = msgspec.field(default_factory=_Start)
-    end: _End = msgspec.field(default_factory=_End)
+    end: _Totals = msgspec.field(default_factory=_Totals)
     error: str = ""
     server_output_json: "_Test | None" = None
 

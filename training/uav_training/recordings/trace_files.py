@@ -9,6 +9,7 @@ import numpy as np
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files
+from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import MBPS, Senses
 from uav_training.recordings.flight_logs import read_runs, traces_of
 from uav_training.recordings.iperf3 import is_iperf3, read_iperf3
@@ -42,6 +43,10 @@ def load_traces(path: Path, link: str | None = None) -> list[Trace]:
     if not files:
         raise UserError(f"{path} holds no trace files (folders inside it are not read)")
     return [read_trace(file) for file in files]
+
+
+def load_by_route(wifi: str | Path | None, lte: str | Path | None) -> dict[int, list[Trace]]:
+    return {route: load_traces(Path(path), ROUTE_NAMES[route]) for route, path in ((WIFI, wifi), (LTE, lte)) if path}
 
 
 def read_trace(path: Path) -> Trace:

@@ -8,26 +8,26 @@ from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Critics, Samples
 from uav_runtime.routing.routes import best_route
 from uav_training.papers.baselines.adam import Adam
-from uav_training.papers.baselines.learners import FEATURES, Coach, Crew, Readings, joined
-from uav_training.papers.baselines.model import Model, Settings, arrays_of
+from uav_training.papers.baselines.baseline import AgentSettings, Baseline, arrays_of
+from uav_training.papers.baselines.learners import FEATURES, Agents, LinkReadings, Pretrainer, joined
 from uav_training.sim.scenario import Scenario
 
 BATCH = 64
 PASSES = 4
 
 
-def _critics(model: Model) -> Critics:
-    return Critics(float(model.arrays["mean"][0]), model.network("value"), model.network("reward"))
+def _critics(baseline: Baseline) -> Critics:
+    return Critics(float(baseline.arrays["mean"][0]), baseline.network("value"), baseline.network("reward"))
 
 
-class SingleAc(Crew):
+class SingleAc(Agents):
     """Each drone learns alone."""
 
-    def board(self) -> None:
-        self.actors = [self.model.network("actor") for _ in range(self.scenario.drones)]
-        self.critics = [_critics(self.model) for _ in self.actors]
+    def start(self) -> None:
+        self.actors = [self.baseline.network("actor") for _ in range(self.scenario.drones)]
+        self.critics = [_critics(self.baseline) for _ in self.actors]
 
-    def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
+    def choose(self, drone: int, readings: LinkReadings, state: Floats, mask: int) -> int:
         scores = (self.actors[drone](state) + self.rng.gumbel(size=ROUTES)).tolist()  # the best is a softmax draw
         return best_route(scores, mask)
 
@@ -40,13 +40,13 @@ class SingleAc(Crew):
 class PaperMarl(SingleAc):
     """Every drone hears every other, as in the paper, so a round of consensus leaves all with the same critics."""
 
-    def board(self) -> None:
-        super().board()
+    def start(self) -> None:
+        super().start()
         self.agreed = self.critics[0].vector()
         self._routes = np.zeros((self.scenario.drones, ROUTES), np.float32)  # each drone's last choice
         self._heard, self._heard_total = self._routes.copy(), self._routes.sum(0)
 
-    def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
+    def choose(self, drone: int, readings: LinkReadings, state: Floats, mask: int) -> int:
         route = super().choose(drone, readings, state, mask)
         self._routes[drone] = 0
         self._routes[drone, route] = 1
@@ -69,25 +69,27 @@ class PaperMarl(SingleAc):
         self.agreed = self.agreed + moves / self.scenario.drones
 
 
-class AcCoach(Coach):
+class AcPretrainer(Pretrainer):
     """Fits the critics by eq. 33 and 35, and the actor to the routes that R prefers, ever more sharply.
 
     From scratch, eq. 36 gives up local runs early, since they are seldom the best, and never finds the few states
     that need them. This start is better, and the paper's own steps carry on from it in flight.
     """
 
-    def __init__(self, settings: Settings, scenario: Scenario, rng: Generator) -> None:
+    def __init__(self, settings: AgentSettings, scenario: Scenario, rng: Generator) -> None:
         self.rng = rng
         self.actor = Network.random(FEATURES, settings.hidden, ROUTES, rng)
         value, reward = (Network.random(FEATURES + ROUTES, settings.hidden, outputs, rng) for outputs in (1, ROUTES))
         self.critics = Critics(0.0, value, reward)
-        self.model = Model(settings, {"mean": np.zeros(1), **arrays_of(actor=self.actor, value=value, reward=reward)})
+        arrays = arrays_of(actor=self.actor, value=value, reward=reward)
+        self.baseline = Baseline(settings, {"mean": np.zeros(1), **arrays})
         self._rounds: list[Samples] = []
         self._optimisers = [Adam(network.vector) for network in (self.actor, value, reward)]
 
-    def study(self, samples: Samples, remaining: float) -> None:
-        critics, settings = self.critics, self.model.settings
-        self.model.arrays["mean"][0] = critics.mean = critics.mean + 0.3 * (float(samples.reward.mean()) - critics.mean)
+    def learn(self, samples: Samples, remaining: float) -> None:
+        critics, settings = self.critics, self.baseline.settings
+        critics.mean += 0.3 * (float(samples.reward.mean()) - critics.mean)
+        self.baseline.arrays["mean"][0] = critics.mean
         self._rounds.append(samples)
         columns = list(vars(joined(self._rounds[len(self._rounds) // 3 :])).values())
         heat = settings.heat * (remaining**2 + 0.02)

@@ -8,8 +8,8 @@ from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import ROUTES, Samples
 from uav_runtime.routing.routes import best_route
 from uav_training.papers.baselines.adam import Adam
-from uav_training.papers.baselines.learners import FEATURES, Coach, Crew, Readings
-from uav_training.papers.baselines.model import Model, Settings, arrays_of
+from uav_training.papers.baselines.baseline import AgentSettings, Baseline, arrays_of
+from uav_training.papers.baselines.learners import FEATURES, Agents, LinkReadings, Pretrainer
 from uav_training.sim.scenario import Scenario
 
 BATCH = 64
@@ -21,7 +21,7 @@ SAMPLES_PER_GROUND_STEP = 16
 COLUMNS = 2 * FEATURES + 2  # of a memory: state, next state, route, reward
 
 
-class Learner:
+class QLearner:
     def __init__(self, q: Network, memory: Floats, capacity: int, discount: float, rng: Generator) -> None:
         self.q, self.memory, self._capacity, self._discount, self._rng = q, memory, capacity, discount, rng
         self._target = q.copy()
@@ -40,16 +40,15 @@ class Learner:
             self._target.vector[:] = self.q.vector
 
 
-class SingleDqn(Crew):
-    def board(self) -> None:
+class SingleDqn(Agents):
+    def start(self) -> None:
+        memory, discount = self.baseline.arrays["memory"], self.settings.discount
         self.learners = [
-            Learner(
-                self.model.network("q"), self.model.arrays["memory"], FLIGHT_MEMORY, self.settings.discount, self.rng
-            )
+            QLearner(self.baseline.network("q"), memory, FLIGHT_MEMORY, discount, self.rng)
             for _ in range(self.scenario.drones)
         ]
 
-    def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
+    def choose(self, drone: int, readings: LinkReadings, state: Floats, mask: int) -> int:
         learner = self.learners[drone]
         exploring = self.rng.random() < max(self.settings.explore, 0.5 ** (len(learner.memory) / EXPLORATION_HALF_LIFE))
         scores = (self.rng.random(ROUTES) if exploring else learner.q(state)).tolist()
@@ -71,20 +70,20 @@ class MarlDqn(SingleDqn):
             learner.q.vector[:] = mean
 
 
-class DqnCoach(Coach):
-    def __init__(self, settings: Settings, scenario: Scenario, rng: Generator) -> None:
+class DqnPretrainer(Pretrainer):
+    def __init__(self, settings: AgentSettings, scenario: Scenario, rng: Generator) -> None:
         self.rng = rng
         q, memory = Network.random(FEATURES, settings.hidden, ROUTES, rng), np.zeros((0, COLUMNS), np.float32)
-        self.learner = Learner(q, memory, GROUND_MEMORY, settings.discount, rng)
-        self.model = Model(settings, {"memory": memory, **arrays_of(q=q)})
+        self.learner = QLearner(q, memory, GROUND_MEMORY, settings.discount, rng)
+        self.baseline = Baseline(settings, {"memory": memory, **arrays_of(q=q)})
 
-    def rehearsed(self, remaining: float) -> Model:
+    def to_fly(self, remaining: float) -> Baseline:
         explore = 0.02 + 0.3 * remaining**3
-        return Model(msgspec.structs.replace(self.model.settings, explore=explore), self.model.arrays)
+        return Baseline(msgspec.structs.replace(self.baseline.settings, explore=explore), self.baseline.arrays)
 
-    def study(self, samples: Samples, remaining: float) -> None:
+    def learn(self, samples: Samples, remaining: float) -> None:
         self.learner.remember(samples)
         for _ in range(1 + len(samples.route) // SAMPLES_PER_GROUND_STEP):
-            self.learner.replay(self.model.settings.ground_step * remaining)
+            self.learner.replay(self.baseline.settings.ground_step * remaining)
         memory = self.learner.memory
-        self.model.arrays["memory"] = memory[self.rng.integers(len(memory), size=HOTBOOT_MEMORY)]
+        self.baseline.arrays["memory"] = memory[self.rng.integers(len(memory), size=HOTBOOT_MEMORY)]

@@ -9,8 +9,8 @@ from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import Samples
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.papers.baselines.adam import Adam
-from uav_training.papers.baselines.learners import Coach, Crew, Readings, rate_feature
-from uav_training.papers.baselines.model import Model, Settings
+from uav_training.papers.baselines.baseline import AgentSettings, Baseline
+from uav_training.papers.baselines.learners import Agents, LinkReadings, Pretrainer, rate_feature
 from uav_training.sim.scenario import Scenario
 
 HIDDEN = (120, 80)
@@ -31,16 +31,17 @@ def _layers(vector: Floats, group: int) -> list[Floats]:
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-class Droo(Crew):
+class Droo(Agents):
     """Decides centrally, as published, from the rates that each drone last reported. Every task is a frame.
 
-    A fleet larger than the network's is decided group by group.
+    It learns from its cost model, never from what a task really cost. A fleet larger than the network's is decided
+    group by group.
     """
 
-    def board(self) -> None:
-        # A rehearsal is a flight like any other, except that what is learned is kept.
-        keep = np.copy if self.logbook is None else np.asarray
-        vector, self._memory = keep(self.model.arrays["network"]), keep(self.model.arrays["memory"])
+    def start(self) -> None:
+        # DROO pretrains by flying as usual, so then it works on the baseline's own arrays and not on copies.
+        keep = np.copy if self.collected is None else np.asarray
+        vector, self._memory = keep(self.baseline.arrays["network"]), keep(self.baseline.arrays["memory"])
         self._group = group = self._memory.shape[1] // 3
         self._layers, self._optimiser, self._frames = _layers(vector, group), Adam(vector), 0
         self._filled = int(self._memory.any(1).sum())
@@ -51,9 +52,9 @@ class Droo(Crew):
         self._radios = np.zeros((groups, group, 2))
         self._capacity = np.ones((groups, group))  # of the better radio, in drones
 
-    def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
-        group, place = seat = divmod(drone, self._group)
-        radio = self._report(seat, readings, mask)
+    def choose(self, drone: int, readings: LinkReadings, state: Floats, mask: int) -> int:
+        group, place = index = divmod(drone, self._group)
+        radio = self._report(index, readings, mask)
         inputs = self._inputs[group].ravel()
         candidates = quantise(self._forward(inputs)[-1])
         best = candidates[self._costs(candidates, group).argmin()]
@@ -64,10 +65,7 @@ class Droo(Crew):
             self._imitate()
         return WIFI + radio if best[place] and mask >> WIFI + radio & 1 else LOCAL
 
-    def learn(self, samples: dict[int, Samples]) -> None:
-        """DROO learns from its cost model, never from what a task really cost."""
-
-    def _report(self, seat: tuple[int, int], readings: Readings, mask: int) -> int:
+    def _report(self, index: tuple[int, int], readings: LinkReadings, mask: int) -> int:
         """Note the drone's channel, and return its cheaper radio: 0 for Wi-Fi."""
         scenario = self.scenario
         watts = (scenario.board.wifi_w, scenario.board.lte_w)
@@ -75,13 +73,10 @@ class Droo(Crew):
         upload_s = [8 * scenario.workload.payload_mb / (self.settings.trust * mbps + 1e-9) for mbps in rates]
         times_s = [sum(pair) for pair in zip(upload_s, readings.rtt_s, strict=True)]
         radio = min((0, 1), key=lambda radio: scenario.cost.of(times_s[radio], times_s[radio] * watts[radio]))
-        self._inputs[seat] = [rate_feature(mbps) for mbps in rates]
-        self._upload_s[seat], self._rtt_s[seat], self._watts[seat] = (
-            upload_s[radio],
-            readings.rtt_s[radio],
-            watts[radio],
-        )
-        self._radios[seat], self._capacity[seat] = (1 - radio, radio), scenario.capacity((WIFI, LTE)[radio])
+        self._inputs[index] = [rate_feature(mbps) for mbps in rates]
+        self._upload_s[index], self._rtt_s[index] = upload_s[radio], readings.rtt_s[radio]
+        self._watts[index] = watts[radio]
+        self._radios[index], self._capacity[index] = (1 - radio, radio), scenario.capacity((WIFI, LTE)[radio])
         return radio
 
     def _costs(self, candidates: Floats, group: int) -> Floats:
@@ -116,13 +111,13 @@ class Droo(Crew):
         self._optimiser.climb(np.concatenate(parts), self.settings.imitation_step)
 
 
-class DrooCoach(Coach):
-    def __init__(self, settings: Settings, scenario: Scenario, rng: Generator) -> None:
+class DrooPretrainer(Pretrainer):
+    def __init__(self, settings: AgentSettings, scenario: Scenario, rng: Generator) -> None:
         group = min(scenario.drones, LARGEST_GROUP)
         sizes = pairwise((2 * group, *HIDDEN, group))
         network = np.concatenate([rng.normal(0, inputs**-0.5, (inputs + 1) * outputs) for inputs, outputs in sizes])
         memory = np.zeros((MEMORY, 3 * group), np.float32)  # two rates for each drone, then the bits
-        self.model = Model(settings, {"network": network.astype(np.float32), "memory": memory})
+        self.baseline = Baseline(settings, {"network": network.astype(np.float32), "memory": memory})
 
-    def study(self, samples: Samples, remaining: float) -> None:
-        """It has learned during the rehearsals."""
+    def learn(self, samples: Samples, remaining: float) -> None:
+        """It has already learned during the round's flights."""

@@ -1,16 +1,16 @@
-"""Puts a crew in charge of a simulated fleet's first decisions."""
+"""Puts a baseline's agents in charge of a simulated fleet's first decisions."""
 
 from collections.abc import Sequence
 
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
-from uav_training.papers.baselines.learners import Crew, Decision, Readings
+from uav_training.papers.baselines.learners import Agents, Decision, LinkReadings
 from uav_training.sim.drone import Drone
 from uav_training.sim.fleet import Fleet
 
 
-def readings(drone: Drone, now: float) -> Readings:
+def readings(drone: Drone, now: float) -> LinkReadings:
     """From the drone's sensors and the router's own estimates."""
     senses = drone.flight.senses[int(now)]
     wifi, lte = (
@@ -18,31 +18,31 @@ def readings(drone: Drone, now: float) -> Readings:
         for link in drone.router.by_route[1:]
     )
     rates, rtts, losses = (wifi[0], lte[0]), (wifi[1], lte[1]), (wifi[2], lte[2])
-    return Readings(senses.distance_m, senses.rsrq_db, senses.rssi_dbm, rates, rtts, losses)
+    return LinkReadings(senses.distance_m, senses.rsrq_db, senses.rssi_dbm, rates, rtts, losses)
 
 
-def seat(crew: Crew, fleet: Fleet) -> None:
+def put_in_charge(agents: Agents, fleet: Fleet) -> None:
     under_way: list[tuple[Task, Decision]] = []
 
-    class Seat(Policy):
+    class AgentPolicy(Policy):
         def __init__(self, drone: Drone) -> None:
             self.drone = drone
 
         def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
             task = next(reversed(self.drone.router.tasks.values()))  # the newest
-            decision = crew.decide(self.drone.number, readings(self.drone, task.submitted_at), mask)
+            decision = agents.decide(self.drone.number, readings(self.drone, task.submitted_at), mask)
             under_way.append((task, decision))
             return 1 << decision.route, "baseline"
 
     def end_interval(now: float) -> None:
         for task, decision in under_way:
             if task.status is not None:
-                crew.finished(decision, task.cost)
+                agents.finished(decision, task.cost)
         under_way[:] = [pair for pair in under_way if pair[0].status is None]
-        crew.end_interval()
+        agents.end_interval()
         if now < fleet.ends_at:
-            fleet.clock.at(min(now + crew.settings.interval_s, fleet.ends_at), end_interval)
+            fleet.clock.at(min(now + agents.settings.interval_s, fleet.ends_at), end_interval)
 
     for drone in fleet.drones:
-        drone.router.policy = Seat(drone)
+        drone.router.policy = AgentPolicy(drone)
     fleet.clock.at(0.0, end_interval)

@@ -12,13 +12,13 @@ from numpy.random import Generator
 
 from uav_runtime.learning.network import Floats
 from uav_runtime.learning.update import ROUTES, Samples, allowed_routes, critic_rows
-from uav_training.papers.baselines.model import Model, Settings
+from uav_training.papers.baselines.baseline import AgentSettings, Baseline
 from uav_training.sim.scenario import Scenario
 
 FEATURES = 9
 
 
-class Readings(NamedTuple):
+class LinkReadings(NamedTuple):
     """Sacco et al., table I. Pairs are Wi-Fi, then LTE; None is unknown."""
 
     distance_m: float | None
@@ -61,38 +61,39 @@ class Decision:
     cost: float | None = None
 
 
-class Crew(ABC):
-    """One method's agents, one on each drone, all starting from `model`.
+class Agents(ABC):
+    """One method's agents, one on each drone, all starting from `baseline`.
 
     Whatever flies them calls `decide` for each task, `finished` with its cost, and `end_interval` on time.
-    Given a `logbook` they are rehearsing: they write their samples there and learn nothing.
+    In pretraining they are given `collected`: they add their samples to it, and learn nothing themselves.
     """
 
-    def __init__(self, model: Model, scenario: Scenario, rng: Generator, logbook: list[Samples] | None = None) -> None:
-        self.model, self.settings, self.scenario, self.rng, self.logbook = model, model.settings, scenario, rng, logbook
+    def __init__(
+        self, baseline: Baseline, scenario: Scenario, rng: Generator, collected: list[Samples] | None = None
+    ) -> None:
+        self.baseline, self.settings = baseline, baseline.settings
+        self.scenario, self.rng, self.collected = scenario, rng, collected
         self._local_cost = scenario.cost.of(scenario.workload.local_s, scenario.local_j) or 1.0
         self._latest: dict[int, Decision] = {}
         self._complete: defaultdict[int, list[Decision]] = defaultdict(list)
         self._utility: dict[int, float] = {}
-        self.board()
+        self.start()
+
+    def start(self) -> None:  # noqa: B027
+        """Give each drone its agent, if the method has any."""
 
     @abstractmethod
-    def board(self) -> None:
-        """Give each drone its agent."""
-
-    @abstractmethod
-    def choose(self, drone: int, readings: Readings, state: Floats, mask: int) -> int:
+    def choose(self, drone: int, readings: LinkReadings, state: Floats, mask: int) -> int:
         """A route within `mask`."""
 
-    @abstractmethod
-    def learn(self, samples: dict[int, Samples]) -> None:
-        """One interval's steps, for the drones that have samples."""
+    def learn(self, samples: dict[int, Samples]) -> None:  # noqa: B027
+        """Take one interval's steps for the drones that have samples, if the method learns from real costs."""
 
     def shares(self, drone: int) -> Floats:
         """What the drone knows of its neighbours' choices."""
         return np.zeros(ROUTES, np.float32)
 
-    def decide(self, drone: int, readings: Readings, mask: int) -> Decision:
+    def decide(self, drone: int, readings: LinkReadings, mask: int) -> Decision:
         state = readings.state()
         if before := self._latest.get(drone):
             before.next_state = state
@@ -110,10 +111,10 @@ class Crew(ABC):
         if self._complete:
             samples = {drone: self._samples(drone, decisions) for drone, decisions in self._complete.items()}
             self._complete.clear()
-            if self.logbook is None:
+            if self.collected is None:
                 self.learn(samples)
             else:
-                self.logbook += samples.values()
+                self.collected += samples.values()
 
     def _samples(self, drone: int, decisions: list[Decision]) -> Samples:
         states = np.array([*(each.state for each in decisions), *(each.next_state for each in decisions)])
@@ -127,30 +128,30 @@ class Crew(ABC):
         )
 
     def _rewards(self, drone: int, utilities: list[float]) -> list[float]:
-        """Eq. 27. A rehearsal compares task with task, not interval with interval, which makes credit less noisy."""
+        """Eq. 27. Pretraining compares task with task, not interval with interval, which makes credit less noisy."""
         tolerance = self.settings.tolerance
         if tolerance is None:
             return utilities
         rewards = []
-        for group in [utilities] if self.logbook is None else [[utility] for utility in utilities]:
+        for group in [utilities] if self.collected is None else [[utility] for utility in utilities]:
             utility = sum(group) / len(group)
             change, self._utility[drone] = utility - self._utility.get(drone, utility), utility
             rewards += [float((change > tolerance) - (change < -tolerance))] * len(group)
         return rewards
 
 
-class Coach(ABC):
-    """Trains one set of weights for a whole fleet on the ground. Untrained, `model` is where a method starts."""
+class Pretrainer(ABC):
+    """Trains one set of weights for a whole fleet before it flies. At first, `baseline` holds random weights."""
 
-    model: Model
-
-    @abstractmethod
-    def __init__(self, settings: Settings, scenario: Scenario, rng: Generator) -> None: ...
+    baseline: Baseline
 
     @abstractmethod
-    def study(self, samples: Samples, remaining: float) -> None:
-        """Learn from a round of rehearsals. `remaining` falls from 1 to 0 over the training."""
+    def __init__(self, settings: AgentSettings, scenario: Scenario, rng: Generator) -> None: ...
 
-    def rehearsed(self, remaining: float) -> Model:
+    @abstractmethod
+    def learn(self, samples: Samples, remaining: float) -> None:
+        """Learn from a round of flights. `remaining` falls from 1 to 0 over the training."""
+
+    def to_fly(self, remaining: float) -> Baseline:
         """What the next round flies."""
-        return self.model
+        return self.baseline

@@ -8,7 +8,7 @@ from uav_training.papers.baselines.methods import METHODS
 from uav_training.sim.scenario import SCENARIOS, Scenario
 
 
-def model_path(folder: Path, method: str) -> Path:
+def baseline_path(folder: Path, method: str) -> Path:
     return folder / f"{METHODS[method].weights}.npz"
 
 

@@ -4,24 +4,24 @@ import numpy as np
 
 from uav_runtime.scheduling.base import Grant, Job, Scheduler
 from uav_runtime.scheduling.state import LOCAL, OFFLOAD, WAIT, Ints
-from uav_training.papers.dpg.env import Station
+from uav_training.papers.dpg.env import BaseStation
 
 
-def all_local(station: Station) -> Ints:
+def all_local(station: BaseStation) -> Ints:
     return np.full(len(station.rows), LOCAL)
 
 
-def all_offloaded(station: Station) -> Ints:
+def all_offloaded(station: BaseStation) -> Ints:
     return np.full(len(station.rows), OFFLOAD)
 
 
-def by_coin(heads: np.ndarray, station: Station) -> Ints:
+def by_coin(heads: np.ndarray, station: BaseStation) -> Ints:
     """One toss per job: `heads` is (episodes, jobs), and the jobs are placed in order."""
     job = station.unplaced[station.rows].argmax(axis=1)
     return np.where(heads[station.rows, job], OFFLOAD, LOCAL)
 
 
-def by_scheduler(scheduler: Scheduler, station: Station) -> Ints:
+def by_scheduler(scheduler: Scheduler, station: BaseStation) -> Ints:
     """Asks one of the edge's schedulers, showing it the same job slots as the learners get."""
     state = station.state
     actions = []

@@ -12,7 +12,7 @@ from uav_training.papers.dpg.jobs import JobSet
 Observation = tuple[State, Floats, NDArray[np.bool_]]  # the state, its features and the allowed actions
 
 
-class Station(ABC):
+class BaseStation(ABC):
     """An episode's time stands still while it places jobs, and moves one slot on a wait or an invalid action."""
 
     feature_count = len(FEATURES)
@@ -31,7 +31,7 @@ class Station(ABC):
         self._open()
         self._look()
 
-    def play(self, policy: Callable[["Station"], Ints]) -> "Station":
+    def play(self, policy: Callable[["BaseStation"], Ints]) -> "BaseStation":
         """Runs to the end. `policy` gives an action for each episode in `rows`."""
         while len(self.rows):
             self.step(policy(self))
@@ -95,7 +95,7 @@ class Station(ABC):
     def _drain(self) -> None: ...
 
 
-class Turns(Station):
+class Turns(BaseStation):
     """The uplink and the server each take one job at a time, in the order booked."""
 
     parts = 1  # into which each is divided for good. A part takes one job, and is that many times slower
@@ -151,7 +151,7 @@ class Halves(Turns):
         return state, _with_columns(state, features, self._busy()[:, :, 1] / np.float32(UNIT)), allowed
 
 
-class Shares(Station):
+class Shares(BaseStation):
     """The other reading: an offloaded job starts at once, and those present divide all of the uplink and server."""
 
     feature_count = len(FEATURES) + 2  # it also sees how many jobs share each

@@ -9,52 +9,52 @@ import numpy as np
 from uav_runtime.scheduling.shortest import ShortestFirst
 from uav_runtime.scheduling.state import Floats
 from uav_training.papers.dpg.baselines import all_local, all_offloaded, by_coin, by_scheduler
-from uav_training.papers.dpg.env import Halves, Shares, Station, Turns
-from uav_training.papers.dpg.jobs import Cell, JobSet, Reading, draw_from
-from uav_training.papers.dpg.reinforce import Policy, Settings, train
+from uav_training.papers.dpg.env import BaseStation, Halves, Shares, Turns
+from uav_training.papers.dpg.jobs import ArrivalReading, JobSet, Point, draw_from
+from uav_training.papers.dpg.reinforce import DpgNetwork, DpgSettings, train
 
 PROBE_SETS, PROBES = 40, 30  # figure 3: job sets, and points along the curve
 # The paper does not say whether DPGM's equal shares take up capacity that is idle, so both kinds are trained.
-DPGMS: dict[str, type[Station]] = {"DPGM": Shares, "DPGM-halves": Halves}
+DPGMS: dict[str, type[BaseStation]] = {"DPGM": Shares, "DPGM-halves": Halves}
 
 
 @dataclass(frozen=True)
-class Effort:
+class DpgEffort:
     seeds: int
     iterations: int
-    test_sets: int  # for each cell
+    test_sets: int  # for each point
 
 
-FULL, QUICK = Effort(3, 600, 500), Effort(2, 200, 200)
+FULL, QUICK = DpgEffort(3, 600, 500), DpgEffort(2, 200, 200)
 
 
 @dataclass(frozen=True)
-class Measurements:
-    reading: Reading
-    latency: dict[Cell, dict[str, Floats]]  # by policy: total slots, (training seeds or 1, job sets)
+class DpgMeasurements:
+    reading: ArrivalReading
+    latency: dict[Point, dict[str, Floats]]  # by policy: total slots, (training seeds or 1, job sets)
     probed_at: list[int]  # iterations
     rollouts: Floats  # DPG's total latency while it trains: (probes, training seeds, job sets, rollouts)
 
 
-def measure(reading: Reading, effort: Effort, seed: int, progress: Callable[[str], None]) -> Measurements:
-    cells = list(dict.fromkeys(cell for sweep in reading.sweeps.values() for cell in sweep))
+def measure(reading: ArrivalReading, effort: DpgEffort, seed: int, progress: Callable[[str], None]) -> DpgMeasurements:
+    points = list(dict.fromkeys(point for sweep in reading.sweeps.values() for point in sweep))
     rng = np.random.default_rng([seed, 1])  # a stream apart from the trainer's, so no test set is trained on
-    probe_sets = [reading.cell().draw(rng) for _ in range(PROBE_SETS)]
+    probe_sets = [reading.point().draw(rng) for _ in range(PROBE_SETS)]
     probed_at = sorted({round(effort.iterations * (probe / PROBES) ** 2) for probe in range(PROBES + 1)})
     rollouts = []
 
-    def probe(iteration: int, policy: Policy) -> None:
+    def probe(iteration: int, policy: DpgNetwork) -> None:
         if iteration in probed_at:
-            rollouts.append(Turns(probe_sets, Settings.rollouts).play(partial(policy.act, rng=rng)).latency())
+            rollouts.append(Turns(probe_sets, DpgSettings.rollouts).play(partial(policy.act, rng=rng)).latency())
 
-    dpg: list[Policy] = []
-    dpgm: dict[str, list[Policy]] = {name: [] for name in DPGMS}
+    dpg: list[DpgNetwork] = []
+    dpgm: dict[str, list[DpgNetwork]] = {name: [] for name in DPGMS}
     for run in range(effort.seeds):
         progress(f"Training DPG and both kinds of DPGM, seed {run + 1} of {effort.seeds}")
-        settings = Settings(effort.iterations, seed * effort.seeds + run)
-        dpg.append(train(Turns, partial(draw_from, cells), settings, probe))
+        settings = DpgSettings(effort.iterations, seed * effort.seeds + run)
+        dpg.append(train(Turns, partial(draw_from, points), settings, probe))
         for name, station in DPGMS.items():
-            dpgm[name].append(train(station, partial(draw_from, cells), settings))
+            dpgm[name].append(train(station, partial(draw_from, points), settings))
 
     def compare(job_sets: list[JobSet]) -> dict[str, Floats]:
         heads = rng.random((len(job_sets), job_sets[0].shape[1])) < 0.5
@@ -71,12 +71,12 @@ def measure(reading: Reading, effort: Effort, seed: int, progress: Callable[[str
         }
         return {name: np.array([station.latency() for station in stations]) for name, stations in played.items()}
 
-    def test_sets(cell: Cell) -> list[JobSet]:
-        """Cells with the same users and window get the same jobs, as along the paper's figures 5 and 6."""
+    def test_sets(point: Point) -> list[JobSet]:
+        """Points with the same users and window get the same jobs, as along the paper's figures 5 and 6."""
         same = np.random.default_rng([seed, 2])
-        return [cell.draw(same) for _ in range(effort.test_sets)]
+        return [point.draw(same) for _ in range(effort.test_sets)]
 
-    progress(f"Testing on {effort.test_sets} new job sets at each of {len(cells)} points")
-    latency = {cell: compare(test_sets(cell)) for cell in cells}
-    by_seed = np.reshape(rollouts, (effort.seeds, len(probed_at), PROBE_SETS, Settings.rollouts))
-    return Measurements(reading, latency, probed_at, by_seed.swapaxes(0, 1))
+    progress(f"Testing on {effort.test_sets} new job sets at each of {len(points)} points")
+    latency = {point: compare(test_sets(point)) for point in points}
+    by_seed = np.reshape(rollouts, (effort.seeds, len(probed_at), PROBE_SETS, DpgSettings.rollouts))
+    return DpgMeasurements(reading, latency, probed_at, by_seed.swapaxes(0, 1))

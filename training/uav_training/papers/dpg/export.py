@@ -12,9 +12,9 @@ import torch
 from uav_runtime.scheduling.dpg import CARD_KEY, DpgScheduler, SchedulerCard
 from uav_runtime.scheduling.state import ACTIONS, FEATURES, JOB_SLOTS, STATE_VERSION
 from uav_runtime.system.storage import write_atomically
-from uav_training.papers.dpg.reinforce import Policy
+from uav_training.papers.dpg.reinforce import DpgNetwork
 
-# `Policy.forward`, spelt out: torch's exporter needs other packages and options from one release to the next.
+# `DpgNetwork.forward`, spelt out: torch's exporter needs other packages and options from one release to the next.
 GRAPH = f"""
 <ir_version: 8, opset_import: ["" : 17]>
 scheduler (float[batch, {JOB_SLOTS}, {len(FEATURES)}] features) => (float[batch, {ACTIONS}] scores)
@@ -44,7 +44,7 @@ scheduler (float[batch, {JOB_SLOTS}, {len(FEATURES)}] features) => (float[batch,
 """
 
 
-def export(policy: Policy, path: Path, provenance: dict[str, Any]) -> None:
+def export(policy: DpgNetwork, path: Path, provenance: dict[str, Any]) -> None:
     """`path` is replaced only once the edge's loader has read the model and scored as torch does."""
     model = onnx.parser.parse_model(GRAPH)
     for name, weights in policy.state_dict().items():

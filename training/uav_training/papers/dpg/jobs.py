@@ -11,13 +11,13 @@ JobSet = Floats  # (4, jobs): arrival, upload, edge and local time in slots. Ear
 
 
 @dataclass(frozen=True)
-class Cell:
+class Point:
     """One point of the paper's figures; the defaults are its table 1."""
 
     users: int = 30
     cpu_ratio: int = 3
     bandwidth_mhz: int = 20
-    window: int = 50  # slots over which the jobs arrive; see `Reading`
+    window: int = 50  # slots over which the jobs arrive; see `ArrivalReading`
 
     def __str__(self) -> str:
         return f"{self.users} users, ratio {self.cpu_ratio}, {self.bandwidth_mhz} MHz, over {self.window} slots"
@@ -26,39 +26,39 @@ class Cell:
         """One job per user. The paper's durations are taken to hold at table 1's bandwidth and server speed."""
         short = rng.random(self.users) < 0.2
         upload, edge = rng.integers(np.where(short, 1, 4), np.where(short, 4, 9), (2, self.users))
-        local = edge * Cell.cpu_ratio
+        local = edge * Point.cpu_ratio
         arrival = np.sort(rng.integers(self.window, size=self.users))
-        upload = np.ceil(upload * Cell.bandwidth_mhz / self.bandwidth_mhz)
+        upload = np.ceil(upload * Point.bandwidth_mhz / self.bandwidth_mhz)
         return np.array([arrival, upload, np.ceil(local / self.cpu_ratio), local], np.float32)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ArrivalReading:
     """The paper gives no arrival rate. Here the jobs arrive over `slots`, and `slots_per_user` more for each user."""
 
     slots: int = 0
     slots_per_user: float = 0.0
 
-    def cell(self, users: int = Cell.users, **others: int) -> Cell:
-        return Cell(users, window=round(self.slots + self.slots_per_user * users), **others)
+    def point(self, users: int = Point.users, **others: int) -> Point:
+        return Point(users, window=round(self.slots + self.slots_per_user * users), **others)
 
     @property
-    def sweeps(self) -> dict[str, list[Cell]]:
+    def sweeps(self) -> dict[str, list[Point]]:
         return {
-            "users": [self.cell(users) for users in (10, 20, 30, 40, 50)],
-            "cpu_ratio": [self.cell(cpu_ratio=ratio) for ratio in (1, 2, 3, 4, 5)],
-            "bandwidth_mhz": [self.cell(bandwidth_mhz=mhz) for mhz in (10, 15, 20, 25, 30)],
+            "users": [self.point(users) for users in (10, 20, 30, 40, 50)],
+            "cpu_ratio": [self.point(cpu_ratio=ratio) for ratio in (1, 2, 3, 4, 5)],
+            "bandwidth_mhz": [self.point(bandwidth_mhz=mhz) for mhz in (10, 15, 20, 25, 30)],
             # Not in the paper: it shows how much rests on the guess at the arrivals.
-            "window": [Cell(users=50, window=slots) for slots in (25, 50, 100, 200, 400)],
+            "window": [Point(users=50, window=slots) for slots in (25, 50, 100, 200, 400)],
         }
 
 
 # The steady rate is the one at which all-local is the paper's 30 % under random, at 50 users.
-READINGS = {"burst": Reading(slots=50), "steady": Reading(slots_per_user=2.4)}
+READINGS = {"burst": ArrivalReading(slots=50), "steady": ArrivalReading(slots_per_user=2.4)}
 
 
-def draw_from(cells: Sequence[Cell], rng: np.random.Generator) -> JobSet:
-    return cells[int(rng.integers(len(cells)))].draw(rng)
+def draw_from(points: Sequence[Point], rng: np.random.Generator) -> JobSet:
+    return points[int(rng.integers(len(points)))].draw(rng)
 
 
 def draw_fleet(rng: np.random.Generator) -> JobSet:

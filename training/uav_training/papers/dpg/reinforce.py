@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from uav_runtime.scheduling.state import Ints
-from uav_training.papers.dpg.env import Station
+from uav_training.papers.dpg.env import BaseStation
 from uav_training.papers.dpg.jobs import JobSet
 
 
 @dataclass(frozen=True)
-class Settings:
+class DpgSettings:
     iterations: int
     seed: int = 0
     job_sets: int = 24  # drawn afresh for each iteration
@@ -22,7 +22,7 @@ class Settings:
     hidden: int = 32
 
 
-class Policy(nn.Module):
+class DpgNetwork(nn.Module):
     """Scores every job slot with the same weights, given a summary of all of them."""
 
     def __init__(self, features: int, hidden: int) -> None:
@@ -40,7 +40,7 @@ class Policy(nn.Module):
         return torch.cat([self.wait(summary.relu()), place.transpose(1, 2).flatten(1)], dim=1)
 
     @torch.no_grad()
-    def act(self, station: Station, rng: np.random.Generator | None = None) -> Ints:
+    def act(self, station: BaseStation, rng: np.random.Generator | None = None) -> Ints:
         """Samples an allowed action, or without `rng` takes the likeliest."""
         scores = self(torch.from_numpy(station.features)).numpy()
         if rng is not None:
@@ -50,15 +50,16 @@ class Policy(nn.Module):
 
 
 def train(
-    station_type: type[Station],
+    station_type: type[BaseStation],
     draw: Callable[[np.random.Generator], JobSet],
-    settings: Settings,
-    watch: Callable[[int, Policy], None] = lambda iteration, policy: None,
-) -> Policy:
+    settings: DpgSettings,
+    watch: Callable[[int, DpgNetwork], None] = lambda iteration, policy: None,
+) -> DpgNetwork:
     """`watch` sees the policy after 0, 1, ... `settings.iterations` updates."""
+    torch.set_num_threads(1)  # the networks are too small to gain from more, and a seed then repeats exactly
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
-    policy = Policy(station_type.feature_count, settings.hidden)
+    policy = DpgNetwork(station_type.feature_count, settings.hidden)
     optimiser = torch.optim.Adam(policy.parameters(), settings.learning_rate)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, settings.iterations)
     watch(0, policy)

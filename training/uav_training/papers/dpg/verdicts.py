@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.table import Table
 
-from uav_training.papers.claims import Claim, Estimate, figure, gain_pct, weakest
-from uav_training.papers.dpg.experiment import DPGMS, Measurements
-from uav_training.papers.dpg.jobs import Cell
+from uav_training.papers.claims import Estimate, PaperClaim, figure, gain_pct, weakest
+from uav_training.papers.dpg.experiment import DPGMS, DpgMeasurements
+from uav_training.papers.dpg.jobs import Point
 
 RIVALS = (*DPGMS, "shortest-first", "rule-with-sharing", "rule-with-halves", "all-local")
 FIXED_RULES = ("all-local", "random", "all-offloaded")
@@ -21,31 +21,31 @@ PLOTS = {  # by sweep: file, title, x axis
 }
 
 
-def _headlines(measured: Measurements) -> dict[str, Cell]:
-    return {"users_50": measured.reading.cell(users=50), "ratio_5": measured.reading.cell(cpu_ratio=5)}
+def _headlines(measured: DpgMeasurements) -> dict[str, Point]:
+    return {"users_50": measured.reading.point(users=50), "ratio_5": measured.reading.point(cpu_ratio=5)}
 
 
-def gain(measured: Measurements, cell: Cell, ours: str, theirs: str) -> Estimate:
-    return gain_pct(measured.latency[cell][ours], measured.latency[cell][theirs])
+def gain(measured: DpgMeasurements, point: Point, ours: str, theirs: str) -> Estimate:
+    return gain_pct(measured.latency[point][ours], measured.latency[point][theirs])
 
 
-def judge(measured: Measurements) -> list[Claim]:
-    def always(figures: str, text: str, cells: list[Cell], pairs: list[tuple[str, str]], **bounds: Any) -> Claim:
+def judge(measured: DpgMeasurements) -> list[PaperClaim]:
+    def always(figures: str, text: str, points: list[Point], pairs: list[tuple[str, str]], **bounds: Any) -> PaperClaim:
         return weakest(
-            Claim(figures, text, gain(measured, cell, *pair), where=f"{' under '.join(pair)}: {cell}", **bounds)
-            for cell in cells
+            PaperClaim(figures, text, gain(measured, point, *pair), where=f"{' under '.join(pair)}: {point}", **bounds)
+            for point in points
             for pair in pairs
         )
 
-    def against(dpgm: str) -> list[Claim]:
+    def against(dpgm: str) -> list[PaperClaim]:
         ahead = [("DPG", name) for name in (dpgm, *FIXED_RULES)]
         level = [("DPG", "all-local"), (dpgm, "all-local")]
-        slow = [measured.reading.cell(cpu_ratio=1)]
+        slow = [measured.reading.point(cpu_ratio=1)]
         return [
-            Claim("4", f"DPG is over 10 % under {dpgm} at 50 users", gain(measured, crowd, "DPG", dpgm), 10),
+            PaperClaim("4", f"DPG is over 10 % under {dpgm} at 50 users", gain(measured, crowd, "DPG", dpgm), 10),
             always("4", f"DPG leads {dpgm} and the fixed rules at every number of users", sweeps["users"], ahead),
             always("4", f"{dpgm} leads all-local at every number of users", sweeps["users"], [(dpgm, "all-local")]),
-            Claim("5", f"DPG is over 20 % under {dpgm} at CPU ratio 5", gain(measured, fast, "DPG", dpgm), 20),
+            PaperClaim("5", f"DPG is over 20 % under {dpgm} at CPU ratio 5", gain(measured, fast, "DPG", dpgm), 20),
             always("5", f"DPG and {dpgm} are within 1 % of all-local at ratio 1", slow, level, above=-1, below=1),
             always("6", f"DPG leads {dpgm} and the fixed rules at every bandwidth", sweeps["bandwidth_mhz"], ahead),
         ]
@@ -56,38 +56,40 @@ def judge(measured: Measurements) -> list[Claim]:
     worst = [(name, "all-offloaded") for name in ("DPG", *DPGMS, "all-local", "random")]
     everywhere = sweeps["users"] + sweeps["cpu_ratio"] + sweeps["bandwidth_mhz"]
     return [
-        Claim("3", "Best and mean rollouts converge: over 90 % of their gap closes", gain_pct(gap[-1], gap[0]), 90),
-        Claim("4", "All-local is 30 % under random at 50 users: 25 to 35 %", local_lead, 25, 35),
+        PaperClaim(
+            "3", "Best and mean rollouts converge: over 90 % of their gap closes", gain_pct(gap[-1], gap[0]), 90
+        ),
+        PaperClaim("4", "All-local is 30 % under random at 50 users: 25 to 35 %", local_lead, 25, 35),
         always("4-6", "All-offloaded is always worst", everywhere, worst),
         *(claim for dpgm in DPGMS for claim in against(dpgm)),
     ]
 
 
-def table(measured: Measurements) -> Table:
-    cells = _headlines(measured).values()
-    table = Table("DPG's latency, % under", *map(str, cells))
+def table(measured: DpgMeasurements) -> Table:
+    points = _headlines(measured).values()
+    table = Table("DPG's latency, % under", *map(str, points))
     for rival in RIVALS:
-        table.add_row(rival, *(str(gain(measured, cell, "DPG", rival)) for cell in cells))
+        table.add_row(rival, *(str(gain(measured, point, "DPG", rival)) for point in points))
     return table
 
 
-def to_json(measured: Measurements, claims: list[Claim]) -> dict[str, Any]:
+def to_json(measured: DpgMeasurements, claims: list[PaperClaim]) -> dict[str, Any]:
     report: dict[str, Any] = {"intervals": {}}
     for rival in RIVALS:
         key = f"gain_over_{rival.lower().replace('-', '_')}_pct"
-        gains = {name: gain(measured, cell, "DPG", rival) for name, cell in _headlines(measured).items()}
+        gains = {name: gain(measured, point, "DPG", rival) for name, point in _headlines(measured).items()}
         report[key] = {name: each.value for name, each in gains.items()}
         report["intervals"][key] = {name: [each.low, each.high] for name, each in gains.items()}
     report["claims"] = [claim.to_json() for claim in claims]
     report["total_latency_slots"] = [  # one mean for each training seed
-        asdict(cell)
+        asdict(point)
         | {"policies": {name: totals.mean(axis=1, dtype=float).tolist() for name, totals in by_policy.items()}}
-        for cell, by_policy in measured.latency.items()
+        for point, by_policy in measured.latency.items()
     ]
     return report
 
 
-def draw(measured: Measurements, folder: Path) -> None:
+def draw(measured: DpgMeasurements, folder: Path) -> None:
     with figure(folder / "figure-3.png", "Figure 3: convergence, on job sets not trained on") as (axes,):
         for label, totals in ("DPG max", measured.rollouts.min(axis=3)), ("DPG mean", measured.rollouts.mean(axis=3)):
             by_seed = -totals.mean(axis=2)
@@ -98,13 +100,13 @@ def draw(measured: Measurements, folder: Path) -> None:
         axes.xaxis.set_major_formatter("{x:g}")
 
     for sweep, (name, title, label) in PLOTS.items():
-        cells = measured.reading.sweeps[sweep]
-        x = [getattr(cell, sweep) for cell in cells]
+        points = measured.reading.sweeps[sweep]
+        x = [getattr(point, sweep) for point in points]
         with figure(folder / f"{name}.png", title, panels=2) as (total, close_up):
             for policy in (*CONTENDERS, *FIXED_RULES):
-                total.plot(x, [measured.latency[cell][policy].mean() for cell in cells], label=policy)
+                total.plot(x, [measured.latency[point][policy].mean() for point in points], label=policy)
             for policy in CONTENDERS:
-                gains = [gain(measured, cell, policy, "all-local") for cell in cells]
+                gains = [gain(measured, point, policy, "all-local") for point in points]
                 close_up.plot(x, [each.value for each in gains])
                 close_up.fill_between(x, [each.low for each in gains], [each.high for each in gains], alpha=0.2)
             total.set(xlabel=label, xticks=x, ylabel="Total latency (slots)", yscale="log")

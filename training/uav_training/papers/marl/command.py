@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from uav_training.papers.marl import experiment
-from uav_training.papers.marl import verdicts as findings
+from uav_training.papers.marl import experiment, verdicts
 from uav_training.papers.reproduction import paper_command, reproduce
 
 
@@ -11,4 +10,4 @@ from uav_training.papers.reproduction import paper_command, reproduce
 def marl(quick: bool, only: str | None, as_json: bool, out: Path, seed: int) -> None:
     """Redraw figures 2 to 5 of Sacco et al.'s offloading paper and test its claims."""
     effort = experiment.QUICK if quick else experiment.FULL
-    reproduce(experiment.measure, experiment.READINGS, effort, findings, only, as_json, out, seed)
+    reproduce(experiment.measure, experiment.READINGS, effort, verdicts, only, as_json, out, seed)

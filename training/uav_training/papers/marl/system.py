@@ -16,7 +16,7 @@ from msgspec import structs
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, WIFI
 from uav_training.papers import paper_channel
-from uav_training.papers.baselines.learners import Crew, Decision, Readings
+from uav_training.papers.baselines.learners import Agents, Decision, LinkReadings
 from uav_training.sim.clock import Clock
 from uav_training.sim.course import DEFAULT_RTT_MS
 from uav_training.sim.scenario import SCENARIOS, Scenario
@@ -42,7 +42,7 @@ class Setting:
         return structs.replace(PAPER, drones=self.drones, workload=work)
 
 
-class Results(NamedTuple):
+class TaskCosts(NamedTuple):
     """By drone and task."""
 
     cost: Array
@@ -51,7 +51,7 @@ class Results(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class _Task:
+class _PaperTask:
     decision: Decision
     index: int
     submitted_at: float
@@ -61,13 +61,13 @@ class _Task:
     energy_j: float = 0.0
 
 
-class Episode:
-    def __init__(self, setting: Setting, crew: Crew, tasks: int, seed: Sequence[int], interference: bool) -> None:
+class PaperEpisode:
+    def __init__(self, setting: Setting, agents: Agents, tasks: int, seed: Sequence[int], interference: bool) -> None:
         """`tasks` for each drone. The seed alone decides their arrivals and the channel.
 
         Without `interference`, each drone has its own links, as in the paper's testbed (section VI-A).
         """
-        self.crew, self.scenario, self.clock, self._interference = crew, crew.scenario, Clock(), interference
+        self.agents, self.scenario, self.clock, self._interference = agents, agents.scenario, Clock(), interference
         work, rng = self.scenario.workload, np.random.default_rng(seed)
         gaps_s = rng.uniform(*work.gap_s, (setting.drones, tasks))
         arrivals_s = gaps_s.cumsum(1) - gaps_s[:, :1] * rng.random((setting.drones, 1))
@@ -76,30 +76,30 @@ class Episode:
         self._results = np.full((3, setting.drones, tasks), np.nan)
         self._unanswered = setting.drones * tasks
         self._free_at = [0.0] * setting.drones
-        self._queues: dict[int, dict[int, deque[_Task]]] = {WIFI: {}, LTE: {}}  # by route and drone; none is empty
+        self._queues: dict[int, dict[int, deque[_PaperTask]]] = {WIFI: {}, LTE: {}}  # by route and drone; none is empty
         self._shared_at, self._due_at = {WIFI: 0.0, LTE: 0.0}, {WIFI: inf, LTE: inf}
         self._end_interval(0.0)
         for (drone, index), at in np.ndenumerate(arrivals_s):
             self.clock.at(float(at), self._submit, drone, index)
 
-    def run(self) -> Results:
+    def run(self) -> TaskCosts:
         self.clock.run_until(inf)
-        return Results(*self._results)
+        return TaskCosts(*self._results)
 
     def _end_interval(self, now: float) -> None:
         """The state is collected once an interval (Algorithm 1, line 14)."""
-        self.crew.end_interval()
+        self.agents.end_interval()
         self._sensed_at = now
         self._senders = {
             route: {drone: queue[0].snr for drone, queue in queues.items()} for route, queues in self._queues.items()
         }
         if self._unanswered:
-            self.clock.at(now + self.crew.settings.interval_s, self._end_interval)
+            self.clock.at(now + self.agents.settings.interval_s, self._end_interval)
 
     def _snr(self, drone: int, route: int, at: float) -> float:
         return float(self._places[drone][1][route][int(at / paper_channel.BLOCK_S)])
 
-    def _readings(self, drone: int) -> Readings:
+    def _readings(self, drone: int) -> LinkReadings:
         wifi, lte = (
             (
                 self._snr(drone, route, self._sensed_at),
@@ -109,12 +109,12 @@ class Episode:
         )
         rates = (paper_channel.rate_mbps(WIFI, *wifi), paper_channel.rate_mbps(LTE, *lte))
         signals = (paper_channel.rsrq_db(*lte), paper_channel.rssi_dbm(wifi[0]))
-        return Readings(self._places[drone][0], *signals, rates, RTT_S, (0.0, 0.0))
+        return LinkReadings(self._places[drone][0], *signals, rates, RTT_S, (0.0, 0.0))
 
     def _submit(self, now: float, drone: int, index: int) -> None:
         work = self.scenario.workload
-        decision = self.crew.decide(drone, self._readings(drone), ON_BOARD | ON_RADIOS)
-        task = _Task(decision, index, now, 8 * work.payload_mb)
+        decision = self.agents.decide(drone, self._readings(drone), ON_BOARD | ON_RADIOS)
+        task = _PaperTask(decision, index, now, 8 * work.payload_mb)
         if decision.route == LOCAL:
             done_at = max(self._free_at[drone], now) + work.local_s
             if done_at <= now + work.deadline_s:
@@ -156,7 +156,7 @@ class Episode:
             self._advance(now, route)
             self._share(now, route)
 
-    def _answer(self, now: float, task: _Task, done_at: float) -> None:
+    def _answer(self, now: float, task: _PaperTask, done_at: float) -> None:
         """A task that breaks its deadline (eq. 30) counts as it does in `eval`."""
         scenario, time_s = self.scenario, done_at - task.submitted_at
         cost, deadline_s = scenario.cost.of(time_s, task.energy_j), scenario.workload.deadline_s
@@ -167,4 +167,4 @@ class Episode:
             )
         self._results[:, task.decision.drone, task.index] = cost, time_s, task.energy_j
         self._unanswered -= 1
-        self.crew.finished(task.decision, cost)
+        self.agents.finished(task.decision, cost)

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from rich.table import Table
 
-from uav_training.papers.baselines.model import Settings
-from uav_training.papers.claims import Claim, Estimate, figure, gain_pct, weakest
-from uav_training.papers.marl.experiment import FIXED_ROUTES, LEARNERS, MARL, RIVALS, SWEEPS, Measurements
+from uav_training.papers.baselines.baseline import AgentSettings
+from uav_training.papers.claims import Estimate, PaperClaim, figure, gain_pct, weakest
+from uav_training.papers.marl.experiment import FIXED_ROUTES, LEARNERS, MARL, RIVALS, SWEEPS, MarlMeasurements
 from uav_training.papers.marl.system import PAPER, Setting
 from uav_training.sim.traces import Array
 
@@ -35,14 +35,14 @@ NAMES = {
 }
 
 
-def _by_episode(measured: Measurements, setting: Setting, name: str, metric: str) -> Array:
+def _by_episode(measured: MarlMeasurements, setting: Setting, name: str, metric: str) -> Array:
     """(seeds, episodes). `spread_s` is the standard deviation of completion times."""
     results = measured.tests[setting][name]
     values: Array = results.time_s.std((2, 3)) if metric == "spread_s" else getattr(results, metric).mean((2, 3))
     return values
 
 
-def _gain_between(measured: Measurements, ours: Setting, theirs: Setting) -> Estimate:
+def _gain_between(measured: MarlMeasurements, ours: Setting, theirs: Setting) -> Estimate:
     """In MARL's completion time. Fleets of two sizes hover at other places, so each drone's flight is a sample."""
     times_s = [measured.tests[setting][MARL].time_s.mean(3) for setting in (ours, theirs)]
     flights = [each.reshape(len(each), -1) for each in times_s]
@@ -54,17 +54,17 @@ def _settled(curves: Array) -> Array:
     return curves[:, -round(curves.shape[1] * SETTLED_SHARE) :]
 
 
-def _describe(sweep: str, settings: Settings) -> str:
+def _describe(sweep: str, settings: AgentSettings) -> str:
     steps = f"{settings.actor_step:g}/{settings.critic_step:g}"
     return {"interval_s": f"{settings.interval_s:g} s", "hidden": f"{settings.hidden} units", "steps": steps}[sweep]
 
 
-def judge(measured: Measurements) -> list[Claim]:
+def judge(measured: MarlMeasurements) -> list[PaperClaim]:
     published, variants = measured.reading.published, measured.reading.variants
 
-    def leads(figures: str, text: str, settings: Iterable[Setting], metric: str) -> Claim:
+    def leads(figures: str, text: str, settings: Iterable[Setting], metric: str) -> PaperClaim:
         return weakest(
-            Claim(
+            PaperClaim(
                 figures,
                 text,
                 gain_pct(*(_by_episode(measured, setting, name, metric) for name in (MARL, rival))),
@@ -74,10 +74,12 @@ def judge(measured: Measurements) -> list[Claim]:
             for rival in RIVALS
         )
 
-    def cheaper(figures: str, text: str, pairs: dict[str, tuple[Array, Array]], above: float = 0.0) -> Claim:
-        return weakest(Claim(figures, text, gain_pct(*pair), above, where=where) for where, pair in pairs.items())
+    def cheaper(figures: str, text: str, pairs: dict[str, tuple[Array, Array]], above: float = 0.0) -> PaperClaim:
+        return weakest(PaperClaim(figures, text, gain_pct(*pair), above, where=where) for where, pair in pairs.items())
 
-    def good(figures: str, text: str, sweep: str, others: Callable[[Settings], bool] = published.__ne__) -> Claim:
+    def good(
+        figures: str, text: str, sweep: str, others: Callable[[AgentSettings], bool] = published.__ne__
+    ) -> PaperClaim:
         pairs = {
             f"under {_describe(sweep, other)}": (_settled(ours), _settled(measured.curves[MARL, other]))
             for other in filter(others, variants[sweep])
@@ -91,7 +93,7 @@ def judge(measured: Measurements) -> list[Claim]:
     early = ours.shape[1] // 3
     return [
         leads("2a", "MARL's completion time is the lowest at every fleet size", fleets, "time_s"),
-        Claim("2a", "MARL's completion time falls as the fleet grows", growth, where="50 drones under 5"),
+        PaperClaim("2a", "MARL's completion time falls as the fleet grows", growth, where="50 drones under 5"),
         leads("2b", "MARL's utility is the highest at every fleet size", fleets, "cost"),
         leads("2c", "MARL's completion time is the lowest at every distance", distances, "time_s"),
         leads("3a", "MARL's energy is the lowest at every distance", distances, "energy_j"),
@@ -117,7 +119,7 @@ def judge(measured: Measurements) -> list[Claim]:
     ]
 
 
-def _costs(measured: Measurements) -> dict[str, dict[str, Array]]:
+def _costs(measured: MarlMeasurements) -> dict[str, dict[str, Array]]:
     """At 15 drones, by how the policy came about and by its name."""
     published = measured.reading.published
     return {
@@ -127,7 +129,7 @@ def _costs(measured: Measurements) -> dict[str, dict[str, Array]]:
     }
 
 
-def table(measured: Measurements) -> Table:
+def table(measured: MarlMeasurements) -> Table:
     table = Table("Policy", "Kind", "Cost per task at 15 drones")
     for kind, costs in _costs(measured).items():
         for name, cost in costs.items():
@@ -135,7 +137,7 @@ def table(measured: Measurements) -> Table:
     return table
 
 
-def to_json(measured: Measurements, claims: list[Claim]) -> dict[str, Any]:
+def to_json(measured: MarlMeasurements, claims: list[PaperClaim]) -> dict[str, Any]:
     return {
         "claims": [claim.to_json() for claim in claims],
         "cost_at_15_drones": {
@@ -165,7 +167,7 @@ def _band(axes: "Axes", x: Any, by_seed: Array, **style: Any) -> None:
     axes.fill_between(x, by_seed.min(0), by_seed.max(0), color=line.get_color(), alpha=0.15, lw=0)
 
 
-def draw(measured: Measurements, folder: Path) -> None:
+def draw(measured: MarlMeasurements, folder: Path) -> None:
     published, variants = measured.reading.published, measured.reading.variants
 
     def sweep(axes: "Axes", name: str, metric: str, label: str = "", shown: Callable[[Array], Array] = np.copy) -> None:

@@ -13,7 +13,7 @@ Arrivals = list[tuple[float, Job]]  # in order of time
 RUNS, JOBS_PER_RUN = 35, 200
 
 
-def rehearse(scheduler: Scheduler, seed: int) -> Table:
+def compare_with_rule(scheduler: Scheduler, seed: int) -> Table:
     rng = np.random.default_rng([seed, 1])
     table = Table("Drones", "DPG (s)", "Shortest-first (s)", "Gain, % (95 % interval)", title="Mean latency")
     for drones in (2, 4, 10, 20, 50):

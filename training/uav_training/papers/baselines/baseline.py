@@ -19,7 +19,7 @@ FORMAT = 1
 Arrays = dict[str, Floats]
 
 
-class Settings(msgspec.Struct, frozen=True):
+class AgentSettings(msgspec.Struct, frozen=True):
     """The defaults are the papers' where they give one."""
 
     interval_s: float = 3.0  # between learning steps in flight
@@ -41,15 +41,15 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Model:
-    settings: Settings
+class Baseline:
+    settings: AgentSettings
     arrays: Arrays
 
-    def copy(self) -> "Model":
-        return Model(self.settings, {name: array.copy() for name, array in self.arrays.items()})
+    def copy(self) -> "Baseline":
+        return Baseline(self.settings, {name: array.copy() for name, array in self.arrays.items()})
 
     def network(self, name: str) -> Network:
-        """A copy."""
+        """Returns a copy, which the caller may train."""
         return Network({layer: self.arrays[key] for layer in LAYERS if (key := f"{name}.{layer}") in self.arrays})
 
 
@@ -57,8 +57,8 @@ def arrays_of(**networks: Network) -> Arrays:
     return {f"{name}.{layer}": array for name, network in networks.items() for layer, array in network.layers.items()}
 
 
-class Card(msgspec.Struct):
-    settings: Settings
+class BaselineCard(msgspec.Struct):
+    settings: AgentSettings
     trained_for: dict[str, Any]  # see `essentials`
     provenance: dict[str, Any]
     format: int = FORMAT
@@ -72,23 +72,23 @@ def essentials(scenario: Scenario) -> dict[str, Any]:
     return msgspec.json.decode(msgspec.json.encode(parts), type=dict[str, Any])
 
 
-def save(path: Path, model: Model, scenario: Scenario, provenance: dict[str, Any]) -> None:
-    card = msgspec.json.encode(Card(model.settings, essentials(scenario), provenance), order="deterministic")
-    arrays: dict[str, Any] = {name: array.astype(np.float16) for name, array in model.arrays.items()}
+def save(path: Path, baseline: Baseline, scenario: Scenario, provenance: dict[str, Any]) -> None:
+    card = msgspec.json.encode(BaselineCard(baseline.settings, essentials(scenario), provenance), order="deterministic")
+    arrays: dict[str, Any] = {name: array.astype(np.float16) for name, array in baseline.arrays.items()}
     content = io.BytesIO()
     np.savez_compressed(content, card=np.frombuffer(card, np.uint8), **arrays)
     write_atomically(path, content.getvalue())
 
 
-def load(path: Path) -> tuple[Model, Card]:
+def load(path: Path) -> tuple[Baseline, BaselineCard]:
     try:
         with path.open("rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file))
         fields = msgspec.json.decode(arrays.pop("card").tobytes())
         if fields["format"] != FORMAT:
             raise ValueError(f"it has format {fields['format']}, but this release reads format {FORMAT}")
-        card = msgspec.convert(fields, Card)
+        card = msgspec.convert(fields, BaselineCard)
         card.trained_for.setdefault("cell_capacity", 1)  # the only capacity that release 0.1.0 simulated
     except (OSError, ValueError, KeyError, BadZipFile, msgspec.MsgspecError) as error:
         raise UserError(f"{path} is not a usable baseline: {error}. `uav-train train-baselines` makes one.") from error
-    return Model(card.settings, {name: array.astype(np.float32) for name, array in arrays.items()}), card
+    return Baseline(card.settings, {name: array.astype(np.float32) for name, array in arrays.items()}), card
