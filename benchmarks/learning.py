@@ -49,11 +49,11 @@ def late_results(*routes: int) -> Callable[[Fleet], None]:
             deliver(route, task, run_s, wait_s, now)
             drone.obey(now)
 
-        def hold(*report: Any) -> None:
-            if report[0] in routes:
-                drone.clock.at(report[-1] + rng.uniform(*RESULT_DELAY_S), arrive, *report[:-1])
+        def hold(route: int, task: int, run_s: float, wait_s: float, now: float, error: None = None) -> None:
+            if route in routes:
+                drone.clock.at(now + rng.uniform(*RESULT_DELAY_S), arrive, route, task, run_s, wait_s)
             else:
-                deliver(*report)
+                deliver(route, task, run_s, wait_s, now)
 
         drone.router.edge_done = hold  # type: ignore[method-assign,assignment]
 
