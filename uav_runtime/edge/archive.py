@@ -10,20 +10,21 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
-
-import msgspec
 
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import DroneStream, RunId
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
-from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES, Topic
+from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
 from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MAX_WAITING_BYTES = 64_000_000
 SPARE_DISK_BYTES = 500_000_000  # logs stop here, which leaves the rest for results
@@ -71,18 +72,20 @@ class Archive:
         records = notes.decode(packed, list[TaskRecord | Sample])
         run = Run(connection.peer, batch.run, batch.emulated, fleet=self._fleet, aircraft=batch.aircraft)
 
-        def store() -> notes.Stored:
+        def store() -> None:
             self.held.save(self.store)  # A find is acknowledged only when its crops are safe too.
             self.store.add(run.drone, run.name, records, heard=run)
-            return notes.Stored(batch.number)
 
-        self._answer(connection, "results", len(packed), store, lambda error: notes.Stored(batch.number, error))
+        def answer(_: None, error: str | None) -> None:
+            connection.post("results", notes.encode(notes.Stored(batch.number, error)))
+
+        self._later(len(packed), store, answer)
 
     def log_piece(self, connection: DroneStream, body: bytes) -> None:
         piece = notes.decode(body, notes.LogPiece)
         folder = self._logs / quote(connection.peer, safe="").replace(".", "%2E")
 
-        def append() -> notes.LogHeld:
+        def append() -> int:
             folder.mkdir(parents=True, exist_ok=True)
             if shutil.disk_usage(folder).free < SPARE_DISK_BYTES:
                 raise OSError("its disk is nearly full")
@@ -91,34 +94,24 @@ class Archive:
                     file.write(piece.data)
                     file.flush()
                     os.fsync(file.fileno())
-                return notes.LogHeld(piece.number, file.tell())
+                return file.tell()
 
-        self._answer(connection, "log", len(body), append, lambda error: notes.LogHeld(piece.number, 0, error))
+        def answer(size: int | None, error: str | None) -> None:
+            connection.post("log", notes.encode(notes.LogHeld(piece.number, size or 0, error)))
 
-    def _answer(
-        self,
-        connection: DroneStream,
-        topic: Topic,
-        size: int,
-        write: Callable[[], msgspec.Struct],
-        refusal: Callable[[str], msgspec.Struct],
-    ) -> None:
-        self._later(size, write, lambda reply, error: connection.post(topic, notes.encode(reply or refusal(error))))
+        self._later(len(body), append, answer)
 
-    def _later(
-        self,
-        size: int,
-        write: Callable[[], msgspec.Struct | None],
-        then: Callable[[msgspec.Struct | None, str], None],
-    ) -> None:
-        def finished(future: "asyncio.Future[msgspec.Struct | None]") -> None:
+    def _later(self, size: int, write: Callable[[], T], then: Callable[[T | None, str | None], None]) -> None:
+        """Run `write` on the disk's thread. `then` gets what it returned, or else why it failed."""
+
+        def finished(future: "asyncio.Future[T]") -> None:
             self._waiting_bytes -= size
             cause = future.exception()
-            error = cause and (getattr(cause, "strerror", None) or str(cause) or repr(cause))
+            error = (getattr(cause, "strerror", None) or str(cause) or repr(cause)) if cause else None
             if error and error not in self._logged:
                 self._logged.append(error)
                 log.error("cannot store what a drone sent: %s", error)
-            then(None if cause else future.result(), error or "")
+            then(None if cause else future.result(), error)
 
         if self._waiting_bytes + size <= MAX_WAITING_BYTES and not self._closed:
             self._waiting_bytes += size

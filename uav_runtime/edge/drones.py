@@ -42,7 +42,7 @@ class DroneStream(ServedStream):
 
 class Drones:
     def __init__(self) -> None:
-        self.connections: set[DroneStream] = set()  # those that have not greeted too
+        self.connections: set[DroneStream] = set()  # including those that have not yet greeted
         self.runs: dict[RunId, DroneRun] = {}
 
     def join(self, connection: DroneStream, run: int) -> None:

@@ -64,7 +64,7 @@ class Edge:
         self._workloads = setup.workers.infos
         self._metrics = Metrics()
         self._radios = SharedRadios(setup.scheduler, self.receiver.queue, self._metrics)
-        self._runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
+        self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
         self._readers: dict[Topic, Callable[[DroneStream, bytes], None]] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
@@ -87,7 +87,7 @@ class Edge:
     def new_connection(self) -> DroneConnection:
         fingerprints = {name: info.fingerprint for name, info in self._workloads.items()}
         welcome = Welcome(PROTOCOL, self._run, fingerprints, self._config.base, get_args(Topic))
-        return DroneConnection(welcome, self.drones, self._members, self._runner, self._radios, self._readers)
+        return DroneConnection(welcome, self.drones, self._members, self.runner, self._radios, self._readers)
 
     async def serve(self, stop: asyncio.Event) -> None:
         with listen(*split_address(self._config.listen)) as sock, contextlib.ExitStack() as cleanup:
@@ -156,7 +156,7 @@ class Edge:
                 self.receiver.expire(run.tasks, now)
                 if not run.connections and not run.tasks.unanswered and now - run.left_at > SILENT_S:
                     del self.drones.runs[run_id]
-            self._runner.flush()
+            self.runner.flush()
 
 
 async def run_edge(path: Path) -> None:

@@ -169,15 +169,11 @@ class PacedSender(Sender):
         """Take in a frame from the edge. Its welcome and its notes are for the driver."""
         if isinstance(head, frames.Ack):
             self._acked(now)
-        elif isinstance(head, frames.Done):
-            if task := self._router.tasks.get(head.task):
+        elif isinstance(head, (frames.Done, frames.Refused, frames.Turn)):
+            if isinstance(head, frames.Done) and (task := self._router.tasks.get(head.task)):
                 task.context.output = body
-            self.reply(head, now)
-        elif isinstance(head, frames.Refused):
-            if task := self._router.tasks.get(head.task):
+            elif isinstance(head, frames.Refused) and (task := self._router.tasks.get(head.task)):
                 task.context.crashed = head.crashed
-            self.reply(head, now)
-        elif isinstance(head, frames.Turn):
             self.reply(head, now)
         elif isinstance(head, frames.Pong):
             self._pong(head, now)

@@ -26,9 +26,10 @@ class FrameStream(asyncio.BufferedProtocol):
     def __init__(self) -> None:
         self.transport: asyncio.Transport | None = None  # None once the connection is lost or dropped
         self.peer = "a peer"
+        self.closed = asyncio.Event()
         self._parser = Parser(self.DECODER, self.place_body, self._deliver)
         self._scratch = memoryview(bytearray(SCRATCH_BYTES))
-        self._direct = False
+        self._direct = False  # whether the socket is being read straight into a body
 
     def frame_received(self, head: Any, body: memoryview | None) -> None:
         raise NotImplementedError
@@ -67,6 +68,7 @@ class FrameStream(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.transport = None
+        self.closed.set()
         self.__dict__.pop("_parser", None)  # it refers back to us, and may hold a payload
 
     def get_buffer(self, sizehint: int) -> memoryview:

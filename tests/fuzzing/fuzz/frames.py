@@ -169,6 +169,7 @@ class _Fleet:
         await asyncio.wrap_future(self.archive._thread.submit(time.time))
         for run in edge.drones.runs.values():
             edge.receiver.expire(run.tasks, time.monotonic() + 1e7)
+        edge.runner.flush()
         assert edge.receiver.held_bytes == 0
 
     @contextlib.asynccontextmanager

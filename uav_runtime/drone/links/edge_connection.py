@@ -25,7 +25,6 @@ class GreetedStream(FrameStream):
     def __init__(self) -> None:
         super().__init__()
         self.peer = "the edge"
-        self.closed = asyncio.Event()
         self._welcome: asyncio.Future[frames.Welcome | None] = asyncio.get_running_loop().create_future()
 
     async def greet(self, hello: frames.Hello) -> tuple[frames.Welcome, float]:
@@ -48,7 +47,6 @@ class GreetedStream(FrameStream):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self.closed.set()
         if not self._welcome.done():
             self._welcome.set_result(None)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 import msgspec
@@ -22,13 +23,13 @@ class Received(Head, tag=2):
 
 
 class PeerEvents(Protocol):
+    received: Callable[[str, bytes, float], None]  # a sender's name, its message and the message's age
+
     def joined(self, connection: "PeerConnection") -> None: ...
 
     def left(self, connection: "PeerConnection") -> None: ...
 
     def moved(self, size: int) -> None: ...
-
-    def heard(self, peer: str, message: bytes) -> None: ...
 
 
 class PeerConnection(FrameStream):
@@ -40,7 +41,6 @@ class PeerConnection(FrameStream):
         self.heard_at = time.monotonic()
         self._rtt_s = LONGEST_RTT_S  # how long the last offer took to be answered
         self.proven = False  # the other end has kept the connection and spoken
-        self.closed = asyncio.Event()
         self._owner = owner
         self._offered_at: float | None = None  # while the answer is awaited
 
@@ -62,7 +62,6 @@ class PeerConnection(FrameStream):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._owner.left(self)
-        self.closed.set()
 
     def place_body(self, head: PeerMessage | Received, size: int) -> memoryview | None:
         return new_body(size, MAX_MESSAGE_BYTES)
@@ -76,4 +75,4 @@ class PeerConnection(FrameStream):
         self.send(Received())
         if body:
             self._owner.moved(len(body))
-            self._owner.heard(self.peer, bytes(body))
+            self._owner.received(self.peer, bytes(body), 0.0)

@@ -76,9 +76,6 @@ class Mesh:
             self._lte_free_at = now + self._lte_gap_s
             uplink.connection.post("critics", message)
 
-    def heard(self, peer: str, message: bytes) -> None:
-        self.received(peer, message, 0.0)
-
     def moved(self, size: int) -> None:
         self.bytes_moved += size
         if wifi := self._uplinks.by_route.get(WIFI):
