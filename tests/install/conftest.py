@@ -23,6 +23,8 @@ def wheel(tmp_path_factory):
 
 def opt_in(variable, what):
     return [
-        pytest.mark.skipif(not os.environ.get(variable), reason=f"needs {variable}, {what}: see docs/install.md"),
+        pytest.mark.skipif(
+            not os.environ.get(variable), reason=f"needs {variable}, {what}: see docs/developing/testing.md"
+        ),
         pytest.mark.timeout(1800),
     ]

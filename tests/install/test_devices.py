@@ -73,5 +73,5 @@ def test_init_suggests_the_port_that_modemmanager_is_kept_off(tmp_path):
 
 
 def test_no_command_of_the_manual_overwrites_the_file_of_another():
-    files = [file for page in CHECKOUT.glob("docs/*.md") for file in re.findall(r"\btee (/\S+)", page.read_text())]
+    files = [file for page in CHECKOUT.glob("docs/*/*.md") for file in re.findall(r"\btee (/\S+)", page.read_text())]
     assert len(files) == len(set(files)) >= 2

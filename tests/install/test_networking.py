@@ -1,4 +1,4 @@
-"""Real interfaces, routes and NAT, in namespaces that each test makes. The forwarder is docs/networking.md's."""
+"""Real interfaces, routes and NAT, in namespaces of each test. The forwarder is docs/flying/networking.md's."""
 
 import contextlib
 import json
@@ -131,7 +131,7 @@ def test_doctor_names_what_silences_the_second_radio(radios, fault):
 
 def forwarder(folder, host):
     """The commands for the public host and for the van."""
-    page = (CHECKOUT / "docs/networking.md").read_text().replace("\\\n", "")
+    page = (CHECKOUT / "docs/flying/networking.md").read_text().replace("\\\n", "")
     for name in ("host", "van"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name)
     (folder / "allowed").write_text(

@@ -1,4 +1,4 @@
-"""The drivers against a real kernel, ModemManager and polkit, in qemu. Opt-in: see docs/radios.md."""
+"""The drivers against a real kernel, ModemManager and polkit, in qemu. See docs/developing/testing.md."""
 
 import importlib.util
 import os
@@ -13,7 +13,7 @@ from uav_sitl.modem import EmulatedModem
 
 ROOT = os.environ.get("UAV_TEST_DEBIAN_ROOT")
 pytestmark = [
-    pytest.mark.skipif(not ROOT, reason="needs UAV_TEST_DEBIAN_ROOT, a Debian root prepared as in docs/radios.md"),
+    pytest.mark.skipif(not ROOT, reason="needs UAV_TEST_DEBIAN_ROOT, a root made as in docs/developing/testing.md"),
     pytest.mark.timeout(1000),
 ]
 RUN = "mount /dev/vdb /mnt; cd /mnt; PATH=/usr/sbin:/usr/bin python3 -um tests.radios.guest >/dev/ttyS0 2>&1"

@@ -1,4 +1,4 @@
-"""The fleet simulator as a PettingZoo parallel environment. docs/baselines.md is its manual."""
+"""The fleet simulator as a PettingZoo parallel environment. docs/retraining/simulator.md is its manual."""
 
 from collections.abc import Mapping
 from pathlib import Path

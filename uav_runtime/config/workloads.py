@@ -26,7 +26,7 @@ _Std = Annotated[float, Meta(ge=0.001, le=1)]
 
 
 class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    """One workload. A setting left at None takes the default of the model's layout (docs/workloads.md)."""
+    """One workload. A setting left at None takes the default of the model's layout (docs/flying/workloads.md)."""
 
     model: Text | None = None  # an ONNX file
     call: Text | None = None  # "module:function"

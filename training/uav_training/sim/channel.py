@@ -1,6 +1,6 @@
 """A statistical model of one drone's two links over a flight, in steps of a second.
 
-Its levels come from the tuning half of the recorded links and from sets that are in neither half; docs/simulator.md
+Its levels come from the tuning half of the recorded links and from sets that are in neither half; the manual
 names them. Take none from the test half, or a model trained here is no longer tested by it.
 The signals in its traces carry measurement noise, and do not give away the fast fading.
 """

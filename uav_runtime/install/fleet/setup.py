@@ -19,7 +19,7 @@ LTE_BUDGET_MB = 5000
 MAX_NAME_BYTES = 64  # the most that a certificate's common name holds
 
 _HEADER = f"""\
-# Paths are relative to this file. Every key is described in docs/configuration.md.
+# Paths are relative to this file. Every key is described in docs/flying/configuration.md.
 format = {CONFIG_FORMAT}
 """
 _WORKLOADS = """
