@@ -48,6 +48,15 @@ def test_actions_route_the_tasks_and_rewards_add_up_to_the_yardstick(route):
     assert -rewards.sum() == pytest.approx(outcome.cost.sum(), rel=0.01)
 
 
+def test_rewards_count_the_shrinking(tmp_path):
+    work = "payload_mb = 3.5\ngap_s = [2, 6]\ndeadline_s = 10\nlocal_s = 6\nedge_s = 0.3"
+    (path := tmp_path / "mine.toml").write_text(f"drones = 2\n[workload]\n{work}\nshrink = {{kept = 0.1, run_s = 0.2}}")
+    env = parallel_env(path, duration_s=60)
+    rewards = play(env, LTE)
+    assert any(task.shrink_s for drone in env.fleet.drones for task in drone.tasks)
+    assert -rewards.sum() == pytest.approx(env.fleet.run().cost.sum(), rel=0.01)
+
+
 def test_misuse_is_named():
     with pytest.raises(UserError, match="channel must be 'model' or 'paper'"):
         parallel_env(channel="papr")

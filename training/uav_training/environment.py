@@ -125,10 +125,14 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
     def _bill(self, agent: str, drone: Drone) -> float:
         """The cost of the tasks answered since the last step, and of the probes."""
         probe_j = sum(link.probe_j for link in drone.router.links)
-        cost, self._probe_j[agent] = self.world.scenario.cost.of(0.0, probe_j - self._probe_j[agent]), probe_j
+        weights = self.world.scenario.cost
+        cost, self._probe_j[agent] = weights.of(0.0, probe_j - self._probe_j[agent]), probe_j
         tasks = self._unbilled[agent] + drone.tasks[self._seen[agent] :]
         self._unbilled[agent], self._seen[agent] = [task for task in tasks if task.status is None], len(drone.tasks)
-        return cost + sum(task.cost for task in tasks if task.status is not None)
+        for task in tasks:
+            if task.status is not None:  # Its own cost leaves shrinking out. A miss's seconds are fixed.
+                cost += task.cost + weights.of(task.shrink_s if task.status == "ok" else 0.0, task.shrink_j)
+        return cost
 
 
 parallel_env = FleetEnv
