@@ -60,13 +60,13 @@ class PolicyRecipe:
     """How to make a simulated fleet that flies one policy."""
 
     mechanisms: Mechanisms
-    policy: Callable[[PolicyInputs], Policy]
+    make: Callable[[Path, int], Policy]  # from the actor's file and the run's seed
     equip: Callable[[Fleet, PolicyInputs], None] = lambda fleet, inputs: None  # adds whatever needs the whole fleet
     method: str | None = None  # the trained baseline that takes the policy's place
     reference: bool = False  # it knows what no drone could
 
     def fleet(self, scenario: Scenario, flights: Sequence[Conditions], inputs: PolicyInputs) -> Fleet:
-        fleet = Fleet(scenario, flights, self.policy(inputs), self.mechanisms)
+        fleet = Fleet(scenario, flights, self.make(inputs.model, inputs.seed), self.mechanisms)
         self.equip(fleet, inputs)
         return fleet
 
@@ -81,21 +81,23 @@ def _use_baseline(method: str, fleet: Fleet, inputs: PolicyInputs) -> None:
 
 
 _BASELINES = {
-    **{name: PolicyRecipe(PUBLISHED, lambda _: RULES["local"], partial(_use_baseline, name), name) for name in METHODS},
-    "duplicate": PolicyRecipe(PLAIN, lambda _: Duplicate()),
-    "wifi-first": PolicyRecipe(PLAIN, lambda _: RULES["wifi-first"]),
-    "local": PolicyRecipe(PLAIN, lambda _: RULES["local"]),
-    "wifi": PolicyRecipe(FIXED, lambda _: InOrder("wifi", WIFI)),
-    "lte": PolicyRecipe(FIXED, lambda _: InOrder("lte", LTE)),
-    "random": PolicyRecipe(PLAIN, lambda inputs: Random(inputs.seed)),
+    **{
+        name: PolicyRecipe(PUBLISHED, lambda *_: RULES["local"], partial(_use_baseline, name), name) for name in METHODS
+    },
+    "duplicate": PolicyRecipe(PLAIN, lambda *_: Duplicate()),
+    "wifi-first": PolicyRecipe(PLAIN, lambda *_: RULES["wifi-first"]),
+    "local": PolicyRecipe(PLAIN, lambda *_: RULES["local"]),
+    "wifi": PolicyRecipe(FIXED, lambda *_: InOrder("wifi", WIFI)),
+    "lte": PolicyRecipe(FIXED, lambda *_: InOrder("lte", LTE)),
+    "random": PolicyRecipe(PLAIN, lambda model, seed: Random(seed)),
 }
 POLICIES = {
-    "actor": PolicyRecipe(PRODUCT, lambda inputs: load_actor(inputs.model), _learn_in_flight),
-    "actor-frozen": PolicyRecipe(PRODUCT, lambda inputs: load_actor(inputs.model)),
-    "greedy": PolicyRecipe(PRODUCT, lambda _: RULES["greedy"]),
+    "actor": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight),
+    "actor-frozen": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model)),
+    "greedy": PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"]),
     **_BASELINES,
     **{name + RESCUE_SUFFIX: replace(recipe, mechanisms=RESCUED) for name, recipe in _BASELINES.items()},
-    "foresight": PolicyRecipe(PRODUCT, lambda _: RULES["greedy"], lambda fleet, _: foresee(fleet), reference=True),
+    "foresight": PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"], lambda fleet, _: foresee(fleet), reference=True),
 }
 DEFAULT_POLICIES = (
     *("actor", "greedy", "paper-marl", "paper-marl+rescue", "droo", "hotboot-dqn"),
