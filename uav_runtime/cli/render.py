@@ -49,7 +49,7 @@ def _results(status: Status) -> list[str]:
     if delivery.all_delivered:
         return ["all delivered"]
     return _known(
-        ("{} still to examine", status.watch.pending + status.tasks.pending or None),
+        ("{} still to examine", max(status.watch.pending, status.tasks.pending) or None),
         (f"{{}} to send, {delivery.pending_finds} of them finds", delivery.pending or None),
         ("{} discarded unsent", delivery.discarded or None),
     )
