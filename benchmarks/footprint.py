@@ -28,6 +28,10 @@ from uav_sitl.processes import amend_config, wait_for
 
 MAVLINK_PORT = 14551
 SETTLE_S = 32  # until the daemon no longer counts as busy
+OTHER_MODEMS = (  # each one's name, its setting, and the fault that shows that its driver has run
+    ("ModemManager", "modemmanager", "modem.manager"),
+    ("HiLink", "http://127.0.0.1:1", "modem.unreachable"),
+)
 
 
 def cpu_s(process):
@@ -104,12 +108,12 @@ def main(idle_s=120.0):
             print(f"{name}: {resident_mib:.1f} MiB resident, {100 * used_s / idle_s:.2f} % of a core idle")
         print(f"Idle LTE: {moved / idle_s * 3600 / 1e6:.3f} MB an hour, both ways, by the interface's counters")
 
-        for other, fault in (("modemmanager", "modem.manager"), ("http://127.0.0.1:1", "modem.unreachable")):
+        for name, other, fault in OTHER_MODEMS:
             amend_config(drone.config, {"links": {"lte": {"modem": other}}})
             drone.signal(signal.SIGHUP)
             wait_for(lambda code=fault: any(each["code"] == code for each in drone.status()["faults"]), fault)
-        time.sleep(TRIM_EVERY_S + 1)
-        print(f"Daemon with every driver loaded: {daemon.memory_info().rss / 2**20:.1f} MiB resident")
+            time.sleep(TRIM_EVERY_S + 1)
+            print(f"Daemon with {name}'s driver too: {daemon.memory_info().rss / 2**20:.1f} MiB resident")
 
 
 if __name__ == "__main__":

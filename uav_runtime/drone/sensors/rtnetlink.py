@@ -61,7 +61,7 @@ class Interfaces:
     def apply(self, message: Any) -> None:
         kind, index = message["header"]["type"], message.get("index")
         if kind in (rtnl.RTM_NEWLINK, rtnl.RTM_DELLINK) and message["family"] != socket.AF_UNSPEC:
-            return  # news of a bridge port, not of the interface itself
+            return  # this is about a bridge port, not about the interface itself
         if kind == rtnl.RTM_DELLINK:
             self._by_index.pop(index, None)
         elif kind == rtnl.RTM_NEWLINK:

@@ -24,7 +24,7 @@ _SEARCH_PAUSE_S = 60.0  # between searches for a power sensor on a board that ha
 _THROTTLING_PAUSE_S = 1.0  # during runs
 _COOLING_S = 0.25  # after a run, before the board counts as idle
 _IDLE_READINGS, _FEWEST_IDLE_READINGS = 12, 3
-_FIRST_IDLE_PAUSE_S, _EARLY_IDLE_PAUSE_S = 0.1, 1.0  # until there are the fewest, and until there are all
+_FIRST_IDLE_PAUSE_S, _EARLY_IDLE_PAUSE_S = 0.1, 1.0  # shorter pauses while the idle readings are being gathered
 _LONGEST_GAP_S = 0.5  # a run with a longer stretch between readings was not measured
 _LONGEST_RUN_S = 600.0  # sampling stops for a run that is never ended
 

@@ -79,15 +79,15 @@ def _nr_sinr(raw: float | None, firmware: Firmware, *, db_by_default: bool) -> f
 
 def _qcsq(reply: str, firmware: Firmware) -> LteSignal | None:
     legs: dict[str, LteSignal] = {}
-    for fields in _lines(reply, "+QCSQ:"):
-        mode = fields.text(1)
-        if mode.startswith(_LTE_MODES) and len(fields) >= 5:
-            sinr = None if _is_5g_module(firmware) else fields.index(4, 250, 0.2, -20)
-            rssi = -abs(fields.value(2) or 0)  # some firmware drops the sign
-            legs.setdefault("lte", measured("LTE", rssi=rssi, rsrp=fields.value(3), sinr=sinr, rsrq=fields.value(5)))
-        elif mode.startswith("NR5G") and len(fields) == 4:
-            sinr = _nr_sinr(fields.value(3), firmware, db_by_default=True)
-            legs.setdefault("nr", measured("5G-SA", rsrp=fields.value(2), sinr=sinr, rsrq=fields.value(4)))
+    for row in _lines(reply, "+QCSQ:"):
+        mode = row.text(1)
+        if mode.startswith(_LTE_MODES) and len(row) >= 5:
+            sinr = None if _is_5g_module(firmware) else row.index(4, 250, 0.2, -20)
+            rssi = -abs(row.value(2) or 0)  # some firmware drops the sign
+            legs.setdefault("lte", measured("LTE", rssi=rssi, rsrp=row.value(3), sinr=sinr, rsrq=row.value(5)))
+        elif mode.startswith("NR5G") and len(row) == 4:
+            sinr = _nr_sinr(row.value(3), firmware, db_by_default=True)
+            legs.setdefault("nr", measured("5G-SA", rsrp=row.value(2), sinr=sinr, rsrq=row.value(4)))
         elif not legs and (signal := _without_lte(mode)):
             return signal
     return combined(legs.get("lte"), legs.get("nr")) if legs else None
@@ -134,41 +134,41 @@ def quectel(reply: str, firmware: Firmware) -> LteSignal | None:
     return combined(lte, nr) if lte or nr else other or qcsq
 
 
-def _cpsi_lte(fields: Fields, firmware: Firmware) -> LteSignal:
-    rsrp, snr = fields.value(12) or 0, fields.value(14)
+def _cpsi_lte(row: Fields, firmware: Firmware) -> LteSignal:
+    rsrp, snr = row.value(12) or 0, row.value(14)
     if rsrp > 0:  # A76xx
-        return measured("LTE", rsrq=fields.rsrq_index(11), rsrp=fields.rsrp_index(12))
+        return measured("LTE", rsrq=row.rsrq_index(11), rsrp=row.rsrp_index(12))
     # SIMCom's Cat-M manual gives SINR = 2n - 20 and drivers take n as dB. Only dB can be negative.
     firmware.lte_snr_in_db |= snr is not None and -23 <= snr < 0
     divisor = 10 if rsrp < -200 else 1
     return measured(
         "LTE",
-        rsrq=fields.value(11, divisor),
-        rsrp=fields.value(12, divisor),
-        rssi=fields.value(13, divisor),
+        rsrq=row.value(11, divisor),
+        rsrp=row.value(12, divisor),
+        rssi=row.value(13, divisor),
         sinr=snr if firmware.lte_snr_in_db else None,
     )
 
 
-def _cpsi_nr(technology: str, fields: Fields, at: int, firmware: Firmware) -> LteSignal:
-    divisor = 10 if (fields.value(at) or 0) < -200 else 1
-    sinr = _nr_sinr(fields.value(at + 2), firmware, db_by_default=False)
-    return measured(technology, rsrp=fields.value(at, divisor), rsrq=fields.value(at + 1, divisor), sinr=sinr)
+def _cpsi_nr(technology: str, row: Fields, at: int, firmware: Firmware) -> LteSignal:
+    divisor = 10 if (row.value(at) or 0) < -200 else 1
+    sinr = _nr_sinr(row.value(at + 2), firmware, db_by_default=False)
+    return measured(technology, rsrp=row.value(at, divisor), rsrq=row.value(at + 1, divisor), sinr=sinr)
 
 
 def simcom(reply: str, firmware: Firmware) -> LteSignal | None:
     """`+CPSI`."""
     lte = nr = other = None
-    for fields in reversed(_lines(reply, "+CPSI:")):
-        mode = fields.text(1)
-        if mode.startswith("LTE") and len(fields) >= 14:
-            lte = _cpsi_lte(fields, firmware)
-        elif mode == "NR5G_SA" and len(fields) >= 11:
-            nr = _cpsi_nr("5G-SA", fields, 9, firmware)
-        elif mode == "NR5G_NSA" and len(fields) >= 7:
-            nr = _cpsi_nr("5G-NSA", fields, 5, firmware)
-        elif mode in ("NR5G", "NR5G_NSA") and len(fields) == 6:  # early SIM8200: no band, whole units, RSRQ first
-            nr = measured("5G-NSA", rsrq=fields.value(4), rsrp=fields.value(5), sinr=fields.value(6))
+    for row in reversed(_lines(reply, "+CPSI:")):
+        mode = row.text(1)
+        if mode.startswith("LTE") and len(row) >= 14:
+            lte = _cpsi_lte(row, firmware)
+        elif mode == "NR5G_SA" and len(row) >= 11:
+            nr = _cpsi_nr("5G-SA", row, 9, firmware)
+        elif mode == "NR5G_NSA" and len(row) >= 7:
+            nr = _cpsi_nr("5G-NSA", row, 5, firmware)
+        elif mode in ("NR5G", "NR5G_NSA") and len(row) == 6:  # early SIM8200: no band, whole units, RSRQ first
+            nr = measured("5G-NSA", rsrq=row.value(4), rsrp=row.value(5), sinr=row.value(6))
         else:
             other = _without_lte(mode) or other
     return combined(lte, nr) if lte or nr else other
@@ -176,13 +176,11 @@ def simcom(reply: str, firmware: Firmware) -> LteSignal | None:
 
 def telit(reply: str, _: Firmware) -> LteSignal | None:
     """`#RFSTS`, which names no mode: only LTE has three negative figures after the channel number."""
-    for fields in _lines(reply, "#RFSTS:"):
-        rsrp, rssi, rsrq = (fields.value(position) or 0 for position in (3, 4, 5))
-        if len(fields) >= 15 and rsrp < rssi < 0 and -35 < rsrq < 0:
-            ends_in_sinr = re.fullmatch(
-                "[0-9]{14,15}", fields.text(len(fields) - 4)
-            )  # IMSI, operator, domain, band, SINR
-            sinr = fields.index(len(fields), 250, 0.2, -20) if ends_in_sinr else None
+    for row in _lines(reply, "#RFSTS:"):
+        rsrp, rssi, rsrq = (row.value(position) or 0 for position in (3, 4, 5))
+        if len(row) >= 15 and rsrp < rssi < 0 and -35 < rsrq < 0:
+            ends_in_sinr = re.fullmatch("[0-9]{14,15}", row.text(len(row) - 4))  # IMSI, operator, domain, band, SINR
+            sinr = row.index(len(row), 250, 0.2, -20) if ends_in_sinr else None
             return measured("LTE", rsrp=rsrp, rssi=rssi, rsrq=rsrq, sinr=sinr)
     return None
 
@@ -230,35 +228,35 @@ def ublox(reply: str, _: Firmware) -> LteSignal | None:
 def huawei(reply: str, _: Firmware) -> LteSignal | None:
     """`^HCSQ`."""
 
-    def reading(technology: str, fields: Fields, at: int, rssi: float | None) -> LteSignal:
-        sinr = fields.index(at + 1, 251, 0.2, -20.2)
-        return measured(technology, rssi=rssi, rsrp=fields.rsrp_index(at), sinr=sinr, rsrq=fields.rsrq_index(at + 2))
+    def reading(technology: str, row: Fields, at: int, rssi: float | None) -> LteSignal:
+        sinr = row.index(at + 1, 251, 0.2, -20.2)
+        return measured(technology, rssi=rssi, rsrp=row.rsrp_index(at), sinr=sinr, rsrq=row.rsrq_index(at + 2))
 
-    for fields in _lines(reply, "^HCSQ:"):
-        if fields.text(1).isdigit():  # some modules put their two reporting settings first
-            del fields.texts[:2]
-        if fields.text(1) == "LTE" and len(fields) >= 5:
-            return reading("LTE", fields, 3, fields.index(2, 96, 1, -121))
-        if fields.text(1) == "NR" and len(fields) >= 4:
-            return reading("5G-SA", fields, 2, None)
-        if signal := _without_lte(fields.text(1)):
+    for row in _lines(reply, "^HCSQ:"):
+        if row.text(1).isdigit():  # some modules put their two reporting settings first
+            del row.texts[:2]
+        if row.text(1) == "LTE" and len(row) >= 5:
+            return reading("LTE", row, 3, row.index(2, 96, 1, -121))
+        if row.text(1) == "NR" and len(row) >= 4:
+            return reading("5G-SA", row, 2, None)
+        if signal := _without_lte(row.text(1)):
             return signal
     return None
 
 
 def cesq(reply: str, _: Firmware) -> LteSignal | None:
     """`+CESQ` of TS 27.007, as each step's lower edge. Telit's LE910 V2 manual prints it as `+CSQ`."""
-    for fields in _lines(reply, "+CESQ:") + _lines(reply, "+CSQ:"):
-        if len(fields) < 6:
+    for row in _lines(reply, "+CESQ:") + _lines(reply, "+CSQ:"):
+        if len(row) < 6:
             continue
-        lte = measured("LTE", rsrq=fields.rsrq_index(5), rsrp=fields.rsrp_index(6))
+        lte = measured("LTE", rsrq=row.rsrq_index(5), rsrp=row.rsrp_index(6))
         rsrq, rsrp, sinr = (
-            fields.index(7, 126, 0.5, -43.5),
-            fields.index(8, 126, 1, -157),
-            fields.index(9, 127, 0.5, -23.5),
+            row.index(7, 126, 0.5, -43.5),
+            row.index(8, 126, 1, -157),
+            row.index(9, 127, 0.5, -23.5),
         )
         signal = combined(lte, measured("5G-SA", rsrq=rsrq, rsrp=rsrp, sinr=sinr))
-        if signal.technology is None and (fields.index(1, 63, 1, -111) or fields.index(3, 96, 1, -121)):
+        if signal.technology is None and (row.index(1, 63, 1, -111) or row.index(3, 96, 1, -121)):
             return LteSignal(technology=LEGACY)
         return signal
     return None
@@ -266,7 +264,7 @@ def cesq(reply: str, _: Firmware) -> LteSignal | None:
 
 def csq(reply: str, _: Firmware) -> LteSignal | None:
     """`+CSQ`, which every modem has: RSSI and nothing more."""
-    return next((measured(None, rssi=fields.index(1, 31, 2, -113)) for fields in _lines(reply, "+CSQ:")), None)
+    return next((measured(None, rssi=row.index(1, 31, 2, -113)) for row in _lines(reply, "+CSQ:")), None)
 
 
 class SignalQuery(NamedTuple):
