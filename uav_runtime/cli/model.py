@@ -69,9 +69,8 @@ def rollback(config_path: Path, as_json: bool) -> None:
     """Go back to the model that flew before the last install."""
     from uav_runtime.drone.policy.installed import InstalledActors
 
-    _print(
-        _carry_out(config_path, "model.rollback", change=lambda config: InstalledActors(config).roll_back()), as_json
-    )
+    done = _carry_out(config_path, "model.rollback", change=lambda config: InstalledActors(config).roll_back())
+    _print(done, as_json)
 
 
 def _add_order(order: str, about: str) -> None:

@@ -1,6 +1,5 @@
 """Reads flight logs."""
 
-import contextlib
 import logging
 import re
 from collections.abc import Iterator
@@ -65,43 +64,39 @@ def read_log(path: Path) -> Iterator[AnyRecord]:
 
 def read_header(path: Path) -> Header | None:
     """None if the power was cut before the header was written."""
-    with _lines(path) as lines:
-        first = next(lines, b"")
+    first = next(_lines(path), b"")
     torn = not first.endswith(b"\n") and b'{"kind":"header"'.startswith(first.rstrip(b"\0")[:16])
-    return None if torn and len(first) <= _MAX_HEADER_BYTES else _header(first, path)
+    if torn and len(first) <= _MAX_HEADER_BYTES:
+        return None
+    try:
+        version = msgspec.json.decode(first, type=_Version).format
+        if version != LOG_FORMAT:
+            raise UserError(f"{path} has log format {version}, and this release reads format {LOG_FORMAT}")
+        return msgspec.json.decode(first, type=Header)
+    except MALFORMED as error:
+        raise NoHeader(f"{path} is not a flight log: its first line is not a header") from error
 
 
 def read_records(path: Path) -> Iterator[TaskRecord | Sample | None]:
     """All but the header, with None in place of each line that cannot be read."""
-    with _lines(path) as lines:
-        for line in lines:
-            if b"\0" in line:  # Zeros took the place of some lines, and the one after them may be whole.
+    for line in _lines(path):
+        if b"\0" in line:  # Zeros took the place of some lines, and the one after them may be whole.
+            yield None
+            line = line.rpartition(b"\0")[2]
+        try:
+            record = _DECODER.decode(line)
+        except MALFORMED:
+            if line.strip():
                 yield None
-                line = line.rpartition(b"\0")[2]
-            try:
-                record = _DECODER.decode(line)
-            except MALFORMED:
-                if line.strip():
-                    yield None
-            else:
-                if not isinstance(record, Header):
-                    yield record
+        else:
+            if not isinstance(record, Header):
+                yield record
 
 
-@contextlib.contextmanager
-def _lines(path: Path) -> Iterator[Iterator[bytes]]:
+def _lines(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            yield iter(lambda: file.readline(MAX_LINE_BYTES), b"")
+            while line := file.readline(MAX_LINE_BYTES):
+                yield line
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-
-
-def _header(line: bytes, path: Path) -> Header:
-    try:
-        version = msgspec.json.decode(line, type=_Version).format
-        if version != LOG_FORMAT:
-            raise UserError(f"{path} has log format {version}, and this release reads format {LOG_FORMAT}")
-        return msgspec.json.decode(line, type=Header)
-    except MALFORMED as error:
-        raise NoHeader(f"{path} is not a flight log: its first line is not a header") from error

@@ -1,6 +1,6 @@
 """Gives a log's observations to a policy again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from uav_runtime.common.errors import UserError
@@ -12,30 +12,24 @@ from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import plan_name
 
 
-class Replaying:
-    """Give it a log's records in order. An actor other than the one that flew decides on its own weights."""
-
-    def __init__(self, actor: Actor) -> None:
-        self._acting = Acting(actor)
-        self._heads: dict[str | None, bytes | None] = {None: None}
-
-    def decide(self, record: TaskRecord, observation: Sequence[float]) -> int | None:
-        """None if the record that held its weights is gone."""
-        acting, actor = self._acting, self._acting.installed
-        if record.actor != actor.hash:
-            return actor.choose(observation, record.mask)[0]
-        if record.adapted_head and actor.network and len(record.adapted_head) == actor.network.head.nbytes:
-            self._heads[record.adapted] = record.adapted_head
-        if record.adapted not in self._heads:
-            return None
-        if record.adapted != acting.version:
-            acting.adopt(self._heads[record.adapted])
-        return acting.decide(observation, record.mask, record.reason)[0]
-
-
 def replay(files: Iterable[Path], actor: Actor) -> Iterator[tuple[TaskRecord, str]]:
     """Each task that a policy decided, with what `actor` decides for it."""
-    again = Replaying(actor)
+    acting = Acting(actor)
+    heads: dict[str | None, bytes | None] = {None: None}  # the weights learned in flight, by name
+    for record, observation in _decided_tasks(files):
+        if record.actor != actor.hash:  # An actor other than the one that flew decides on its own weights.
+            yield record, plan_name(actor.choose(observation, record.mask)[0])
+            continue
+        if record.adapted_head and actor.network and len(record.adapted_head) == actor.network.head.nbytes:
+            heads[record.adapted] = record.adapted_head
+        if record.adapted in heads:  # If not, the record that held its weights is gone.
+            if record.adapted != acting.version:
+                acting.adopt(heads[record.adapted])
+            yield record, plan_name(acting.decide(observation, record.mask, record.reason)[0])
+
+
+def _decided_tasks(files: Iterable[Path]) -> Iterator[tuple[TaskRecord, list[float]]]:
+    """Each with its observation, in the order of this release's features."""
     for path in files:
         columns: list[int | None] = []
         for record in read_log(path):
@@ -44,6 +38,4 @@ def replay(files: Iterable[Path], actor: Actor) -> Iterator[tuple[TaskRecord, st
                     raise UserError(f"{path} has observation v{record.observation_version}, not v{OBSERVATION_VERSION}")
                 columns = [record.features.index(name) if name in record.features else None for name in FEATURES]
             elif isinstance(record, TaskRecord) and record.decision and record.reason != "pinned":
-                observation = [0.0 if column is None else record.observation[column] for column in columns]
-                if plan := again.decide(record, observation):
-                    yield record, plan_name(plan)
+                yield record, [0.0 if column is None else record.observation[column] for column in columns]

@@ -80,11 +80,6 @@ class _RunRecords:
             if record.crops:
                 sheets.add((self.run.drone, self.run.name, record.id), attempt, record.crops)
 
-    def read_sheets(self, source: RecordSource, sheets: CropSheets) -> None:
-        for task, sheet in source.sheets():
-            if task in self.attempts:
-                sheets.add((self.run.drone, self.run.name, task), self.attempts[task], sheet)
-
     def sections(self, label: str, files: FileAttempts) -> Iterator[Section]:
         at_s = attrgetter("at_s")
         attempts, samples = sorted(self.attempts.values(), key=at_s), sorted(self.samples.values(), key=at_s)
@@ -122,11 +117,14 @@ def _gather_drone(name: str, sources: list[RecordSource], report: SearchReport) 
             records.read(source, report.sheets)
         records.run.merge(source.run)
     for source in sources:  # A store may have the crops of a task whose record is elsewhere.
+        known = runs[source.run.name].attempts
         with passing_over(report.unread):
-            runs[source.run.name].read_sheets(source, report.sheets)
+            for task, sheet in source.sheets():
+                if task in known:
+                    report.sheets.add((name, source.run.name, task), known[task], sheet)
     for records in runs.values():
         records.run.extend(records.samples.values())
-    for aircraft in tell_apart(name, (records.run for records in runs.values())):
+    for aircraft in tell_apart(name, [records.run for records in runs.values()]):
         flown = [runs[run.name] for run in aircraft.runs]
         attempts = (attempt for records in flown for attempt in records.attempts.values())
         files = _ReadAttempts([each for each in attempts if each.picture or each.picture_id])

@@ -1,7 +1,7 @@
 """Tells apart aircraft that go by one name: copies of one drone's folder, and drones of different fleets."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from uav_runtime.report.runs import Run, Span
@@ -22,9 +22,8 @@ class LoggedAircraft:
         return _agree(self.fleet, run.fleet) and _agree(self.board, run.aircraft)
 
 
-def tell_apart(name: str, runs: Iterable[Run]) -> list[LoggedAircraft]:
+def tell_apart(name: str, runs: list[Run]) -> list[LoggedAircraft]:
     """Shares out the runs of one name among as few aircraft as could have made them."""
-    runs = list(runs)
     rivals: dict[str, set[str]] = defaultdict(set)
     for a, b in _simultaneous(runs):
         rivals[a.name].add(b.name)

@@ -91,9 +91,8 @@ class SectionPictures(SectionPoints):
         for index, attempt in enumerate(self._attempts):
             if (attempt.why_missed or not attempt.position) and self.own[index]:
                 before = self._attempts[index - 1]
-                alike = bool(before.why_missed) == bool(attempt.why_missed) and bool(before.position) == bool(
-                    attempt.position
-                )
+                same_result = bool(before.why_missed) == bool(attempt.why_missed)
+                alike = same_result and bool(before.position) == bool(attempt.position)
                 if groups and groups[-1][-1] == index - 1 and alike and (self._joined[index] or not attempt.position):
                     groups[-1].append(index)
                 else:

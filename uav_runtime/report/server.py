@@ -18,7 +18,7 @@ from uav_runtime.report.assets import page
 from uav_runtime.report.overview import Live
 from uav_runtime.report.store import Store
 from uav_runtime.report.updates import PageUpdates
-from uav_runtime.system.address import split_address
+from uav_runtime.system.address import join_address, split_address
 
 __all__ = ["Live", "PageServer"]
 
@@ -33,8 +33,12 @@ class HttpReply(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
 
 
-class PageServer:
+class PageServer(socketserver.ThreadingTCPServer):
     """Listens from when it is made, and answers inside `with`. Its threads call `live`, `extra` and `notices`."""
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
+    request_queue_size = MAX_CONNECTIONS
 
     def __init__(
         self,
@@ -49,24 +53,25 @@ class PageServer:
         html = page(live=True)
         self.policy = html.policy + "; frame-ancestors 'none'"
         self._page = (html.before + html.after).encode()
+        self._connections: set[object] = set()
         try:
             host, port = split_address(address)
-            self._listener = _PageListener(host, port, self)
+            self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            super().__init__((host, port), _PageHandler)
         except (OSError, ValueError) as error:
             raise UserError(f"cannot serve the page on {address}: {getattr(error, 'strerror', error)}") from error
         machine = socket.gethostname().lower()
         self._names = {"localhost", host.lower().removesuffix("."), machine, machine.split(".")[0] + ".local"}
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"http://[{shown}]:{port}/" if ":" in shown else f"http://{shown}:{port}/"
-        self._thread = threading.Thread(target=self._listener.serve_forever, args=[0.1], name="page", daemon=True)
+        self.url = f"http://{join_address(shown, port)}/"
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        threading.Thread(target=self.serve_forever, args=[0.1], name="page", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listener.shutdown()
-        self._listener.server_close()
+        self.shutdown()
+        self.server_close()
 
     def answer(self, host: str, target: str) -> HttpReply:
         if not self._is_ours(host):
@@ -103,24 +108,12 @@ class PageServer:
             return name in self._names or bool(ipaddress.ip_address(name))
         return False
 
-
-class _PageListener(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
-    request_queue_size = MAX_CONNECTIONS
-
-    def __init__(self, host: str, port: int, pages: PageServer) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.pages = pages
-        self._open: set[object] = set()
-        super().__init__((host, port), _PageHandler)
-
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        self._open.add(request)
-        return len(self._open) <= MAX_CONNECTIONS
+        self._connections.add(request)
+        return len(self._connections) <= MAX_CONNECTIONS
 
     def close_request(self, request: Any) -> None:
-        self._open.discard(request)
+        self._connections.discard(request)
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -129,16 +122,16 @@ class _PageListener(socketserver.ThreadingTCPServer):
 
 
 class _PageHandler(BaseHTTPRequestHandler):
-    server: _PageListener
+    server: PageServer
     timeout = 10
 
     def do_GET(self) -> None:
-        status, body, content_type = self.server.pages.answer(self.headers.get("Host", ""), self.path)
+        status, body, content_type = self.server.answer(self.headers.get("Host", ""), self.path)
         self.send_response(status)
         for name, value in {
             "Content-Type": content_type,
             "Content-Length": str(len(body)),
-            "Content-Security-Policy": self.server.pages.policy,
+            "Content-Security-Policy": self.server.policy,
             "Cache-Control": "no-store",
             "Cross-Origin-Resource-Policy": "same-origin",
             "X-Content-Type-Options": "nosniff",

@@ -133,5 +133,5 @@ def _fleet(store: Store, runs: dict[int, Run]) -> list[_StoredAircraft]:
     return [
         _StoredAircraft(store, aircraft, {its_keys[run.name]: run for run in aircraft.runs})
         for name, its_keys in keys.items()
-        for aircraft in tell_apart(name, (runs[key] for key in its_keys.values()))
+        for aircraft in tell_apart(name, [runs[key] for key in its_keys.values()])
     ]

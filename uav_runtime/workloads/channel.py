@@ -1,7 +1,8 @@
 """What the pool and a worker process say to each other.
 
-On a socket, the pool sends a `WorkerSetup` and gets a `LoadResult` for each workload. Each `REQUEST` then gets one
-answer. The worker's standard input carries the numbers of calls to cancel, and its end says that the pool is gone.
+On a socket, the pool sends a `WorkerSetup` and gets each workload's `WorkloadInfo`, or the reason why it did not load.
+Each `REQUEST` then gets one answer. The worker's standard input carries the numbers of calls to cancel, and its end
+says that the pool is gone.
 """
 
 import struct
@@ -45,11 +46,6 @@ class WorkerSetup(msgspec.Struct):
     expected: dict[str, WorkloadInfo]  # for a restarted worker: what the first ones loaded
 
 
-class LoadResult(msgspec.Struct):
-    info: WorkloadInfo | None
-    error: str | None = None
-
-
-def frame(message: msgspec.Struct) -> bytes:
+def frame(message: msgspec.Struct | str) -> bytes:
     body = msgspec.msgpack.encode(message)
     return LENGTH.pack(len(body)) + body

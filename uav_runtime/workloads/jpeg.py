@@ -64,11 +64,9 @@ def _structure(payload: bytes, stop: Stop) -> _JpegStructure:
     found, marker = _JpegStructure(), _MARKER.search(payload, 2)
     for _ in range(_MOST_SEGMENTS):
         stop.check()
-        if marker is None or (kind := marker[0][1]) == _END:
+        complete = found.scans and not found.missing  # whatever follows the last scan is no part of this picture
+        if marker is None or (kind := marker[0][1]) == _END or complete:
             found.closed = marker is not None
-            return found
-        if found.scans and not found.missing:  # whatever follows the last scan is no part of this picture
-            found.closed = True
             return found
         after = marker.end() + int.from_bytes(payload[marker.end() : marker.end() + 2])
         body, marker = payload[marker.end() + 2 : after], _MARKER.search(payload, after)

@@ -152,9 +152,8 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
     if config.server:
         expected = {name: answer[name] for name in head.outputs}
         ranked = head.layout in ("detr", "yolo-end2end")
-        infer = InferenceServer(
-            config.server, default(config.server_timeout_s, 5.0), probe, expected, ranked=ranked
-        ).infer
+        timeout_s = default(config.server_timeout_s, 5.0)
+        infer = InferenceServer(config.server, timeout_s, probe, expected, ranked=ranked).infer
     blank = DecodedPicture(Image.new("RGB", (8, 8)), 8, 8)
     decode(encode(blank, None), Stop())  # This loads the codecs, which must not count in the first run's time.
     model = OnnxWorkload(settings, signature, infer, config.shrink_quality)

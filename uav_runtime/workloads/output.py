@@ -8,6 +8,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_OUTPUT_BYTES
 
 MAX_DEPTH = 64  # well inside the recursion limit of whatever decodes the result later
+_TOO_LARGE = f"the output is over the limit of {MAX_OUTPUT_BYTES / 1e6:.0f} MB"
 
 
 def _plain(value: Any) -> object:
@@ -27,7 +28,7 @@ def encode_output(value: object) -> bytes:
     try:
         text = _JSON.encode(value)
         if len(text) > 8 * MAX_OUTPUT_BYTES:  # cannot fit, so spare the memory of decoding it
-            raise _too_large()
+            raise UserError(_TOO_LARGE)
         plain = msgspec.json.decode(text)
         if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _too_deep(plain):
             raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
@@ -35,12 +36,8 @@ def encode_output(value: object) -> bytes:
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise UserError(f"the output is not JSON-like: {error}") from None
     if len(packed) > MAX_OUTPUT_BYTES:
-        raise _too_large()
+        raise UserError(_TOO_LARGE)
     return packed
-
-
-def _too_large() -> UserError:
-    return UserError(f"the output is over the limit of {MAX_OUTPUT_BYTES / 1e6:.0f} MB")
 
 
 def _too_deep(value: object) -> bool:

@@ -12,7 +12,7 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.channel import LENGTH, REQUEST, LoadResult, Outcome, WorkerSetup, WorkloadInfo, frame
+from uav_runtime.workloads.channel import LENGTH, REQUEST, Outcome, WorkerSetup, WorkloadInfo, frame
 from uav_runtime.workloads.process import WorkerProcess
 
 __all__ = ["Outcome", "WorkerCall", "Workers", "WorkloadInfo"]
@@ -44,25 +44,22 @@ class WorkerCall:
 
     def cancel(self) -> None:
         """Ask the call to stop. `done` still follows, with "ok" if it finished first. After that this does nothing."""
-        if self.worker.call is self:
-            self.worker.cancel(self.grace_s)
+        self.worker.cancel(self)
 
 
 class _PooledWorker(asyncio.Protocol):
     """The pool's end of the channel to one process."""
 
-    def __init__(
-        self, process: WorkerProcess, finished: "Callable[[_PooledWorker, WorkerCall, Outcome], None]"
-    ) -> None:
-        self.process = process
+    def __init__(self, threads: int, on_free: "Callable[[_PooledWorker], None]") -> None:
+        self.process = WorkerProcess(threads)
         self.call: WorkerCall | None = None
         self.hung = False
         self.lost = asyncio.Event()
-        self._finished = finished
+        self._on_free = on_free
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
         self._received = bytearray()
-        self._loads: asyncio.Queue[LoadResult | None] = asyncio.Queue()
+        self._loads: asyncio.Queue[WorkloadInfo | str | None] = asyncio.Queue()
         self._number = 0
         self._shared_at_s = 0.0
         self._kill_timer: asyncio.TimerHandle | None = None
@@ -80,12 +77,12 @@ class _PooledWorker(asyncio.Protocol):
                 raise UserError(f"[workloads.{name}]: still loading after {LOAD_TIMEOUT_S:.0f} s") from None
             if loaded is None:
                 raise UserError(f"[workloads.{name}]: loading it killed the worker ({await self.end()})")
-            if loaded.info:
-                infos[name] = loaded.info
+            if isinstance(loaded, WorkloadInfo):
+                infos[name] = loaded
             elif setup.expected:  # This worker replaces another, so the other workloads carry on.
-                log.error("[workloads.%s]: %s", name, loaded.error)
+                log.error("[workloads.%s]: %s", name, loaded)
             else:
-                raise UserError(f"[workloads.{name}]: {loaded.error}")
+                raise UserError(f"[workloads.{name}]: {loaded}")
         return infos
 
     def send(self, call: WorkerCall, index: int, payload: Payload, shrink: bool) -> None:
@@ -106,10 +103,10 @@ class _PooledWorker(asyncio.Protocol):
         if self._transport and not self._transport.is_closing():
             self._transport.write(data)
 
-    def cancel(self, grace_s: float) -> None:
-        if self._kill_timer is None and not self.lost.is_set():
+    def cancel(self, call: WorkerCall) -> None:
+        if call is self.call and self._kill_timer is None and not self.lost.is_set():
             self.process.cancel(self._number)
-            self._kill_timer = self._loop.call_later(grace_s, self._give_up)
+            self._kill_timer = self._loop.call_later(call.grace_s, self._give_up)
 
     async def end(self) -> str:
         self.lost.set()
@@ -127,7 +124,7 @@ class _PooledWorker(asyncio.Protocol):
             body = received[LENGTH.size : end]
             del received[:end]
             if (call := self.call) is None:
-                self._loads.put_nowait(msgspec.msgpack.decode(body, type=LoadResult))
+                self._loads.put_nowait(msgspec.msgpack.decode(body, type=WorkloadInfo | str))
                 continue
             outcome = _OUTCOME.decode(body)
             self.call = None
@@ -136,7 +133,8 @@ class _PooledWorker(asyncio.Protocol):
                 self._kill_timer = None
             if call.size > KEEP_SHARED_BYTES:
                 self.process.release_shared()
-            self._finished(self, call, outcome)
+            _shielded(call.done, outcome)
+            self._on_free(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._loads.put_nowait(None)
@@ -225,7 +223,7 @@ class Workers:
         await asyncio.gather(*(self._retire(worker, closing=True) for worker in self._alive))
 
     def _spawn(self) -> _PooledWorker:
-        self._alive.append(worker := _PooledWorker(WorkerProcess(self._setup.threads), self._finished))
+        self._alive.append(worker := _PooledWorker(self._setup.threads, self._offer))
         return worker
 
     def _record(self, infos: dict[str, WorkloadInfo]) -> None:
@@ -247,10 +245,6 @@ class Workers:
         if not worker.lost.is_set():
             self._idle.append(worker)
             _shielded(self.on_idle)
-
-    def _finished(self, worker: _PooledWorker, call: WorkerCall, outcome: Outcome) -> None:
-        _shielded(call.done, outcome)
-        self._offer(worker)
 
     async def _retire(self, worker: _PooledWorker, *, closing: bool = False) -> None:
         """End the worker's process, and answer the call that it was running."""

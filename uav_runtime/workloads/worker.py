@@ -17,7 +17,7 @@ from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
-from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, LoadResult, Outcome, WorkerSetup, frame
+from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Outcome, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 
 _PR_SET_PDEATHSIG = 1
@@ -141,7 +141,7 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancellat
     workloads = []
     for name in setup.workloads:
         workloads.append(workload := _try_load(name, setup))
-        channel.sendall(frame(LoadResult(None, workload) if isinstance(workload, str) else LoadResult(workload.info)))
+        channel.sendall(frame(workload if isinstance(workload, str) else workload.info))
     while True:
         number, index, size, is_shared, shrink = REQUEST.unpack(receive(REQUEST.size))
         payload = shared[:size] if is_shared and shared is not None else receive(size)
