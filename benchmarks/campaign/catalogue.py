@@ -32,6 +32,7 @@ from uav_sitl.processes import Service, amend_config, wait_for
 
 IN_MODIFY, IN_CLOSE_WRITE, IN_MOVE_SELF = 0x2, 0x8, 0x800
 YEAR_S = 31_557_600
+PROVOKE_EVERY_S = 5.0
 
 
 class Fault(NamedTuple):
@@ -235,6 +236,8 @@ def killed_writing(path, provoke, fleet, service, rng):
         if target.suffix == ".partial":
             target.parent.mkdir(exist_ok=True)
             target.touch()
+        elif path.startswith("state/log"):  # a folder, which may not have been made yet
+            target.mkdir(parents=True, exist_ok=True)
         return libc.inotify_add_watch(watcher.fileno(), bytes(target), events) >= 0
 
     with os.fdopen(libc.inotify_init1(os.O_CLOEXEC), "rb", buffering=0) as watcher:
@@ -247,7 +250,7 @@ def killed_writing(path, provoke, fleet, service, rng):
             if armed() and provoke:
                 provoke(fleet, service)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                service.process.wait(5.0 if provoke else 0.5)
+                service.process.wait(PROVOKE_EVERY_S if provoke else 0.5)
     assert service.process.returncode == -signal.SIGKILL, f"it ended without writing {path}"
     fleet.start(service)
 
@@ -264,8 +267,8 @@ def _stop(fleet, drone):
 
 
 def _pause_frames(fleet, edge):
-    """A drone ships its log only while Wi-Fi is idle, and looks every two seconds."""
-    fleet.frames_resume_at = time.monotonic() + 3.0
+    """A drone ships its log only while Wi-Fi is idle, so the frames stop until it is provoked again."""
+    fleet.frames_resume_at = time.monotonic() + PROVOKE_EVERY_S + 1
 
 
 def _install_model(fleet, service):

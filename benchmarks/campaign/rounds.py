@@ -154,8 +154,11 @@ class Campaign:
         share = math.ceil(len(daemon.faults) / len(others)) if first else 1
         lanes += [_Lane(drone, "daemon", daemon.draw(share)) for drone in others]
         for drone in fleet.drones:
-            lanes.append(_Lane(drone, "drone", shuffled["drone"].draw(DEVICE_FAULTS)))
-            lanes += [_Lane(drone, link, shuffled[link].draw(LINK_FAULTS)) for link in drone.carriers]
+            for part, count in ("drone", DEVICE_FAULTS), *((link, LINK_FAULTS) for link in LINKS):
+                # The first of each kind goes to the drone that is never killed, since a restart would hide its harm.
+                every_kind = first and drone is steady
+                steps = shuffled[part].draw(len(shuffled[part].faults) if every_kind else count)
+                lanes.append(_Lane(drone, part, steps))
         return lanes
 
     def _round(self, lanes):
