@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
+
 from benchmarks.peers import clients
 from uav_sitl.namespaces import NamespaceBench
 
@@ -60,6 +62,7 @@ async def measure(bench, client, port):
     return added
 
 
+@click.command(help=__doc__)
 def main():
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))

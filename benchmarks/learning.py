@@ -5,13 +5,13 @@ python -m benchmarks.learning [RUNS] [CONDITION...]
 Every learner meets the same flights as the frozen actor, and sees only what a daemon measures.
 """
 
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
+import click
 import numpy as np
 from msgspec.structs import replace
 
@@ -124,11 +124,14 @@ def tasks_to_reach(goal: float, costs: Array, frozen: Array) -> str:
     return f"over {steps * STEP_TASKS}" if steps == costs.shape[1] else str((steps + 1) * STEP_TASKS)
 
 
-def main(runs: int, names: list[str]) -> None:
+@click.command(help=__doc__)
+@click.argument("runs", default=12)
+@click.argument("names", nargs=-1, type=click.Choice(list(CONDITIONS)))
+def main(runs: int, names: tuple[str, ...]) -> None:
     actor = load_actor(shipped_model("actor.onnx"))
     print(f"Cost saved against the frozen actor, {runs} runs of {DURATION_S} s.")
     print("The goal is half of what consensus saves in the second half of a run.")
-    for name in names:
+    for name in names or CONDITIONS:
         condition, began = CONDITIONS[name], time.process_time()
         frozen = np.array([fly(condition, actor, run, None) for run in range(runs)])
         late, goal = slice(frozen.shape[1] // 2, None), 0.0
@@ -144,4 +147,4 @@ def main(runs: int, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 12, sys.argv[2:] or list(CONDITIONS))
+    main()

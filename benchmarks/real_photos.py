@@ -9,13 +9,13 @@ contender has its own namespaces and edge, and the same stretches of the traces.
 import asyncio
 import contextlib
 import json
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import Manager, get_context
 from pathlib import Path
 
+import click
 import msgspec
 import numpy as np
 
@@ -107,7 +107,11 @@ def contend(*arguments):
     return asyncio.run(fly(*arguments))
 
 
-def main(table, traces, *folders):
+@click.command(help=__doc__)
+@click.argument("table")
+@click.argument("traces", type=click.Path(exists=True))
+@click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True))
+def main(table, traces, folders):
     table = json.loads(table)
     photos = [
         path.read_bytes()
@@ -135,4 +139,4 @@ def main(table, traces, *folders):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

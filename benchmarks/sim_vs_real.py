@@ -5,13 +5,13 @@ the emulated board stretches that to its local time. Both scenarios run at once.
 """
 
 import asyncio
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import click
 import numpy as np
 
 from benchmarks.replaying import link_traces, replay
@@ -78,11 +78,13 @@ def compare(name, traces, runs, duration_s):
     return np.concatenate(simulated), np.concatenate(real)
 
 
-def main(traces, runs=3, duration_s=120):
+@click.command(help=__doc__)
+@click.argument("traces", type=click.Path(exists=True))
+@click.argument("runs", default=3)
+@click.argument("duration_s", metavar="[SECONDS]", default=120.0)
+def main(traces, runs, duration_s):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        futures = {
-            name: pool.submit(compare, name, traces, int(runs), float(duration_s)) for name in ("search", "survey")
-        }
+        futures = {name: pool.submit(compare, name, traces, runs, duration_s) for name in ("search", "survey")}
         print("| | Tasks | Cost: simulated, real | Mean latency s: simulated, real |\n|---|---|---|---|")
         for name, future in futures.items():
             simulated, real = future.result()
@@ -92,4 +94,4 @@ def main(traces, runs=3, duration_s=120):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -8,11 +8,12 @@ import contextlib
 import socket
 import statistics
 import struct
-import sys
 import tempfile
 import threading
 import time
 from pathlib import Path
+
+import click
 
 from benchmarks.peers.servers import TRIVIAL
 from uav_sitl.namespaces import EDGE_ADDRESS, NamespaceBench
@@ -66,7 +67,9 @@ def measure(rates_mbps):
     return delays, used
 
 
-def main(traces=None):
+@click.command(help=__doc__)
+@click.argument("traces", required=False, type=click.Path(exists=True))
+def main(traces):
     cases = {
         "2 Mbit/s": [2.0] * SECONDS,
         "10 Mbit/s": [10.0] * SECONDS,
@@ -84,4 +87,4 @@ def main(traces=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

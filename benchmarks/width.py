@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
 import numpy as np
 from PIL import Image
 
@@ -126,6 +127,7 @@ def on_the_ground(folder):
     row("`train`, two updates: drones", (5, 50), lambda n: command(*train, scenario(n), "--out", folder / f"run-{n}"))
 
 
+@click.command(help=__doc__)
 def main():
     print("| | Sizes | Seconds | Seconds at ten times | Growth |\n|---|---|---|---|---|")
     with contextlib.ExitStack() as cleanup:
