@@ -71,7 +71,7 @@ def thrashing(fleet: Fleet) -> None:
 
     def start(now: float) -> Any:
         if job := start_next(now):
-            job.context[0].context.edge_s = 0.1 * len(queue.running) ** 2
+            job.context.task.context.edge_s = 0.1 * len(queue.running) ** 2
         return job
 
     queue.start_next = start  # type: ignore[method-assign]
