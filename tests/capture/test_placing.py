@@ -149,3 +149,16 @@ def test_a_clients_captured_at_outranks_the_cameras_clock():
     flight = Flight()
     clues = flight.clues(100, 130, slow_s=999, stated_at=flight.began_at + 100)
     assert flight.placer.place(clues).position.height_m == pytest.approx(10)
+
+
+def test_a_picture_with_a_known_clock_waits_for_a_track_that_is_late():
+    flight = Flight()
+    taken_s = FLIGHT_S - 1
+    clues = flight.clues(taken_s, taken_s + 0.5)
+    flight.placer.arrived(clues)
+    whole_track = flight.placer.track_at
+    flight.placer.track_at = lambda at: whole_track(at) if at < flight.began_at + taken_s - 2 else None
+    assert not flight.placer.can_place(clues)
+    flight.placer.track_at = whole_track
+    assert flight.placer.can_place(clues)
+    assert flight.placer.place(clues).position

@@ -4,8 +4,7 @@ A picture's *lag* is its arrival on our monotonic clock, less the time that the 
 clock's offset plus the delay of the transfer. So the least lag is the offset, if some picture came without delay.
 """
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 # A camera's clock counts as right if a picture arrives between these times after it says that it was taken.
@@ -19,7 +18,6 @@ STEADY_PICTURES = 3
 # The clock may be set between flights, so the evidence is the pictures taken about then, or brought in the same batch.
 TAKEN_NEAR_S, ARRIVED_NEAR_S = 90.0, 10.0
 TIME_ZONE_STEP_S = 900.0
-KEPT_PICTURES = 500
 
 
 class Arrival(NamedTuple):
@@ -42,31 +40,26 @@ class ClockOffset(NamedTuple):
     slow_s: float  # how far it is behind the true time; 0 if it is right
 
 
-class CameraClock:
-    def __init__(self) -> None:
-        self._arrivals: deque[Arrival] = deque(maxlen=KEPT_PICTURES)
+def clock_offset(
+    picture: Arrival, arrivals: Iterable[Arrival], right_offsets_s: Sequence[float], last_chance: bool
+) -> ClockOffset | None:
+    """The offset when `picture` was taken, from the same camera's `arrivals`. None if it cannot be told so far.
 
-    def arrived(self, camera_s: float, arrived_at: float) -> None:
-        self._arrivals.append(Arrival(camera_s, arrived_at - camera_s))
-
-    def reading(self, picture: Arrival, right_offsets_s: Sequence[float], last_chance: bool) -> ClockOffset | None:
-        """None if it cannot be told, so far.
-
-        `right_offsets_s` are the offsets of the clocks that the camera may have been set by, the best one first.
-        """
-        near = [picture, *(each for each in self._arrivals if each.bears_on(picture))]
-        least_s = min(each.lag_s for each in near)
-        if picture.lag_s - least_s > 2 * LATEST_S and _may_have_been_set_back(picture, near, last_chance):
-            return None
-        if agreeing := [offset_s for offset_s in right_offsets_s if EARLIEST_S <= least_s - offset_s <= LATEST_S]:
-            return ClockOffset(min(agreeing, key=lambda offset_s: abs(least_s - offset_s)), 0.0)
-        if not _steady(set(near), least_s, STEADY_OVER_AT_LEAST_S if last_chance else STEADY_OVER_S):
-            return None
-        for offset_s in right_offsets_s:  # A clock that is right but for its time zone is better than the estimate.
-            zone_s = round((least_s - offset_s) / TIME_ZONE_STEP_S) * TIME_ZONE_STEP_S
-            if abs(zone_s) <= 86_400 and EARLIEST_S <= least_s - offset_s - zone_s <= LATEST_S:
-                return ClockOffset(offset_s + zone_s, 0.0)
-        return ClockOffset(least_s, least_s - right_offsets_s[0])
+    `right_offsets_s` are the offsets of the clocks that the camera may have been set by, the best one first.
+    """
+    near = [picture, *(each for each in arrivals if each.bears_on(picture))]
+    least_s = min(each.lag_s for each in near)
+    if picture.lag_s - least_s > 2 * LATEST_S and _may_have_been_set_back(picture, near, last_chance):
+        return None
+    if agreeing := [offset_s for offset_s in right_offsets_s if EARLIEST_S <= least_s - offset_s <= LATEST_S]:
+        return ClockOffset(min(agreeing, key=lambda offset_s: abs(least_s - offset_s)), 0.0)
+    if not _steady(set(near), least_s, STEADY_OVER_AT_LEAST_S if last_chance else STEADY_OVER_S):
+        return None
+    for offset_s in right_offsets_s:  # A clock that is right but for its time zone is better than the estimate.
+        zone_s = round((least_s - offset_s) / TIME_ZONE_STEP_S) * TIME_ZONE_STEP_S
+        if abs(zone_s) <= 86_400 and EARLIEST_S <= least_s - offset_s - zone_s <= LATEST_S:
+            return ClockOffset(offset_s + zone_s, 0.0)
+    return ClockOffset(least_s, least_s - right_offsets_s[0])
 
 
 def _steady(arrivals: set[Arrival], least_s: float, over_s: float) -> bool:

@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.drone.capture.tags import Tags
-from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, CameraClock, ClockOffset
+from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, ClockOffset, clock_offset
 from uav_runtime.ground.geodesy import ground_distance_m
 
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
 SEARCH_STEP_S = 0.1
 TRACK_DELAY_S = 5.0  # The autopilot's positions may be this late, as during a reload.
 MAX_CAMERAS = 16
+KEPT_PICTURES = 500  # for each camera
 
 TrackAt = Callable[[float], Position | None]  # where the drone was at a time on the monotonic clock
 
@@ -50,24 +52,28 @@ class Placer:
     def __init__(self) -> None:
         self.track_at: TrackAt | None = None  # None without an autopilot
         self.fault: Diagnosis | None = None
-        self._clocks: dict[str, CameraClock] = {}
+        self._arrivals: dict[str, deque[Arrival]] = {}  # by camera, with the one that was used last at the end
 
     def arrived(self, clues: Clues) -> None:
         """Tell it of every picture of a batch before placing any, since each is evidence for the others."""
         camera, camera_s = clues.tags.camera, clues.tags.camera_s
         if camera_s is not None and clues.arrived_at is not None and clues.stated_at is None:
-            self._clocks[camera] = clock = self._clocks.pop(camera, None) or CameraClock()
-            clock.arrived(camera_s, clues.arrived_at)
-            if len(self._clocks) > MAX_CAMERAS:
-                del self._clocks[next(iter(self._clocks))]
+            self._arrivals[camera] = self._arrivals.pop(camera, deque(maxlen=KEPT_PICTURES))
+            self._arrivals[camera].append(Arrival(camera_s, clues.arrived_at - camera_s))
+            if len(self._arrivals) > MAX_CAMERAS:
+                del self._arrivals[next(iter(self._arrivals))]
 
     def can_place(self, clues: Clues) -> bool:
         """False while waiting may give a better answer: from the next pictures, or from the autopilot."""
         if self.track_at is None or clues.arrived_at is None:
             return True
-        if self.track_at(clues.arrived_at) is None:
-            return time.monotonic() - clues.arrived_at > TRACK_DELAY_S or bool(self._clock(clues, False))
-        return bool(clues.tags.position or clues.tags.camera_s is None or self._clock(clues, last_chance=False))
+        camera_s = clues.tags.camera_s
+        if self.track_at(clues.arrived_at):
+            return bool(clues.tags.position or camera_s is None or self._clock(clues, last_chance=False))
+        if time.monotonic() - clues.arrived_at > TRACK_DELAY_S:
+            return True
+        reading = self._clock(clues, last_chance=False)
+        return bool(camera_s is not None and reading and self.track_at(camera_s + reading.offset_s))
 
     def place(self, clues: Clues) -> Place:
         tags = clues.tags
@@ -95,16 +101,16 @@ class Placer:
         return tags.camera_s + reading.offset_s if reading else None
 
     def _clock(self, clues: Clues, last_chance: bool) -> ClockOffset | None:
-        camera_s, clock = clues.tags.camera_s, self._clocks.get(clues.tags.camera)
-        if camera_s is None or clues.arrived_at is None or clock is None:
+        camera_s, arrivals = clues.tags.camera_s, self._arrivals.get(clues.tags.camera)
+        if camera_s is None or clues.arrived_at is None or arrivals is None:
             return None
         right_offsets_s = self._right_offsets_s(clues.arrived_at)
         if clues.camera_is_right:
             return ClockOffset(right_offsets_s[0], 0.0)
-        return clock.reading(Arrival(camera_s, clues.arrived_at - camera_s), right_offsets_s, last_chance)
+        return clock_offset(Arrival(camera_s, clues.arrived_at - camera_s), arrivals, right_offsets_s, last_chance)
 
     def _right_offsets_s(self, at: float) -> list[float]:
-        """From GPS time, where the track has it, and from this computer's wall clock, to the monotonic clock."""
+        """What to add to GPS time (if the track has it) and to our wall clock, to get the monotonic clock's time."""
         here = self.track_at(at) if self.track_at else None
         gps = [at - here.gps_time_s] if here and here.gps_time_s is not None else []
         return [*gps, on_monotonic_clock(0.0)]
