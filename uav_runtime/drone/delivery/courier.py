@@ -19,7 +19,7 @@ from uav_runtime.system.service import wait_at_most
 log = logging.getLogger(__name__)
 
 NO_LINK_PAUSE_S = 0.5
-SAMPLES_BEHIND = 2  # A sample waits a second for the card, so one that is undelivered is no sign of a backlog.
+SAMPLES_BEHIND = 2  # A sample takes a second to reach the card, so only more undelivered ones show a backlog.
 UNANSWERED = -1  # the number of a note whose answer nobody waits for
 _RECORD = msgspec.msgpack.Decoder(TaskRecord | Sample)
 
@@ -45,12 +45,11 @@ class Courier:
     async def run(self) -> None:
         outbox = self._outbox
         while True:
+            outbox.stocked.clear()
             if not outbox.pending:
-                outbox.stocked.clear()
                 await outbox.stocked.wait()
                 continue
             uplink = self._uplinks.best()
-            outbox.stocked.clear()
             # The last of a data budget is for finds and positions only.
             batch = await outbox.take(ROUTINE if uplink.budget.allowance > 0 else TRACK) if uplink else None
             if not (uplink and batch):
@@ -59,8 +58,8 @@ class Courier:
             rows = list(filter(_sound, batch.rows))
             if not rows or await self.exchange.run(uplink, self._note(self.exchange.number, rows)):
                 for row in rows:
-                    if row.record in self._undelivered:
-                        self._undelivered.remove(row.record)
+                    while row.record in self._undelivered:  # Any older sample has been delivered or discarded.
+                        self._undelivered.popleft()
                 await outbox.delivered(batch)
 
     def _note(self, number: int, rows: list[OutboxRow]) -> notes.Results:
