@@ -33,7 +33,7 @@ class Waiting:
     crashes: int = 0
     not_before: float = 0.0
     running: bool = False
-    gone_at: float | None = None  # Its file has not held it since then. It may turn up under another name.
+    gone_at: float = 0.0  # when its file was last found not to hold it
 
 
 class Backlog:
@@ -42,7 +42,7 @@ class Backlog:
         self.fault: Diagnosis | None = None
         self._root, self._ledger, self._unreadable = root, ledger, unreadable
         self._waiting: dict[int, Waiting] = {}  # oldest first, by the id of the entry
-        self._gone: dict[int, Waiting] = {}
+        self._gone: dict[int, Waiting] = {}  # Their files have gone, but they may turn up under other names.
         self._work = asyncio.Event()
 
     def __len__(self) -> int:
@@ -53,11 +53,11 @@ class Backlog:
         self._intake, self._workload = intake, workload
 
     def add(self, name: str, entry: Entry, data: bytes | None = None) -> None:
-        """Its file is there under this name. It does no harm if the picture is done, or waits already."""
+        """Notes that a file of this name holds the picture. It does no harm if that is done, or waits already."""
         if entry.done:
             return
         waiting = self._gone.pop(id(entry), None) or self._waiting.get(id(entry)) or Waiting(name, entry)
-        waiting.name, waiting.gone_at = name, None
+        waiting.name = name
         if data and waiting.data is None:
             waiting.data = data
             self.held_bytes += len(data)
@@ -66,7 +66,7 @@ class Backlog:
 
     def give_up_on_gone(self, gone_before: float) -> None:
         for key, waiting in list(self._gone.items()):
-            if waiting.gone_at is not None and waiting.gone_at < gone_before:
+            if waiting.gone_at < gone_before:
                 del self._gone[key]
                 entry = waiting.entry
                 if not entry.missed:
@@ -89,10 +89,8 @@ class Backlog:
     async def _work_through(self) -> None:
         while True:
             now = time.monotonic()
-            waiting = next(
-                (each for each in self._waiting.values() if not each.running and each.not_before <= now), None
-            )
-            if waiting is None:
+            ready = (each for each in self._waiting.values() if not each.running and each.not_before <= now)
+            if (waiting := next(ready, None)) is None:
                 self._work.clear()
                 await (wait_at_most(self._work, RECHECK_S) if self._waiting else self._work.wait())
                 continue

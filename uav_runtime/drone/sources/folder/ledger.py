@@ -67,7 +67,7 @@ class Ledger:
         self._outbox.note_picture(os.fsencode(name), None)
 
     def save(self, name: str) -> None:
-        """With the totals."""
+        """Saves the entry of that name, and the totals."""
         if entry := self.entries.get(name):
             self._outbox.note_picture(os.fsencode(name), msgspec.msgpack.encode(entry))
         self._outbox.note_picture(_COUNTS, msgspec.msgpack.encode(self.counts))

@@ -1,4 +1,4 @@
-"""The kernel's word that a file has been written. Without it, a picture could be overwritten between two looks."""
+"""Hears from inotify that a file has been written. Without that, a picture could be overwritten between two looks."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ class Notices:
             asyncio.get_running_loop().add_reader(self._kernel.fileno(), self._read)
 
     def follow(self, folder: str) -> None:
-        """From any thread. Asking again is harmless, and keeps up with a folder that was renamed."""
+        """Any thread may call this. Asking again is harmless, and keeps up with a folder that was renamed."""
         if kernel := self._kernel:
             with contextlib.suppress(OSError, ValueError):
                 # The kernel merges equal notices that follow each other, so those of opening keep the writes apart.

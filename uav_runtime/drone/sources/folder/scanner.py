@@ -109,7 +109,7 @@ class Scanner:
             except OSError as error:
                 if not folder:
                     raise
-                if not (isinstance(error, FileNotFoundError) or folder.endswith("lost+found/")):  # that is root's
+                if not (isinstance(error, FileNotFoundError) or folder.endswith("lost+found/")):  # Only root reads it.
                     unreadable = self.root / folder, error
                 continue
             waiting.extendleft(listing.folders)

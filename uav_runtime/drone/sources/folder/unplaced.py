@@ -1,0 +1,102 @@
+"""The watched pictures that have been read and have no place yet. Once placed, each goes to the backlog."""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
+from uav_runtime.drone.sources.folder.backlog import Backlog
+from uav_runtime.drone.sources.folder.files import Version
+from uav_runtime.drone.sources.folder.ledger import Entry, Ledger
+from uav_runtime.drone.sources.folder.scanner import Stamp
+
+CLOCK_WAIT_S = 30.0  # the longest that a picture waits for others to show what its camera's clock says
+CAMERA_QUIET_S = 12.0  # After this long with no picture, no more are waited for.
+HELD_BYTES = 24_000_000  # New pictures stay in memory up to this, so that overwriting their files loses nothing.
+PLACING_S = 0.5  # After this long at a stretch, the watcher gets to read new files again.
+NAMES_TRIED = 8  # Of the files just like a new one, only the latest few are checked for being the same file.
+
+
+class _Picture(NamedTuple):
+    name: str
+    version: Version
+    clues: Clues
+    read_at: float
+    settled_at: float
+
+
+class Unplaced:
+    def __init__(self, folder: Path, ledger: Ledger, placer: Placer, backlog: Backlog) -> None:
+        self.trust_camera_clock = False
+        self.pictures: deque[_Picture] = deque()  # in the order of their arrival
+        self.newest: dict[str, _Picture] = {}  # of those, by name
+        self.reused: set[str] = set()  # names that have held more than one picture
+        self._folder, self._ledger, self._placer, self._backlog = folder, ledger, placer, backlog
+        self._held_bytes = 0
+
+    def last_stamp(self, name: str) -> Stamp | None:
+        """Of the file when it was last read."""
+        last = self.newest[name].version if name in self.newest else self._ledger.entries.get(name)
+        return last.stamp if last else None
+
+    def add(self, name: str, version: Version, arrived_at: float | None, settled_at: float) -> bool:
+        """Says whether the name has a new picture. `arrived_at` is None for a file that was there before the daemon."""
+        newest, entry = self.newest.get(name), self._ledger.entries.get(name)
+        if not newest and entry and entry.digest == version.digest:  # It was touched, or copied in again.
+            self._ledger.restamp(name, version.stamp)
+            self._backlog.add(name, entry)
+            return False
+        was_there, is_new = arrived_at is None, not (newest and version.continues(newest.version))
+        if newest and not is_new:
+            arrived_at = newest.clues.arrived_at
+            self.pictures.remove(newest)
+            self._held_bytes -= len(newest.version.data or b"")
+        elif newest or entry:
+            self.reused.add(name)
+        if was_there or self._held_bytes + self._backlog.held_bytes + version.stamp[0] > HELD_BYTES:
+            version.data = None
+        written_at = on_monotonic_clock(version.stamp[1] / 1e9)
+        clues = Clues(version.tags, arrived_at, None, written_at, self.trust_camera_clock)
+        self._placer.arrived(clues)
+        self.newest[name] = _Picture(name, version, clues, time.monotonic(), settled_at)
+        self.pictures.append(self.newest[name])
+        self._held_bytes += len(version.data or b"")
+        return is_new
+
+    async def place(self) -> None:
+        """Places the oldest pictures, up to the first that should wait longer."""
+        began_at = time.monotonic()
+        while self.pictures and (now := time.monotonic()) - began_at < PLACING_S:
+            oldest = self.pictures[0]
+            out_of_time = now - oldest.read_at > CLOCK_WAIT_S or now - self.pictures[-1].read_at > CAMERA_QUIET_S
+            if now < oldest.settled_at or not (out_of_time or self._placer.can_place(oldest.clues)):
+                return
+            name, version = oldest.name, oldest.version
+            await asyncio.sleep(0)
+            entry = await self._under_another_name(name, version)
+            if entry is None:
+                place = self._placer.place(oldest.clues)
+                entry = Entry(version.stamp, version.digest, *place, picture_id=version.picture_id)
+            self.pictures.popleft()
+            self._held_bytes -= len(version.data or b"")
+            if self.newest[name] is oldest:
+                del self.newest[name]
+            self._ledger.put(name, entry)
+            self._backlog.add(name, entry, version.data)
+
+    async def _under_another_name(self, name: str, version: Version) -> Entry | None:
+        """The picture's entry, if its file or folder was renamed, or is linked to from two places."""
+        for other in self._ledger.names_of(version.digest, version.stamp)[-NAMES_TRIED:]:
+            if other == name:
+                continue
+            entry, path = self._ledger.entries[other], self._folder / other
+            with contextlib.suppress(OSError):
+                if not await asyncio.to_thread(path.exists):
+                    self._ledger.remove(other)
+                    return entry
+                if await asyncio.to_thread(path.samefile, self._folder / name):
+                    return Entry(entry.stamp, entry.digest, entry.time_s, entry.position, done=True)
+        return None
