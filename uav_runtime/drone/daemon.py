@@ -119,7 +119,6 @@ class Daemon:
             self.uplinks,
             self.sensing,
             self.intake,
-            workers.infos,
             router.run_times,
             policy,
             self.learner,
@@ -162,7 +161,7 @@ class Daemon:
         await service.run_until(stop, loops)
 
     async def close(self) -> None:
-        await asyncio.gather(self.uplinks.close(), self.run_times.save(), self.learner.close())
+        await asyncio.gather(self.uplinks.close(), self.run_times.save(), self.learner.save())
         await asyncio.to_thread(self.recorder.writer.close)
 
     async def _rounds(self) -> None:

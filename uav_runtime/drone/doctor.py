@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Awaitable
 from pathlib import Path
 from typing import Literal, cast
 
@@ -46,9 +45,7 @@ async def examine(config_path: Path) -> list[Diagnosis]:
     diagnoses = [Diagnosis("config", "ok", f"{config_path} is that of {name}")]
     status = _ask_daemon(config, diagnoses)
     fingerprints = await _load_workloads(config, diagnoses)
-    checks: list[Awaitable[list[Diagnosis]]] = [
-        _link(config, route, link, fingerprints) for route, link in links.items()
-    ]
+    checks = [_link(config, route, link, fingerprints) for route, link in links.items()]
     wifi, lte = config.links.wifi, config.links.lte
     if wifi and wifi.interface:
         checks.append(check_wifi(wifi.interface))
@@ -79,9 +76,8 @@ def _ask_daemon(config: DroneConfig, diagnoses: list[Diagnosis]) -> Status | Non
         if isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
             diagnoses.append(Diagnosis("daemon", "warn", "the daemon is not running", "start it before take-off"))
         else:
-            diagnoses.append(
-                Diagnosis("daemon", "fail", str(error), "run doctor as the daemon's user, or restart the daemon")
-            )
+            fix = "run doctor as the daemon's user, or restart the daemon"
+            diagnoses.append(Diagnosis("daemon", "fail", str(error), fix))
         return None
     diagnoses.append(Diagnosis("daemon", "ok", f"the daemon has been up for {status.uptime_s:.0f} s"))
     return status
@@ -92,14 +88,8 @@ def _from_daemon(status: Status, sensor: str, well: Diagnosis) -> list[Diagnosis
         return faults
     if sensor in status.sensors and status.sensors[sensor].fresh:
         return [well]
-    return [
-        Diagnosis(
-            f"{sensor}.stale",
-            "fail",
-            f"the daemon has no reading from the {sensor}",
-            "check it; restart the daemon if the config has changed",
-        )
-    ]
+    fix = "check it; restart the daemon if the config has changed"
+    return [Diagnosis(f"{sensor}.stale", "fail", f"the daemon has no reading from the {sensor}", fix)]
 
 
 async def _load_workloads(config: DroneConfig, diagnoses: list[Diagnosis]) -> dict[str, str]:
@@ -157,9 +147,8 @@ async def _link(config: DroneConfig, route: int, link: LinkConfig, fingerprints:
             reached += compare_workloads(fingerprints, welcome.workloads)[1] or [same]
     finally:
         stream.drop()
-    diagnoses = (
-        await check_interface(link.interface, dialer.found[0][4][0] if dialer.found else None) if link.interface else []
-    )
+    address = dialer.found[0][4][0] if dialer.found else None
+    diagnoses = await check_interface(link.interface, address) if link.interface else []
     if link.budget_mb is not None:
         budget = Budget(link, usage_file(config.state_dir, route).load())
         budget.follow_clock(time.time())

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
@@ -21,22 +22,18 @@ from uav_runtime.workloads.channel import WorkloadInfo
 TIMER_SLACK_S = 0.01  # Tasks expire this early, so that the answer is out by the deadline.
 
 
+@dataclass
 class Intake:
-    def __init__(
-        self,
-        engine: Engine,
-        deadlines_s: dict[str, float],
-        infos: Mapping[str, WorkloadInfo],
-        recorder: Recorder,
-        learn_from: Callable[[Task], None],
-    ) -> None:
-        self.deadlines_s = deadlines_s  # each workload's default
-        self.submitted = 0
-        self.statuses: Counter[str] = Counter()
-        self.routes: Counter[str] = Counter()  # of the tasks that were done
-        self.last_route: str | None = None
-        self._engine, self._infos, self._recorder, self._learn_from = engine, infos, recorder, learn_from
-        self._reloading = False
+    engine: Engine
+    deadlines_s: dict[str, float]  # each workload's default
+    infos: Mapping[str, WorkloadInfo]
+    recorder: Recorder
+    learn_from: Callable[[Task], None]
+    submitted: int = 0
+    statuses: Counter[str] = field(default_factory=Counter)
+    routes: Counter[str] = field(default_factory=Counter)  # of the tasks that were done
+    last_route: str | None = None
+    _reloading: bool = False
 
     @property
     def pending(self) -> int:
@@ -45,7 +42,7 @@ class Intake:
     @property
     def room_bytes(self) -> int:
         """What is left of `queue_mb`."""
-        return self._engine.router.max_bytes - sum(task.size for task in self._engine.router.tasks.values())
+        return self.engine.router.max_bytes - sum(task.size for task in self.engine.router.tasks.values())
 
     def refusal(self, workload: str, size: int) -> str | None:
         if workload not in self.deadlines_s:
@@ -62,7 +59,7 @@ class Intake:
         now, deadline_s = time.monotonic(), capture.deadline_s
         left_s = deadline_s - (now - capture.submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
         work = Work(capture.payload, partial(self._conclude, capture))
-        self._engine.submit(capture.workload, work, max(left_s, 1e-4), capture.pinned, now)
+        self.engine.submit(capture.workload, work, max(left_s, 1e-4), capture.pinned, now)
 
     def refuse(self, capture: Capture, size: int, why: str, status: Status = "failed") -> None:
         """A picture that never becomes a task is recorded too, since its ground was not examined."""
@@ -71,12 +68,12 @@ class Intake:
         origin = capture.origin()
         result = Result(status=status, error=why, workload=capture.workload, position=origin.position)
         capture.respond(result, None, False)
-        self._recorder.refusal(size, result, origin)
+        self.recorder.refusal(size, result, origin)
 
     def wind_up(self, dismissal: str | None) -> None:
         """Stop all work. Without a `dismissal` to answer them with, the captures are put back for a reloaded daemon."""
         self._reloading = dismissal is None
-        self._engine.abandon_all(dismissal or "reloading")
+        self.engine.abandon_all(dismissal or "reloading")
 
     def _conclude(self, capture: Capture, task: Task) -> None:
         assert task.status
@@ -100,10 +97,10 @@ class Intake:
             energy_source=work.energy_source if task.route == LOCAL and not task.radio_j else "modelled",
             position=origin.position,
             workload=task.workload,
-            model_hash=self._infos[task.workload].model_hash,
+            model_hash=self.infos[task.workload].model_hash,
         )
         answer = partial(capture.respond, result, work.output, work.crashed)
-        record = partial(self._recorder.task, task, replace(result, output=output), capture.deadline_s, origin)
+        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
         found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
         for step in (record, answer) if found else (answer, record):
@@ -112,4 +109,4 @@ class Intake:
         if task.status == "ok" and route:
             self.routes[route] += 1
             self.last_route = route
-        self._learn_from(task)
+        self.learn_from(task)

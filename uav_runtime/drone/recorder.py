@@ -46,13 +46,7 @@ def logged_output(packed: bytes | memoryview | None) -> Any:
 
 class Recorder:
     def __init__(
-        self,
-        config: DroneConfig,
-        drone: str,
-        uplinks: Uplinks,
-        active_policy: ActivePolicy,
-        sensing: Sensing,
-        outbox: Outbox,
+        self, config: DroneConfig, drone: str, uplinks: Uplinks, policy: ActivePolicy, sensing: Sensing, outbox: Outbox
     ) -> None:
         self._header = header = Header(
             format=LOG_FORMAT,
@@ -67,13 +61,9 @@ class Recorder:
             aircraft=aircraft_id(),
         )
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
-        self._uplinks = uplinks
-        self._sensing = sensing
-        self._outbox = outbox
+        self._uplinks, self._policy, self._sensing, self._outbox = uplinks, policy, sensing, outbox
         self._refusals = 0
-        self.started_at = time.monotonic()
-        self._active_policy = active_policy
-        self.sampled_at = self.started_at
+        self.started_at = self.sampled_at = time.monotonic()
 
     def task(self, task: Task, result: Result, deadline_s: float, origin: Origin) -> None:
         work: Work = task.context
@@ -87,7 +77,7 @@ class Recorder:
             mask=task.mask,
             decision=plan_name(task.choice) if task.choice else None,
             reason=task.reason,
-            **self._active_policy.credits(task.id),
+            **self._policy.credits(task.id),
             advice=plan_name(task.advice) if task.advice else None,
             moves=[Move(after_s, plan_name(plan), why) for after_s, plan, why in task.moves],
             cost=task.cost,

@@ -36,7 +36,6 @@ from uav_runtime.drone.status import (
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.senses import MBPS
-from uav_runtime.workloads.channel import WorkloadInfo
 
 RATE_STALE_S = 60.0
 FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
@@ -86,7 +85,6 @@ class Reporter:
     uplinks: Uplinks
     sensing: Sensing
     intake: Intake
-    infos: Mapping[str, WorkloadInfo]
     run_times: Mapping[tuple[str, int], RunTimes]
     policy: ActivePolicy
     learner: Learner
@@ -114,7 +112,7 @@ class Reporter:
                 **{name: intake.statuses[name] for name in ("ok", "expired", "dropped", "failed")},
                 routes={name: intake.routes[name] for name in ROUTE_NAMES},
             ),
-            workloads={name: self._workload(name) for name in self.infos},
+            workloads={name: self._workload(name) for name in self.intake.infos},
             learning=self.learner.status(),
             watch=self.watcher.status() if self.watcher else WatchStatus(),
             delivery=DeliveryStatus(
@@ -159,6 +157,6 @@ class Reporter:
         """Its run times are those of the size of picture that was run last."""
         sizes = [times for (workload, _), times in self.run_times.items() if workload == name]
         times = max(sizes, key=lambda each: max(each.local_at, each.edge_at), default=RunTimes(0.0))
-        info, at_edge = self.infos[name], self.uplinks.compare_workloads()[0].get(name)
+        info, at_edge = self.intake.infos[name], self.uplinks.compare_workloads()[0].get(name)
         deadline_s = self.intake.deadlines_s[name]
         return WorkloadStatus(info.model_hash, deadline_s, at_edge, times.local_s, times.edge_s, info.provider)

@@ -6,8 +6,6 @@ import msgspec
 
 EARTH_RADIUS_M = 6_378_137.0  # the sphere that autopilots and ground stations use, so that distances agree
 METRES_PER_DEG = math.radians(EARTH_RADIUS_M)
-# A reload closes the port for up to 2 s, which can cost a 1 Hz stream three messages. Across such a gap, a straight
-# line misses a vehicle that turns at 3 m/s² by 6 m.
 
 
 class Base(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -63,7 +63,7 @@ class Agent:
         self.rounds += 1
         heard = self.inbox.take()
         if heard:
-            drifts = self._pull_limit.draw_in(self.drift, {name: each.drift for name, each in heard.items()})
+            drifts = self._pull_limit.draw_in(self.drift, {name: unpack(each.drift) for name, each in heard.items()})
             self._move_to(average(self.drift, [(drifts[name], each.degree) for name, each in heard.items()]))
         busy = [each.shares for each in heard.values() if each.shares]
         if busy or not degree:

@@ -1,7 +1,6 @@
 """What drones tell each other, and the checks that a message must pass."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
@@ -31,13 +30,6 @@ class Message(msgspec.Struct, array_like=True):
     drift: bytes  # µ, v and λ, less the installed ones
 
 
-@dataclass(slots=True)
-class Heard:
-    drift: Floats
-    degree: int
-    shares: tuple[float, ...] | None
-
-
 _decode = msgspec.msgpack.Decoder(Message).decode
 
 
@@ -47,14 +39,14 @@ class Inbox:
     def __init__(self, model: str, size: int) -> None:
         self.dropped = Counter(dict.fromkeys(DROPS, 0))
         self._model, self._size = model, size
-        self._heard: dict[str, Heard] = {}
+        self._heard: dict[str, Message] = {}
         self._rounds: dict[tuple[str, int], int] = {}  # the latest, by sender and run
 
     def put(self, sender: str, content: bytes, age_s: float) -> None:
         if why := self._admit(sender, content, age_s):
             self.dropped[why] += 1
 
-    def take(self) -> dict[str, Heard]:
+    def take(self) -> dict[str, Message]:
         heard, self._heard = self._heard, {}
         return heard
 
@@ -75,7 +67,7 @@ class Inbox:
         self._rounds[sender, message.run] = message.round
         if len(self._rounds) > MAX_SENDERS:
             del self._rounds[next(iter(self._rounds))]
-        self._heard[sender] = Heard(drift, message.degree, message.shares)
+        self._heard[sender] = message
         return None
 
 

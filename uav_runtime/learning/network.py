@@ -25,10 +25,8 @@ class Network:
         cls, inputs: int, hidden: int, outputs: int, rng: "np.random.Generator", skip: bool = False
     ) -> "Network":
         """Its outputs start at zero."""
-        shapes = {"b1": (hidden,), "w2": (hidden, outputs), "b2": (outputs,)} | (
-            {"skip": (inputs, outputs)} if skip else {}
-        )
-        zeros = {name: np.zeros(shape) for name, shape in shapes.items()}
+        shapes = {"b1": (hidden,), "w2": (hidden, outputs), "b2": (outputs,), "skip": (inputs, outputs)}
+        zeros = {name: np.zeros(shape) for name, shape in shapes.items() if skip or name != "skip"}
         return cls({"w1": rng.normal(0, inputs**-0.5, (inputs, hidden)), **zeros})
 
     def copy(self) -> "Network":

@@ -108,12 +108,8 @@ class Planner:
         """The routes that are up, within budget and able to run the task."""
         mask = ON_BOARD
         for link in self.links:
-            if (
-                link.connected
-                and not link.silent
-                and task.workload in link.workloads
-                and link.allowance > task.unsent(link.route) + (link.bytes_ahead(task) if link.queue else 0)
-            ):
+            needed_bytes = task.unsent(link.route) + (link.bytes_ahead(task) if link.queue else 0)
+            if link.up and task.workload in link.workloads and link.allowance > needed_bytes:
                 mask |= link.bit
         return mask & ~task.barred
 

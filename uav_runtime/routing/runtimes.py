@@ -59,5 +59,4 @@ class RunTimes(msgspec.Struct, eq=False):
 
     def timed_at_edge(self, mean_s: float, now: float) -> None:
         self.edge_s, self.edge_at = mean_s, now
-        if mean_s < self.best_edge_s:
-            self.best_edge_s = mean_s
+        self.best_edge_s = min(self.best_edge_s, mean_s)

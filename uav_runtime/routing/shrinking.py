@@ -66,12 +66,10 @@ class Shrinker:
         size = min(size or task.size, task.size)
         if not failed:  # A bad picture says nothing about the next one.
             key = task.workload, size_class(task.size)
-            measured = _Measured(run_s, energy_j, size / task.size, self._began_at)
+            mean_s, mean_j = run_s, energy_j
             if before := self._measured.get(key):
-                measured = measured._replace(
-                    run_s=smoothed(before.run_s, run_s), energy_j=smoothed(before.energy_j, energy_j)
-                )
-            self._measured[key] = measured
+                mean_s, mean_j = smoothed(before.run_s, run_s), smoothed(before.energy_j, energy_j)
+            self._measured[key] = _Measured(mean_s, mean_j, size / task.size, self._began_at)
         if task is not self.task:
             return False
         smaller = size < task.size

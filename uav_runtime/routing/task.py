@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, NamedTuple
 
+import msgspec
+
 from uav_runtime.common.result import Status
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LTE, WIFI
@@ -77,27 +79,23 @@ class Task:
         return self.times.local_run_s(self.deadline_s)
 
 
-@dataclass(slots=True)
-class RunLocally:
+class RunLocally(msgspec.Struct):
     """Start the task on the local worker; report with `Router.local_done`, then `Router.worker_ready`."""
 
     task: Task
 
 
-@dataclass(slots=True)
-class Shrink:
+class Shrink(msgspec.Struct):
     """Shrink the task's picture on the local worker; report with `Router.shrunk`, then `Router.worker_ready`."""
 
     task: Task
 
 
-@dataclass(slots=True)
-class StopLocally:
+class StopLocally(msgspec.Struct):
     """Stop what `RunLocally` or `Shrink` began; report its end as that command says."""
 
 
-@dataclass(slots=True)
-class Upload:
+class Upload(msgspec.Struct):
     """The task has joined `Link.queue`, which the driver sends in order.
 
     Wi-Fi sends a payload from its front and LTE from its back, so either can finish what the other began.
@@ -108,8 +106,7 @@ class Upload:
     task: Task
 
 
-@dataclass(slots=True)
-class Withdraw:
+class Withdraw(msgspec.Struct):
     """The task has left this link. With `forget` the edge drops it; without, the edge keeps what it has."""
 
     route: int
@@ -117,8 +114,7 @@ class Withdraw:
     forget: bool
 
 
-@dataclass(slots=True)
-class Announce:
+class Announce(msgspec.Struct):
     """Pass the claim to the edge's turn-keeper; report its verdicts with `Router.turn`.
 
     While `Link.held`, the driver sends none of the link's queue.
@@ -128,23 +124,20 @@ class Announce:
     claim: Claim
 
 
-@dataclass(slots=True)
-class Probe:
+class Probe(msgspec.Struct):
     """Time a round trip, and then `padding` bytes; report with `Router.probed`."""
 
     route: int
     padding: int
 
 
-@dataclass(slots=True)
-class Redial:
+class Redial(msgspec.Struct):
     """The link has been silent for too long: drop its connection, report `Router.link_down` and dial again."""
 
     route: int
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(msgspec.Struct):
     """Given exactly once for each task. The task's answer fields are set."""
 
     task: Task

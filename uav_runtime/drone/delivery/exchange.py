@@ -11,7 +11,6 @@ from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
-from uav_runtime.system.service import wait_at_most
 
 A = TypeVar("A", notes.Stored, notes.LogHeld)
 
@@ -28,38 +27,31 @@ class Exchange(Generic[A]):
         self.fault: Diagnosis | None = None
         self._topic = topic
         self._kind: type[A] = answer
-        self._answer: A | None = None
-        self._answered = asyncio.Event()
+        self._answer: asyncio.Future[A] | None = None
         uplinks.subscribe(topic, self._read)
 
     async def run(self, uplink: Uplink, note: msgspec.Struct) -> A | None:
         """None if the link failed first, or the edge could not store it."""
         connection, until = uplink.connection, time.monotonic() + ANSWER_S
-        self._answer = None
-        self._answered.clear()
+        self._answer = awaited = asyncio.get_running_loop().create_future()
         if not connection or not connection.post(self._topic, notes.encode(note)):
             await asyncio.sleep(CHECK_S)
             return None
-        while (
-            not self._answered.is_set()
-            and uplink.connection is connection
-            and uplink.link.up
-            and time.monotonic() < until
-        ):
-            await wait_at_most(self._answered, CHECK_S)
+        while not awaited.done() and uplink.connection is connection and uplink.link.up and time.monotonic() < until:
+            await asyncio.wait([awaited], timeout=CHECK_S)
         self.number += 1
-        answer: A | None = self._answer
-        if answer and answer.error:
+        if not awaited.done():
+            return None
+        answer: A = awaited.result()
+        if answer.error:
             message = f"the edge cannot store this drone's {self._topic}: {answer.error}"
             self.fault = Diagnosis(f"{self._topic}.refused", "warn", message, "free space on the edge")
             await asyncio.sleep(REFUSED_PAUSE_S)
             return None
-        if answer:
-            self.fault = None
+        self.fault = None
         return answer
 
     def _read(self, body: memoryview) -> None:
         answer = notes.decode(body, self._kind)
-        if answer.number == self.number:
-            self._answer = answer
-            self._answered.set()
+        if answer.number == self.number and self._answer and not self._answer.done():
+            self._answer.set_result(answer)

@@ -18,7 +18,7 @@ KEPT = 10  # models that rollbacks can reach
 
 
 class _History(msgspec.Struct):
-    over: str | None = None  # the name of the config's model; naming another there takes over from all of these
+    over: str | None = None  # the model that the config named; if it comes to name another, these are set aside
     hashes: list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]] = []  # the oldest first
 
 

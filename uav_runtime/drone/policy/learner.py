@@ -74,11 +74,8 @@ class Learner:
             if self._agent and not self._state.frozen:
                 self._active_policy.before_change(self._under_way)
                 self._mesh.send(self._agent.interval(len(self._mesh.neighbours)))
-            if (time.monotonic() >= save_at or self._file.failed) and await self._save():
+            if (time.monotonic() >= save_at or self._file.failed) and await self.save():
                 save_at = time.monotonic() + SAVE_EVERY_S
-
-    async def close(self) -> None:
-        await self._save()
 
     def _begin(self) -> None:
         acting, self._agent = self._active_policy.acting, None
@@ -90,7 +87,8 @@ class Learner:
         if self._agent and not self._state.frozen:
             self._agent.inbox.put(sender, message, age_s)
 
-    async def _save(self) -> bool:
+    async def save(self) -> bool:
+        """False if there was nothing new."""
         async with self._disk:
             if self._agent:
                 self._state.learned = self._agent.learned()
@@ -108,7 +106,7 @@ class Learner:
             self._begin()
         elif self._agent:
             self._agent.pause()
-        await self._save()
+        await self.save()
         if self._file.failed and self._file.fault:
             raise UserError(f"done, but only until the daemon restarts: {self._file.fault.message}")
         return self._describe()

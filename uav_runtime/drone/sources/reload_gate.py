@@ -33,9 +33,8 @@ class ReloadGate:
             del self._held[timer]
             self._missed.append(replace(capture, payload=memoryview(b""), respond=lambda *answer: None))
             why, latency_s = self._dismissal or RELOADING, time.monotonic() - capture.submitted_at
-            capture.respond(
-                Result(status="dropped", error=why, workload=capture.workload, latency_s=latency_s), None, False
-            )
+            result = Result(status="dropped", error=why, workload=capture.workload, latency_s=latency_s)
+            capture.respond(result, None, False)
 
         left_s = capture.submitted_at + capture.deadline_s - TIMER_SLACK_S - time.monotonic()
         timer = asyncio.get_running_loop().call_later(0.0 if self._dismissal else left_s, give_up)

@@ -66,9 +66,8 @@ class ClientConnection(ServedStream):
             return
         head, self._arriving[self] = self._awaited
         capture, why = self._capture(head), "the picture had not all come from the client by its deadline"
-        self._deadline = call_at(
-            capture.submitted_at + capture.deadline_s - TIMER_SLACK_S, self._abandon, why, "expired"
-        )
+        due_at = capture.submitted_at + capture.deadline_s - TIMER_SLACK_S
+        self._deadline = call_at(due_at, self._abandon, why, "expired")
         excess_bytes = sum(self._arriving.values()) - self._gate.intake.room_bytes
         for older, size in list(self._arriving.items())[:-1]:
             if excess_bytes > 0:
@@ -119,7 +118,7 @@ class ClientConnection(ServedStream):
             del self._arriving[self]
 
     async def _map(self, share: frames.Share) -> None:
-        """An ordinary read would discard the descriptor, so the transport stands aside for one byte."""
+        """The memory's descriptor comes with the next byte. The transport would discard it, so it is paused."""
         if not (transport := self.transport) or transport.is_closing():
             return
         transport.pause_reading()
