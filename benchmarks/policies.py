@@ -18,7 +18,7 @@ from uav_training.sim.scenario import load_scenario
 
 RUNS, DURATION_S = 35, 600
 SEARCH_DURATION_S = 120  # it has eight times as many tasks a second as `survey`
-PUBLISHED = ("paper-marl", "droo", "hotboot-dqn", "duplicate", "wifi-first")
+PUBLISHED = ("paper-marl", "single-ac", "single-dqn", "droo", "hotboot-dqn", "duplicate", "wifi-first")
 RESCUED = tuple(name + RESCUE_SUFFIX for name in PUBLISHED)
 FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
 METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}

@@ -12,7 +12,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.senses import Senses
 from uav_sitl.processes import wait_for
-from uav_training.actor.rollout import draw_sorties
+from uav_training.actor.rollout import draw_episodes
 from uav_training.cli import main
 from uav_training.recordings.flight_logs import read_runs, scenario_of
 from uav_training.recordings.trace_files import load_traces
@@ -87,9 +87,9 @@ def test_held_out_links_are_not_trained_on(count):
 
 
 def test_a_worse_actor_is_called_worse(actor):
-    sorties = list(draw_sorties(SCENARIOS["search"], {}, 1100, (0,)))
-    assert retrain.verdict(RULES["local"], sorties).startswith("WORSE")
-    assert retrain.verdict(actor, sorties).startswith("No better")
+    episodes = list(draw_episodes(SCENARIOS["search"], {}, 1100, (0,)))
+    assert retrain.verdict(RULES["local"], episodes).startswith("WORSE")
+    assert retrain.verdict(actor, episodes).startswith("No better")
 
 
 def test_fly_retrain_export_install_and_roll_back(tmp_path, actor):
@@ -99,7 +99,7 @@ def test_fly_retrain_export_install_and_roll_back(tmp_path, actor):
 
         def flown():
             client.run("slow", bytes(60_000), 2)
-            return sum(len(each.jobs) for each in read_runs(drone.folder)) > 30
+            return sum(len(each.tasks) for each in read_runs(drone.folder)) > 30
 
         wait_for(lambda: list(drone.folder.rglob("*.jsonl")) or not client.run("slow", bytes(60_000), 2), "a log")
         wait_for(flown, "thirty tasks")

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from uav_runtime.routing.routes import ROUTE_NAMES, plan_name
 from uav_runtime.system.shipped import shipped_model
-from uav_training.policies import POLICIES, Kit
+from uav_training.policies import POLICIES, PolicyInputs
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.scenario import SCENARIOS
 from uav_training.sim.traces import Trace
@@ -58,7 +58,7 @@ def fly(name):
     """A line for each task: its drone, first plan, later plans, how it ended, and its cost."""
     scenario, policy, seconds = RUNS[name]
     flights = draw_flights(World(scenario, channel=channel), seconds, (13,))
-    fleet = POLICIES[policy].fleet(scenario, flights, Kit(shipped_model("actor.onnx"), FOLDER, 0))
+    fleet = POLICIES[policy].fleet(scenario, flights, PolicyInputs(shipped_model("actor.onnx"), FOLDER, 0))
     costs = iter(fleet.run().cost)
     return [
         " ".join(

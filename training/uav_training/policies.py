@@ -52,9 +52,6 @@ class PolicyInputs:
     seed: int
 
 
-Kit = PolicyInputs  # goes once tests/reference uses the new name
-
-
 @dataclass(frozen=True)
 class PolicyRecipe:
     """How to make a simulated fleet that flies one policy."""

@@ -84,9 +84,6 @@ def draw_episodes(
         yield Episode(fleet, flights)
 
 
-draw_sorties = draw_episodes  # goes once tests/learning uses the new name
-
-
 @dataclass(frozen=True)
 class TrainingSettings:
     command: str  # all the options that shape the result

@@ -43,7 +43,6 @@ class LoggedRun:
     header: Header
     tasks: dict[int, LoggedTask] = field(default_factory=dict)
     samples: dict[float, Sample] = field(default_factory=dict)
-    jobs = property(lambda self: self.tasks)  # goes once tests/learning uses the new name
 
 
 def read_runs(path: Path) -> list[LoggedRun]:
