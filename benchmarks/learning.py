@@ -22,7 +22,7 @@ from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.system.shipped import shipped_model
 from uav_training.papers.claims import resamples
 from uav_training.sim.conditions import World, draw_flights
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.fleet import Fleet
 from uav_training.sim.fleet_learning import attach, neighbours
 from uav_training.sim.mechanisms import PRODUCT
@@ -41,7 +41,7 @@ STEP_TASKS = 5
 def late_results(*routes: int) -> Callable[[Fleet], None]:
     """Results wait in a queue that probes and acknowledgements, being small, pass. No run time includes it."""
 
-    def delay(drone: Drone) -> None:
+    def delay(drone: SimulatedDrone) -> None:
         deliver, rng = drone.router.edge_done, np.random.default_rng(drone.number)
 
         def arrive(now: float, route: int, task: int, run_s: float, wait_s: float) -> None:

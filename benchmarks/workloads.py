@@ -16,7 +16,7 @@ from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.boxes import iou
-from uav_runtime.workloads.pool import Outcome, Workers
+from uav_runtime.workloads.pool import WorkerResult, Workers
 from uav_sitl.flights.scenes import PERSON_PX, found, plant, scene
 
 TENT_SHARES = (0.02, 0.05, 0.1, 0.2)
@@ -28,9 +28,9 @@ async def started(config: WorkloadConfig) -> Workers:
     return workers
 
 
-async def ask(workers: Workers, payload: bytes, cancel_after_s: float | None = None) -> tuple[Outcome, float]:
+async def ask(workers: Workers, payload: bytes, cancel_after_s: float | None = None) -> tuple[WorkerResult, float]:
     """The outcome, and the milliseconds to it from the request or from its cancellation."""
-    done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    done: asyncio.Future[WorkerResult] = asyncio.get_running_loop().create_future()
     since_s = time.perf_counter()
     call = workers.run("w", payload, done.set_result)
     if cancel_after_s is not None:

@@ -24,7 +24,7 @@ def test_samples_are_not_sent_twice_for_good_after_the_outbox_discarded_some(tmp
         def post(topic, body):
             topics.append(topic)
             if topic == "results":
-                readers[topic](notes.encode(notes.Stored(notes.decode(body, notes.Results).number)))
+                readers[topic](notes.encode(notes.Stored(notes.decode(body, notes.ResultBatch).number)))
             return True
 
         uplink = types.SimpleNamespace(

@@ -158,7 +158,7 @@ def test_the_edge_never_acknowledges_what_it_failed_to_store(tmp_path, monkeypat
         archive, answers = Archive(tmp_path), asyncio.Queue()
         monkeypatch.setattr(archive.store, "add", fail)
         drone = types.SimpleNamespace(peer="drone", post=lambda topic, body: answers.put_nowait(body))
-        note = notes.encode(notes.Results(1, RUN, False, zlib.compress(notes.encode([]))))
+        note = notes.encode(notes.ResultBatch(1, RUN, False, zlib.compress(notes.encode([]))))
         archive.results(drone, note)
         first = await answers.get()
         archive.close()

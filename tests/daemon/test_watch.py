@@ -252,3 +252,12 @@ def test_doctor_fails_while_the_watched_folder_cannot_be_read(tmp_path):
         wait_for(lambda: bench.drones[0].status()["faults"], "the fault")
         doctor = command("doctor", "--config", bench.drones[0].config)
     assert (doctor.returncode, "watch.folder" in doctor.stdout) == (1, True)
+
+
+def test_a_second_file_over_the_limit_under_one_name_is_recorded_too(tmp_path):
+    with watching(tmp_path) as bench:
+        for count in (1, 2):
+            with (tmp_path / "photos" / "huge.tif").open("wb") as file:
+                file.truncate(70_000_000 + count)
+            wait_for_counts(bench.drones[0], count)
+        assert bench.drones[0].status()["watch"]["failed"] == 2

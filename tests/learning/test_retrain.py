@@ -16,7 +16,7 @@ from uav_training.actor.rollout import draw_episodes
 from uav_training.cli import main
 from uav_training.recordings.flight_logs import read_runs, scenario_of
 from uav_training.recordings.trace_files import load_traces
-from uav_training.sim.scenario import SCENARIOS, Board, Workload, load_scenario
+from uav_training.sim.scenario import SCENARIOS, ScenarioBoard, ScenarioWorkload, load_scenario
 from uav_training.sim.traces import Trace
 
 pytest.importorskip("torch", reason="needs the train extra")
@@ -61,7 +61,10 @@ def test_logs_give_the_fleet_and_its_links_and_the_edges_copy_counts_once(tmp_pa
         write_log(tmp_path / folder, drone)
     scenario, _ = scenario_of(read_runs(tmp_path))
     assert (scenario.drones, scenario.links, scenario.cost) == (2, {"lte"}, Weights(0.8, 0.2))
-    assert (scenario.workload, scenario.board) == (Workload(1.0, (2.0, 2.0), 3.0, 1.5, 0.1), Board(6.0, lte_w=3.0))
+    assert (scenario.workload, scenario.board) == (
+        ScenarioWorkload(1.0, (2.0, 2.0), 3.0, 1.5, 0.1),
+        ScenarioBoard(6.0, lte_w=3.0),
+    )
     (tmp_path / "team.toml").write_text(retrain.scenario_toml(scenario))
     assert load_scenario(str(tmp_path / "team.toml")) == scenario
 

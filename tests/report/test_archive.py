@@ -28,7 +28,7 @@ async def ask(read, note, kind):
 
 async def acknowledged(archive, number):
     packed = zlib.compress(notes.encode([task(number, number, flying(number), output=found(str(number)))]))
-    return not (await ask(archive.results, notes.Results(number, RUN, False, packed), notes.Stored)).error
+    return not (await ask(archive.results, notes.ResultBatch(number, RUN, False, packed), notes.Stored)).error
 
 
 def other_store(state):

@@ -11,7 +11,7 @@ from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of
 from uav_runtime.flightlog.records import LinkSample
 from uav_runtime.report import write_report
 from uav_runtime.report.runs import Run
-from uav_runtime.report.server import Live, PageServer
+from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.report.store import Store
 
 WIFI, MISSED, FOUND = (0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00), (0xF0, 0xE4, 0x42)
@@ -170,7 +170,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
     )
     store.add(NASTY, "run", [task(50, 10.5, flying(10.5), output=found("first"))])
     with PageServer(
-        address, store, lambda: [Live(NASTY, "run", ["lte"], 0.2, [NASTY])], {}, lambda: ["no GPU"]
+        address, store, lambda: [ConnectedDrone(NASTY, "run", ["lte"], 0.2, [NASTY])], {}, lambda: ["no GPU"]
     ) as server:
         browser.open(server.url)
         browser.wait_for_text("#list", "first")

@@ -8,7 +8,7 @@ from benchmarks.browser import free_address
 from tests.report.flights import leg
 from uav_runtime.common.errors import UserError
 from uav_runtime.edge.metrics import Metrics
-from uav_runtime.report.server import Live, PageServer
+from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.workloads.channel import WorkloadInfo
 
 
@@ -16,7 +16,10 @@ from uav_runtime.workloads.channel import WorkloadInfo
 def address(store):
     address = free_address()
     with PageServer(
-        address, store, lambda: [Live("new", "run", ["lte"], 0.5, [])], {"/metrics": lambda: ("text/plain", b"up 1")}
+        address,
+        store,
+        lambda: [ConnectedDrone("new", "run", ["lte"], 0.5, [])],
+        {"/metrics": lambda: ("text/plain", b"up 1")},
     ):
         yield address
 

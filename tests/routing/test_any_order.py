@@ -9,7 +9,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.observation import FEATURES
-from uav_runtime.routing.router import MAX_TASKS, Mechanisms, Router
+from uav_runtime.routing.planner import Mechanisms
+from uav_runtime.routing.router import MAX_TASKS, Router
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
 from uav_runtime.routing.steering import SHAPES, Steering
 from uav_runtime.routing.task import Announce, Answer, Probe, Redial, RunLocally, Shrink, StopLocally, Upload, Withdraw

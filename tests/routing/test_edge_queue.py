@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uav_runtime.routing.edge_queue import MAX_WAITING_PER_DRONE, EdgeJob, EdgeQueue
+from uav_runtime.routing.edge_queue import MAX_WAITING_PER_DRONE, EdgeQueue, QueuedTask
 
 
 def offer(queue, drone, due_at=1e9):
-    job = EdgeJob(drone, "detect", 300_000, due_at)
+    job = QueuedTask(drone, "detect", 300_000, due_at)
     if (why := queue.refusal(job, 0.0)) is None:
         queue.add(job)
     return why
@@ -47,7 +47,7 @@ def test_every_job_leaves_once_and_each_drones_in_order(steps):
     queue, waiting = EdgeQueue(2), []
     for action, number in [*steps, *[("start", 0)] * len(steps)]:
         if action == "add":
-            waiting.append(EdgeJob(number, "detect", 1, 1e9))
+            waiting.append(QueuedTask(number, "detect", 1, 1e9))
             queue.add(waiting[-1])
         elif action == "remove" and waiting:
             queue.remove(waiting.pop(number % len(waiting)))

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from uav_training.cli import main
 from uav_training.evaluation.evaluate import summarise
-from uav_training.sim.fleet import Outcome
+from uav_training.sim.fleet import TaskScores
 
 QUICK = ["eval", "--runs", "2", "--duration", "20", "--policies", "actor, Local"]
 
@@ -44,7 +44,7 @@ def test_bad_input_is_reported_without_a_traceback(words, cause):
 
 def test_a_paired_interval_is_tight_however_much_the_runs_differ():
     def outcome(cost):
-        return Outcome(*[np.full(10, cost)] * 3, np.zeros(10))
+        return TaskScores(*[np.full(10, cost)] * 3, np.zeros(10))
 
     figures = summarise([{"a": outcome(cost), "b": outcome(1.1 * cost)} for cost in range(1, 11)])["policies"]["b"]
     assert figures["ci95"]["cost"][0] < figures["cost"] - 1 < figures["cost"] + 1 < figures["ci95"]["cost"][1]

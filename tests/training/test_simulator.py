@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.protocol.pacing import Pacer
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_runtime.routing.senses import Senses
 from uav_runtime.system.shipped import shipped_model
@@ -20,10 +20,10 @@ from uav_training.sim.conditions import WARM_UP_S, World, draw_flights
 from uav_training.sim.fleet import MISSED, Fleet
 from uav_training.sim.floor import floor
 from uav_training.sim.randomise import random_scenario
-from uav_training.sim.scenario import SCENARIOS, Board, Scenario, Workload, load_scenario
+from uav_training.sim.scenario import SCENARIOS, Scenario, ScenarioBoard, ScenarioWorkload, load_scenario
 from uav_training.sim.traces import Trace
 
-LONE = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=4.0, local_s=3.0, edge_s=0.1))
+LONE = Scenario(1, ScenarioWorkload(1.0, (5.0, 5.0), deadline_s=4.0, local_s=3.0, edge_s=0.1))
 SEARCH = Scenario(1, SCENARIOS["search"].workload)
 
 
@@ -65,7 +65,7 @@ def test_a_lone_upload_takes_its_airtime_a_round_trip_and_the_edges_run(policy, 
 @pytest.mark.parametrize("gap_s", [0.7, 6.0])
 def test_uploads_take_as_long_as_the_real_pacer_makes_them(mbps, rtt_ms, payload_mb, gap_s):
     gap_s *= 1 + payload_mb
-    scenario = Scenario(1, Workload(payload_mb, (gap_s, gap_s), deadline_s=9.0, local_s=30.0, edge_s=0.001))
+    scenario = Scenario(1, ScenarioWorkload(payload_mb, (gap_s, gap_s), deadline_s=9.0, local_s=30.0, edge_s=0.001))
     trace = replace(steady(mbps), columns={"rtt_ms": np.array([rtt_ms], float)})
     _, outcome = fly(scenario, "lte", trace, trace, duration_s=4 * gap_s)
     pacer, rtt_s = Pacer(0.1, rtt_ms / 1e3, 0.0), rtt_ms / 1e3
@@ -97,7 +97,7 @@ def test_drones_share_airtime_equally_and_queue_at_the_edge():
     [({}, 2), ({"cell_capacity": 1}, 4), ({"cell_capacity": 2.5}, 1.6), ({"cell_capacity": inf}, 1)],
 )
 def test_four_drones_split_the_cells_capacity_and_not_one_drones_rate(cell, slowdown):
-    four = Scenario(4, Workload(1.0, (5.0, 5.0), deadline_s=20.0, local_s=90.0, edge_s=0.001), **cell)
+    four = Scenario(4, ScenarioWorkload(1.0, (5.0, 5.0), deadline_s=20.0, local_s=90.0, edge_s=0.001), **cell)
     fleet, on_lte = fly(four, "lte", steady(4), steady(4), [[3.0]] * 4)
     assert on_lte.latency_s == pytest.approx([2.0 * slowdown] * 4, abs=0.15)
     task = fleet.drones[0].tasks[0].context
@@ -120,7 +120,7 @@ def test_a_scenario_file_takes_an_unshared_cell_and_refuses_less_than_one_drone(
 
 
 def test_a_crowd_that_comes_one_by_one_gets_the_whole_link_between_them():
-    crowd = Scenario(40, Workload(1.0, (5.0, 5.0), deadline_s=60.0, local_s=90.0, edge_s=0.001))
+    crowd = Scenario(40, ScenarioWorkload(1.0, (5.0, 5.0), deadline_s=60.0, local_s=90.0, edge_s=0.001))
     arrivals_s = 3.0 + 0.05 * np.arange(40)
     _, outcome = fly(crowd, "wifi", steady(8), steady(8), arrivals_s[:, None].tolist(), duration_s=5)
     done_s = arrivals_s + outcome.latency_s - 3.0
@@ -140,7 +140,7 @@ def test_a_miss_is_scored_by_the_yardstick():
 
 
 def test_two_slow_radios_together_meet_a_deadline_that_nothing_meets_alone():
-    scenario = Scenario(1, Workload(1.0, (5.0, 5.0), deadline_s=3.0, local_s=30.0, edge_s=0.1))
+    scenario = Scenario(1, ScenarioWorkload(1.0, (5.0, 5.0), deadline_s=3.0, local_s=30.0, edge_s=0.1))
     _, outcome = fly(scenario, "greedy", steady(2), steady(2))
     assert (outcome.latency_s > 2.1).all() and (outcome.latency_s < 3.0).all()
 
@@ -162,7 +162,7 @@ def test_with_both_links_dead_the_drone_works_on_board():
 
 def test_at_three_times_what_all_routes_carry_results_stay_fresh_and_every_route_works():
     capacity = 1 / 0.45 + 2 * 6 / 2.4  # tasks a second: on board, and on two radios of 6 Mbit/s
-    flood = Scenario(1, Workload(0.3, (1 / (3 * capacity),) * 2, deadline_s=1.0, local_s=0.45, edge_s=0.025))
+    flood = Scenario(1, ScenarioWorkload(0.3, (1 / (3 * capacity),) * 2, deadline_s=1.0, local_s=0.45, edge_s=0.025))
     _, outcome = fly(flood, "actor", steady(6), steady(6), duration_s=20)
     for half in np.array_split(outcome.route, 2):
         assert np.sum(half != MISSED) > 0.85 * capacity * 10
@@ -170,7 +170,7 @@ def test_at_three_times_what_all_routes_carry_results_stay_fresh_and_every_route
 
 
 def test_an_untried_link_that_the_signal_makes_look_poor_is_tried():
-    frugal = Scenario(1, SEARCH.workload, Board(local_w=1.15))
+    frugal = Scenario(1, SEARCH.workload, ScenarioBoard(local_w=1.15))
     weak = replace(steady(30), columns={"rsrp_dbm": np.array([-115.0])})
     (flight,) = draw_flights(World(frugal, {WIFI: [steady(0)], LTE: [weak]}), 30, [1])
     flight = replace(flight, senses=[Senses(rsrp_dbm=-115.0)] * len(flight.senses))

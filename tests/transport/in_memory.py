@@ -11,8 +11,9 @@ from uav_runtime.protocol.pacing import Pacer
 from uav_runtime.protocol.receiver import DroneTasks, Receiver, SendReply
 from uav_runtime.protocol.sender import PacedSender
 from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.router import Mechanisms, Router
+from uav_runtime.routing.router import Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Answer, Probe, Redial, Upload, Withdraw
 

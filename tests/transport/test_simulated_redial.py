@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tests.training.test_simulator import LONE, steady
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.router import Mechanisms
 from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.task import Redial
 from uav_training.sim.conditions import World, draw_flights

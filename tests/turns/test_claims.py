@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from tests.training.test_simulator import LONE, fly, steady
 from uav_runtime.routing.claims import GRACE_S
 from uav_runtime.routing.cost import Weights
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.router import Mechanisms, Router
+from uav_runtime.routing.router import Router
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.routing.task import Announce

@@ -96,7 +96,7 @@ def test_somebody_always_sends_and_every_hold_ends(steps, room):
     def obey(verdicts):
         for drone, _, wait_s in verdicts:
             (held.add if wait_s else held.discard)(drone)
-        assert keeper.wake_at > now and (not held or (keeper.wake_at < inf and set(keeper.places) > held))
+        assert keeper.wake_at > now and (not held or (keeper.wake_at < inf and set(keeper.turns) > held))
 
     for number, (drone, upload_s, pause_s) in enumerate([*steps, (9, 0.0, 2 * MAX_HOLD_S)]):
         until = now + pause_s

@@ -22,7 +22,7 @@ from uav_training.recordings.trace_files import load_by_route
 from uav_training.sim import channel as channel_model
 from uav_training.sim.conditions import WARM_UP_S, World, draw_flights
 from uav_training.sim.connection import WORKLOAD
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.fleet import Fleet
 from uav_training.sim.mechanisms import PRODUCT
 from uav_training.sim.scenario import load_scenario
@@ -122,7 +122,7 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
             infos[agent] = {"action_mask": (mask >> np.arange(len(ROUTE_NAMES)) & 1).astype(np.int8)}
         return observations, infos
 
-    def _bill(self, agent: str, drone: Drone) -> float:
+    def _bill(self, agent: str, drone: SimulatedDrone) -> float:
         """The cost of the tasks answered since the last step, and of the probes."""
         probe_j = sum(link.probe_j for link in drone.router.links)
         weights = self.world.scenario.cost

@@ -22,7 +22,7 @@ from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.local_worker import LocalWorker
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
-from uav_runtime.drone.policy.learner import Learner
+from uav_runtime.drone.policy.learner import FlightLearner
 from uav_runtime.drone.recorder import Recorder
 from uav_runtime.drone.reporting import Reporter
 from uav_runtime.drone.run_times import SavedRunTimes
@@ -108,7 +108,7 @@ class Daemon:
         self.run_times = SavedRunTimes(config, fingerprints, router.run_times)
 
         self.mesh = Mesh(config, setup.name, self.uplinks)
-        self.learner = Learner(config, policy, self.mesh, router.tasks)
+        self.learner = FlightLearner(config, policy, self.mesh, router.tasks)
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
         self.intake = Intake(self.engine, config.deadlines_s(), workers.infos, self.recorder, self.learner.finished)
         self.courier = Courier(self.uplinks, outbox)

@@ -10,8 +10,9 @@ from typing import Any
 
 from uav_runtime.common.result import EnergySource
 from uav_runtime.config.files import DroneConfig
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.router import ACTIVE_S, Mechanisms, Router
+from uav_runtime.routing.router import ACTIVE_S, Router
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.routing.task import Answer, Command, Task
 from uav_runtime.system.service import call_at

@@ -5,7 +5,7 @@ import time
 from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.routing.task import RunLocally, Shrink, StopLocally, Task
-from uav_runtime.workloads.pool import Outcome, WorkerCall, Workers
+from uav_runtime.workloads.pool import WorkerCall, WorkerResult, Workers
 
 
 class LocalWorker:
@@ -24,7 +24,7 @@ class LocalWorker:
             return
         mark = self._meter.begin()
 
-        def done(outcome: Outcome) -> None:
+        def done(outcome: WorkerResult) -> None:
             self._call = None
             energy_j, source = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
             if task.status is None and not self._router.local.stopping:
@@ -42,7 +42,7 @@ class LocalWorker:
             return
         mark = self._meter.begin()
 
-        def done(outcome: Outcome) -> None:
+        def done(outcome: WorkerResult) -> None:
             self._call = None
             energy_j, _ = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
             payload = memoryview(outcome.output or b"")

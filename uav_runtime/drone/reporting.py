@@ -15,7 +15,7 @@ from uav_runtime.drone.links.budget import budget_fault
 from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
-from uav_runtime.drone.policy.learner import Learner
+from uav_runtime.drone.policy.learner import FlightLearner
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
 from uav_runtime.drone.sensors.lte import LteSignal
 from uav_runtime.drone.sensors.sensing import Sensing
@@ -87,7 +87,7 @@ class Reporter:
     intake: Intake
     run_times: Mapping[tuple[str, int], RunTimes]
     policy: ActivePolicy
-    learner: Learner
+    learner: FlightLearner
     watcher: Watcher | None
     outbox: Outbox
     shipping: LogShipping

@@ -64,7 +64,7 @@ class Archive:
             self._later(0, lambda: self.held.save(self.store), done)
 
     def results(self, connection: DroneStream, body: bytes) -> None:
-        batch = notes.decode(body, notes.Results)
+        batch = notes.decode(body, notes.ResultBatch)
         try:
             packed = zlib.decompressobj().decompress(batch.records, MAX_NOTE_BYTES)
         except zlib.error as error:

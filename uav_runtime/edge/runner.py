@@ -10,7 +10,7 @@ from uav_runtime.edge.metrics import Metrics
 from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.protocol.radio_frames import Forgot, Refused
 from uav_runtime.protocol.receiver import ReceivedTask, Receiver, StopRun
-from uav_runtime.workloads.pool import Outcome, Workers
+from uav_runtime.workloads.pool import WorkerResult, Workers
 
 
 class TaskRunner:
@@ -47,7 +47,7 @@ class TaskRunner:
             if isinstance(command.head, Refused):
                 self._metrics.handed_back.inc()
 
-    def _run_ended(self, task: ReceivedTask, outcome: Outcome) -> None:
+    def _run_ended(self, task: ReceivedTask, outcome: WorkerResult) -> None:
         now, task.context = time.monotonic(), None
         if outcome.kind in ("crashed", "cancelled"):
             self.receiver.crashed(task, f"at the edge, {outcome.error}", now)

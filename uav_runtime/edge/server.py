@@ -27,7 +27,7 @@ from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.protocol.receiver import Receiver
-from uav_runtime.report.server import Live, PageServer
+from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.system import service, tls
 from uav_runtime.system.address import split_address
 from uav_runtime.system.identity import fleet_id
@@ -125,11 +125,11 @@ class Edge:
             notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
         return notices
 
-    def _live(self) -> list[Live]:
+    def _live(self) -> list[ConnectedDrone]:
         """Called from the page's thread."""
         now = time.monotonic()
         return [
-            Live(
+            ConnectedDrone(
                 name,
                 notes.run_name(run),
                 sorted({each.link for each in found}),

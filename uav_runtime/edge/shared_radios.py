@@ -74,7 +74,7 @@ class SharedRadios:
         if timer := self._timers.pop(radio, None):
             timer.cancel()
         keeper = self._keepers[radio]
-        if not keeper.places:
+        if not keeper.turns:
             del self._keepers[radio]
         elif keeper.wake_at < inf:
             self._timers[radio] = call_at(keeper.wake_at, self._tick, asker)

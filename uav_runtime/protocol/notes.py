@@ -26,7 +26,7 @@ def run_name(run: int) -> str:
     return f"{run:016x}"
 
 
-class Results(msgspec.Struct, array_like=True):
+class ResultBatch(msgspec.Struct, array_like=True):
     """Topic "results", from a drone."""
 
     number: int
@@ -37,7 +37,7 @@ class Results(msgspec.Struct, array_like=True):
 
 
 class Stored(msgspec.Struct, array_like=True):
-    """The answer to `Results`, once they are on the edge's disk."""
+    """The answer to `ResultBatch`, once they are on the edge's disk."""
 
     number: int
     error: str | None = None

@@ -12,7 +12,7 @@ import numpy as np
 
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.radio_frames import Cancel, Chunk, Done, Forgot, Offer, Refused
-from uav_runtime.routing.edge_queue import EdgeJob, EdgeQueue
+from uav_runtime.routing.edge_queue import EdgeQueue, QueuedTask
 
 MAX_HELD_BYTES = 2_000_000_000
 MAX_HELD_BYTES_PER_DRONE = 256_000_000
@@ -49,7 +49,7 @@ class DroneTasks:
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class ReceivedTask(EdgeJob):
+class ReceivedTask(QueuedTask):
     id: int
     owner: DroneTasks
     listeners: list[Listener]

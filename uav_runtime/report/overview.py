@@ -18,7 +18,7 @@ SAME_FLIGHT_S = 1800.0  # runs further apart are not joined: the drone was proba
 RESTARTED = "nothing was recorded until the daemon restarted"
 
 
-class Live(msgspec.Struct):
+class ConnectedDrone(msgspec.Struct):
     """A drone that is connected now."""
 
     name: str
@@ -46,7 +46,7 @@ class DroneOverview(msgspec.Struct):
     fix_age_s: float | None = None
     fix_age_at_least: bool = False  # Only the time of its arrival is known, so it may be older.
     heard_s_ago: float | None = None
-    live: Live | None = None
+    live: ConnectedDrone | None = None
 
 
 class _DigestedRun:

@@ -15,12 +15,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
-from uav_runtime.report.overview import Live
+from uav_runtime.report.overview import ConnectedDrone
 from uav_runtime.report.store import Store
 from uav_runtime.report.updates import PageUpdates
 from uav_runtime.system.address import join_address, split_address
 
-__all__ = ["Live", "PageServer"]
+__all__ = ["ConnectedDrone", "PageServer"]
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class PageServer(socketserver.ThreadingTCPServer):
         self,
         address: str,
         store: Store,
-        live: Callable[[], Iterable[Live]],
+        live: Callable[[], Iterable[ConnectedDrone]],
         extra: Mapping[str, Callable[[], tuple[str, bytes]]] = {},
         notices: Callable[[], list[str]] = list,
     ) -> None:

@@ -14,7 +14,7 @@ from uav_runtime.report.attempts import Attempt, attempt_of
 from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.digest import digest
 from uav_runtime.report.namesakes import LoggedAircraft, tell_apart
-from uav_runtime.report.overview import DroneOverview, Live, overview
+from uav_runtime.report.overview import ConnectedDrone, DroneOverview, overview
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import Section, SectionEnds
 from uav_runtime.report.store import Store
@@ -64,7 +64,7 @@ class PageUpdates:
         self._ends: dict[int, dict[int, SectionEnds]] = defaultdict(dict)
         self._labels: dict[int, str] = {}  # each run's aircraft, as the digests name it
 
-    def update(self, epoch: str, since: int, live: Iterable[Live], notices: Iterable[str] = ()) -> bytes:
+    def update(self, epoch: str, since: int, live: Iterable[ConnectedDrone], notices: Iterable[str] = ()) -> bytes:
         """JSON for a browser that has everything up to version `since` of `epoch`."""
         with self._lock:
             fleet = self._refresh()
@@ -79,7 +79,7 @@ class PageUpdates:
             state = {"drones": self._drones(fleet, live), "notices": list(notices), "fault": self._store.fault}
             return msgspec.json.encode(news | state)
 
-    def _drones(self, fleet: list[_StoredAircraft], live: Iterable[Live]) -> list[DroneOverview]:
+    def _drones(self, fleet: list[_StoredAircraft], live: Iterable[ConnectedDrone]) -> list[DroneOverview]:
         drones: dict[str, DroneOverview] = {}
         labels: dict[tuple[str, str], str] = {}
         for each in fleet:

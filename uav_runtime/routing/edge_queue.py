@@ -12,7 +12,7 @@ WAIT_MARGIN = 1.3  # waits run over their forecast, and a task handed back late 
 
 
 @dataclass(slots=True, eq=False)
-class EdgeJob:
+class QueuedTask:
     drone: Hashable
     workload: str
     size: int
@@ -27,9 +27,9 @@ class EdgeQueue:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.running: list[EdgeJob] = []
+        self.running: list[QueuedTask] = []
         self.waiting = 0
-        self._queues: dict[Hashable, deque[EdgeJob]] = {}  # in the order of their next turn
+        self._queues: dict[Hashable, deque[QueuedTask]] = {}  # in the order of their next turn
         self._work_s: dict[Hashable, float] = {}
         self._run_s: dict[tuple[str, int], float] = {}
 
@@ -44,7 +44,7 @@ class EdgeQueue:
             work_s += self._work_s[other] * min(turns / len(queue), 1.0)
         return work_s / self.workers
 
-    def refusal(self, job: EdgeJob, now: float) -> str | None:
+    def refusal(self, job: QueuedTask, now: float) -> str | None:
         """Why the job should go back to its drone at once. An idle edge tries anything."""
         job.run_s = self._run_s.get((job.workload, size_class(job.size)), 0.0)
         wait_s = self.wait_s(job.drone, now)
@@ -54,12 +54,12 @@ class EdgeQueue:
             return "the edge's queue for this drone is full"
         return None
 
-    def add(self, job: EdgeJob) -> None:
+    def add(self, job: QueuedTask) -> None:
         self._queues.setdefault(job.drone, deque()).append(job)
         self._work_s[job.drone] = self._work_s.get(job.drone, 0.0) + job.run_s
         self.waiting += 1
 
-    def remove(self, job: EdgeJob) -> None:
+    def remove(self, job: QueuedTask) -> None:
         """Take out a job that is waiting."""
         queue = self._queues[job.drone]
         queue.remove(job)
@@ -68,7 +68,7 @@ class EdgeQueue:
         if not queue:
             del self._queues[job.drone], self._work_s[job.drone]
 
-    def start_next(self, now: float) -> EdgeJob | None:
+    def start_next(self, now: float) -> QueuedTask | None:
         """The job that a free worker should run."""
         if not self.waiting:
             return None
@@ -81,7 +81,7 @@ class EdgeQueue:
         self.running.append(job)
         return job
 
-    def finished(self, job: EdgeJob, run_s: float | None) -> None:
+    def finished(self, job: QueuedTask, run_s: float | None) -> None:
         """`run_s` is None if the run failed or was stopped."""
         self.running.remove(job)
         if run_s is not None:

@@ -13,8 +13,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.link import PATIENCE_S, Link
 from uav_runtime.routing.observation import sensor_features
-from uav_runtime.routing.planner import Mechanisms as Mechanisms
-from uav_runtime.routing.planner import Planner
+from uav_runtime.routing.planner import Mechanisms, Planner
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI

@@ -98,27 +98,27 @@ class TurnKeeper:
     def __init__(self, scheduler: Scheduler, sharing: Sharing) -> None:
         self.scheduler = scheduler
         self.sharing = sharing
-        self.places: dict[Hashable, _Turn] = {}
+        self.turns: dict[Hashable, _Turn] = {}
         self.wake_at = inf
 
     def others_s(self, drone: Hashable, now: float) -> float:
         """For how long other drones' claims leave no room for this one."""
-        if len(self.places) < self.sharing.room:
+        if len(self.turns) < self.sharing.room:
             return 0.0
         claims_s = [
             turn.left_s(now)
-            for turn in self.places.values()
+            for turn in self.turns.values()
             if turn.drone != drone and (turn.go_at is not None or now < turn.lapses_at)
         ]
         return _waits_s([*sorted(claims_s), 0.0], self.sharing.room)[-1]
 
     def claim(self, drone: Hashable, claim: Claim, delivered: float, edge_wait_s: float, now: float) -> list[Verdict]:
         """`delivered` counts the bytes that have come of the drone's unfinished uploads on this radio."""
-        turn, sharing = self.places.get(drone), self.sharing
+        turn, sharing = self.turns.get(drone), self.sharing
         sharing.advance(now)
         if not claim.upload_s:
             sharing.stops(drone, now)
-            return self.tick(edge_wait_s, now) if self.places.pop(drone, None) else []
+            return self.tick(edge_wait_s, now) if self.turns.pop(drone, None) else []
         if turn and turn.claim.number == claim.number:
             turn.claim, turn.at, turn.committed_at = claim, now, now + claim.fallback_s
             if turn.go_at is None:
@@ -129,7 +129,7 @@ class TurnKeeper:
             overrun_at = min(overrun_at, turn.overrun_at)
         free_at = now + min(HOLD_SHARE * claim.slack_s, MAX_HOLD_S)
         turn = _Turn(drone, claim, now, now + claim.slack_s, now + claim.fallback_s, free_at, overrun_at)
-        self.places[drone] = turn
+        self.turns[drone] = turn
         sharing.starts(drone, now, turn.sends_until)
         return self.tick(edge_wait_s, now)
 
@@ -137,9 +137,9 @@ class TurnKeeper:
         verdicts: list[Verdict] = []
         self.sharing.advance(now)
         room, line = self.sharing.room, []
-        for turn in list(self.places.values()):
+        for turn in list(self.turns.values()):
             if turn.go_at is None and now >= turn.lapses_at:
-                del self.places[turn.drone]
+                del self.turns[turn.drone]
             elif now >= turn.free_at:
                 self._tell(turn, 0.0, now, verdicts)
             else:
@@ -167,7 +167,7 @@ class TurnKeeper:
         while jobs and (decision := self.scheduler.decide(jobs, uplink_busy_s, server_busy_s)):
             job, turn = jobs.pop(decision.index), line.pop(decision.index)
             if isinstance(decision, HandBack):
-                del self.places[turn.drone]
+                del self.turns[turn.drone]
                 self.sharing.stops(turn.drone, now + turn.claim.rtt_s)
                 verdicts.append(Verdict(turn.drone, turn.claim.number, None))
             else:

@@ -27,7 +27,7 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
     failed_provider: str | None = None  # a GPU provider that is installed but did not start
 
 
-class Outcome(msgspec.Struct):
+class WorkerResult(msgspec.Struct):
     """How a call ended. "failed" would fail on any route; "crashed" may succeed on another."""
 
     output: bytes | None  # the workload's output as msgpack, or the new payload if the call was to shrink it

@@ -12,10 +12,10 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.channel import LENGTH, REQUEST, Outcome, WorkerSetup, WorkloadInfo, frame
+from uav_runtime.workloads.channel import LENGTH, REQUEST, WorkerResult, WorkerSetup, WorkloadInfo, frame
 from uav_runtime.workloads.process import WorkerProcess
 
-__all__ = ["Outcome", "WorkerCall", "Workers", "WorkloadInfo"]
+__all__ = ["WorkerCall", "WorkerResult", "Workers", "WorkloadInfo"]
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ INLINE_BYTES = 16_384  # below this, one write to the socket is the cheaper way 
 KEEP_SHARED_BYTES = 16_000_000  # the shared mapping is given back at once after a larger payload...
 KEEP_SHARED_S = 10.0  # ...and otherwise when it has gone unused for this long
 
-_OUTCOME = msgspec.msgpack.Decoder(Outcome)
+_RESULT = msgspec.msgpack.Decoder(WorkerResult)
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +37,7 @@ class WorkerCall:
     """One run of a workload on one payload."""
 
     worker: "_PooledWorker"
-    done: Callable[[Outcome], None]
+    done: Callable[[WorkerResult], None]
     size: int
     grace_s: float  # how long it has to stop once it is cancelled, before its worker is killed
     started_at_s: float
@@ -126,7 +126,7 @@ class _PooledWorker(asyncio.Protocol):
             if (call := self.call) is None:
                 self._loads.put_nowait(msgspec.msgpack.decode(body, type=WorkloadInfo | str))
                 continue
-            outcome = _OUTCOME.decode(body)
+            outcome = _RESULT.decode(body)
             self.call = None
             if self._kill_timer:
                 self._kill_timer.cancel()
@@ -204,7 +204,9 @@ class Workers:
             self._keepers.append(asyncio.create_task(self._keep(worker)))
             self._offer(worker)
 
-    def run(self, workload: str, payload: Payload, done: Callable[[Outcome], None], shrink: bool = False) -> WorkerCall:
+    def run(
+        self, workload: str, payload: Payload, done: Callable[[WorkerResult], None], shrink: bool = False
+    ) -> WorkerCall:
         """Start a call on an idle worker. `done` is called once, later. `payload` may be reused on return."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
@@ -260,7 +262,7 @@ class Workers:
             log.warning("%s; starting another", error)
         if call:
             run_s = time.monotonic() - call.started_at_s
-            _shielded(call.done, Outcome(None, error, "cancelled" if closing else "crashed", run_s))
+            _shielded(call.done, WorkerResult(None, error, "cancelled" if closing else "crashed", run_s))
 
     async def _keep(self, worker: _PooledWorker) -> None:
         """Replace `worker` whenever it is lost."""

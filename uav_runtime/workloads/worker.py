@@ -17,7 +17,7 @@ from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
-from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Outcome, WorkerSetup, frame
+from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, WorkerResult, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 
 _PR_SET_PDEATHSIG = 1
@@ -95,10 +95,10 @@ def _queued_s() -> float:
         return 0.0
 
 
-def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slowdown: float) -> Outcome:
+def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slowdown: float) -> WorkerResult:
     queued_s = _queued_s() if slowdown > 1 else 0.0
     started_s, started_cpu_s = time.perf_counter(), time.process_time()
-    outcome = Outcome(None, None, "ok")
+    outcome = WorkerResult(None, None, "ok")
     try:
         stop.check()
         if isinstance(workload, str):
@@ -110,11 +110,11 @@ def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slo
             packed = encode_output(value)
             outcome.output, outcome.crops = packed, _crops(value, packed, payload, stop)
     except Cancelled:
-        outcome = Outcome(None, "cancelled", "cancelled")
+        outcome = WorkerResult(None, "cancelled", "cancelled")
     except (Unavailable, MemoryError) as cause:
-        outcome = Outcome(None, _describe(cause), "crashed")
+        outcome = WorkerResult(None, _describe(cause), "crashed")
     except BaseException as cause:
-        outcome = Outcome(None, _describe(cause), "failed")
+        outcome = WorkerResult(None, _describe(cause), "failed")
     run_s, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
     if slowdown > 1 and outcome.kind == "ok":
         # Only the work is stretched, and not the time spent waiting for a core of a busy host.
@@ -122,7 +122,7 @@ def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slo
         try:
             stop.sleep(max(work_s * slowdown - run_s, 0.0))
         except Cancelled:
-            outcome = Outcome(None, "cancelled", "cancelled")
+            outcome = WorkerResult(None, "cancelled", "cancelled")
         run_s = time.perf_counter() - started_s
         cpu_s *= run_s / work_s
     return msgspec.structs.replace(outcome, run_s=run_s, cpu_s=cpu_s)

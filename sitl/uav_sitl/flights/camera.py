@@ -17,7 +17,7 @@ from uav_runtime.config.workloads import WorkloadConfig, resolve_workloads
 from uav_runtime.drone.capture.containers import APP1, JPEG, jpeg_segments
 from uav_runtime.system.tomlfile import convert, read_toml
 from uav_runtime.workloads.pictures import FORMATS
-from uav_runtime.workloads.pool import Outcome, Workers
+from uav_runtime.workloads.pool import WorkerResult, Workers
 from uav_sitl.flights.scenes import Scene, scene
 
 SCENES = 12
@@ -125,7 +125,7 @@ def _pixels(picture: bytes) -> int:
 
 async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture]) -> tuple[float, bytes]:
     """A typical run's time and picture. Unless the workload mostly waits, processor time counts, not wall time."""
-    idle, outcomes = asyncio.Queue[None](), asyncio.Queue[Outcome]()
+    idle, outcomes = asyncio.Queue[None](), asyncio.Queue[WorkerResult]()
     workers = Workers({workload: table}, 1, threads=1, on_idle=lambda: idle.put_nowait(None))
     runs: list[tuple[float, bytes]] = []
     walls_s: list[float] = []

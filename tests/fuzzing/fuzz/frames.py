@@ -158,7 +158,7 @@ class _Fleet:
         def body(head):
             if isinstance(head, radio_frames.Note) and head.topic == "results":
                 records = zlib.compress(draw.packed(list[TaskRecord | Sample]))
-                return notes.encode(notes.Results(1, notes.run_name(draw.byte()), False, records))
+                return notes.encode(notes.ResultBatch(1, notes.run_name(draw.byte()), False, records))
             if isinstance(head, radio_frames.Note):
                 return draw.packed(notes.LogPiece)
             return draw.raw() if isinstance(head, radio_frames.Chunk) else b""

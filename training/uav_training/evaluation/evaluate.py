@@ -14,7 +14,7 @@ from uav_training.papers.baselines.shipped import baseline_path, shipped_baselin
 from uav_training.papers.claims import resamples
 from uav_training.policies import POLICIES, PolicyInputs
 from uav_training.sim.conditions import World, draw_flights
-from uav_training.sim.fleet import MISSED, Outcome
+from uav_training.sim.fleet import MISSED, TaskScores
 from uav_training.sim.parallel import mapping
 from uav_training.sim.traces import Array
 
@@ -22,7 +22,7 @@ REPORT_VERSION = 1
 EVALUATION_STREAM = 0  # training draws its flights from other random streams
 FEWEST_RUNS_FOR_INTERVALS = 5
 
-Outcomes = dict[str, Outcome]  # by policy
+Outcomes = dict[str, TaskScores]  # by policy
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def summarise(runs: Sequence[Outcomes]) -> dict[str, Any]:
     return {"version": REPORT_VERSION, "runs": len(runs), "tasks": tasks, "reference": reference, "policies": policies}
 
 
-def _means(outcomes: Sequence[Outcome], picks: Any) -> dict[str, Array]:
+def _means(outcomes: Sequence[TaskScores], picks: Any) -> dict[str, Array]:
     tasks = np.array([len(outcome.cost) for outcome in outcomes])[picks].sum(axis=1)
     sums = {
         "cost": [outcome.cost.sum() for outcome in outcomes],

@@ -8,11 +8,11 @@ from numpy.random import Generator
 
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.senses import MBPS
-from uav_training.sim.scenario import Board
+from uav_training.sim.scenario import ScenarioBoard
 from uav_training.sim.traces import Array, Trace
 
 BANDWIDTH_MHZ = {WIFI: 5.0, LTE: 4.0}
-WATTS = {WIFI: Board().wifi_w, LTE: Board().lte_w}
+WATTS = {WIFI: ScenarioBoard().wifi_w, LTE: ScenarioBoard().lte_w}
 PATH_LOSS = 4
 NOISE_DBM = -80.0  # the printed 50 dBm carries nothing; this gives a lone drone 50 Mbit/s on Wi-Fi at 100 m
 DISTANCE_M = 100.0

@@ -11,10 +11,10 @@ from uav_runtime.routing.router import Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
 from uav_runtime.scheduling.turns import Claim
-from uav_training.sim.course import TrueLink
 from uav_training.sim.edge import SimulatedEdge
 from uav_training.sim.flow import Flow
 from uav_training.sim.transfer import Transfer
+from uav_training.sim.true_link import TrueLink
 
 WORKLOAD = "simulated"
 DIAL_EVERY_S = 1.0
@@ -121,7 +121,7 @@ class SimulatedConnection:
             return 0.0, 0.0
         on_wifi, on_lte = (self, self.twin) if self.route == WIFI else (self.twin, self)
         wifi, lte = keepers[WIFI], keepers[LTE]
-        return wifi.others_s(on_wifi, now) if wifi.places else 0.0, lte.others_s(on_lte, now) if lte.places else 0.0
+        return wifi.others_s(on_wifi, now) if wifi.turns else 0.0, lte.others_s(on_lte, now) if lte.turns else 0.0
 
     def _report(self, now: float, at: float, event: Callable[..., object], *args: Any) -> None:
         """Call the router's `event(route, *args, at)` then. A welcome or a pong is only a time here, not a frame."""

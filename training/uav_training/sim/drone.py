@@ -21,13 +21,13 @@ from uav_runtime.routing.task import (
 from uav_training.sim.air import SharedAir
 from uav_training.sim.conditions import Conditions
 from uav_training.sim.connection import WORKLOAD, SimulatedConnection
-from uav_training.sim.course import TrueLink
 from uav_training.sim.flow import SpanAck
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.transfer import TaskFacts
+from uav_training.sim.true_link import TrueLink
 
 
-class Drone:
+class SimulatedDrone:
     def __init__(self, number: int, router: Router, scenario: Scenario, flight: Conditions, air: SharedAir) -> None:
         self.number = number
         self.router = router

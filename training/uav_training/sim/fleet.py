@@ -8,25 +8,26 @@ import numpy as np
 
 from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.routing.cost import missed_latency_s
+from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import Policy
-from uav_runtime.routing.router import Mechanisms, Router
+from uav_runtime.routing.router import Router
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.sim.air import SharedAir
 from uav_training.sim.clock import Clock
 from uav_training.sim.conditions import Conditions
 from uav_training.sim.connection import WORKLOAD
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.edge import SimulatedEdge
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Array
 
-MISSED = -1  # in `Outcome.route`
+MISSED = -1  # in `TaskScores.route`
 
 _scheduler = cache(load_scheduler)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskScores:
     """By task, drone after drone. The energy of a drone's probes is spread evenly over its tasks."""
 
     cost: Array
@@ -48,14 +49,14 @@ class Fleet:
         self.watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in flights[0].links}
         shared = self.watts if air.edge.keepers else ()
         shrinkable = [WORKLOAD] if scenario.workload.shrink else []
-        self.drones: list[Drone] = []
+        self.drones: list[SimulatedDrone] = []
         for number, flight in enumerate(flights):
             router = Router(
                 policy, self.watts, board.local_w, scenario.cost, mechanisms, shared=shared, shrinkable=shrinkable
             )
-            self.drones.append(Drone(number, router, scenario, flight, air))
+            self.drones.append(SimulatedDrone(number, router, scenario, flight, air))
 
-    def run(self) -> Outcome:
+    def run(self) -> TaskScores:
         self.clock.run_until(self.ends_at)
         scenario = self.scenario
         deadline_s, weights = scenario.workload.deadline_s, scenario.cost
@@ -71,4 +72,4 @@ class Fleet:
                 else:
                     cost = weights.of_miss(deadline_s, energy_j, scenario.local_j)
                     rows.append((cost, missed_latency_s(deadline_s), energy_j, MISSED))
-        return Outcome(*np.array(rows).reshape(-1, 4).T)
+        return TaskScores(*np.array(rows).reshape(-1, 4).T)

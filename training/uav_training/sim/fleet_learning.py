@@ -8,7 +8,7 @@ from uav_runtime.learning.acting import Acting
 from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.agent import Agent
 from uav_runtime.routing.routes import LTE, WIFI
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.fleet import Fleet
 
 INTERVAL_S = LearningConfig().interval_s
@@ -36,7 +36,7 @@ def neighbours(count: int) -> Sequence[Sequence[int]]:
 
 
 class _Member:
-    def __init__(self, drone: Drone, agent: Agent) -> None:
+    def __init__(self, drone: SimulatedDrone, agent: Agent) -> None:
         self.agent = agent
         self.neighbours: list[_Member] = []
         self.name, self.message = str(drone.number), b""

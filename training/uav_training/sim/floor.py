@@ -7,17 +7,17 @@ import numpy as np
 from uav_runtime.routing.cost import missed_latency_s
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
 from uav_training.sim.conditions import Conditions
-from uav_training.sim.course import round_trips_s
-from uav_training.sim.fleet import MISSED, Outcome
+from uav_training.sim.fleet import MISSED, TaskScores
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Array
+from uav_training.sim.true_link import round_trips_s
 
 SPLITS = np.linspace(0, 1, 41)  # Wi-Fi's share of the payload; LTE sends the rest
 
 
-def floor(scenario: Scenario, flights: Sequence[Conditions]) -> Outcome:
+def floor(scenario: Scenario, flights: Sequence[Conditions]) -> TaskScores:
     """Each task takes its cheapest way: on board, on one radio, split over both, or missing its deadline."""
-    return Outcome(*np.concatenate([_drone_floor(scenario, flight) for flight in flights], axis=1))
+    return TaskScores(*np.concatenate([_drone_floor(scenario, flight) for flight in flights], axis=1))
 
 
 def _drone_floor(scenario: Scenario, flight: Conditions) -> Array:
@@ -29,7 +29,7 @@ def _drone_floor(scenario: Scenario, flight: Conditions) -> Array:
 
 
 def _cheapest(scenario: Scenario, flight: Conditions, kept: float, shrink_s: float) -> Array:
-    """By task, the fields of an `Outcome`, if the board first takes `shrink_s` to leave `kept` of the bytes."""
+    """By task, the fields of an `TaskScores`, if the board first takes `shrink_s` to leave `kept` of the bytes."""
     work, board, weights = scenario.workload, scenario.board, scenario.cost
     wifi_s = _upload_s(flight, WIFI, SPLITS * kept * work.payload_mb, shrink_s)
     lte_s = _upload_s(flight, LTE, (1 - SPLITS) * kept * work.payload_mb, shrink_s)

@@ -9,8 +9,8 @@ from uav_runtime.routing.link import Link
 from uav_runtime.routing.radio_queue import queue_target_s
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
-from uav_training.sim.course import TrueLink
 from uav_training.sim.transfer import Transfer
+from uav_training.sim.true_link import TrueLink
 
 ACK_BYTES = 4096  # the edge acknowledges whole records, so a trickle looks like silence
 GROWTH = 0.75  # The window grows by this share of what whole rounds would give, as the bytes in flight lag behind it.

@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from uav_runtime.routing.cost import Weights
 from uav_training.sim.channel import log_uniform
-from uav_training.sim.scenario import Board, Scenario, Workload
+from uav_training.sim.scenario import Scenario, ScenarioBoard, ScenarioWorkload
 
 TYPICAL_MBPS = 15.0
 CELL_CAPACITIES = (1.0, 2.0, 2.0, inf)  # half the fleets get the default, and the rest either extreme
@@ -35,8 +35,8 @@ def random_scenario(rng: Generator) -> Scenario:
     links = rng.random()
     return Scenario(
         drones,
-        Workload(payload_mb, (gap_s * (1 - jitter), gap_s * (1 + jitter)), deadline_s, local_s, edge_s),
-        Board(log_uniform(rng, 3 if usual else 0.1, 10), log_uniform(rng, 0.6, 1.6), log_uniform(rng, 1.5, 4)),
+        ScenarioWorkload(payload_mb, (gap_s * (1 - jitter), gap_s * (1 + jitter)), deadline_s, local_s, edge_s),
+        ScenarioBoard(log_uniform(rng, 3 if usual else 0.1, 10), log_uniform(rng, 0.6, 1.6), log_uniform(rng, 1.5, 4)),
         Weights(time_weight, 1 - time_weight),
         edge_workers=ceil(drones * edge_s / gap_s / log_uniform(rng, 0.2, 1.2)),
         links=frozenset(("wifi",) if links < 0.05 else ("lte",) if links < 0.1 else ("wifi", "lte")),

@@ -23,7 +23,7 @@ class Shrinking(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     run_s: Seconds
 
 
-class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class ScenarioWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     payload_mb: Annotated[float, Meta(ge=0.001, le=64)]
     gap_s: tuple[Seconds, Seconds]  # between one drone's tasks: uniform from the first to the second
     deadline_s: Seconds
@@ -36,7 +36,7 @@ class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
             raise ValueError("gap_s must be [shortest, longest]")
 
 
-class Board(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ScenarioBoard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     local_w: Watts = 4.6
     wifi_w: Watts = 1.0
     lte_w: Watts = 2.5
@@ -44,8 +44,8 @@ class Board(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     drones: Annotated[int, Meta(ge=1, le=500)]
-    workload: Workload
-    board: Board = Board()
+    workload: ScenarioWorkload
+    board: ScenarioBoard = ScenarioBoard()
     cost: Weights = Weights()
     edge_workers: Annotated[int, Meta(ge=1)] = 1
     links: frozenset[Literal["wifi", "lte"]] = frozenset(("wifi", "lte"))
@@ -70,12 +70,14 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 _PAPER_CYCLES = 25e9
 SCENARIOS = {
-    "search": Scenario(4, Workload(0.3, (0.25, 0.75), deadline_s=1.0, local_s=0.45, edge_s=0.025)),
-    "survey": Scenario(4, Workload(3.5, (2.0, 6.0), deadline_s=10.0, local_s=6.0, edge_s=0.3)),
+    "search": Scenario(4, ScenarioWorkload(0.3, (0.25, 0.75), deadline_s=1.0, local_s=0.45, edge_s=0.025)),
+    "survey": Scenario(4, ScenarioWorkload(3.5, (2.0, 6.0), deadline_s=10.0, local_s=6.0, edge_s=0.3)),
     "paper": Scenario(
         15,
-        Workload(7.0, (10.0, 30.0), deadline_s=60.0, local_s=_PAPER_CYCLES / 2.3e9, edge_s=_PAPER_CYCLES / 3.4e9),
-        Board(local_w=1.32 / (_PAPER_CYCLES / 2.3e9)),
+        ScenarioWorkload(
+            7.0, (10.0, 30.0), deadline_s=60.0, local_s=_PAPER_CYCLES / 2.3e9, edge_s=_PAPER_CYCLES / 3.4e9
+        ),
+        ScenarioBoard(local_w=1.32 / (_PAPER_CYCLES / 2.3e9)),
         edge_workers=1000,  # no queue
         cell_capacity=1.0,  # one band for all, as in the paper
     ),

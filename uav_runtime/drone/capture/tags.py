@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import math
 import re
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ Fields = dict[str, Any]  # by the tag's name in the EXIF standard, or by its nam
 
 _EXIF_FOLDER, _GPS_FOLDER, _TIFF_XMP, _GEOTIFF_KEYS = 0x8769, 0x8825, 700, 34735
 _EMPTY_EXIF_BYTES = 32
+_ONE_READER = threading.Lock()  # The filters of warnings are shared by all threads.
 _XMP_NAMESPACES = ("ns.adobe.com/exif", "ns.adobe.com/tiff", "dji.com/drone-dji", "sensefly.com", "parrot.com")
 # DJI has used all of these, its own misspelling included.
 _LATITUDES = ("GPSLatitude", "GpsLatitude", "Latitude")
@@ -70,7 +72,7 @@ def _exif_fields(blocks: Metadata) -> Fields:
     from PIL import ExifTags, Image
 
     exif = Image.Exif()
-    with warnings.catch_warnings(action="ignore"):
+    with _ONE_READER, warnings.catch_warnings(action="ignore"):
         exif.load(bytes(blocks.exif))
         gps = exif.get_ifd(_GPS_FOLDER)
         general = {**exif, **exif.get_ifd(_EXIF_FOLDER)}

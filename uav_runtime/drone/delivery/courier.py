@@ -62,11 +62,11 @@ class Courier:
                         self._undelivered.popleft()
                 await outbox.delivered(batch)
 
-    def _note(self, number: int, rows: list[OutboxRow]) -> notes.Results:
+    def _note(self, number: int, rows: list[OutboxRow]) -> notes.ResultBatch:
         """An earlier run's rows may have come with a copied card, so they name no aircraft."""
         packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
         aircraft = self._aircraft if rows[0].run == notes.run_name(self._uplinks.run_id) else None
-        return notes.Results(number, rows[0].run, rows[0].emulated, packed, aircraft)
+        return notes.ResultBatch(number, rows[0].run, rows[0].emulated, packed, aircraft)
 
 
 def _sound(row: OutboxRow) -> bool:

@@ -26,7 +26,7 @@ FIRST_SAVE_AFTER_S = 20.0  # flights end with a pulled battery, so do not wait f
 SAVE_EVERY_S = 120.0  # spares the SD card
 
 
-class Learner:
+class FlightLearner:
     def __init__(self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh, under_way: Iterable[int]) -> None:
         self._config, self._active_policy, self._mesh, self._under_way = config, active_policy, mesh, under_way
         self._file = learning_file(config.state_dir)

@@ -8,14 +8,14 @@ import numpy as np
 from uav_runtime.routing.rate import FLOOR_BPS, RateEstimate
 from uav_runtime.routing.senses import MBPS
 from uav_training.sim.air import slowdown
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.fleet import Fleet
 
 
 class TrueRate(RateEstimate):
     """It knows the link's future and who is sending now, but not what the other drones will do."""
 
-    def __init__(self, fleet: Fleet, drone: Drone, route: int) -> None:
+    def __init__(self, fleet: Fleet, drone: SimulatedDrone, route: int) -> None:
         super().__init__(drone.router.link(route).rate.prior_bps)
         trace = drone.flight.links[route]
         trace = replace(trace, rate_mbps=np.maximum(trace.rate_mbps, FLOOR_BPS / MBPS))

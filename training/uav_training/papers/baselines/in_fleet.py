@@ -6,11 +6,11 @@ from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
 from uav_training.papers.baselines.learners import Agents, Decision, LinkReadings
-from uav_training.sim.drone import Drone
+from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.fleet import Fleet
 
 
-def readings(drone: Drone, now: float) -> LinkReadings:
+def readings(drone: SimulatedDrone, now: float) -> LinkReadings:
     """From the drone's sensors and the router's own estimates."""
     senses = drone.flight.senses[int(now)]
     wifi, lte = (
@@ -25,7 +25,7 @@ def put_in_charge(agents: Agents, fleet: Fleet) -> None:
     under_way: list[tuple[Task, Decision]] = []
 
     class AgentPolicy(Policy):
-        def __init__(self, drone: Drone) -> None:
+        def __init__(self, drone: SimulatedDrone) -> None:
             self.drone = drone
 
         def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:

@@ -18,9 +18,9 @@ from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_RADIOS, WIFI
 from uav_training.papers import paper_channel
 from uav_training.papers.baselines.learners import Agents, Decision, LinkReadings
 from uav_training.sim.clock import Clock
-from uav_training.sim.course import DEFAULT_RTT_MS
 from uav_training.sim.scenario import SCENARIOS, Scenario
 from uav_training.sim.traces import Array
+from uav_training.sim.true_link import DEFAULT_RTT_MS
 
 PAPER = SCENARIOS["paper"]
 RTT_S = (DEFAULT_RTT_MS[WIFI] / 1e3, DEFAULT_RTT_MS[LTE] / 1e3)

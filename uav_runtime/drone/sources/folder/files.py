@@ -47,11 +47,12 @@ def digest_of(data: bytes) -> bytes:
 
 
 def read_version(path: Path, even_unfinished: bool) -> Version | None:
-    """None if it is still being written. Raises OSError."""
+    """None if it is still being written. A file too large to read is known by its stamp. Raises OSError."""
     if not (found := read_file(path)):
         return None
     data, status = found
     if status.st_size <= MAX_PAYLOAD_BYTES and looks_unfinished(data) and not even_unfinished:
         return None
-    tags, arrived_s = read_tags(data), arrival_time_s(status) or time.time()
-    return Version(stamp_of(status), digest_of(data), tags, picture_id(data, tags, status.st_mtime_ns), arrived_s, data)
+    stamp, tags, arrived_s = stamp_of(status), read_tags(data), arrival_time_s(status) or time.time()
+    digest = digest_of(data or repr(stamp).encode())
+    return Version(stamp, digest, tags, picture_id(data, tags, status.st_mtime_ns), arrived_s, data)
