@@ -264,6 +264,15 @@ def test_the_watched_folder_stays_where_it_is_and_is_not_copied(machine, fleet):
     assert not (folder / "photos").exists()
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="giving a folder away needs root")
+def test_a_missing_watched_folder_goes_to_the_cameras_user(machine, fleet, monkeypatch):
+    monkeypatch.setattr(machine, "account", lambda name: (4321, 8765) if name == "camera" else (0, 0))
+    append(fleet / "drone-1", '[watch]\nfolder = "photos"\n')
+    machine.install(fleet / "drone-1", camera_users=["camera"])
+    made = (fleet / "drone-1/photos").stat()
+    assert (made.st_uid, made.st_gid) == (4321, 8765)
+
+
 def test_a_module_in_a_huge_folder_is_refused(machine, fleet, monkeypatch):
     monkeypatch.setattr(bundle, "MAX_MODULE_FILES", 1)
     write(fleet / "drone-1/mine.py", "")

@@ -35,12 +35,15 @@ def carry_state(old: Path, new: Path, undo: contextlib.ExitStack) -> bool:
     return copies
 
 
-def grant(state: str | Path | None, watched: str | Path | None, uid: int) -> None:
+def grant(
+    state: str | Path | None, watched: str | Path | None, uid: int, camera: tuple[int, int] | None = None
+) -> None:
+    """`camera` is the user and group of the program that fills the watched folder, if they are known."""
     if state:
         access.open_way(Path(state), uid)
     if watched:
         if not any(Path(watched).is_relative_to(place) for place in _REMOVABLE):
-            _make_as_parent(Path(watched))
+            _make(Path(watched), camera)
         access.grant_reading(Path(watched), uid)
 
 
@@ -49,9 +52,9 @@ def withdraw(folders: Iterable[str | Path | None], uid: int) -> None:
         access.withdraw(Path(each), uid)
 
 
-def _make_as_parent(path: Path) -> None:
-    """A missing folder goes to the owner of the one above, whose camera program will fill it."""
+def _make(path: Path, owner: tuple[int, int] | None = None) -> None:
+    """Without an `owner`, a missing folder goes to the owner of the one above."""
     if not path.exists():
-        _make_as_parent(path.parent)
+        _make(path.parent)
         path.mkdir()
-        os.chown(path, path.parent.stat().st_uid, path.parent.stat().st_gid)
+        os.chown(path, *(owner or (path.parent.stat().st_uid, path.parent.stat().st_gid)))

@@ -64,8 +64,7 @@ class Installer:
         if camera_users and layout.role == "edge":
             raise UserError("--camera-user is for a drone, and this is the edge")
         with self._working():
-            for user in camera_users:
-                machine.account(user)
+            cameras = [machine.account(user) for user in camera_users]
             before = read_record(layout.folder)
             bundle, manual_state = self._prepare(source, replace)
             drop_in = systemd.drop_in(layout, bundle.state, bundle.watched, machine.limits_memory())
@@ -84,7 +83,7 @@ class Installer:
                 undo.callback(data.grant, before.state, before.watched, uid)
                 data.withdraw({before.state, before.watched} - {str(bundle.state), str(bundle.watched)}, uid)
                 undo.callback(data.withdraw, {bundle.state, bundle.watched}, uid)
-                data.grant(bundle.state, bundle.watched, uid)
+                data.grant(bundle.state, bundle.watched, uid, cameras[0] if cameras else None)
                 self._switch(drop_in, undo)
                 systemd.start(machine, layout)
                 undo.pop_all()
