@@ -77,7 +77,7 @@ def _pauses_s(stamps_s: Sequence[float], frames: Sequence[bytes]) -> list[float]
 
 def _uptimes_s(frames: Sequence[bytes]) -> list[tuple[int, float]]:
     """By frame number, from the positions of the first vehicle heard. Others count from their own starts."""
-    reader = Reader({mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT}, mavlink)
+    reader = Reader({mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT})
     heard = [
         (number, message.get_srcSystem(), message.time_boot_ms / 1e3)
         for number, frame in enumerate(frames)
@@ -147,7 +147,7 @@ class EmulatedAutopilot:
 
     async def run(self) -> None:
         """Until the packets run out."""
-        replies, homes = Reader(mavlink.mavlink_map, mavlink), Reader({_HOME_ID})
+        replies, homes = Reader(mavlink.mavlink_map), Reader({_HOME_ID})
         home_frame, began_at_s = b"", None
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
             sock.bind(("127.0.0.1", 0))

@@ -3,8 +3,8 @@
 from pymavlink.dialects.v20 import common as mav
 
 from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
-from uav_runtime.drone.sensors.autopilot.session import Session
 from uav_runtime.ground.geodesy import moved
 
 LAT, LON = 47.0, 8.0
@@ -68,15 +68,15 @@ def telemetry(uptime_s, north_m=300.0, up_m=400.0, *, fix=3, armed=True, with_ho
 class ScriptedConversation:
     def __init__(self, url="udpin:127.0.0.1:14551", brief=False, **config):
         self.status = GroundStatus()
-        self.session = Session(MavlinkConfig(url, **config), lambda: self.status, 0.0, brief)
+        self.conversation = Conversation(MavlinkConfig(url, **config), lambda: self.status, 0.0, brief)
         self.now_s = 0.0
         self.sent = []  # time and message
         self.empty_datagrams = 0
 
     def step(self, data, now_s):
         self.now_s = now_s
-        news = self.session.receive(data, now_s)
-        for out in self.session.to_send(now_s):
+        news = self.conversation.receive(data, now_s)
+        for out in self.conversation.to_send(now_s):
             self.empty_datagrams += not out
             self.sent += [(now_s, message) for message in decode(out)]
         return news
@@ -89,10 +89,10 @@ class ScriptedConversation:
         return [message for _, message in self.sent[before:]]
 
     def flight(self, base=None):
-        return self.session.flight(base, self.now_s)
+        return self.conversation.flight(base, self.now_s)
 
     def fault(self):
-        fault = self.session.fault(self.flight(), self.now_s)
+        fault = self.conversation.fault(self.flight(), self.now_s)
         return fault and fault.code
 
 

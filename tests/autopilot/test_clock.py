@@ -17,7 +17,7 @@ def says(boot_unix_s, t, fix=3, receiver_s=0):
 
 
 def gps_time_s(talk, at_s=None):
-    return talk.session.position_at(at_s or talk.now_s).gps_time_s
+    return talk.conversation.position_at(at_s or talk.now_s).gps_time_s
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_px4_keeps_its_rates_and_its_wiring_is_not_blamed_while_it_has_no_positi
     px4.has_estimate = False
     for px4.has_receiver, px4.fix, cause in [(False, 0, "receiver"), (True, 1, "no 3-D"), (True, 3, "estimate")]:
         sent = talk.run(20, px4)
-        fault = talk.session.fault(talk.flight(), talk.now_s)
+        fault = talk.conversation.fault(talk.flight(), talk.now_s)
         assert (fault.code, cause in fault.message) == ("autopilot.gps", True)
         assert px4.fix == 3 or POSITION not in {m.param1 for m in of_type(sent, "COMMAND_LONG")}
     px4.has_estimate = True
@@ -92,10 +92,10 @@ def test_px4_on_usb_is_woken_by_a_heartbeat_if_the_id_is_known(url):
     assert (talk.sent[0][1].get_type(), talk.fault()) == ("HEARTBEAT", None)
     talk = ScriptedConversation(url)
     assert (talk.run(10, silence), talk.empty_datagrams) == ([], 0)
-    assert "system_id" in talk.session.fault(talk.flight(), talk.now_s).fix
+    assert "system_id" in talk.conversation.fault(talk.flight(), talk.now_s).fix
 
 
-def test_a_brief_session_wakes_px4_without_ever_being_its_mission_computer():
+def test_a_brief_conversation_wakes_px4_without_ever_being_its_mission_computer():
     talk = ScriptedConversation("/dev/ttyACM0", brief=True, system_id=1)
     px4 = Firmware(talk, True, {})
     sent = talk.run(10, lambda t: px4(t) if talk.sent else b"")
@@ -111,12 +111,12 @@ def px4_at(t, alt_m, relative_m, *more):
 def test_px4s_height_is_unknown_until_it_has_a_home():
     talk = ScriptedConversation()
     talk.run(3, lambda t: px4_at(t, 488, 488))
-    found = talk.session.position_at(2.1)
+    found = talk.conversation.position_at(2.1)
     assert (found.alt_msl_m, found.height_m, talk.flight().height_m) == (488, None, None)
     assert talk.flight(Base(found.lat_deg, found.lon_deg)).distance_m is None
     assert talk.flight(Base(found.lat_deg, found.lon_deg, 480)).distance_m == pytest.approx(8)
     talk.run(1, lambda t: px4_at(t, 488, 0))
-    assert [talk.session.position_at(at_s).height_m for at_s in (3.1, 3.6)] == [None, 0]
+    assert [talk.conversation.position_at(at_s).height_m for at_s in (3.1, 3.6)] == [None, 0]
 
 
 def test_px4s_height_is_known_over_a_home_at_sea_level():

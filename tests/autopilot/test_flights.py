@@ -1,4 +1,4 @@
-"""Recorded flights, replayed through the session that flies."""
+"""Recorded flights, replayed through the conversation that flies."""
 
 import math
 

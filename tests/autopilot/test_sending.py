@@ -87,7 +87,7 @@ def two_vehicles(t):
 def test_several_vehicles_need_an_explicit_id():
     talk = ScriptedConversation()
     assert talk.run(10, two_vehicles) == []
-    assert (talk.flight(), talk.session.position_at(9), talk.fault()) == (Flight(), None, "autopilot.ambiguous")
+    assert (talk.flight(), talk.conversation.position_at(9), talk.fault()) == (Flight(), None, "autopilot.ambiguous")
     for survivor in (1, 2):  # whichever is left may be the other drone
         assert talk.run(20, lambda t, system=survivor: telemetry(t, system=system)) == []
         assert talk.fault() == "autopilot.ambiguous"
@@ -115,7 +115,7 @@ def test_a_changed_vehicle_id_is_followed():
 def test_a_wrong_id_is_reported():
     talk = ScriptedConversation(system_id=3)
     assert talk.run(5) == []
-    assert "heard 1" in talk.session.fault(talk.flight(), talk.now_s).message
+    assert "heard 1" in talk.conversation.fault(talk.flight(), talk.now_s).message
 
 
 def test_streams_that_arrive_are_left_alone_at_any_rate_and_asked_for_when_they_stop():

@@ -31,7 +31,7 @@ def cruise(t, **options):
 
 
 def north_m(talk, at_s):
-    found = talk.session.position_at(at_s)
+    found = talk.conversation.position_at(at_s)
     return found and (found.lat_deg - LAT) * METRES_PER_DEG
 
 
@@ -77,7 +77,7 @@ def test_latitude_and_longitude_zero_is_no_place():
     talk = ScriptedConversation()
     nowhere = frame(mav.MAVLink_global_position_int_message(*[0] * 9))
     talk.run(3, lambda t: frame(heartbeat()) + frame(gps(3)) + frame(home()) + nowhere)
-    assert (talk.flight().distance_m, talk.session.position_at(3)) == (None, None)
+    assert (talk.flight().distance_m, talk.conversation.position_at(3)) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_pictures_are_placed_by_the_autopilots_clock_whatever_the_jitter():
     for step in range(200):
         talk.step(cruise(step / 4), step / 4 + jitter.uniform(0, 0.125))
     assert max(abs(north_m(talk, at_s / 10) - at_s) for at_s in range(100, 501)) < 0.5  # the last few are "now"
-    found = talk.session.position_at(30.1)
+    found = talk.conversation.position_at(30.1)
     assert (found.alt_msl_m, found.height_m, found.heading_deg) == (550, 50, 90)
     assert found.gps_time_s == approx(1_800_000_030.1, abs=0.05)
 
@@ -149,7 +149,7 @@ def test_a_reboot_forgets_home_and_the_clock():
     talk = ScriptedConversation()
     talk.run(100)
     talk.run(3, lambda t: frame(heartbeat()) + frame(gps(3)) + frame(position(t - 100, 700, heading=65535)))
-    found = talk.session.position_at(103)
+    found = talk.conversation.position_at(103)
     assert (found.gps_time_s, found.heading_deg, talk.fault()) == (None, None, "autopilot.home")
     assert north_m(talk, 50) == approx(300, abs=0.1)
 

@@ -152,7 +152,7 @@ class Daemon:
 
     async def serve(self, stop: asyncio.Event) -> None:
         uplinks, watcher = self.uplinks, self._lasting.watcher
-        loops = [self.mesh.run(), *self.sensing.jobs(uplinks.interface_changed), *(each.run() for each in uplinks)]
+        loops = [self.mesh.run(), *self.sensing.drivers(uplinks.interface_changed), *(each.run() for each in uplinks)]
         loops += [self._rounds(), self.run_times.keep(), self._lasting.outbox.run(), self.learner.run()]
         if uplinks:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run()]

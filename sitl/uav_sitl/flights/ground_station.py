@@ -37,7 +37,7 @@ class GroundStation:
         self.simulated = False
         self._write, self._name = write, name
         self._codec = mavlink.MAVLink(None, GCS_SYSTEM_ID, mavlink.MAV_COMP_ID_MISSIONPLANNER)
-        self._reader = Reader({_id(name) for name in (*_WANTED, "MISSION_REQUEST", "MISSION_REQUEST_INT")}, mavlink)
+        self._reader = Reader({_id(name) for name in (*_WANTED, "MISSION_REQUEST", "MISSION_REQUEST_INT")})
         self._target: tuple[int, int] | None = None
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
-from uav_runtime.drone.sensors.autopilot.session import Session
+from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_sitl.autopilot import EmulatedAutopilot, Packet
 from uav_sitl.bench import Drone
 
@@ -24,7 +24,7 @@ class SimulatedVehicle(ABC):
         self.notes: list[str] = []  # for the summary
         self.under_way = False  # the camera runs from then on
         self.place: Whereabouts | None = None  # it holds through GPS loss
-        self._tracker = Session(MavlinkConfig("udpin:127.0.0.1:1"), lambda: None, 0.0)  # it opens no socket
+        self._tracker = Conversation(MavlinkConfig("udpin:127.0.0.1:1"), lambda: None, 0.0)  # it opens no socket
 
     @abstractmethod
     def fly(self, drone: Drone, port: int, stop: threading.Event) -> None:

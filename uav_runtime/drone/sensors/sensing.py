@@ -36,7 +36,7 @@ class Sensing:
             self.autopilot.base = config.base
             self._readings["autopilot"] = self.autopilot.latest
 
-    def jobs(self, interface_changed: Callable[[str, bool], None]) -> Iterator[Coroutine[Any, Any, None]]:
+    def drivers(self, interface_changed: Callable[[str, bool], None]) -> Iterator[Coroutine[Any, Any, None]]:
         links = self._config.links
         yield self.meter.run()
         if self.autopilot:

@@ -19,7 +19,7 @@ _BEAT_S = 1.0
 _LISTEN_FIRST_S = 3.0  # how long the far end gets to speak first, or to answer empty datagrams
 
 
-class Session:
+class Conversation:
     """One is kept across reconnections, and with it the track and the ids of ground stations."""
 
     def __init__(

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
+from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_port
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
-from uav_runtime.drone.sensors.autopilot.session import Session
 from uav_runtime.drone.sensors.autopilot.uart import Uart
 from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.ground.geodesy import Base
@@ -46,12 +46,12 @@ class Autopilot:
         self._status = status
         self._uart: Uart | None = None
         self._status_failed = False
-        self._session = Session(config, self._ground_status, time.monotonic(), brief)
+        self._conversation = Conversation(config, self._ground_status, time.monotonic(), brief)
         self._retry_s = _FIRST_RETRY_S
 
     def position_at(self, at_s: float) -> Position | None:
         """Where the drone was at a time on the monotonic clock, if that is known."""
-        return self._session.position_at(at_s)
+        return self._conversation.position_at(at_s)
 
     async def run(self) -> None:
         """Until cancelled. Whatever goes wrong becomes `latest.fault` and another attempt."""
@@ -78,20 +78,20 @@ class Autopilot:
         self.latest.fault = self._uart.explain(fault) if self._uart else fault
 
     async def _serve(self, port: Port) -> None:
-        session = self._session
+        conversation = self._conversation
         opened_at_s = time.monotonic()
         judged_at_s = opened_at_s + 1.0  # heartbeats come once a second, so earlier silence is no fault
         while True:
             now_s = time.monotonic()
             data = port.read(now_s)
-            heard = session.receive(data, now_s)
+            heard = conversation.receive(data, now_s)
             if heard or now_s - judged_at_s >= 1.0:
                 judged_at_s = now_s
-                flight = session.flight(self.base, now_s)
+                flight = conversation.flight(self.base, now_s)
                 if heard:
                     self.latest.publish(flight)
-                self._report(session.fault(flight, now_s))
-            for frame in session.to_send(now_s):
+                self._report(conversation.fault(flight, now_s))
+            for frame in conversation.to_send(now_s):
                 port.write(frame)
             if now_s - opened_at_s > _LAST_RETRY_S:
                 self._retry_s = _FIRST_RETRY_S

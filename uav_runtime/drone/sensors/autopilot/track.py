@@ -7,6 +7,8 @@ from bisect import bisect_right
 from uav_runtime.common.result import Position
 from uav_runtime.ground.geodesy import moved
 
+# A reload closes the port for up to 2 s, which can cost a 1 Hz stream three messages. Across such a gap, a straight
+# line misses a vehicle that turns at 3 m/s² by 6 m.
 _LONGEST_GAP_S = 4.0  # no position is interpolated across a longer gap
 _LONGEST_LEAD_S = 2.0  # a picture taken now is always somewhat newer than the newest position
 _SPACING_S = 0.2  # of any three points in a row, the outer two are at least this far apart

@@ -40,9 +40,9 @@ class Reader:
     pymavlink's own stream parser is not used: after a damaged length byte it discards the good frames that follow.
     """
 
-    def __init__(self, wanted: Container[int], dialect: Any = mavlink) -> None:
+    def __init__(self, wanted: Container[int]) -> None:
         self._wanted = wanted
-        self._codec = dialect.MAVLink(None)
+        self._codec = mavlink.MAVLink(None)
         self._held = b""  # an unfinished frame
         self._held_at_s = 0.0
 
