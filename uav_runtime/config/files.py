@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.config.board import BoardConfig
+from uav_runtime.config.camera import CameraConfig
 from uav_runtime.config.workloads import Text, WorkloadConfig, resolve_workloads
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.protocol.radio_frames import RadioName
@@ -105,6 +106,7 @@ class DroneConfig(CommonConfig, kw_only=True):
     mavlink: MavlinkConfig | None = None
     learning: LearningConfig = field(default_factory=LearningConfig)
     watch: WatchConfig | None = None
+    camera: CameraConfig | None = None
 
     def resolve(self, folder: Path) -> None:
         super().resolve(folder)

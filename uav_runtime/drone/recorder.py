@@ -102,6 +102,7 @@ class Recorder:
             time_s=origin.time_s,
             size=size,
             result=result,
+            view=origin.view,
             **details,
         )
         self.writer.write(record)

@@ -3,7 +3,9 @@
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position, Result
+from uav_runtime.ground.view import View
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.senses import Senses
 
@@ -57,6 +59,9 @@ class TaskRecord(_Line, tag="task", kw_only=True):
     result: Result
     output_omitted: bool = False  # it was too large for the log
     crops: bytes | None = None  # of a local run's detections, as one JPEG; the edge keeps those of its own runs
+    overview: bytes | None = None  # a small grey JPEG of all of a picture with detections; it goes where the crops do
+    view: View | None = None
+    check: PictureCheck | None = None  # None: it was not examined, is not a picture, or could have no footprint
 
 
 class LinkSample(msgspec.Struct, omit_defaults=True):

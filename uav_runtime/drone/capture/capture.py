@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from uav_runtime.common.result import Position, Result
+from uav_runtime.ground.view import View
 
 # It is given the result, its output in msgpack, and whether a worker died on the picture.
 Respond = Callable[[Result, bytes | memoryview | None, bool], None]
@@ -18,6 +19,7 @@ class Origin(NamedTuple):
     position: Position | None
     picture_id: str | None = None  # the same in every try at one file
     on_card: bool = False  # It is in the watched folder, so it would be examined again after a kill.
+    view: View | None = None
 
 
 @dataclass(slots=True)
