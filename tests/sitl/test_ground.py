@@ -6,9 +6,10 @@ import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.missions.items import DELAY, TAKEOFF, WAYPOINT, Item, Mission
 from uav_sitl.autopilot import HOME
 from uav_sitl.flights import ground_station
-from uav_sitl.flights.missions import DELAY, TAKEOFF, WAYPOINT, Item, Mission, built_in
+from uav_sitl.flights.missions import built_in
 
 
 class Mock:

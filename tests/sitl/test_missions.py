@@ -7,20 +7,10 @@ from hypothesis import strategies as st
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.ground.geodesy import Base, ground_distance_m
+from uav_runtime.missions.files import parse_mission, read_mission
+from uav_runtime.missions.items import ABOVE_HOME, ABOVE_TERRAIN, JUMP, RETURN, TAKEOFF, WAYPOINT, Item, Mission
 from uav_sitl.autopilot import HOME
-from uav_sitl.flights.mission_files import parse_mission, read_mission
-from uav_sitl.flights.missions import (
-    ABOVE_HOME,
-    ABOVE_TERRAIN,
-    JUMP,
-    RETURN,
-    TAKEOFF,
-    WAYPOINT,
-    Item,
-    Mission,
-    built_in,
-    flyable,
-)
+from uav_sitl.flights.missions import built_in, flyable
 
 
 def as_waypoints(mission):

@@ -10,6 +10,8 @@ import click
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.ground.geodesy import Base, moved
+from uav_runtime.missions.files import read_mission
+from uav_runtime.missions.items import Mission
 from uav_sitl import namespaces
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
 from uav_sitl.bench import Bench
@@ -17,8 +19,7 @@ from uav_sitl.commands.common import fly_and_report, run_folder
 from uav_sitl.flights.ardupilot import Simulator, find_program
 from uav_sitl.flights.coverage import WIFI_RANGE_M, RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
-from uav_sitl.flights.mission_files import read_mission
-from uav_sitl.flights.missions import BUILT_IN, Mission, built_in
+from uav_sitl.flights.missions import BUILT_IN, built_in
 from uav_sitl.flights.piloted import PilotedVehicle, attach_point
 from uav_sitl.flights.vehicle import Replay, SimulatedVehicle
 from uav_training.recordings.trace_files import load_traces

@@ -12,7 +12,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import GCS_SYSTEM_ID
 from uav_runtime.drone.sensors.autopilot.wire import Message, Reader, pack
 from uav_runtime.ground.geodesy import Base
-from uav_sitl.flights.missions import ABOVE_SEA, DELAY, LAST_NAVIGATION, NO_PLACE, WAYPOINT, Item, Mission
+from uav_runtime.missions.items import ABOVE_SEA, DELAY, LAST_NAVIGATION, NO_PLACE, WAYPOINT, Item, Mission
 
 T = TypeVar("T")
 ANSWER_S, PROOF_S, READY_S = 60.0, 10.0, 240.0  # backstops; at normal speed the EKF settles in about 45 s

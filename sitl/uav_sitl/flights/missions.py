@@ -1,39 +1,29 @@
-"""Missions as ArduPilot takes them, and the built-in ones."""
+"""The built-in missions, and what the bench adds to any other."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from uav_runtime.ground.geodesy import Base, moved
-
-# MAV_CMD and MAV_FRAME
-WAYPOINT, LOITER_FOREVER, RETURN, LAND, TAKEOFF, VTOL_TAKEOFF, VTOL_LAND = 16, 17, 20, 21, 22, 84, 85
-LAST_NAVIGATION, DELAY, JUMP, CHANGE_SPEED, SET_HOME = 95, 112, 177, 178, 179
-ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN = 0, 2, 3, 10
+from uav_runtime.missions.items import (
+    ABOVE_HOME,
+    ABOVE_TERRAIN,
+    CHANGE_SPEED,
+    JUMP,
+    LAND,
+    LAST_NAVIGATION,
+    RETURN,
+    TAKEOFF,
+    VTOL_LAND,
+    VTOL_TAKEOFF,
+    WAYPOINT,
+    Item,
+    Mission,
+)
 
 HEIGHT_M, SPEED_MPS = 60.0, 12.0
 BUILT_IN = {  # metres ahead and to the right
     "survey": [(100, 0), (1000, 0), (1000, 80), (100, 80)],
     "out-and-back": [(1500, 0)],
 }
-
-
-class Item(NamedTuple):
-    command: int
-    frame: int = ABOVE_HOME
-    params: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    lat_deg: float = 0.0  # where a command has no place, these are its last three parameters
-    lon_deg: float = 0.0
-    alt_m: float = 0.0
-
-
-class Mission(NamedTuple):
-    home: Base
-    items: Sequence[Item]  # numbered from 1, as jumps count them
-
-    @property
-    def endless(self) -> bool:
-        return any(i.command == LOITER_FOREVER or (i.command == JUMP and i.params[1] < 0) for i in self.items)
 
 
 def built_in(name: str, home: Base, bearing_deg: float = 0.0) -> Mission:

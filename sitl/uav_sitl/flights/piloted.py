@@ -13,10 +13,11 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import Endpoint, MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.ports import Port, open_port
 from uav_runtime.ground.geodesy import Base, ground_distance_m
+from uav_runtime.missions.items import Mission
 from uav_sitl.bench import Drone
 from uav_sitl.flights.ardupilot import Simulator
 from uav_sitl.flights.ground_station import ANSWER_S, GroundStation
-from uav_sitl.flights.missions import Mission, flyable
+from uav_sitl.flights.missions import flyable
 from uav_sitl.flights.vehicle import SimulatedVehicle
 from uav_sitl.processes import free_port, last_words
 

@@ -61,7 +61,7 @@ def trace(folder):
 
 @contextlib.contextmanager
 def mission(folder):
-    from uav_sitl.flights.mission_files import read_mission
+    from uav_runtime.missions.files import read_mission
     from uav_sitl.flights.missions import flyable
 
     rows = ["0 1 0 16 0 0 0 0 47 8 500 1", "1 0 3 22 0 0 0 0 0 0 30 1", "2 0 2 177 1 1e0 nan 0 0 0 0 1"]

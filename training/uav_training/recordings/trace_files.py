@@ -11,9 +11,9 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.senses import MBPS, Senses
+from uav_runtime.system.spreadsheets import is_error_value
 from uav_training.recordings.flight_logs import read_runs, traces_of
 from uav_training.recordings.iperf3 import is_iperf3, read_iperf3
-from uav_training.recordings.spreadsheets import is_error_value
 from uav_training.sim.traces import Trace, holding_rates
 
 MAX_FILE_BYTES = 200_000_000

@@ -10,7 +10,7 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.ground.geodesy import Base
-from uav_sitl.flights.missions import (
+from uav_runtime.missions.items import (
     ABOVE_HOME,
     ABOVE_SEA,
     ABOVE_TERRAIN,
@@ -24,7 +24,7 @@ from uav_sitl.flights.missions import (
     Item,
     Mission,
 )
-from uav_training.recordings.spreadsheets import is_error_value
+from uav_runtime.system.spreadsheets import is_error_value
 
 MAX_BYTES, MAX_ITEMS = 20_000_000, 10_000
 _INT_FRAMES = {5: ABOVE_SEA, 6: ABOVE_HOME, 11: ABOVE_TERRAIN}  # MAVLink's _INT frames mean the same as these
