@@ -1,5 +1,7 @@
 """Drives the MAVLink conversation with frames and simulated time, and keeps all that it sends."""
 
+import math
+
 from pymavlink.dialects.v20 import common as mav
 
 from uav_runtime.config.autopilot import MavlinkConfig
@@ -59,10 +61,18 @@ def clock(uptime_s, boot_unix_s=1_800_000_000):
     return mav.MAVLink_system_time_message(round((boot_unix_s + uptime_s) * 1e6), round(uptime_s * 1000))
 
 
+def attitude(uptime_s, yaw_deg=90.0, pitch_deg=0.0, roll_deg=0.0):
+    return mav.MAVLink_attitude_message(
+        round(uptime_s * 1000), *map(math.radians, (roll_deg, pitch_deg, yaw_deg)), 0, 0, 0
+    )
+
+
 def telemetry(uptime_s, north_m=300.0, up_m=400.0, *, fix=3, armed=True, with_home=True, north_mps=0.0, **source):
     """One of everything; by default 500 m from home."""
     messages = [heartbeat(armed=armed), gps(fix), clock(uptime_s), battery(), *[home()] * with_home]
-    return b"".join(frame(m, **source) for m in [*messages, position(uptime_s, north_m, up_m, north_mps)])
+    return b"".join(
+        frame(m, **source) for m in [*messages, position(uptime_s, north_m, up_m, north_mps), attitude(uptime_s)]
+    )
 
 
 class ScriptedConversation:

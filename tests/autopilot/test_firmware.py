@@ -5,6 +5,7 @@ from pymavlink.dialects.v20 import common as mav
 
 from tests.autopilot.bench import (
     ScriptedConversation,
+    attitude,
     battery,
     clock,
     frame,
@@ -17,7 +18,7 @@ from tests.autopilot.bench import (
 )
 from uav_runtime.ground.geodesy import Base
 
-SYS_STATUS, SYSTEM_TIME, GPS, POSITION = 1, 2, 24, 33
+SYS_STATUS, SYSTEM_TIME, GPS, ATTITUDE, POSITION = 1, 2, 24, 30, 33
 UNLIMITED = -1
 
 
@@ -46,13 +47,14 @@ class Firmware:
             GPS: self.has_receiver and gps(self.fix),
             SYSTEM_TIME: self.fix >= 3 and clock(t),
             POSITION: self.has_estimate and position(t, 300, 400),
+            ATTITUDE: attitude(t),
         }
         messages += [message for kind, message in ready.items() if message and kind in self.intervals_us]
         return b"".join(map(frame, messages))
 
 
 def test_px4_keeps_its_rates_and_its_wiring_is_not_blamed_while_it_has_no_position():
-    onboard = {SYS_STATUS: 200_000, SYSTEM_TIME: 1_000_000, GPS: UNLIMITED, POSITION: 20_000}
+    onboard = {SYS_STATUS: 200_000, SYSTEM_TIME: 1_000_000, GPS: UNLIMITED, POSITION: 20_000, ATTITUDE: 10_000}
     talk = ScriptedConversation()
     px4 = Firmware(talk, True, onboard)
     px4.has_estimate = False
@@ -71,12 +73,18 @@ def test_streams_that_are_off_are_switched_on(px4):
     talk = ScriptedConversation()
     firmware = Firmware(talk, px4, {})
     talk.run(4, firmware)
-    assert firmware.intervals_us == {SYS_STATUS: 1_000_000, SYSTEM_TIME: 1_000_000, GPS: 500_000, POSITION: 250_000}
+    assert firmware.intervals_us == {
+        SYS_STATUS: 1_000_000,
+        SYSTEM_TIME: 1_000_000,
+        GPS: 500_000,
+        POSITION: 250_000,
+        ATTITUDE: 100_000,
+    }
     assert talk.fault() is None
 
 
 def test_a_link_that_drops_out_lowers_no_rate():
-    fast = dict.fromkeys((SYS_STATUS, SYSTEM_TIME, GPS, POSITION), 20_000)
+    fast = dict.fromkeys((SYS_STATUS, SYSTEM_TIME, GPS, POSITION, ATTITUDE), 20_000)
     talk = ScriptedConversation()
     ardupilot = Firmware(talk, False, fast)
     for link in (ardupilot, silence, ardupilot):

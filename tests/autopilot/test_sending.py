@@ -10,6 +10,7 @@ from pymavlink.dialects.v20 import common as mav
 from tests.autopilot.bench import (
     ScriptedConversation,
     assert_harmless,
+    attitude,
     frame,
     gcs_heartbeat,
     gps,
@@ -120,9 +121,10 @@ def test_a_wrong_id_is_reported():
 
 def test_streams_that_arrive_are_left_alone_at_any_rate_and_asked_for_when_they_stop():
     talk = ScriptedConversation()
-    assert of_type(talk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else b""), "COMMAND_LONG") == []
+    sent = talk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else frame(attitude(t)))
+    assert of_type(sent, "COMMAND_LONG") == []
     asked = of_type(talk.run(5, lambda t: frame(heartbeat()) + frame(gps(3))), "COMMAND_LONG")
-    assert {(m.command, m.param1, m.param2) for m in asked} == {(510, 33, 0)}
+    assert {(m.command, m.param1, m.param2) for m in asked} == {(510, 33, 0), (510, 30, 0)}
 
 
 def test_unanswered_requests_back_off():

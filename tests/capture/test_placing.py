@@ -126,7 +126,7 @@ def test_a_geotagged_still_gets_its_height_and_time_from_the_track(slow_s, delay
     flight = Flight()
     clues = flight.clues(100, 100 + delay_s, slow_s, geotagged=True)
     flight.placer.arrived(clues)
-    time_s, position = flight.placer.place(clues)
+    time_s, position, _ = flight.placer.place(clues)
     assert position.lat_deg == clues.tags.position.lat_deg
     assert position.height_m == pytest.approx(10, abs=0.1)
     assert (time_s - flight.began_pi_s, position.gps_time_s - flight.began_gps_s) == pytest.approx((100, 100), abs=0.6)

@@ -1,6 +1,7 @@
-"""Gives a picture its place and time, from its tags, the drone's track and whichever clock can be believed."""
+"""Gives a picture its time, place and view, from its tags, the drone's track and whichever clock can be believed."""
 
 import datetime
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,15 +11,29 @@ from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
+from uav_runtime.config.camera import CameraConfig
 from uav_runtime.drone.capture.tags import Tags
+from uav_runtime.drone.capture.viewing import Moment, view_of
+from uav_runtime.drone.sensors.autopilot.link import Autopilot
+from uav_runtime.drone.sensors.autopilot.readings import Pose
 from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, ClockOffset, clock_offset
 from uav_runtime.ground.geodesy import ground_distance_m
+from uav_runtime.ground.view import View
 
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
 SEARCH_STEP_S = 0.1
 TRACK_DELAY_S = 5.0  # The autopilot's positions may be this late, as during a reload.
 MAX_CAMERAS = 16
 KEPT_PICTURES = 500  # for each camera
+
+# The standard deviation of a picture's time, by what tells it.
+TRUSTED_CLOCK_ERROR_S = 0.3  # EXIF's whole seconds
+CHECKED_CLOCK_ERROR_S = 0.7  # Those, and a clock that is only about right.
+ESTIMATED_ERROR_S = (
+    1.0  # A clock that was corrected by the pictures' arrival, or the track's nearest point to a geotag.
+)
+WRITTEN_ERROR_S = 0.5  # A picture is encoded before it is written or handed in.
+LEAST_ERROR_S = 0.04  # Less is within the autopilot's usual errors.
 
 TrackAt = Callable[[float], Position | None]  # where the drone was at a time on the monotonic clock
 
@@ -31,11 +46,18 @@ class Clues(NamedTuple):
     stated_at: float | None = None  # A client's `captured_at`. It outranks the camera's clock.
     written_at: float | None = None  # the file's modification time, or the client's call
     camera_is_right: bool = False  # The config says so.
+    stated_error_s: float = 0.0  # the standard deviation of `stated_at`
 
 
 class Place(NamedTuple):
     time_s: float  # by the drone's wall clock; if that cannot be told, as the camera or the file gives it
     position: Position | None
+    view: View | None
+
+
+class _When(NamedTuple):
+    at: float
+    error_s: float
 
 
 def on_monotonic_clock(unix_s: float) -> float:
@@ -51,8 +73,16 @@ class Placer:
 
     def __init__(self) -> None:
         self.track_at: TrackAt | None = None  # None without an autopilot
+        self.pose_at: Callable[[float], Pose] = lambda at: Pose()
+        self.camera: CameraConfig | None = None
         self.fault: Diagnosis | None = None
         self._arrivals: dict[str, deque[Arrival]] = {}  # by camera, with the one that was used last at the end
+
+    def follow(self, camera: CameraConfig | None, autopilot: Autopilot | None) -> None:
+        """At the start, and after a reload."""
+        self.camera, self.track_at = camera, autopilot.position_at if autopilot else None
+        if autopilot:
+            self.pose_at = autopilot.pose_at
 
     def arrived(self, clues: Clues) -> None:
         """Tell it of every picture of a batch before placing any, since each is evidence for the others."""
@@ -81,24 +111,34 @@ class Placer:
             if tags.position:
                 if place := self._geotag_on_track(self.track_at, tags.position, clues):
                     return place
-            elif (at := self._taken_at(clues)) is not None:
-                in_the_future = at > clues.arrived_at - EARLIEST_S
-                return Place(on_wall_clock(at), None if in_the_future else self.track_at(min(at, clues.arrived_at)))
+            elif when := self._taken_at(clues):
+                if when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
+                    return Place(on_wall_clock(when.at), None, view_of(self.camera, Moment(None)))
+                at = min(when.at, clues.arrived_at)
+                return Place(on_wall_clock(when.at), self.track_at(at), self._view(self.track_at, at, when.error_s))
+        view = view_of(self.camera, Moment(tags.position))
         if clues.stated_at is None and tags.camera_s is not None:
-            return Place(tags.camera_s, tags.position)
+            return Place(tags.camera_s, tags.position, view)
         at = next(at for at in (clues.stated_at, clues.written_at, time.monotonic()) if at is not None)
-        return Place(on_wall_clock(at), tags.position)
+        return Place(on_wall_clock(at), tags.position, view)
 
-    def _taken_at(self, clues: Clues) -> float | None:
+    def _view(self, track_at: TrackAt, at: float, error_s: float) -> View | None:
+        best = Moment(track_at(at), self.pose_at(at))
+        # Between readings, about half of a turn's change goes unseen.
+        error_s = math.hypot(error_s, best.pose.unseen_s / 2)
+        times_at = (at - error_s, at + error_s) if error_s > LEAST_ERROR_S else ()
+        return view_of(self.camera, best, [Moment(track_at(each), self.pose_at(each)) for each in times_at])
+
+    def _taken_at(self, clues: Clues) -> _When | None:
         """For a picture with no usable geotag."""
         tags = clues.tags
         if clues.stated_at is not None:
-            return clues.stated_at
+            return _When(clues.stated_at, clues.stated_error_s)
         if tags.camera_s is None:
-            return None if tags.geotagged else clues.written_at
+            return None if tags.geotagged or clues.written_at is None else _When(clues.written_at, WRITTEN_ERROR_S)
         reading = self._clock(clues, last_chance=True)
         self.fault = _clock_fault(tags.camera, reading)
-        return tags.camera_s + reading.offset_s if reading else None
+        return _by_clock(tags.camera_s, reading, clues) if reading else None
 
     def _clock(self, clues: Clues, last_chance: bool) -> ClockOffset | None:
         camera_s, arrivals = clues.tags.camera_s, self._arrivals.get(clues.tags.camera)
@@ -124,21 +164,26 @@ class Placer:
             return ground_distance_m(geotag.lat_deg, geotag.lon_deg, here.lat_deg, here.lon_deg) if here else 1e9
 
         camera_s, offsets_s = clues.tags.camera_s, self._right_offsets_s(clues.arrived_at)
-        times_at = [] if clues.stated_at is None else [clues.stated_at]
+        times = [] if clues.stated_at is None else [_When(clues.stated_at, clues.stated_error_s)]
         if geotag.gps_time_s is not None:
-            times_at.append(geotag.gps_time_s + offsets_s[0])
+            times.append(_When(geotag.gps_time_s + offsets_s[0], CHECKED_CLOCK_ERROR_S))
         if camera_s is not None and (reading := self._clock(clues, last_chance=False)):
-            times_at.append(camera_s + reading.offset_s)
+            times.append(_by_clock(camera_s, reading, clues))
         just_before = [clues.arrived_at - step * SEARCH_STEP_S for step in range(round(LATEST_S / SEARCH_STEP_S) + 1)]
-        times_at.append(min(just_before, key=apart_m))
+        times.append(_When(min(just_before, key=apart_m), ESTIMATED_ERROR_S))
         if camera_s is not None:
-            times_at += [camera_s + offset_s for offset_s in offsets_s]
-        for at in times_at:
+            times += [_When(camera_s + offset_s, ESTIMATED_ERROR_S) for offset_s in offsets_s]
+        for at, error_s in times:
             if apart_m(at) <= SAME_PLACE_M and (here := track_at(at)):
                 height_m = geotag.height_m if here.height_m is None else here.height_m
                 position = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
-                return Place(on_wall_clock(at), position)
+                return Place(on_wall_clock(at), position, self._view(track_at, at, error_s))
         return None
+
+
+def _by_clock(camera_s: float, reading: ClockOffset, clues: Clues) -> _When:
+    error_s = ESTIMATED_ERROR_S if reading.slow_s else CHECKED_CLOCK_ERROR_S
+    return _When(camera_s + reading.offset_s, TRUSTED_CLOCK_ERROR_S if clues.camera_is_right else error_s)
 
 
 def _clock_fault(camera: str, reading: ClockOffset | None) -> Diagnosis | None:

@@ -40,7 +40,8 @@ class ClientCaptures:
             tags, identity = reading.result() if reading else (Tags(), None)
             clues = _clues(request, tags, submitted_at)
             self._placer.arrived(clues)
-            return Origin(file.name if file else None, *self._placer.place(clues), identity)
+            time_s, position, view = self._placer.place(clues)
+            return Origin(file.name if file else None, time_s, position, identity, view=view)
 
         pinned = ROUTE_NAMES.index(request.route) if request.route in ROUTE_NAMES else None
         return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned)

@@ -9,7 +9,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot import outgoing
-from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose
 from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
 from uav_runtime.drone.sensors.autopilot.vehicle_picker import GONE_AFTER_S, VehiclePicker
 from uav_runtime.drone.sensors.autopilot.wire import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, Message, Reader, pack
@@ -83,6 +83,9 @@ class Conversation:
 
     def position_at(self, at_s: float) -> Position | None:
         return self._vehicle.track.position_at(at_s) if self.picker.trusted else None
+
+    def pose_at(self, at_s: float) -> Pose:
+        return self._vehicle.pose_at(at_s) if self.picker.trusted else Pose()
 
     def fault(self, flight: Flight, now_s: float) -> Diagnosis | None:
         """The root cause of whatever `flight` lacks."""

@@ -12,7 +12,7 @@ from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_port
-from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose
 from uav_runtime.drone.sensors.autopilot.uart import Uart
 from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.ground.geodesy import Base
@@ -36,7 +36,7 @@ _LEAST_LISTEN_S = 1.5  # for `doctor` to hear a ground station that shares the v
 
 
 class Autopilot:
-    """Read `latest` and `position_at`, and set `base`, from the event loop that runs `run`."""
+    """Read it, and set `base`, from the event loop that runs `run`."""
 
     def __init__(self, config: MavlinkConfig, status: Callable[[], GroundStatus | None], brief: bool = False) -> None:
         self.latest = LatestReading[Flight](stale_after_s=3.0)
@@ -52,6 +52,9 @@ class Autopilot:
     def position_at(self, at_s: float) -> Position | None:
         """Where the drone was at a time on the monotonic clock, if that is known."""
         return self._conversation.position_at(at_s)
+
+    def pose_at(self, at_s: float) -> Pose:
+        return self._conversation.pose_at(at_s)
 
     async def run(self) -> None:
         """Until cancelled. Whatever goes wrong becomes `latest.fault` and another attempt."""

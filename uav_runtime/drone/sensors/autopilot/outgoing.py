@@ -6,11 +6,18 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
-from uav_runtime.drone.sensors.autopilot.wire import GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Message
+from uav_runtime.drone.sensors.autopilot.wire import ATTITUDE, GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Message
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
-_STREAMS_S = {POSITION: (0.25, 3.0), GPS: (0.5, 5.0), SYS_STATUS: (1.0, 10.0), SYSTEM_TIME: (1.0, 30.0)}
-_NEED_FIX = (POSITION, SYSTEM_TIME)  # these are of no use before a fix, and PX4 does not send them
+_STREAMS_S = {
+    POSITION: (0.25, 3.0),
+    GPS: (0.5, 5.0),
+    SYS_STATUS: (1.0, 10.0),
+    SYSTEM_TIME: (1.0, 30.0),
+    ATTITUDE: (0.1, 3.0),  # 400 bytes a second, of the 5,760 that 57600 baud carries
+}
+_BEFORE_FIX = (GPS, SYS_STATUS)  # The others are of no use before a fix, and PX4 does not send them all.
+_SLOWEST_ATTITUDE_S = 0.3  # Ground stations set 4 Hz, which is left alone. A slower stream misses gusts.
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 30.0
 _ROUTES: dict[str | None, float] = {"local": 0, "wifi": 1, "lte": 2}
 _NO_VALUE = -1.0  # a ground station would go on showing a value that is no longer sent
@@ -51,8 +58,9 @@ class Requests:
         has_fix = vehicle.has_fix(now_s)
         commands: list[tuple[int, int, float]] = []
         for kind, (interval_s, silence_s) in _STREAMS_S.items():
-            expected = has_fix or kind not in _NEED_FIX
-            missing = expected and now_s - vehicle.heard_at_s.get(kind, -math.inf) > silence_s
+            expected = has_fix or kind in _BEFORE_FIX
+            sparse = kind == ATTITUDE and vehicle.attitudes.interval_s > _SLOWEST_ATTITUDE_S
+            missing = expected and (sparse or now_s - vehicle.heard_at_s.get(kind, -math.inf) > silence_s)
             if missing and kind in self._too_slow:
                 commands.append((mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, kind, interval_s * 1e6))
             elif self._ask(kind, missing, now_s):

@@ -1,10 +1,11 @@
 """What the daemon learns from the autopilot link, and what it shows there."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 Origin = Literal["base", "home", "takeoff"]  # "takeoff" stands in for a home that the autopilot does not give
+Angles = tuple[float, float, float]  # yaw, pitch and roll in degrees, as in `ground.view`
 
 
 class Flight(msgspec.Struct, frozen=True):
@@ -16,6 +17,14 @@ class Flight(msgspec.Struct, frozen=True):
     battery_pct: float | None = None
     battery_v: float | None = None
     origin: Origin | None = None
+
+
+class Pose(NamedTuple):
+    """What the autopilot knew at one moment, beside the position. None is unknown."""
+
+    attitude: Angles | None = None
+    unseen_s: float = 0.0  # the time to the nearest reading of the angles
+    from_home_m: float = 0.0  # over the ground
 
 
 class GroundStatus(msgspec.Struct):

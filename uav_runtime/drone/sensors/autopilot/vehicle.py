@@ -5,10 +5,12 @@ import math
 from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.common.result import Position
+from uav_runtime.drone.sensors.autopilot.attitudes import Attitudes
 from uav_runtime.drone.sensors.autopilot.clock import GpsClock
-from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin
+from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin, Pose
 from uav_runtime.drone.sensors.autopilot.track import Track
 from uav_runtime.drone.sensors.autopilot.wire import (
+    ATTITUDE,
     GPS,
     GPS2,
     HEARTBEAT,
@@ -35,6 +37,7 @@ _GROUND_M = 10.0  # barometer drift stays below this
 class VehicleState:
     def __init__(self) -> None:
         self.track = Track()
+        self.attitudes = Attitudes()
         self.heard_at_s: dict[int, float] = {}  # by message id
         self.needs_home = True
         self.clock = GpsClock()
@@ -62,6 +65,14 @@ class VehicleState:
         elif kind == HOME and _is_place(message.latitude, message.longitude):
             self._home = (message.latitude / 1e7, message.longitude / 1e7, "home")
             self.needs_home = False
+        elif kind == ATTITUDE and (at_s := self._on_our_clock(message.time_boot_ms / 1e3, now_s)) is not None:
+            self.attitudes.receive(message, at_s)
+
+    def pose_at(self, at_s: float) -> Pose:
+        here, from_home_m = self.track.position_at(at_s), 0.0
+        if here and self._home:
+            from_home_m = ground_distance_m(*self._home[:2], here.lat_deg, here.lon_deg)
+        return Pose(*self.attitudes.at(at_s), from_home_m)
 
     def has_fix(self, now_s: float) -> bool:
         """Positions go on by dead reckoning when the GPS is lost, so only the receivers can tell."""
@@ -93,6 +104,11 @@ class VehicleState:
             battery_v=power.voltage_battery / 1e3 if power and power.voltage_battery != _UNKNOWN else None,
             origin=origin,
         )
+
+    def _on_our_clock(self, uptime_s: float, now_s: float) -> float | None:
+        """None for a time of another boot than the positions', which alone tell how the two clocks stand."""
+        at_s = self._boot_at_s + uptime_s
+        return at_s if -_LONGEST_DELAY_S <= now_s - at_s <= _LONGEST_BACKLOG_S else None
 
     def _height_m(self, motion: Message) -> float | None:
         """Until PX4 has a home, it repeats the altitude above sea level as the height."""

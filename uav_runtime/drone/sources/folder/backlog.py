@@ -168,4 +168,4 @@ class Backlog:
 
 def _origin(waiting: Waiting, on_card: bool = False) -> Origin:
     entry = waiting.entry
-    return Origin(shown_name(waiting.name), entry.time_s, entry.position, entry.picture_id, on_card)
+    return Origin(shown_name(waiting.name), entry.time_s, entry.position, entry.picture_id, on_card, entry.view)

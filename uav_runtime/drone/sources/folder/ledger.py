@@ -9,6 +9,7 @@ from uav_runtime.common.errors import MALFORMED
 from uav_runtime.common.result import Position
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.sources.folder.scanner import Stamp
+from uav_runtime.ground.view import View
 
 _COUNTS = b"/"  # the key for the totals; no file has this name
 
@@ -23,6 +24,7 @@ class Entry(msgspec.Struct, array_like=True):
     done: bool = False
     picture_id: str | None = None
     missed: bool = False  # Its file went before it was examined, and that is recorded. It may yet come back.
+    view: View | None = None
 
 
 class Counts(msgspec.Struct, array_like=True):

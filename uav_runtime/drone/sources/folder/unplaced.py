@@ -78,8 +78,8 @@ class Unplaced:
             await asyncio.sleep(0)
             entry = await self._under_another_name(name, version)
             if entry is None:
-                place = self._placer.place(oldest.clues)
-                entry = Entry(version.stamp, version.digest, *place, picture_id=version.picture_id)
+                time_s, position, view = self._placer.place(oldest.clues)
+                entry = Entry(version.stamp, version.digest, time_s, position, picture_id=version.picture_id, view=view)
             self.pictures.popleft()
             self._held_bytes -= len(version.data or b"")
             if self.newest[name] is oldest:
