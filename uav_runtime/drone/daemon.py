@@ -98,7 +98,7 @@ class Daemon:
         self._config, self._policy, self._lasting, self._reload_error = config, policy, lasting, reload_error
         fingerprints = {name: info.fingerprint for name, info in workers.infos.items()}
         self.sensing: Sensing = Sensing(config, lambda: lasting.ground_status(), before.sensing if before else None)
-        lasting.placer.track_at = self.sensing.position_at if self.sensing.autopilot else None
+        lasting.placer.follow(config.camera, self.sensing.autopilot)
 
         router = make_router(config, policy, self.sensing.meter.busy_w)
         router.adviser = policy.adviser
