@@ -17,7 +17,9 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.boxes import iou
 from uav_runtime.workloads.pool import WorkerResult, Workers
-from uav_sitl.flights.scenes import PERSON_PX, found, plant, scene
+from uav_sitl.flights.scenes import PERSON_PX, found, scene
+from uav_sitl.scenery.camera import Box
+from uav_sitl.scenery.ground import JACKETS, body
 
 TENT_SHARES = (0.02, 0.05, 0.1, 0.2)
 
@@ -78,6 +80,16 @@ async def speed(name: str, config: WorkloadConfig, pictures: dict[str, bytes]) -
     await asyncio.sleep(1)
     print(f"  idle: {100 * (sum(worker.cpu_times()[:2]) - busy_s):.0f} % of a core")
     await workers.close()
+
+
+def plant(rng: np.random.Generator, draw: ImageDraw.ImageDraw, x: float, y: float) -> Box:
+    """Draws one of the bench's people on a photo, lying at any angle."""
+    angle = rng.uniform(0, 2 * np.pi)
+    along = PERSON_PX * np.array([np.cos(angle), np.sin(angle)])
+    for start, end, width, colour in body(JACKETS[rng.integers(len(JACKETS))]):
+        draw.line([*(start * along + (x, y)), *(end * along + (x, y))], colour, round(width * PERSON_PX))
+    half_x, half_y = np.abs(along) / 2 + np.abs(along[::-1]) / 6
+    return round(x - half_x), round(y - half_y), round(x + half_x), round(y + half_y)
 
 
 async def planted(folder: Path) -> None:

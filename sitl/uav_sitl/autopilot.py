@@ -18,6 +18,7 @@ from uav_runtime.ground.geodesy import Base, moved
 
 Packet = tuple[float, bytes]  # seconds from the start of the flight, and one frame
 Script = Callable[[float], tuple[float, float, float] | None]  # seconds -> metres north, east and up; None: no GPS
+Attitude = Callable[[float], tuple[float, float, float]]  # seconds -> degrees of yaw, pitch and roll
 
 # ArduCopter 4.6.2 SITL, thinned: 1.5 km out at 100 m and back in 474 s, with 6 s of GPS loss from 121 s.
 SAMPLE_FLIGHT = Path(__file__).parent / "data" / "out-and-back.tlog"
@@ -86,7 +87,9 @@ def _uptimes_s(frames: Sequence[bytes]) -> list[tuple[int, float]]:
     return [(number, uptime_s) for number, system, uptime_s in heard if system == heard[0][1]]
 
 
-def scripted_flight(script: Script, system_id: int = 1, home: Base = HOME) -> Iterator[Packet]:
+def scripted_flight(
+    script: Script, system_id: int = 1, home: Base = HOME, attitude: Attitude | None = None
+) -> Iterator[Packet]:
     """Endless telemetry of an armed copter. Without GPS it goes on reporting its last place, as autopilots do."""
     codec = mavlink.MAVLink(None, system_id, 1)
     home_mm = round((home.alt_msl_m or 0.0) * 1000)
@@ -102,13 +105,16 @@ def scripted_flight(script: Script, system_id: int = 1, home: Base = HOME) -> It
         )
         lat, lon = (round(deg * 1e7) for deg in moved(home.lat_deg, home.lon_deg, north_m, east_m))
         up_mm = round(up_m * 1000)
-        heading = round(math.degrees(math.atan2(east_cms, north_cms)) * 100) % 36000
+        yaw, pitch, roll = map(math.radians, attitude(time_s)) if attitude else (math.atan2(east_cms, north_cms), 0, 0)
+        heading = round(math.degrees(yaw) * 100) % 36000
         messages = [
             codec.gps_raw_int_encode(boot_ms * 1000, 3 if fix else 1, lat, lon, home_mm + up_mm, 100, 100, 0, 0, 12),
             codec.global_position_int_encode(
                 boot_ms, lat, lon, home_mm + up_mm, up_mm, north_cms, east_cms, -up_cms, heading
             ),
         ]
+        if attitude:
+            messages.append(codec.attitude_encode(boot_ms, roll, pitch, math.remainder(yaw, math.tau), 0, 0, 0))
         if step % _STEPS_PER_S == 0:
             left_pct = max(0, 100 - int(time_s / 18))  # half an hour's battery
             home_e7 = round(home.lat_deg * 1e7), round(home.lon_deg * 1e7)

@@ -77,7 +77,7 @@ def test_a_30_pixel_target_is_found_in_real_stills(shared_data):
 
 @pytest.mark.parametrize("share", [0.01, 0.02, 0.05, 0.1, 0.2])
 def test_a_large_target_gets_a_box_and_hides_nobody_of_its_colour(share):
-    made = scene(2, (640, 480))
+    made = scene(1, (640, 480))
     image, side = Image.open(io.BytesIO(made.jpeg)), round((share * 640 * 480) ** 0.5)
     image.paste((255, 69, 0), tent := [20, 30, 20 + side, 30 + side])
     image.paste((255, 69, 0), person := [600, 440, 610, 470])
