@@ -30,6 +30,11 @@ def finder(payload):
     return {"detections": found}
 
 
+def boxer(payload):
+    """Finds something in any payload, without decoding it."""
+    return {"detections": [{"label": "thing", "box": [10, 20, 30, 40]}]}
+
+
 def classifier(payload):
     return {"classes": [{"label": "person", "score": 0.9}]}
 

@@ -30,7 +30,7 @@ def test_samples_are_not_sent_twice_for_good_after_the_outbox_discarded_some(tmp
         uplink = types.SimpleNamespace(
             connection=types.SimpleNamespace(post=post),
             welcome=types.SimpleNamespace(topics=["state"]),
-            budget=types.SimpleNamespace(allowance=1),
+            budget=types.SimpleNamespace(allowance=1, left_pct=100),
         )
         uplinks = types.SimpleNamespace(run_id=1, best=lambda: uplink, subscribe=readers.__setitem__)
         outbox = Outbox(tmp_path, 10**6, Journal(tmp_path / "tasks.sock"))

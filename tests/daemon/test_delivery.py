@@ -9,7 +9,7 @@ import pytest
 from tests.daemon.fleets import fleet, payload, records_at, stored, wait_until_delivered
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, OutboxRow
+from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, ROUTINE, TRACK, OutboxRow
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.sources import find_sources
@@ -83,7 +83,7 @@ def test_the_last_of_the_lte_budget_is_kept_for_finds(tmp_path):
 
 async def drain(outbox):
     rows = []
-    while batch := await outbox.take(ROUTINE):
+    while batch := await outbox.take(OVERVIEW):
         rows += batch.rows
         await outbox.delivered(batch)
     return rows
@@ -124,6 +124,19 @@ def test_a_full_outbox_lets_finds_go_last_and_says_so(tmp_path):
     assert (first, discarded, level, pending) == (([20, 15, 0], "warn"), [20, 20, 5], "fail", 0)
     assert [row.record[0] for row in left] == [*range(5, 20), 0]
     assert with_outbox(tmp_path, drain) == []
+
+
+def test_overviews_go_last_and_give_way_first_and_no_record_is_lost_with_them(tmp_path):
+    sizes = {OVERVIEW: 1000, ROUTINE: 100, FIND: 100}
+    rows = [OutboxRow(rank, "run", False, bytes(size)) for _ in range(5) for rank, size in sizes.items()]
+
+    async def use(outbox):
+        await stock(outbox, rows)
+        first = [row.rank for row in (await outbox.take(OVERVIEW)).rows]
+        return first, [row.rank for row in await drain(outbox)], outbox.faults(), outbox.all_delivered
+
+    records = [FIND] * 5 + [ROUTINE] * 5
+    assert with_outbox(tmp_path, use, 2500) == (records, [*records, OVERVIEW], [None, None], True)
 
 
 @pytest.mark.parametrize("damage", [b"", b"not a database" * 100, bytes(8192), None])

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.made_up_flights import task
 from tests.report.flights import caught_up, flying, found, labels, leg
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
 from uav_runtime.protocol import notes
@@ -86,7 +87,7 @@ def test_crops_wait_for_a_full_disk_and_their_find_is_not_acknowledged_before_th
     async def main():
         archive = Archive(tmp_path)
         allow(archive, 20)  # There is room for the record, but not for its crops.
-        archive.crops(types.SimpleNamespace(name="drone", run=1), 1, bytes(100_000))
+        archive.crops(types.SimpleNamespace(name="drone", run=1), 1, Crops(bytes(100_000)))
         assert not await acknowledged(archive, 1)
         if reload:
             archive.close()
@@ -103,12 +104,12 @@ def test_crops_past_the_bound_are_counted(monkeypatch, caplog):
     monkeypatch.setattr(crops, "MAX_HELD_BYTES", 25)
     held = crops.HeldCrops()
     for number in range(3):
-        held.hold(("drone", RUN, number), bytes(10))
+        held.hold(("drone", RUN, number), Crops(bytes(10)))
     assert (held.bytes, held.dropped) == (20, 1) and "are lost" in caplog.text
 
 
 def test_crops_at_one_edge_join_their_find_at_another(tmp_path):
     with contextlib.closing(Store(tmp_path / "a")) as first, contextlib.closing(Store(tmp_path / "b")) as second:
-        first.add_crops({("drone", RUN, 1): b"sheet"})
+        first.add_crops({("drone", RUN, 1): Crops(b"sheet")})
         second.add("drone", RUN, [task(1, 0, flying(0), output=found("person"))])
     assert gather([tmp_path]).sheets.kept == {("drone", RUN, 1): b"sheet"}

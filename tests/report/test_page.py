@@ -8,6 +8,7 @@ import pytest
 from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import numbered, position, sample, task
 from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of, write_log, zero
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import LinkSample
 from uav_runtime.report import write_report
 from uav_runtime.report.runs import Run
@@ -178,7 +179,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
         drones = browser.text("#drones")
         assert all(each in drones for each in ("77 %", "123.0 MB left", "61 ms", " old", f"mismatch: {NASTY}"))
         assert browser.text("#tab-gaps") == "Gaps (2 or more)"
-        store.add_crops({(NASTY, "run", 50): sheet_of("red")})
+        store.add_crops({(NASTY, "run", 50): Crops(sheet_of("red"))})
         browser.wait("document.querySelector('.crop img')")
     store.close()
     browser.wait_for_text("#alerts", "Lost the edge")

@@ -109,7 +109,7 @@ class Pair:
 
     def submit(self, payload, *routes):
         self.router.policy.plan = sum(1 << route for route in routes)
-        context = SimpleNamespace(payload=memoryview(payload), output=None)
+        context = SimpleNamespace(payload=memoryview(payload), inspect=False, output=None, inspection=None)
         task = self.router.submit(WORKLOAD, len(payload), DEADLINE_S, self.now, None, context)
         self.flush()
         return task

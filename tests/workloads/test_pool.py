@@ -202,7 +202,9 @@ def test_slowdown_stretches_the_work_and_not_the_wait_for_a_core(monkeypatch):
     monkeypatch.setattr(worker, "time", clock)
     monkeypatch.setattr(worker, "_queued_s", lambda: sum(waited_s))
     workload = Workload(lambda *_: (worked_s.append(2), waited_s.append(1)), None)
-    outcome = worker._run(workload, b"", False, SimpleNamespace(check=lambda: None, sleep=slept_s.append), slowdown=4)
+    outcome = worker._run(
+        workload, b"", False, False, SimpleNamespace(check=lambda: None, sleep=slept_s.append), slowdown=4
+    )
     assert (outcome.kind, outcome.run_s, outcome.cpu_s) == ("ok", 8, 8)
 
 
@@ -298,4 +300,4 @@ async def test_the_parent_stays_light_and_its_workers_die_with_it(tmp_path):
 @synchronous
 async def test_a_callables_tuple_of_detections_gets_crops():
     async with Pool({"act": msgspec.structs.replace(ACT, call="callables:one_find")}) as workers:
-        assert (await workers.ask(graphs.picture((64, 64)))).crops.startswith(b"\xff\xd8")
+        assert (await workers.ask(graphs.picture((64, 64)))).crops.sheet.startswith(b"\xff\xd8")

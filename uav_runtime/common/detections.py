@@ -1,7 +1,7 @@
 """What a workload says is in a picture."""
 
 import reprlib
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -34,6 +34,12 @@ def detections_in(output: Any, most: int | None = None) -> list[Detection]:
         return [_read(entries if isinstance(entries, dict) else {"detections": entries})]
     best = classes[0] if classes and isinstance(classes, list) else None
     return [_read(best)] if isinstance(best, dict) and "label" in best else []
+
+
+def size_in(output: Any) -> tuple[float, float] | None:
+    """The picture's width and height, if the output gives them."""
+    sides = (output.get("width"), output.get("height")) if isinstance(output, dict) else (None, None)
+    return cast(tuple[float, float], sides) if all(map(_is_number, sides)) else None
 
 
 def _read(entry: Any) -> Detection:

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from uav_runtime.common.picture_check import Blindness
+
 Status = Literal["ok", "expired", "dropped", "failed"]
 EnergySource = Literal["measured", "dvfs", "assumed", "modelled"]
 
@@ -19,6 +21,14 @@ class Position(msgspec.Struct, frozen=True):
     gps_time_s: float | None = None  # Unix seconds by the autopilot's GPS clock
 
 
+class Sighting(msgspec.Struct, frozen=True, gc=False):
+    """Where a detection is on the ground."""
+
+    lat_deg: float
+    lon_deg: float
+    error_m: float  # the radius that holds the object 9 times in 10
+
+
 class Result(msgspec.Struct, kw_only=True):
     """Every accepted task gets exactly one of these, by its deadline at the latest."""
 
@@ -32,3 +42,6 @@ class Result(msgspec.Struct, kw_only=True):
     position: Position | None = None
     workload: str = ""
     model_hash: str | None = None
+    # A flight log leaves these out, since they follow from its record's `view` and `check`.
+    sightings: list[Sighting | None] = []  # one for each of the output's detections
+    blind: Blindness | None = None  # why the picture does not show its ground

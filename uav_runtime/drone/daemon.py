@@ -110,7 +110,10 @@ class Daemon:
         self.mesh = Mesh(config, setup.name, self.uplinks)
         self.learner = FlightLearner(config, policy, self.mesh, router.tasks)
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
-        self.intake = Intake(self.engine, config.deadlines_s(), workers.infos, self.recorder, self.learner.finished)
+        knows_poses = bool(config.camera or config.mavlink)
+        self.intake = Intake(
+            self.engine, config.deadlines_s(), workers.infos, self.recorder, self.learner.finished, knows_poses
+        )
         self.courier = Courier(self.uplinks, outbox)
         self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
         self.reporter = Reporter(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+from uav_runtime.common.picture_check import Crops, Inspection
 from uav_runtime.common.result import EnergySource
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.routing.planner import Mechanisms
@@ -26,8 +27,10 @@ class Work:
 
     payload: memoryview
     answered: Callable[[Task], None]
+    inspect: bool = False  # even if the picture must be decoded for that alone
     output: bytes | memoryview | None = None  # msgpack
-    crops: bytes | None = None
+    crops: Crops | None = None
+    inspection: Inspection | None = None  # The first one stands, since it is of the picture before any shrinking.
     energy_source: EnergySource = "modelled"
     crashed: bool = False  # A worker died on it, which may not happen again.
 

@@ -8,13 +8,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.finds import is_find
-from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, MAX_SIGHTINGS, too_large
 from uav_runtime.common.result import Result, Status
 from uav_runtime.drone.capture.capture import Capture
+from uav_runtime.drone.checking import shows_pose
 from uav_runtime.drone.engine import Engine, Work
 from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, Recorder, logged_output
+from uav_runtime.ground.sightings import ExaminedPicture, picture_size, sightings
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
 from uav_runtime.workloads.channel import WorkloadInfo
@@ -29,6 +32,7 @@ class Intake:
     infos: Mapping[str, WorkloadInfo]
     recorder: Recorder
     learn_from: Callable[[Task], None]
+    knows_poses: bool  # The drone has a `[camera]` or an autopilot, so any picture may have a footprint.
     submitted: int = 0
     statuses: Counter[str] = field(default_factory=Counter)
     routes: Counter[str] = field(default_factory=Counter)  # of the tasks that were done
@@ -58,7 +62,8 @@ class Intake:
         self.submitted += 1
         now, deadline_s = time.monotonic(), capture.deadline_s
         left_s = deadline_s - (now - capture.submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
-        work = Work(capture.payload, partial(self._conclude, capture))
+        inspect = self.knows_poses or not capture.bare or shows_pose(capture.payload)
+        work = Work(capture.payload, partial(self._conclude, capture), inspect)
         self.engine.submit(capture.workload, work, max(left_s, 1e-4), capture.pinned, now)
 
     def refuse(self, capture: Capture, size: int, why: str, status: Status = "failed") -> None:
@@ -86,8 +91,9 @@ class Intake:
         except UserError as error:
             task.status, task.error, output = "failed", f"the edge sent a malformed output: {error}", None
         if task.status != "ok":
-            work.output = work.crops = None
+            work.output = work.crops = work.inspection = None
         origin, route = capture.origin(), None if task.route is None else ROUTE_NAMES[task.route]
+        check = work.inspection.check if work.inspection else None
         result = Result(
             status=task.status,
             error=task.error,
@@ -98,9 +104,13 @@ class Intake:
             position=origin.position,
             workload=task.workload,
             model_hash=self.infos[task.workload].model_hash,
+            blind=check.blind if check else None,
         )
+        if detections := detections_in(output, MAX_SIGHTINGS):
+            examined = ExaminedPicture(origin.position, origin.view, picture_size(check, output), detections)
+            [result.sightings] = sightings([examined])
         answer = partial(capture.respond, result, work.output, work.crashed)
-        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin)
+        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin, check)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
         found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
         for step in (record, answer) if found else (answer, record):

@@ -30,11 +30,12 @@ class LocalWorker:
             if task.status is None and not self._router.local.stopping:
                 task.context.output, task.context.energy_source = outcome.output, source
                 task.context.crops, task.context.crashed = outcome.crops, outcome.kind == "crashed"
+                task.context.inspection = task.context.inspection or outcome.inspection
             error = None if outcome.kind == "ok" else outcome.error or outcome.kind
             self._router.local_done(outcome.run_s, energy_j, time.monotonic(), error, outcome.kind == "crashed")
             self._engine.flush()
 
-        self._call = self._workers.run(task.workload, task.context.payload, done)
+        self._call = self._workers.run(task.workload, task.context.payload, done, inspect=task.context.inspect)
 
     def _shrink(self, task: Task) -> None:
         if not self._workers.idle:  # The worker has just died, and the picture need not wait for the next.
@@ -47,7 +48,7 @@ class LocalWorker:
             energy_j, _ = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
             payload = memoryview(outcome.output or b"")
             if self._router.shrunk(len(payload), outcome.run_s, energy_j, time.monotonic(), outcome.kind == "failed"):
-                task.context.payload = payload
+                task.context.payload, task.context.inspection = payload, outcome.inspection
             self._engine.flush()
 
         self._call = self._workers.run(task.workload, task.context.payload, done, shrink=True)

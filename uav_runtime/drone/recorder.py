@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.common.finds import is_find
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Result
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import FIND, ROUTINE, TRACK, OutboxRow
+from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, ROUTINE, TRACK, OutboxRow
 from uav_runtime.drone.engine import Work
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
@@ -65,8 +67,9 @@ class Recorder:
         self._refusals = 0
         self.started_at = self.sampled_at = time.monotonic()
 
-    def task(self, task: Task, result: Result, deadline_s: float, origin: Origin) -> None:
+    def task(self, task: Task, result: Result, deadline_s: float, origin: Origin, check: PictureCheck | None) -> None:
         work: Work = task.context
+        crops = work.crops if task.route == LOCAL else None
         self._keep_task(
             task.id,
             task.size,
@@ -85,7 +88,9 @@ class Recorder:
             edge_s=task.times.edge_s,
             local_w=task.times.local_w,
             output_omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES,
-            crops=work.crops if task.route == LOCAL else None,
+            crops=crops.sheet if crops else None,
+            overview=crops.overview if crops else None,
+            check=check,
         )
 
     def refusal(self, size: int, result: Result, origin: Origin) -> None:
@@ -101,14 +106,16 @@ class Recorder:
             at_s=at_s,
             time_s=origin.time_s,
             size=size,
-            result=result,
+            result=replace(result, sightings=msgspec.UNSET, blind=msgspec.UNSET),  # which leaves them out
             view=origin.view,
             **details,
         )
         self.writer.write(record)
         record.observation, record.adapted_head = [], None
         if is_find(result.output, record.output_omitted):
-            self._post(record, FIND, journal=not origin.on_card)
+            self._post(replace(record, overview=None), FIND, journal=not origin.on_card)
+            if record.overview:  # It is many times the size of the rest, which must not wait for it or give way to it.
+                self._post(replace(record, crops=None), OVERVIEW)
         else:
             self._post(record, ROUTINE if result.status == "ok" else TRACK)
 

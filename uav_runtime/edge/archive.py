@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import DroneStream, RunId
 from uav_runtime.flightlog.records import Sample, TaskRecord
@@ -49,8 +50,8 @@ class Archive:
             self.held.save(self.store)
         self.store.close()
 
-    def crops(self, run_id: RunId, task_id: int, sheet: bytes) -> None:
-        self.held.hold((run_id.name, notes.run_name(run_id.run), task_id), sheet)
+    def crops(self, run_id: RunId, task_id: int, crops: Crops) -> None:
+        self.held.hold((run_id.name, notes.run_name(run_id.run), task_id), crops)
         self.save_crops()
 
     def save_crops(self) -> None:

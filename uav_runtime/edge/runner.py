@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge.drones import RunId
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.edge.shared_radios import SharedRadios
@@ -20,7 +21,7 @@ class TaskRunner:
         workers: Workers,
         radios: SharedRadios,
         metrics: Metrics,
-        keep_crops: Callable[[RunId, int, bytes], None],
+        keep_crops: Callable[[RunId, int, Crops], None],
     ) -> None:
         self.receiver = receiver
         self._workers = workers
@@ -34,7 +35,9 @@ class TaskRunner:
         receiver, workers = self.receiver, self._workers
         while receiver.queue.waiting and workers.idle and (task := receiver.start_next(time.monotonic())):
             assert task.payload is not None
-            task.context = workers.run(task.workload, task.payload, partial(self._run_ended, task))
+            task.context = workers.run(
+                task.workload, task.payload, partial(self._run_ended, task), inspect=task.inspect
+            )
         while receiver.commands:
             command = receiver.commands.pop(0)
             if isinstance(command, StopRun):
@@ -52,7 +55,7 @@ class TaskRunner:
         if outcome.kind in ("crashed", "cancelled"):
             self.receiver.crashed(task, f"at the edge, {outcome.error}", now)
             self.flush()
-        elif self.receiver.finished(task, outcome.run_s, outcome.output, outcome.error, now):
+        elif self.receiver.finished(task, outcome.run_s, outcome.output, outcome.error, now, outcome.inspection):
             self.flush()
             if outcome.crops:
                 self._keep_crops(cast(RunId, task.drone), task.id, outcome.crops)

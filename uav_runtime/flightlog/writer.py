@@ -11,12 +11,13 @@ import msgspec
 
 from uav_runtime.common.diagnosis import LOG_LOST, Diagnosis
 from uav_runtime.flightlog.files import file_name, numbered_files
-from uav_runtime.flightlog.records import AnyRecord, Header
+from uav_runtime.flightlog.records import AnyRecord, Header, TaskRecord
 from uav_runtime.system.storage import disk_fault
 
 SYNC_EVERY_S = 0.5  # A power cut loses no more than this, and the card is spared a write for each record.
 MAX_FILE_BYTES = 8_000_000
 MAX_WAITING_BYTES = 8_000_000  # Past this, records are counted as lost, so that a stalled card cannot fill the memory.
+MAX_WAITING_WITH_OVERVIEWS_BYTES = 1_000_000  # Past this, the room is kept for the records themselves.
 
 _encode = msgspec.json.Encoder().encode
 
@@ -40,9 +41,12 @@ class LogWriter:
         self._thread.start()
 
     def write(self, record: AnyRecord) -> None:
-        if self.queued_bytes - self.written_bytes > MAX_WAITING_BYTES:
+        waiting_bytes = self.queued_bytes - self.written_bytes
+        if waiting_bytes > MAX_WAITING_BYTES:
             self.lost += 1
             return
+        if waiting_bytes > MAX_WAITING_WITH_OVERVIEWS_BYTES and isinstance(record, TaskRecord):
+            record = msgspec.structs.replace(record, overview=None)
         line = _encode(record) + b"\n"
         self.queued_bytes += len(line)
         self._waiting.append(line)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
+from uav_runtime.common.picture_check import Inspection
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.protocol.framing import Head
 from uav_runtime.scheduling.turns import MAX_RTT_S
@@ -40,6 +41,7 @@ class Offer(Head, tag=2):
     slack_s: Seconds
     front: Size = 0  # bytes that the edge has acknowledged, from each end of the payload
     back: Size = 0
+    inspect: bool = False  # even if the picture must be decoded for that alone
 
 
 class Chunk(Head, tag=3):
@@ -108,6 +110,7 @@ class Done(Head, tag=24):
     wait_s: Seconds
     error: str | None = None  # the task's own fault: it would fail on any route
     others_s: Airtimes = (0.0, 0.0)
+    inspection: Inspection | None = None
 
 
 class Refused(Head, tag=25):

@@ -10,6 +10,7 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from uav_runtime.common.picture_check import Inspection
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.radio_frames import Cancel, Chunk, Done, Forgot, Offer, Refused
 from uav_runtime.routing.edge_queue import EdgeQueue, QueuedTask
@@ -53,6 +54,7 @@ class ReceivedTask(QueuedTask):
     id: int
     owner: DroneTasks
     listeners: list[Listener]
+    inspect: bool = False
     stage: Literal["arriving", "waiting", "running", "over"] = "arriving"
     payload: memoryview | None = None  # made for the first chunk
     front: int = 0  # bytes held from the payload's front, which Wi-Fi brings
@@ -95,6 +97,7 @@ class Receiver:
         task = ReceivedTask(
             owner.drone, offer.workload, offer.size, due_at, id=offer.task, owner=owner, listeners=[listener]
         )
+        task.inspect = offer.inspect
         owner.unanswered[task.id] = task
         owner.held_bytes += task.size
         self.held_bytes += task.size
@@ -175,11 +178,19 @@ class Receiver:
         """Whether the worker is better spent on the next task."""
         return now + task.run_s > task.due_at and self.queue.waiting > 0
 
-    def finished(self, task: ReceivedTask, run_s: float, output: bytes | None, error: str | None, now: float) -> bool:
+    def finished(
+        self,
+        task: ReceivedTask,
+        run_s: float,
+        output: bytes | None,
+        error: str | None,
+        now: float,
+        inspection: Inspection | None = None,
+    ) -> bool:
         """Says whether the result was still wanted. An `error` is the task's own, and would be the same on board."""
         if not self._end_run(task, run_s if error is None else None):
             return False
-        done = Done(task.id, run_s, self.queue.wait_s(task.drone, now), error)
+        done = Done(task.id, run_s, self.queue.wait_s(task.drone, now), error, inspection=inspection)
         self.commands.append(SendReply(task.listeners, done, output))
         if output is None or len(output) <= KEPT_RESULT_BYTES:
             results = task.owner.results

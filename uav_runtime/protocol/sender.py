@@ -79,7 +79,8 @@ class Outgoing(NamedTuple):
 
 
 class PacedSender(Sender):
-    """A task's `context` gives its `payload`, and takes the edge's `output` and whether a worker `crashed` on it.
+    """A task's `context` gives its `payload` and whether to `inspect` it. It takes the edge's `output`, its
+    `inspection` unless it has one, and whether a worker `crashed` on it.
 
     The driver calls `pump` after each command, frame or note that it has passed in, and when `Pacer.resume_at` comes.
     """
@@ -94,6 +95,11 @@ class PacedSender(Sender):
         self._notes: dict[frames.Topic, memoryview] = {}  # what is left to send of each
         self._probed_at = 0.0
         self._probe_rtt_s: float | None = None  # once the probe's first, unpadded ping is answered
+
+    def offer(self, task: Task, now: float) -> frames.Offer:
+        offer = super().offer(task, now)
+        offer.inspect = task.context.inspect
+        return offer
 
     def obey(self, command: Upload | Withdraw | Announce | Probe, now: float) -> None:
         if isinstance(command, Upload):
@@ -171,7 +177,7 @@ class PacedSender(Sender):
             self._acked(now)
         elif isinstance(head, (frames.Done, frames.Refused, frames.Turn)):
             if isinstance(head, frames.Done) and (task := self._router.tasks.get(head.task)):
-                task.context.output = body
+                task.context.output, task.context.inspection = body, task.context.inspection or head.inspection
             elif isinstance(head, frames.Refused) and (task := self._router.tasks.get(head.task)):
                 task.context.crashed = head.crashed
             self.reply(head, now)

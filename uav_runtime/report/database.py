@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import Attempt, attempt_of, keys, rank
 from uav_runtime.report.runs import Run, Span
@@ -20,7 +21,7 @@ from uav_runtime.report.times import LATEST_S
 STORE_FILE = "results.sqlite"
 STORE_FORMAT = 2
 
-# `body` is the record as msgpack, less its observation and crops. Task ids are text because they may pass 2^63.
+# `body` is the record as msgpack, less its observation and JPEGs. Task ids are text because they may pass 2^63.
 # `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match a file to the run that flew there.
 # `chunks` has a row for each section. Its `change` rises whenever a record that bears on the section is stored.
 _FORMAT_1 = """
@@ -41,6 +42,7 @@ ALTER TABLE runs ADD COLUMN about BLOB;
 DROP INDEX IF EXISTS by_picture;
 CREATE TABLE attempts (key BLOB NOT NULL, run INTEGER NOT NULL, rank TEXT NOT NULL, task TEXT NOT NULL,
     PRIMARY KEY (key, run, rank)) WITHOUT ROWID;
+CREATE TABLE overviews (run INTEGER NOT NULL, task TEXT NOT NULL, jpeg BLOB NOT NULL, UNIQUE (run, task));
 """
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
@@ -114,8 +116,12 @@ class ResultsDatabase:
             self.sql.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?)", [key, run, rank(attempt), str(attempt.id)])
         return leads
 
-    def add_sheet(self, run: int, task_id: int, sheet: bytes) -> None:
-        self.sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), sheet])
+    def add_crops(self, run: int, task_id: int, crops: Crops) -> bool:
+        """Whether they brought an overview that is new."""
+        if crops.sheet:
+            self.sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), crops.sheet])
+        insert = "INSERT OR IGNORE INTO overviews VALUES (?, ?, ?)"
+        return bool(crops.overview and self.sql.execute(insert, [run, str(task_id), crops.overview]).rowcount)
 
     def changes(self, since: int) -> list[tuple[int, int, int]]:
         """The change, run and number of each section that changed after `since`, oldest first."""
@@ -154,6 +160,15 @@ class ResultsDatabase:
     def sheets(self, run: int) -> Iterator[tuple[int, bytes]]:
         rows = self.sql.execute("SELECT task, sheet FROM crops WHERE run = ?", [run])
         return ((int(task), sheet) for task, sheet in rows)
+
+    def overview(self, run: int, task_id: int) -> bytes | None:
+        query = "SELECT jpeg FROM overviews WHERE run = ? AND task = ?"
+        row = self.sql.execute(query, [run, str(task_id)]).fetchone() if self._version() > 1 else None
+        return bytes(row[0]) if row else None
+
+    def overviews(self, run: int) -> Iterator[tuple[int, bytes]]:
+        rows = self.sql.execute("SELECT task, jpeg FROM overviews WHERE run = ?", [run]) if self._version() > 1 else ()
+        return ((int(task), jpeg) for task, jpeg in rows)
 
 
 def _run(row: tuple[Any, ...]) -> tuple[int, Run]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.database import STORE_FILE, ResultsDatabase
@@ -63,6 +64,12 @@ class RecordSource:
             with _opened(self.path) as database:
                 yield from database.sheets(self.key)
 
+    def overviews(self) -> Iterator[tuple[int, bytes]]:
+        """A store's overviews, by task. A log has its overviews inside its records."""
+        if self.key is not None:
+            with _opened(self.path) as database:
+                yield from database.overviews(self.key)
+
 
 def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[RecordSource] = ()) -> list[RecordSource]:
     """A file that was named must be readable. One found in a folder need not be, and is then noted in `unread`.
@@ -105,9 +112,9 @@ def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[
             while batch := list(islice(records, IMPORT_BATCH)):
                 read, new = read + len(batch), new + store.add(run.drone, run.name, batch)
             if source.path.resolve() != store.path.resolve():
-                sheets = source.sheets()
-                while some := list(islice(sheets, IMPORT_BATCH)):
-                    store.add_crops({(run.drone, run.name, task): sheet for task, sheet in some})
+                for kind, jpegs in ("sheet", source.sheets()), ("overview", source.overviews()):
+                    while some := list(islice(jpegs, IMPORT_BATCH)):
+                        store.add_crops({(run.drone, run.name, task): Crops(**{kind: jpeg}) for task, jpeg in some})
         store.describe(run)
         counts[run.drone] = read, new
     return counts

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import attempt_of
 from uav_runtime.report.database import STORE_FILE, ResultsDatabase
@@ -88,13 +89,13 @@ class Store:
 
         self.use(write)
 
-    def add_crops(self, sheets: Mapping[SheetKey, bytes]) -> None:
+    def add_crops(self, by_task: Mapping[SheetKey, Crops]) -> None:
         """Keeps the crops of tasks that ran at the edge. Their records may come before or after."""
 
         def write(database: ResultsDatabase) -> None:
             with database.sql:
-                for (drone, run, task_id), sheet in sheets.items():
-                    database.add_sheet(database.run(drone, run)[0], task_id, sheet)
+                for (drone, run, task_id), crops in by_task.items():
+                    database.add_crops(database.run(drone, run)[0], task_id, crops)
 
         self.use(write)
 
@@ -206,11 +207,12 @@ class _RecordInserter:
         """Whether it was new."""
         sql, run, at_s = self._sql, self._key, finite(record.at_s)
         if isinstance(record, TaskRecord):
-            if record.crops:
-                self._database.add_sheet(run, record.id, record.crops)
+            # A drone sends a find's record again with its overview, when nothing else waits.
+            if self._database.add_crops(run, record.id, Crops(record.crops, record.overview)):
+                self._touched.append((run, at_s, None))
             key, picture, omitted, fix_s = str(record.id), record.picture, record.output_omitted, None
             attempt = attempt_of(self._run.name, record) if picture or record.picture_id else None
-            record = replace(record, observation=[], crops=None)
+            record = replace(record, observation=[], crops=None, overview=None)
         else:
             key, picture, omitted, fix_s, attempt = f"@{at_s:.3f}", None, False, gps_s(record.position), None
         stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()

@@ -5,7 +5,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -56,6 +56,12 @@ class Stop:
         woken = threading.Event()
         with self.through(woken.set):
             woken.wait(seconds)
+
+
+class HoldsPicture:
+    """What a workload returns may hold the payload as it was decoded, so that checking it needs no second decoding."""
+
+    picture: Any  # a `DecodedPicture`
 
 
 @dataclass(frozen=True)

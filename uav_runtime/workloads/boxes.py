@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from uav_runtime.common.detections import Detection
 from uav_runtime.workloads.base import Stop
-from uav_runtime.workloads.pictures import DecodedPicture
+from uav_runtime.workloads.pictures import DecodedPicture, PictureOutput
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -53,11 +53,7 @@ def enclose(boxes: Array, firsts: Array) -> Array:
     return np.hstack([np.minimum.reduceat(boxes[:, :2], firsts), np.maximum.reduceat(boxes[:, 2:], firsts)])
 
 
-class DetectorOutput(dict[str, object]):
-    """A detector's output. It also holds the picture that it is about, so that crops need no second decoding."""
-
+class DetectorOutput(PictureOutput):
     def __init__(self, picture: DecodedPicture, labels: Iterable[str], scores: Array, boxes: Array) -> None:
         rows = zip(labels, scores.astype(float).round(4).tolist(), boxes.astype(float).round(1).tolist(), strict=True)
-        detections = [Detection(*row).as_output() for row in rows]
-        super().__init__(width=picture.width, height=picture.height, detections=detections)
-        self.picture = picture
+        super().__init__(picture, detections=[Detection(*row).as_output() for row in rows])

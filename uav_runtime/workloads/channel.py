@@ -10,11 +10,13 @@ from typing import Literal
 
 import msgspec
 
+from uav_runtime.common.picture_check import Crops, Inspection
 from uav_runtime.config.workloads import WorkloadConfig
 
 LENGTH = struct.Struct("<I")
-# The call's number, the workload's index, the payload's size, whether it is in shared memory, whether to shrink it.
-REQUEST = struct.Struct("<QII??")
+# The call's number, the workload's index, the payload's size, whether it is in shared memory, whether to shrink it,
+# and whether to inspect it even if the workload does not decode it.
+REQUEST = struct.Struct("<QII???")
 CANCEL = struct.Struct("<Q")
 
 
@@ -35,7 +37,8 @@ class WorkerResult(msgspec.Struct):
     kind: Literal["ok", "failed", "crashed", "cancelled"]
     run_s: float = 0.0
     cpu_s: float = 0.0  # of the whole worker process; 0 if it died
-    crops: bytes | None = None  # of the output's detections
+    crops: Crops | None = None
+    inspection: Inspection | None = None
 
 
 class WorkerSetup(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Cuts each detection out of its picture, for the operator. One JPEG holds them all, which saves a header each."""
+"""Cuts each detection out of its picture, for the operator, and makes the overview that the ground side matches."""
 
 import io
 import math
@@ -6,7 +6,6 @@ import math
 from PIL import Image
 
 from uav_runtime.common.detections import Detection
-from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.pictures import DecodedPicture, decode
 
@@ -15,21 +14,21 @@ MOST_CELLS = 304  # whole rows for the 300 detections that a model gives by defa
 CONTEXT = 1.5  # a cell shows this many times the box
 FULL_DETAIL_PIXELS = 50_000_000  # a larger picture is decoded at half size, to bound the memory
 COARSEST = 2.1  # a picture that was reduced by more than half, and rounding, is too coarse to tell a person by
+OVERVIEW_PX, OVERVIEW_QUALITY = 480, 50  # its longer side; a smaller picture keeps its size
 
 
-def sheet(payload: bytes, detections: list[Detection], picture: DecodedPicture | None, stop: Stop) -> bytes | None:
-    """Cell i shows detection i. `picture` is the payload as the workload decoded it, if it did.
+def in_detail(payload: bytes, picture: DecodedPicture | None, stop: Stop) -> DecodedPicture:
+    """`picture` is the payload as the workload decoded it, if it did. It serves unless it is too coarse to crop."""
+    if picture and (picture.fitted or picture.image.width * COARSEST >= picture.width):
+        return picture
+    return decode(payload, stop, lambda width, height: 1 if width * height <= FULL_DETAIL_PIXELS else 2)
 
-    There is no sheet if the payload is not a picture, or if a detection has no box.
-    """
+
+def sheet(picture: DecodedPicture, detections: list[Detection]) -> bytes | None:
+    """One JPEG, which saves a header each. Cell i shows detection i, so there is none if a detection has no box."""
     boxes = [each.box for each in detections[:MOST_CELLS] if each.box]
     if len(boxes) < len(detections[:MOST_CELLS]):
         return None
-    if picture is None or (picture.image.width * COARSEST < picture.width and not picture.fitted):
-        try:
-            picture = decode(payload, stop, lambda width, height: 1 if width * height <= FULL_DETAIL_PIXELS else 2)
-        except UserError:
-            return None
     image = picture.image
     across, down = image.width / picture.width, image.height / picture.height
     columns, rows = min(len(boxes), CELLS_PER_ROW), math.ceil(len(boxes) / CELLS_PER_ROW)
@@ -43,4 +42,9 @@ def sheet(payload: bytes, detections: list[Detection], picture: DecodedPicture |
         cell = image.resize((CELL_PX, CELL_PX), Image.Resampling.BILINEAR, window, reducing_gap=2.0)
         cells.paste(cell, (index % CELLS_PER_ROW * CELL_PX, index // CELLS_PER_ROW * CELL_PX))
     cells.save(file := io.BytesIO(), "JPEG", quality=70, optimize=True)
+    return file.getvalue()
+
+
+def overview(grey: Image.Image) -> bytes:
+    grey.save(file := io.BytesIO(), "JPEG", quality=OVERVIEW_QUALITY, optimize=True)
     return file.getvalue()

@@ -18,7 +18,7 @@ from uav_runtime.workloads.boxes import Array, DetectorOutput, Tensors, area, be
 from uav_runtime.workloads.inputs import InputSignature, Preparation, Rect, Size
 from uav_runtime.workloads.labels import load_labels
 from uav_runtime.workloads.layouts import OutputHead, is_yolox
-from uav_runtime.workloads.pictures import DecodedPicture, decode, encode
+from uav_runtime.workloads.pictures import DecodedPicture, PictureOutput, ShrunkPayload, decode, encode
 from uav_runtime.workloads.remote import InferenceServer
 from uav_runtime.workloads.session import OnnxSession, read_model
 
@@ -77,14 +77,16 @@ class OnnxWorkload:
             return self._reduction(width, height)
 
         try:
-            picture = decode(payload, stop, reduction)
+            picture = original = decode(payload, stop, reduction)
         except _NeedsEveryPixel:
             return b""
         if not picture.fitted and not self._tiles(picture.width, picture.height):
             picture = picture._replace(image=self.settings.preparation.fit(picture.image), fitted=True)
         elif self.shrink_quality is None:
             return b""
-        return encode(picture, self.shrink_quality)
+        shrunk = ShrunkPayload(encode(picture, self.shrink_quality))
+        shrunk.picture = original
+        return shrunk
 
     def _reduction(self, width: int, height: int) -> int:
         tiled = self._tiles(width, height) or self._tiles(height, width)
@@ -104,7 +106,7 @@ class OnnxWorkload:
             Detection(self._label(number), round(float(scores[number]), 4)).as_output()
             for number in best[scores[best] >= settings.threshold].tolist()
         ]
-        return {"width": picture.width, "height": picture.height, "classes": classes}
+        return PictureOutput(picture, classes=classes)
 
     def _tiles(self, width: int, height: int) -> list[Rect]:
         """The tiles to examine a picture of this size in, or none if one view is enough."""

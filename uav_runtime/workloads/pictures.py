@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageChops, ImageFile, ImageStat, UnidentifiedI
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PIXELS
 from uav_runtime.workloads import containers, depth, jpeg
-from uav_runtime.workloads.base import Cancelled, Stop
+from uav_runtime.workloads.base import Cancelled, HoldsPicture, Stop
 
 # Raise this when a change alters what a detector is shown, so that a drone and an edge on different releases notice.
 REVISION = 2
@@ -49,6 +49,18 @@ class DecodedPicture(NamedTuple):
     width: int
     height: int
     fitted: bool = False  # `image` has already been resized for the model
+
+
+class PictureOutput(dict[str, object], HoldsPicture):
+    """An output that begins with its picture's size."""
+
+    def __init__(self, picture: DecodedPicture, **fields: object) -> None:
+        super().__init__(width=picture.width, height=picture.height, **fields)
+        self.picture = picture
+
+
+class ShrunkPayload(bytes, HoldsPicture):
+    """Its `picture` is the original, as a run on board would have decoded it."""
 
 
 def encode(picture: DecodedPicture, quality: int | None) -> bytes:

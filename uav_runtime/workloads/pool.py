@@ -85,15 +85,15 @@ class _PooledWorker(asyncio.Protocol):
                 raise UserError(f"[workloads.{name}]: {loaded}")
         return infos
 
-    def send(self, call: WorkerCall, index: int, payload: Payload, shrink: bool) -> None:
+    def send(self, call: WorkerCall, index: int, payload: Payload, shrink: bool, inspect: bool) -> None:
         self.call = call
         self._number += 1
         shared = self.process.shared
         if shared is None or call.size <= INLINE_BYTES:
-            self._write(REQUEST.pack(self._number, index, call.size, False, shrink) + payload)
+            self._write(REQUEST.pack(self._number, index, call.size, False, shrink, inspect) + payload)
             return
         shared[: call.size] = payload
-        self._write(REQUEST.pack(self._number, index, call.size, True, shrink))
+        self._write(REQUEST.pack(self._number, index, call.size, True, shrink, inspect))
         self._shared_at_s = call.started_at_s
         if self._release_timer is None:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
@@ -205,15 +205,23 @@ class Workers:
             self._offer(worker)
 
     def run(
-        self, workload: str, payload: Payload, done: Callable[[WorkerResult], None], shrink: bool = False
+        self,
+        workload: str,
+        payload: Payload,
+        done: Callable[[WorkerResult], None],
+        shrink: bool = False,
+        inspect: bool = False,
     ) -> WorkerCall:
-        """Start a call on an idle worker. `done` is called once, later. `payload` may be reused on return."""
+        """Start a call on an idle worker. `done` is called once, later. `payload` may be reused on return.
+
+        With `inspect`, the picture is inspected even if it must be decoded for that alone.
+        """
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
         grace_s = CALLABLE_GRACE_S if self._setup.workloads[workload].call else GRACE_S
         worker = self._idle.pop()
         call = WorkerCall(worker, done, len(payload), grace_s, time.monotonic())
-        worker.send(call, list(self._setup.workloads).index(workload), payload, shrink)
+        worker.send(call, list(self._setup.workloads).index(workload), payload, shrink, inspect)
         return call
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ import msgspec
 from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.base import Cancelled, Stop, Unavailable, Workload
+from uav_runtime.workloads.base import Cancelled, HoldsPicture, Stop, Unavailable, Workload
 from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, WorkerResult, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 
@@ -78,13 +78,22 @@ def _try_load(name: str, setup: WorkerSetup) -> Workload | str:
     return workload
 
 
-def _crops(value: object, output: bytes, payload: bytes, stop: Stop) -> bytes | None:
-    """`value` is what the workload returned, and `output` is that as it is sent."""
-    if not (detections := detections_in(msgspec.msgpack.decode(output))):
-        return None
-    from uav_runtime.workloads import crops
+def _answer(workload: Workload, payload: bytes, shrink: bool, inspect: bool, stop: Stop) -> WorkerResult:
+    """A picture is inspected as it is shrunk, since the smaller copy might get another verdict."""
+    value: object
+    if shrink:
+        value = workload.shrink(payload, stop) if workload.shrink else b""
+        output, detections, inspect = bytes(value), [], False
+    else:
+        value = workload.run(payload, stop)
+        output = encode_output(value)
+        detections = detections_in(msgspec.msgpack.decode(output))
+    outcome, picture = WorkerResult(output, None, "ok"), value.picture if isinstance(value, HoldsPicture) else None
+    if inspect or picture or any(each.box for each in detections):
+        from uav_runtime.workloads import inspection
 
-    return crops.sheet(payload, detections, getattr(value, "picture", None), stop)  # A `DetectorOutput` has one.
+        outcome.inspection, outcome.crops = inspection.inspect(payload, picture, detections, stop)
+    return outcome
 
 
 def _queued_s() -> float:
@@ -95,20 +104,16 @@ def _queued_s() -> float:
         return 0.0
 
 
-def _run(workload: Workload | str, payload: bytes, shrink: bool, stop: Stop, slowdown: float) -> WorkerResult:
+def _run(
+    workload: Workload | str, payload: bytes, shrink: bool, inspect: bool, stop: Stop, slowdown: float
+) -> WorkerResult:
     queued_s = _queued_s() if slowdown > 1 else 0.0
     started_s, started_cpu_s = time.perf_counter(), time.process_time()
-    outcome = WorkerResult(None, None, "ok")
     try:
         stop.check()
         if isinstance(workload, str):
             raise Unavailable(f"the workload could not be loaded again: {workload}")
-        if shrink:
-            outcome.output = workload.shrink(payload, stop) if workload.shrink else b""
-        else:
-            value = workload.run(payload, stop)
-            packed = encode_output(value)
-            outcome.output, outcome.crops = packed, _crops(value, packed, payload, stop)
+        outcome = _answer(workload, payload, shrink, inspect, stop)
     except Cancelled:
         outcome = WorkerResult(None, "cancelled", "cancelled")
     except (Unavailable, MemoryError) as cause:
@@ -143,9 +148,9 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancellat
         workloads.append(workload := _try_load(name, setup))
         channel.sendall(frame(workload if isinstance(workload, str) else workload.info))
     while True:
-        number, index, size, is_shared, shrink = REQUEST.unpack(receive(REQUEST.size))
+        number, index, size, is_shared, shrink, inspect = REQUEST.unpack(receive(REQUEST.size))
         payload = shared[:size] if is_shared and shared is not None else receive(size)
-        channel.sendall(frame(_run(workloads[index], payload, shrink, cancels.begin(number), setup.slowdown)))
+        channel.sendall(frame(_run(workloads[index], payload, shrink, inspect, cancels.begin(number), setup.slowdown)))
         del payload
 
 

@@ -33,3 +33,4 @@ class Capture:
     pinned: int | None = None  # a route
     # A reload calls this in place of `respond`, and the source brings the picture again to the reloaded daemon.
     put_back: Callable[["Capture"], None] = lambda capture: None
+    bare: bool = False  # It is a client's bytes, and not a file or a frame of the stream, so it may be no picture.

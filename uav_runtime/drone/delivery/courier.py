@@ -9,7 +9,8 @@ import msgspec
 from uav_runtime.common.errors import MALFORMED
 from uav_runtime.drone.delivery.exchange import Exchange
 from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.delivery.record_queue import ROUTINE, TRACK, OutboxRow
+from uav_runtime.drone.delivery.record_queue import OVERVIEW, ROUTINE, TRACK, OutboxRow
+from uav_runtime.drone.links.budget import LOW_PCT, Budget
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
@@ -50,8 +51,7 @@ class Courier:
                 await outbox.stocked.wait()
                 continue
             uplink = self._uplinks.best()
-            # The last of a data budget is for finds and positions only.
-            batch = await outbox.take(ROUTINE if uplink.budget.allowance > 0 else TRACK) if uplink else None
+            batch = await outbox.take(_lowest_rank(uplink.budget)) if uplink else None
             if not (uplink and batch):
                 await wait_at_most(outbox.stocked, NO_LINK_PAUSE_S)
                 continue
@@ -67,6 +67,11 @@ class Courier:
         packed = zlib.compress(notes.encode([msgspec.Raw(row.record) for row in rows]), 1)
         aircraft = self._aircraft if rows[0].run == notes.run_name(self._uplinks.run_id) else None
         return notes.ResultBatch(number, rows[0].run, rows[0].emulated, packed, aircraft)
+
+
+def _lowest_rank(budget: Budget) -> int:
+    """A data budget that runs low carries no overviews, and the last of it is for finds and positions only."""
+    return TRACK if budget.allowance <= 0 else ROUTINE if budget.left_pct < LOW_PCT else OVERVIEW
 
 
 def _sound(row: OutboxRow) -> bool:

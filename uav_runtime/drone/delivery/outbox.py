@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.outbox_file import OutboxFile, Unusable
-from uav_runtime.drone.delivery.record_queue import FIND, RANKS, ROUTINE, Batch, OutboxRow, RecordQueue
+from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, RECORD_RANKS, Batch, OutboxRow, RecordQueue
 from uav_runtime.system.service import wait_at_most
 
 T = TypeVar("T")
@@ -18,6 +19,7 @@ T = TypeVar("T")
 GATHER_S = 1.0  # a find is written at once; the rest wait this long, to spare the card
 RETRY_S = 2.0  # while the disk cannot be written
 SPARE_BYTES = 8_000_000  # in memory, while the disk cannot be written or cannot keep up
+SPARE_SHARES = {FIND: 2.0, OVERVIEW: 0.125}  # of that, for the ranks that may wait in more of it or less
 
 
 class Outbox:
@@ -32,7 +34,7 @@ class Outbox:
         self._writing: list[OutboxRow] = []  # on their way to the card
         self._write: asyncio.Future[bool] | None = None
         self._backlog_known = False
-        self._overflowed = [0, 0, 0]
+        self._overflowed = Counter[int]()
         self._pictures: dict[bytes, bytes | None] = {}
         self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
@@ -44,7 +46,7 @@ class Outbox:
         """With `journal`, the row outlasts a kill from the moment that this returns."""
         if journal:
             self._journal.append(row)
-        if self._row_bytes > (2 if row.rank == FIND else 1) * SPARE_BYTES:
+        if self._row_bytes > SPARE_SHARES.get(row.rank, 1.0) * SPARE_BYTES:
             self._overflowed[row.rank] += 1
             return
         self._rows.append(row)
@@ -61,7 +63,7 @@ class Outbox:
 
     @property
     def pending(self) -> int:
-        return len(self._rows) + len(self._writing) + sum(self._disk.counts) + sum(self._spare.counts)
+        return len(self._rows) + len(self._writing) + self._disk.counts.total() + self._spare.counts.total()
 
     @property
     def all_delivered(self) -> bool:
@@ -75,7 +77,9 @@ class Outbox:
 
     @property
     def discarded(self) -> list[int]:
-        return [self._overflowed[rank] + self._disk.discarded[rank] + self._spare.discarded[rank] for rank in RANKS]
+        """By rank."""
+        places = self._overflowed, self._disk.discarded, self._spare.discarded
+        return [sum(place[rank] for place in places) for rank in RECORD_RANKS]
 
     def faults(self) -> list[Diagnosis | None]:
         discarded, full = self.discarded, None
@@ -103,7 +107,7 @@ class Outbox:
 
     async def take(self, lowest_rank: int) -> Batch | None:
         def take() -> Batch | None:
-            batches = [self._spare.take(lowest_rank) if any(self._spare.counts) else None]
+            batches = [self._spare.take(lowest_rank) if self._spare.counts.total() else None]
             with contextlib.suppress(Unusable):
                 batches.append(self._disk.take(lowest_rank))
             return max(filter(None, batches), key=lambda batch: batch.rows[0].rank, default=None)
@@ -156,7 +160,7 @@ class Outbox:
         return saved
 
     def _empty_spare(self) -> None:
-        while any(self._spare.counts) and (batch := self._spare.take(ROUTINE)):
+        while self._spare.counts.total() and (batch := self._spare.take(OVERVIEW)):
             self._disk.put(batch.rows, {})
             self._spare.delivered(batch)
             self._spare.put([], {})  # frees them

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from uav_runtime.drone.delivery.outbox_file import OutboxFile
 
 # Ranks. The highest is sent first and discarded last.
 ROUTINE, TRACK, FIND = 0, 1, 2  # a picture with nothing in it; a position or a missed picture; detections
-RANKS = (ROUTINE, TRACK, FIND)
+OVERVIEW = -1  # a find's record again, with its overview; no record is lost with it
+RECORD_RANKS = (ROUTINE, TRACK, FIND)
+RANKS = (OVERVIEW, *RECORD_RANKS)
 BATCH_BYTES = 48_000
 
 
@@ -30,12 +33,13 @@ class Batch(NamedTuple):
 class RecordQueue:
     def __init__(self, database: OutboxFile, max_bytes: int) -> None:
         self.database = database
-        self.counts = [0, 0, 0]  # by rank
-        self.discarded = [0, 0, 0]
+        self.counts = Counter(dict.fromkeys(RANKS, 0))  # It gains no keys, since another thread reads it.
+        self.discarded = Counter[int]()
         self.max_bytes = max_bytes
         self._bytes = 0
         self._generation = -1
-        self._gone = [0, 0, 0]  # ids up to these are delivered or discarded, even if a full disk forbids deleting them
+        # By rank: ids up to these are delivered or discarded, even if a full disk forbids deleting them.
+        self._gone = dict.fromkeys(RANKS, 0)
 
     @property
     def counted(self) -> bool:
@@ -47,7 +51,7 @@ class RecordQueue:
             sql.executemany("INSERT INTO outbox (rank, run, emulated, record) VALUES (?, ?, ?, ?)", rows)
             sql.executemany("REPLACE INTO pictures VALUES (?, ?)", [item for item in pictures.items() if item[1]])
             sql.executemany("DELETE FROM pictures WHERE name = ?", [(name,) for name in pictures if not pictures[name]])
-            sql.executemany("DELETE FROM outbox WHERE rank = ? AND id <= ?", enumerate(self._gone))
+            sql.executemany("DELETE FROM outbox WHERE rank = ? AND id <= ?", self._gone.items())
         for row in rows:
             self.counts[row.rank] += 1
             self._bytes += len(row.record)
@@ -69,8 +73,8 @@ class RecordQueue:
         """The most urgent rows of one run, left in place until `delivered`."""
         with self._transaction() as sql:
             batch, room = Batch(self, self._generation, [], []), BATCH_BYTES
-            for rank in reversed(RANKS[lowest_rank:]):
-                if not self.counts[rank]:
+            for rank in reversed(RANKS[RANKS.index(lowest_rank) :]):
+                if not self.counts[rank] or (rank == OVERVIEW and batch.rows):  # No record waits for an overview.
                     continue
                 query = "SELECT id, run, emulated, record FROM outbox WHERE rank = ? AND id > ? ORDER BY id"
                 for row_id, run, emulated, record in sql.execute(query, (rank, self._gone[rank])):
@@ -99,6 +103,7 @@ class RecordQueue:
             if self._generation != self.database.generation:
                 query = "SELECT count(*), total(length(record)) FROM outbox WHERE rank = ?"
                 counts, sizes = zip(*(sql.execute(query, (rank,)).fetchone() for rank in RANKS), strict=True)
-                self._gone, self.counts, self._bytes = [0, 0, 0], list(counts), int(sum(sizes))
+                self.counts = Counter(dict(zip(RANKS, counts, strict=True)))
+                self._gone, self._bytes = dict.fromkeys(RANKS, 0), int(sum(sizes))
                 self._generation = self.database.generation
             yield sql

@@ -44,7 +44,7 @@ class ClientCaptures:
             return Origin(file.name if file else None, time_s, position, identity, view=view)
 
         pinned = ROUTE_NAMES.index(request.route) if request.route in ROUTE_NAMES else None
-        return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned)
+        return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned, bare=not file)
 
 
 def _read(payload: memoryview, file: File | None) -> tuple[Tags, str | None]:
