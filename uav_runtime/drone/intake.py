@@ -110,9 +110,11 @@ class Intake:
             examined = ExaminedPicture(origin.position, origin.view, picture_size(check, output), detections)
             [result.sightings] = sightings([examined])
         answer = partial(capture.respond, result, work.output, work.crashed)
+        found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
+        if found and capture.keep:
+            origin = origin._replace(name=capture.keep())
         record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin, check)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
-        found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
         for step in (record, answer) if found else (answer, record):
             step()
         self.statuses[task.status] += 1

@@ -15,7 +15,7 @@ from uav_runtime.workloads.channel import CANCEL
 
 
 class WorkerProcess:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, module: str = "uav_runtime.workloads.worker") -> None:
         self.shared: mmap.mmap | None = None  # carries large payloads on Linux; its pages exist only once written
         self.channel, theirs = socket.socketpair()
         with contextlib.ExitStack() as inherited:
@@ -26,7 +26,7 @@ class WorkerProcess:
                 self.shared = mmap.mmap(memory.fileno(), 0)
                 handles.append(memory.fileno())
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "uav_runtime.workloads.worker", *map(str, handles)],
+                [sys.executable, "-P", "-u", "-m", module, *map(str, handles)],
                 stdin=subprocess.PIPE,
                 bufsize=0,
                 env=_environment(threads),
