@@ -7,7 +7,7 @@ import msgspec
 
 from uav_runtime.cli.common import printable
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.status import LinkStatus, Status, WatchStatus
+from uav_runtime.drone.status import CameraStatus, LinkStatus, Status, WatchStatus
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -41,6 +41,20 @@ def _watch(watch: WatchStatus) -> list[str]:
     parts = [f"{watch.done} done", f"{watch.failed} of them failed", f"{watch.pending} pending"]
     return parts + _known(
         ("{} missed", watch.missed or None), ("{} other files passed over", watch.passed_over or None)
+    )
+
+
+def _camera(camera: CameraStatus) -> list[str]:
+    size = f"{camera.width} x {camera.height}" if camera.width else None
+    return _known(
+        ("{}", camera.source),
+        ("{}", size),
+        ("{:.3g} frames/s", camera.fps),
+        (f"{{}} of {camera.frames} frames picked", camera.picked),
+        ("{} of them missed", camera.missed or None),
+        ("{} kept", camera.kept),
+        ("{} gaps", camera.gaps or None),
+        ("reopened {} times", camera.reopened or None),
     )
 
 
@@ -82,6 +96,7 @@ def status_text(state: dict[str, Any]) -> str:
         "routes": [f"{count} {name}" for name, count in tasks.routes.items()],
         "learning": status.learning.summary(),
         "watch": _watch(status.watch),
+        "camera": _camera(status.camera) if status.camera else [],
         "results": _results(status),
     }
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]

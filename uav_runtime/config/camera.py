@@ -8,6 +8,7 @@ from msgspec import Meta
 from uav_runtime.config.workloads import Text
 
 _Turn = Annotated[float, Meta(ge=-360, le=360)]
+_Side = Annotated[int, Meta(ge=16, le=16_384)]
 
 
 class CameraConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -18,5 +19,9 @@ class CameraConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     yaw_deg: _Turn = 0.0
     roll_deg: _Turn = 0.0
     stabilised: bool = False  # A gimbal keeps it level.
-    source: Text | None = None  # a stream's URL, a V4L2 device or a video file
-    workload: str = "anomaly"  # for `source`
+    source: Text | Annotated[int, Meta(ge=0)] | None = None  # a stream's URL, a V4L2 device or a video file
+    # The rest are for `source`.
+    workload: str = "anomaly"
+    delay_s: Annotated[float, Meta(ge=0, le=10)] | None = None  # from the exposure to a frame's quickest arrival
+    size: Annotated[list[_Side], Meta(min_length=2, max_length=2)] | None = None  # what to ask a device for
+    keep_mb: Annotated[float, Meta(ge=0, le=1e6)] = 2000.0  # of frames with finds

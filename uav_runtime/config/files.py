@@ -10,6 +10,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.config.board import BoardConfig
 from uav_runtime.config.camera import CameraConfig
+from uav_runtime.config.stream_source import resolve_source
 from uav_runtime.config.workloads import Text, WorkloadConfig, resolve_workloads
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.protocol.radio_frames import RadioName
@@ -116,8 +117,10 @@ class DroneConfig(CommonConfig, kw_only=True):
             self.routing.model = str(folder / self.routing.model)
         if watch := self.watch:
             watch.folder = str(folder / watch.folder)
-            if watch.workload not in self.workloads:
-                raise UserError(f"watch.workload: {watch.workload!r} is not one of {', '.join(self.workloads)}")
+            self._check_workload("watch", watch.workload)
+        if (camera := self.camera) and camera.source is not None:
+            camera.source = resolve_source(camera.source, folder)
+            self._check_workload("camera", camera.workload)
         wifi, learning = self.links.wifi, self.learning
         if wifi and not is_loopback(
             split_address(wifi.edge)[0]
@@ -128,6 +131,14 @@ class DroneConfig(CommonConfig, kw_only=True):
         lte = self.links.lte
         if lte and lte.modem and lte.modem.lower() != "modemmanager" and "://" not in lte.modem:
             lte.modem = str(folder / lte.modem)
+
+    def _check_workload(self, table: str, name: str) -> None:
+        if name not in self.workloads:
+            raise UserError(f"{table}.workload: {name!r} is not one of {', '.join(self.workloads)}")
+
+    @property
+    def stream_source(self) -> str | None:
+        return str(self.camera.source) if self.camera and self.camera.source else None
 
     def deadlines_s(self) -> dict[str, float]:
         return {name: workload.deadline_s or DEFAULT_DEADLINE_S for name, workload in self.workloads.items()}

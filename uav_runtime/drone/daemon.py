@@ -31,6 +31,7 @@ from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
+from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
@@ -67,10 +68,12 @@ class Lasting:
         self.placer = Placer()
         self.client_captures = ClientCaptures(self.placer)
         self.watcher: Watcher | None = None
+        self.camera: StreamCamera | None = None
         self.ground_status: Callable[[], GroundStatus] = GroundStatus  # The autopilot's link outlasts a reload too.
 
     def faults(self) -> list[Diagnosis | None]:
-        return [*(self.watcher.faults() if self.watcher else ()), self.placer.fault, *self.outbox.faults()]
+        sources = [fault for source in (self.watcher, self.camera) if source for fault in source.faults()]
+        return [*sources, self.placer.fault, *self.outbox.faults()]
 
     async def follow(self, config: DroneConfig) -> None:
         self.outbox.resize(int(config.outbox_mb * 1e6))
@@ -81,8 +84,20 @@ class Lasting:
         if folder and not self.watcher:
             self.watcher = Watcher(folder, self.outbox, self.placer)
             await self.watcher.recall()
+        if self.camera and not self.camera.reads(config.camera):
+            await self.camera.close()
+            self.camera = None
+
+    def start_camera(self, config: DroneConfig, gate: ReloadGate) -> None:
+        """After `follow`, once there is an intake behind the gate."""
+        if config.camera and self.camera:
+            self.camera.follow(config.camera)
+        elif config.camera and config.stream_source:
+            self.camera = StreamCamera(config.camera, Path(config.state_dir), self.placer, gate)
 
     async def close(self) -> None:
+        if self.camera:
+            await self.camera.close()
         if self.watcher:
             self.watcher.close()
         await self.outbox.close()
@@ -126,6 +141,7 @@ class Daemon:
             policy,
             self.learner,
             lasting.watcher,
+            lambda: lasting.camera,
             outbox,
             self.shipping,
             self.faults,
@@ -161,6 +177,8 @@ class Daemon:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run()]
         if watcher and self._config.watch:
             loops.append(watcher.run(self._config.watch, self.intake))
+        if camera := self._lasting.camera:
+            loops.append(camera.watch())
         await service.run_until(stop, loops)
 
     async def close(self) -> None:
@@ -210,6 +228,7 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
                 gate = ReloadGate(daemon.intake, daemon.commands())
                 socket = task_socket(Path(first.socket), first.socket_group, gate, lasting.client_captures)
                 await cleanup.enter_async_context(socket)
+            lasting.start_camera(setup.config, gate)
             log.info("%s takes tasks at %s, routed by %s", setup.name, first.socket, setup.active_policy.policy)
             service.notify("READY=1")
             await daemon.serve(stop)

@@ -23,6 +23,7 @@ from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.drone.sensors.interfaces import check_interface
 from uav_runtime.drone.sensors.lte import LteSignal, check_modem, judge_signal
 from uav_runtime.drone.sensors.wifi import check_wifi
+from uav_runtime.drone.sources.stream.check import check_stream
 from uav_runtime.drone.status import Status
 from uav_runtime.protocol.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge, Hello, Ping, Pong
 from uav_runtime.routing.routes import ROUTE_NAMES
@@ -62,6 +63,7 @@ async def examine(config_path: Path) -> list[Diagnosis]:
     checks.append(asyncio.to_thread(lambda: EnergyMeter(config.board, Path(config.state_dir)).diagnoses()))
     for found in await asyncio.gather(*checks):
         diagnoses += found
+    diagnoses += (await check_stream(config_path, config, status))[0]
     diagnoses += [_model(config), _disk(config)]
     if status:  # what only the daemon can know, such as a workload whose files changed after it started
         diagnoses += [fault for fault in status.faults if fault.code.startswith(DAEMONS_OWN_FAULTS)]

@@ -21,6 +21,7 @@ from uav_runtime.drone.sensors.lte import LteSignal
 from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.drone.sensors.wifi import WifiSignal
 from uav_runtime.drone.sources.folder.watcher import Watcher
+from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.status import (
     BudgetStatus,
     DeliveryStatus,
@@ -43,6 +44,11 @@ FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
 PILOT_WARNINGS = {
     "model.unusable": "Routing model unusable: fixed rule",
     "camera.clock": "Camera clock: pictures have no position",
+    "camera.open": "Camera not found: no pictures",
+    "camera.stalled": "Camera stalled: no pictures",
+    "camera.ended": "Camera stream ended: no pictures",
+    "camera.size": "Camera changed its picture size",
+    "camera.behind": "Ground is being missed: fly slower",
     OUTBOX_LOST: "Outbox full: unsent finds are going",
 }
 
@@ -89,6 +95,7 @@ class Reporter:
     policy: ActivePolicy
     learner: FlightLearner
     watcher: Watcher | None
+    camera: Callable[[], StreamCamera | None]
     outbox: Outbox
     shipping: LogShipping
     faults: Callable[[], list[Diagnosis]]
@@ -124,6 +131,7 @@ class Reporter:
                 log_pending_bytes=self.shipping.pending_bytes,
             ),
             faults=self.faults(),
+            camera=camera.status() if (camera := self.camera()) else None,
         )
 
     def ground_status(self) -> GroundStatus:

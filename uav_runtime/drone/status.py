@@ -83,6 +83,19 @@ class WatchStatus(msgspec.Struct):
     passed_over: int = 0  # files in the folder that are no kind of picture
 
 
+class CameraStatus(msgspec.Struct, kw_only=True):
+    source: str  # of a URL, only the host and port
+    width: int | None  # of the last frame that was picked
+    height: int | None
+    fps: float | None
+    frames: int  # that have arrived, since the source was configured
+    picked: int
+    missed: int  # of those picked: expired, dropped or failed
+    gaps: int  # times that ground went by unpicked, because earlier frames were still being examined
+    kept: int  # frames with finds
+    reopened: int
+
+
 class DeliveryStatus(msgspec.Struct):
     all_delivered: bool  # Every picture has been examined, and the edge has every result.
     pending: int  # records
@@ -109,3 +122,4 @@ class Status(msgspec.Struct, kw_only=True):
     watch: WatchStatus
     delivery: DeliveryStatus
     faults: list[Diagnosis]
+    camera: CameraStatus | None = None  # None without a `source`
