@@ -24,6 +24,13 @@ def count(payload):
         return {path: os.access(path, os.W_OK) for path in ("/etc/uav-runtime", "/home/pi", "/var/lib/uav-runtime")}
     return {"size": len(payload)}
 """
+VIDEO = """
+import av
+with av.open("flight.avi", "w") as output:
+    stream = output.add_stream("mpeg4", 10, width=320, height=240)
+    for _ in range(30):
+        output.mux(stream.encode(av.VideoFrame(320, 240, "yuv420p")))
+"""
 
 
 def sh(script, user="root", fails=False):
@@ -179,6 +186,24 @@ def revocation():
     assert sh("grep ^drone /etc/uav-edge/credentials/revoked.txt").split() == ["drone-1", "drone-2"]
 
 
+def camera_stream():
+    """A video in a private home, and then a URL whose password only the socket's users may read."""
+    text = (DRONE / "config.toml").read_text()
+    sh(f"umask 077; {VENV}/python -c {shlex.quote(VIDEO)}", "pi")
+    try:
+        (DRONE / "config.toml").write_text(text + '[camera]\nsource = "/home/pi/flight.avi"\n')
+        sh(f"{VENV}/uav-runtime install {quoted(DRONE)} --replace")
+        wait_until(lambda: status()["camera"]["width"] == 320)
+        (DRONE / "config.toml").write_text(text + '[camera]\nsource = "rtsp://admin:hunter2@127.0.0.1:8554/live"\n')
+        sh(f"{VENV}/uav-runtime install {quoted(DRONE)}")
+        wait_until(lambda: "Connection refused" in sh(f"uav-runtime status {CONFIG}", "camera"))
+        sh("cat /etc/uav-runtime/config.toml", "guest", fails=True)
+        sh("journalctl -u uav-runtime | grep hunter2 || grep -r hunter2 /var/lib/uav-runtime", fails=True)
+    finally:
+        (DRONE / "config.toml").write_text(text)
+    sh(f"{VENV}/uav-runtime install {quoted(DRONE)}")
+
+
 def uninstall():
     sh("uav-runtime uninstall edge --purge; uav-runtime uninstall")
     assert unit("LoadState") == unit("LoadState", "uav-edge-revocations") == "not-found"
@@ -228,6 +253,16 @@ def card_inserted_later():
     wait_for_pictures(1)
 
 
+def camera_device():
+    """The kernel's test camera appears after the service has started. It is root's and the group video's."""
+    append(Path("/etc/uav-runtime/config.toml"), '[camera]\nsource = "/dev/video0"\nsize = [1280, 720]\n')
+    sh("systemctl reload uav-runtime")
+    wait_until(lambda: "No such file" in str(status().get("faults")))
+    sh("modprobe vivid node_types=1")
+    wait_until(lambda: status()["camera"]["width"] == 1280)
+    sh(f"ls -l /dev/video0; uav-runtime status {CONFIG}")
+
+
 def out_of_memory():
     pid = unit("MainPID")
     assert "signal 9" in submit("hog", "--route local", fails=True)["error"]
@@ -247,10 +282,11 @@ STEPS = {
         refused_config,
         upgrade,
         revocation,
+        camera_stream,
         uninstall,
         install_for_boot,
     ),
-    "machine": (starts_at_boot, modem, udev_rules, card_inserted_later, out_of_memory),
+    "machine": (starts_at_boot, modem, udev_rules, card_inserted_later, out_of_memory, camera_device),
 }
 
 if __name__ == "__main__":

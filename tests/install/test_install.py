@@ -176,7 +176,7 @@ def test_a_bad_config_leaves_the_running_service_alone(machine, fleet, text, cau
     assert not any(command.startswith("systemctl") for command in machine.commands)
 
 
-@pytest.mark.parametrize("package", ["pymavlink", "serial", "uvloop"])
+@pytest.mark.parametrize("package", ["pymavlink", "serial", "uvloop", "av"])
 def test_a_package_that_the_service_cannot_see_stops_the_install(machine, fleet, package):
     (site,) = program.package_folders()
     write(site / "elsewhere.pth", f"import sys; sys.modules[{package!r}] = None")
@@ -265,6 +265,22 @@ def test_the_watched_folder_stays_where_it_is_and_is_not_copied(machine, fleet):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="giving a folder away needs root")
+def test_a_video_is_taken_along_and_a_password_is_not_for_everyone(machine, fleet):
+    drone, text = fleet / "drone-1", (fleet / "drone-1/config.toml").read_text()
+    write(fleet / "flight.mp4", "video")
+
+    def installed(source):
+        (drone / "config.toml").write_text(f'{text}[camera]\nsource = "{source}"\n')
+        path = machine.install(drone).folder / "config.toml"
+        return load_config(path, DroneConfig).stream_source, path.stat().st_mode & 0o777
+
+    video, mode = installed("../flight.mp4")
+    assert Path(video).is_relative_to(machine.root) and Path(video).read_text() == "video" and mode == 0o644
+    assert installed("0") == ("/dev/video0", 0o644) and not Path(video).exists()
+    for url in ("rtsp://admin:secret@127.0.0.1/live", "http://127.0.0.1/video?pwd=secret"):
+        assert installed(url) == (url, 0o640)
+
+
 def test_a_missing_watched_folder_goes_to_the_cameras_user(machine, fleet, monkeypatch):
     monkeypatch.setattr(machine, "account", lambda name: (4321, 8765) if name == "camera" else (0, 0))
     append(fleet / "drone-1", '[watch]\nfolder = "photos"\n')

@@ -11,6 +11,7 @@ import tomlkit
 from uav_runtime.client import DEFAULT_SOCKET
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
+from uav_runtime.config.stream_source import is_url
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.install.layout import CONFIG_FILE, CREDENTIALS, RECORD_FILE, SOCKET_GROUP, ServiceLayout
 from uav_runtime.system import tls
@@ -86,6 +87,9 @@ class ConfigBundle:
         if config.watch:
             self.watched = Path(config.watch.folder).resolve()
             self._set(str(self.watched), "watch", "folder")
+        if (source := config.stream_source) and not is_url(source):
+            # A video is copied, since the service sees no home folder. A device or a pipe stays where it is.
+            self._set(self._add_file(source) if Path(source).is_file() else source, "camera", "source")
         if config.routing.model:
             self._set(self._add_file(config.routing.model), "routing", "model")
 

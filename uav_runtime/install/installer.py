@@ -71,7 +71,7 @@ class Installer:
             machine.run("systemd-sysusers", shipped_folder("systemd") / f"{layout.name}.sysusers")
             uid, gid = machine.account(layout.name)
             data.check_state(bundle.state, layout, uid)
-            ownership.protect(self._stage, gid)
+            ownership.protect(layout, self._stage, gid)
             self._try_out(bundle)
             with contextlib.ExitStack() as undo:
                 undo.callback(systemd.start_previous, machine, layout, layout.program.exists())

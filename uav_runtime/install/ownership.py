@@ -2,23 +2,32 @@
 
 import contextlib
 import os
+import re
+import shutil
 import stat
 from pathlib import Path
 
-from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, ServiceLayout, read_record
+from uav_runtime.install.layout import CONFIG_FILE, NAMES, RECORD_FILE, SOCKET_GROUP, ServiceLayout, read_record
 from uav_runtime.install.machine import Machine
 from uav_runtime.system.name_lists import REVOKED_FILE
 
 _PUBLIC = (CONFIG_FILE, RECORD_FILE, REVOKED_FILE)  # `status` and `submit` read the config
+# The text is searched, since a password may be in a comment, or in a config that has been edited and does not load.
+_MAY_HOLD_A_PASSWORD = re.compile(rb"://.*[@=]")
 
 
-def protect(folder: Path, gid: int) -> None:
-    """The service may read its config folder, and not change it."""
-    for path in (folder, *folder.rglob("*")):
+def protect(layout: ServiceLayout, folder: Path, gid: int) -> None:
+    """The service may read its config folder, and not change it. `folder` is that, or the one that will replace it."""
+    for path in (*folder.rglob("*"), folder):
         if not path.is_symlink():
             mode = 0o750 if path.is_dir() or path.stat().st_mode & stat.S_IXUSR else 0o640
+            named_config = layout.role == "drone" and path.name == CONFIG_FILE and path.is_file()
+            secret = named_config and _MAY_HOLD_A_PASSWORD.search(path.read_bytes())
             os.chown(path, os.geteuid(), gid)
-            path.chmod(0o755 if path == folder else 0o644 if path.name in _PUBLIC else mode)
+            path.chmod(0o755 if path == folder else 0o644 if path.name in _PUBLIC and not secret else mode)
+            if secret:
+                with contextlib.suppress(LookupError):  # Without that group, only the service reads it.
+                    shutil.chown(path, group=SOCKET_GROUP)
 
 
 def hand_over(state: Path, uid: int, gid: int) -> None:
@@ -38,6 +47,6 @@ def mend(machine: Machine) -> None:
         layout = ServiceLayout(role, machine.root)
         if layout.program.exists() and (state := read_record(layout.folder).state):
             uid, gid = machine.account(layout.name)
-            protect(layout.folder, gid)
+            protect(layout, layout.folder, gid)
             if Path(state).is_dir():
                 hand_over(Path(state), uid, gid)

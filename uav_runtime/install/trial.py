@@ -13,7 +13,7 @@ from uav_runtime.edge.server import EdgeSetup
 
 # These are imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
-_DRIVERS = ("serial", "dbus_fast", "pyroute2")
+_DRIVERS = ("serial", "dbus_fast", "pyroute2", "av")
 
 
 async def load(role: str, path: Path) -> None:

@@ -22,6 +22,13 @@ _HEADER = f"""\
 # Paths are relative to this file. Every key is described in docs/flying/configuration.md.
 format = {CONFIG_FORMAT}
 """
+_CAMERA = """
+# Without this table, finds are marked at the drone and coverage is unknown. See docs/flying/camera.md.
+# [camera]
+# hfov_deg = 66           # across the picture's width
+# pitch_deg = -90         # straight down
+# source = "/dev/video0"  # or a stream's URL; leave it out for a camera that saves files
+"""
 _WORKLOADS = """
 # "anomaly" is built in. Give the edge and every drone the same table for a workload of your own:
 # [workloads.detect]
@@ -108,7 +115,7 @@ def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | Non
     text += "\n[learning]\ninterval_s = 3.0\n"
     if listen:
         text += tomlkit.dumps({"listen": listen, "peers": [peer for peer in peers if peer != listen]})
-    return text + '\n# [mavlink]\n# url = "udpin:127.0.0.1:14551"\n' + _WORKLOADS
+    return text + '\n# [mavlink]\n# url = "udpin:127.0.0.1:14551"\n' + _CAMERA + _WORKLOADS
 
 
 def _link(name: str, interface: str, edge: str) -> str:
