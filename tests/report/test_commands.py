@@ -36,8 +36,8 @@ def test_any_mix_of_sources_counts_each_record_once(run, store):
     store.add("drone-1", "run", FLIGHT[10:])
     Path("drone-1/config.toml").write_text('[workloads.detect]\nmodel = "absent.onnx"\n')
     for sources in (".", f". drone-1 {log} edge/state/results.sqlite", "--config drone-1/config.toml"):
-        assert "1 drone(s) (emulated), 2 detection(s), 1 gap(s)" in run(f"report {sources}").output
-    assert "1 drone(s), 2 detection(s), 1 gap(s)" in run("report --config edge/config.toml").output
+        assert "1 drone(s) (emulated), 2 find(s) in 2 detection(s), 1 gap(s)" in run(f"report {sources}").output
+    assert "2 find(s) in 2 detection(s), 1 gap(s)" in run("report --config edge/config.toml").output
 
 
 @pytest.fixture

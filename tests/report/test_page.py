@@ -57,7 +57,7 @@ def test_unexamined_ground_is_not_painted_as_examined(browser, open_report):
     stretches = [(1, 9), (11, 19), (21, 38), (40, 59), (61, 68), (70, 84), (86, 99)]
     assert [painted(examined, *each) for each in stretches] == [True, False, True, False, True, False, True]
     assert [painted(missed, *each) for each in stretches] == [False, True, False, False, False, True, False]
-    assert "not the target's" in browser.text(".caveat")
+    assert "9 times in 10" in browser.text(".caveat")
     assert "expired: the deadline passed\t10" in browser.text("#reasons")
     assert "66\t0 (0 %)\t56 (84.8 %)\t0 (0 %)\t10 (15.2 %)\t210 ms / 210 ms\t26.4 J" in browser.text("#totals")
 
@@ -189,7 +189,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
             NASTY, "run", [*leg(20, 40), task(51, 5.5, flying(5.5), output=found("late"))], heard=Run(NASTY, "run")
         )
         browser.wait_for_text(".row.new:first-child", "late")
-        assert (browser.text("#tab-detections"), browser.text("#tab-gaps")) == ("Detections (2)", "Gaps (0)")
+        assert (browser.text("#tab-finds"), browser.text("#tab-gaps")) == ("Finds (2)", "Gaps (unknown)")
         assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")
         browser.open("about:blank")
     assert [each for each in browser.errors() if "Failed to load resource" not in each] == []

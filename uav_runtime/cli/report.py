@@ -1,7 +1,6 @@
 """Commands that turn flight logs into something to look at."""
 
 import contextlib
-from collections import Counter
 from pathlib import Path
 
 import click
@@ -17,41 +16,44 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 @click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
 @click.option("--config", "config_path", type=_PATH, metavar="FILE", help="A drone's or the edge's config.toml.")
 @click.option("--out", type=_OUTPUT, default="report.html", metavar="FILE", help="The page to write.")
+@click.option(
+    "--area",
+    type=_PATH,
+    metavar="FILE",
+    help="The search area: GeoJSON, KML, GPX, or a ground station's polygon or plan. [default: between the lanes]",
+)
 @click.option("--geojson", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as GeoJSON.")
 @click.option("--csv", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as CSV.")
-def report(
-    paths: tuple[Path, ...], config_path: Path | None, out: Path, geojson: Path | None, csv: Path | None
-) -> None:
+@click.option("--gpx", type=_OUTPUT, metavar="FILE", help="Also write a waypoint for each find, as GPX.")
+@click.option("--kml", type=_OUTPUT, metavar="FILE", help="The same as KML.")
+def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None, **files: Path | None) -> None:
     """Write one HTML page of what was found, and what was not looked at.
 
     Each PATH is a flight log, a drone's or a whole fleet's folder, or the edge's folder or results.sqlite. A record
     that is in several of them counts once.
     """
+    from uav_runtime.report.coverage.area_files import read_area
     from uav_runtime.report.document import write_page
     from uav_runtime.report.exports import write_csv, write_geojson
     from uav_runtime.report.gather import gather
+    from uav_runtime.report.summary import summary
+    from uav_runtime.report.waypoints import write_gpx, write_kml
 
     if config_path:
         paths += (_state_dir(config_path),)
     if not paths:
         raise click.UsageError("give a log file or a folder, or --config")
-    outputs = [(path, write) for path, write in ((out, write_page), (geojson, write_geojson), (csv, write_csv)) if path]
-    _check_outputs([path for path, _ in outputs])
+    writers = {"out": write_page, "geojson": write_geojson, "csv": write_csv, "gpx": write_gpx, "kml": write_kml}
+    outputs = [(path, write) for name, write in writers.items() if (path := files[name])]
+    _check_outputs([path for path, _ in outputs], area)
     log_to_stderr()
-    found = gather(paths)
+    found = gather(paths, read_area(area) if area else None)
     for path, write in outputs:
         write(found, path)
-    detections = sum(len(picture.detections) for section in found.sections for picture in section.with_detections)
-    gaps = Counter(gap.kind for section in found.sections for gap in section.gaps)
-    count = gaps.total() - gaps["no_position"] + sum(len(drone.gaps_between) for drone in found.drones)
-    emulated = " (emulated)" if any(drone.emulated_runs for drone in found.drones) else ""
-    doubts = [f"{drone.name}: {why}" for drone in found.drones for why in drone.doubts]
-    if gaps["no_position"]:
-        doubts.append("Some pictures have no position, so where they leave gaps is unknown")
-    known = " known; there may be more" if doubts or found.unread else ""
-    click.echo(f"{len(found.drones)} drone(s){emulated}, {detections} detection(s), {count} gap(s){known}")
-    for line in (*dict.fromkeys(drone.fault for drone in found.drones if drone.fault), *doubts):
+    for line in summary(found):
         click.echo(printable(line))
+    if (files["gpx"] or files["kml"]) and (unplaced := sum(not find.point for find in found.finds)):
+        click.echo(f"{unplaced} find(s) have no position, and so no waypoint")
     click.echo(printable("Wrote " + ", ".join(str(path) for path, _ in outputs)))
 
 
@@ -89,9 +91,11 @@ def _state_dir(config_path: Path) -> Path:
     return config_path.parent / convert(table, CommonConfig, config_path).state_dir
 
 
-def _check_outputs(paths: list[Path]) -> None:
+def _check_outputs(paths: list[Path], area: Path | None) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
-        raise UserError("--out, --geojson and --csv must name different files")
+        raise UserError("--out, --geojson, --csv, --gpx and --kml must name different files")
+    if area and area.resolve() in {path.resolve() for path in paths}:
+        raise UserError(f"will not write {area}: that is the search area")
     for path in paths:
         if path.suffix.lower() in (".jsonl", ".sqlite", ".toml"):
             raise UserError(f"will not write {path}: that is the name of a log, a store or a config")

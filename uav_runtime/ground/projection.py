@@ -147,5 +147,10 @@ def metres_per_deg(lat_deg: ArrayLike) -> Array:
     return np.asarray(METRES_PER_DEG * np.stack([east, north], axis=-1) / np.sqrt(squash)[..., None])
 
 
+def holds(corners: Array, points: Array) -> Array:
+    """Whether each footprint has its point inside it."""
+    return np.asarray((_cross(corners[..., _NEXT, :] - corners, points[..., None, :] - corners) > 0).all(axis=-1))
+
+
 def _cross(a: Array, b: Array) -> Array:
     return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])

@@ -31,6 +31,7 @@ _INT_FRAMES = {5: ABOVE_SEA, 6: ABOVE_HOME, 11: ABOVE_TERRAIN}  # MAVLink's _INT
 _FRAMES = {frame: frame for frame in (ABOVE_SEA, NO_PLACE, ABOVE_HOME, ABOVE_TERRAIN)} | _INT_FRAMES
 _COLUMNS = ("index", "current", "frame", "command", "p1", "p2", "p3", "p4", "latitude", "longitude", "altitude", "auto")
 _PADDING = " \t\r,;"  # a spreadsheet fills short rows with separators
+_TITLE = re.compile(r"(?i)QGC\s+WPL")
 _LARGEST = 2e9  # fits the protocol's 32-bit fields
 
 
@@ -86,16 +87,30 @@ def _home(lat_deg: float, lon_deg: float, alt_msl_m: float) -> Base:
         raise ValueError(f"its home's {error}") from None
 
 
+def is_waypoints(text: str) -> bool:
+    return bool(_TITLE.search(text))
+
+
+def waypoint_items(text: str) -> list[Item]:
+    """Unlike a mission, they may be only a fence."""
+    return _waypoints(text)[1]
+
+
+def uncommented_lines(text: str) -> list[tuple[int, str]]:
+    """Those that are not empty, with their numbers."""
+    return [(n, line) for n, raw in enumerate(text.split("\n"), 1) if (line := _uncommented(raw))]
+
+
 def _waypoints(text: str) -> tuple[Base, list[Item]]:
-    lines = [(n, line) for n, raw in enumerate(text.split("\n"), 1) if (line := _uncommented(raw))]
-    start = next((i for i, (_, line) in enumerate(lines[:20]) if re.match(r"(?i)QGC\s+WPL", line)), None)
+    lines = uncommented_lines(text)
+    start = next((i for i, (_, line) in enumerate(lines[:20]) if _TITLE.match(line)), None)
     if start is None:
         raise ValueError("it neither starts with `QGC WPL 110` nor is a QGroundControl .plan")
     if lines[start][1].split()[2:] != ["110"]:
         raise ValueError(f"it is {lines[start][1][:40]!r}, and only QGC WPL 110 is read")
     rows: dict[float, Item] = {}  # by the number that the file gives each
     for number, line in lines[start + 1 : start + MAX_ITEMS + 3]:
-        if len(cells := _cells(line)) != len(_COLUMNS):
+        if len(cells := cells_of(line)) != len(_COLUMNS):
             raise ValueError(f"line {number} has {len(cells)} columns, not {len(_COLUMNS)}")
         index, _, frame, command, *values, _ = (_number(c, n, number) for c, n in zip(cells, _COLUMNS, strict=True))
         if not (index.is_integer() and index > next(reversed(rows), -1)):
@@ -111,13 +126,13 @@ def _waypoints(text: str) -> tuple[Base, list[Item]]:
 
 def _uncommented(line: str) -> str:
     """A row whose number is a spreadsheet's error value looks like a comment, but dropping it would lose a waypoint."""
-    cells = _cells(row := line.strip(_PADDING))
+    cells = cells_of(row := line.strip(_PADDING))
     if len(cells) == len(_COLUMNS) and is_error_value(cells[0]):
         return row
     return row.partition("#")[0].strip(_PADDING)
 
 
-def _cells(line: str) -> list[str]:
+def cells_of(line: str) -> list[str]:
     """A comma separates only where nothing else does; otherwise it is a decimal comma."""
     return re.split(r";\s*|\s+(?:;\s*)?", line) if re.search(r";|[^,\s]\s", line) else line.split(",")
 

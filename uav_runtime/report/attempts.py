@@ -11,13 +11,17 @@ from typing import Protocol
 import msgspec
 
 from uav_runtime.common.detections import Detection, detections_in
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
 from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.ground.sightings import ExaminedPicture, picture_size
+from uav_runtime.ground.view import View
 from uav_runtime.report.places import SAME_PLACE_M, apart_m, usable
 from uav_runtime.report.times import finite, gps_s
 
 MAX_WHY_CHARS = 200
 OMITTED = [Detection("(output too large for the log)")]
+_NO_VIEW = View()
 
 
 class Attempt(msgspec.Struct, gc=False):
@@ -31,7 +35,7 @@ class Attempt(msgspec.Struct, gc=False):
     picture_id: str | None
     deadline_s: float
     position: Position | None
-    why_missed: str | None  # None if it was examined
+    why_missed: str | None  # None if it was examined. A blind picture was not, though it may have detections.
     route: str
     latency_s: float
     energy_j: float
@@ -39,6 +43,13 @@ class Attempt(msgspec.Struct, gc=False):
     workload: str
     model_hash: str | None
     detections: list[Detection]
+    view: View
+    check: PictureCheck | None
+    size: tuple[float, float] | None  # of the upright picture
+
+    @property
+    def examined(self) -> ExaminedPicture:
+        return ExaminedPicture(self.position, self.view, self.size, self.detections)
 
     @property
     def taken_s(self) -> float | None:
@@ -57,8 +68,12 @@ class FileAttempts(Protocol):
 
 
 def attempt_of(run: str, task: TaskRecord) -> Attempt:
-    result = task.result
-    ok = result.status == "ok"
+    result, check = task.result, task.check
+    if result.status == "ok":
+        detections = OMITTED if task.output_omitted else detections_in(result.output)
+        why_missed = f"blind: the picture is {check.blind}" if check and check.blind else None
+    else:
+        detections, why_missed = [], f"{result.status}: {result.error or 'no reason recorded'}"[:MAX_WHY_CHARS]
     return Attempt(
         run,
         task.id,
@@ -68,14 +83,17 @@ def attempt_of(run: str, task: TaskRecord) -> Attempt:
         task.picture_id,
         finite(task.deadline_s),
         usable(result.position),
-        None if ok else f"{result.status}: {result.error or 'no reason recorded'}"[:MAX_WHY_CHARS],
+        why_missed,
         result.route or "local",
         finite(result.latency_s),
         finite(result.energy_j),
         result.energy_source,
         result.workload,
         result.model_hash,
-        [] if not ok else OMITTED if task.output_omitted else detections_in(result.output),
+        detections,
+        task.view or _NO_VIEW,
+        check,
+        picture_size(check, result.output) if check or detections else None,
     )
 
 
@@ -95,7 +113,7 @@ def keys(attempt: Attempt) -> list[bytes]:
 def rank(attempt: Attempt) -> str:
     """Text that sorts higher for a better attempt. Of equally good ones in a run, the first is best."""
     examined = attempt.why_missed is None
-    final = attempt.why_missed is None or attempt.why_missed.startswith("failed")
+    final = attempt.why_missed is None or attempt.why_missed.startswith(("failed", "blind"))
     merits = (examined, bool(attempt.detections), bool(attempt.position), final)
     return "".join(str(int(each)) for each in merits) + f" {attempt.run} {2**64 - attempt.id:020d}"
 
@@ -109,7 +127,8 @@ def is_best(attempt: Attempt, files: FileAttempts) -> bool:
 def _replaces(better: Attempt, worse: Attempt) -> bool:
     """Whether two attempts that share a key were at one picture, so that the worse need not be shown."""
     same_content = bool(worse.picture_id) and better.picture_id == worse.picture_id
-    if worse.why_missed:  # A file that was cut short and then completed has two contents, and is one picture.
+    if worse.why_missed and not worse.detections:
+        # A file that was cut short and then completed has two contents, and is one picture.
         return not _apart(better, worse) or (same_content and not better.why_missed)
     if worse.detections and better.model_hash != worse.model_hash and better.detections != worse.detections:
         return False  # Another model may have seen other things.

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -37,15 +37,38 @@ CREATE TABLE IF NOT EXISTS chunks (change INTEGER PRIMARY KEY AUTOINCREMENT, run
     number INTEGER NOT NULL, UNIQUE (run, number));
 """
 # `about` is the rest of a `Run`, as JSON. `attempts` has a row for each of a task's `attempts.keys`.
+# `pictures` has a row for each task with detections: the `numbers` of their finds as JSON, whether it has been
+# `compared` with others by its overview, and whether either is `due`. `merged` leads from a number to a lower one.
 _FORMAT_2 = """
 ALTER TABLE runs ADD COLUMN about BLOB;
 DROP INDEX IF EXISTS by_picture;
 CREATE TABLE attempts (key BLOB NOT NULL, run INTEGER NOT NULL, rank TEXT NOT NULL, task TEXT NOT NULL,
     PRIMARY KEY (key, run, rank)) WITHOUT ROWID;
+CREATE TABLE pictures (run INTEGER NOT NULL, task TEXT NOT NULL, numbers BLOB, compared INTEGER NOT NULL DEFAULT 0,
+    due INTEGER NOT NULL DEFAULT 1, UNIQUE (run, task));
+CREATE INDEX due_pictures ON pictures (due) WHERE due;
+CREATE TABLE merged (number INTEGER PRIMARY KEY, lower INTEGER NOT NULL);
 CREATE TABLE overviews (run INTEGER NOT NULL, task TEXT NOT NULL, jpeg BLOB NOT NULL, UNIQUE (run, task));
 """
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
+_decode_numbers = msgspec.json.Decoder(list[int]).decode
+
+
+class PictureRow(NamedTuple):
+    """A picture with detections."""
+
+    drone: str
+    run: int  # its key in this file
+    attempt: Attempt
+    numbers: list[int]  # empty until they are given
+    compared: bool
+    has_overview: bool
+
+
+class StoredNumbers(NamedTuple):
+    pictures: list[PictureRow]
+    merged: list[tuple[int, int]]  # each number that leads to a lower one
 
 
 class ResultsDatabase:
@@ -89,7 +112,7 @@ class ResultsDatabase:
                 timed = sql.execute(query, [key, LATEST_S]).fetchone()
                 run.sampled_s, run.gps_s = (None if None in row else Span(*row) for row in (sampled, timed))
                 self.save_run(key, run)
-                for (body,) in sql.execute("SELECT body FROM records WHERE run = ? AND picture NOT NULL", [key]):
+                for (body,) in sql.execute("SELECT body FROM records WHERE run = ? AND key NOT GLOB '@*'", [key]):
                     with contextlib.suppress(msgspec.DecodeError):  # One damaged record must not close the store.
                         self.add_attempt(key, attempt_of(run.name, _decode_task(body)))
             sql.execute(f"PRAGMA user_version = {STORE_FORMAT}")
@@ -108,6 +131,9 @@ class ResultsDatabase:
 
     def add_attempt(self, run: int, attempt: Attempt) -> list[bytes]:
         """Returns the keys under which it is the run's best."""
+        if attempt.detections:
+            self.sql.execute("INSERT OR IGNORE INTO pictures (run, task) VALUES (?, ?)", [run, str(attempt.id)])
+            self._make_due(run, attempt.id)
         leads = []
         for key in keys(attempt):
             query = "SELECT max(rank) FROM attempts WHERE key = ? AND run = ?"
@@ -116,12 +142,49 @@ class ResultsDatabase:
             self.sql.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?)", [key, run, rank(attempt), str(attempt.id)])
         return leads
 
-    def add_crops(self, run: int, task_id: int, crops: Crops) -> bool:
-        """Whether they brought an overview that is new."""
+    def add_crops(self, run: int, task_id: int, crops: Crops) -> None:
         if crops.sheet:
             self.sql.execute("INSERT OR IGNORE INTO crops VALUES (?, ?, ?)", [run, str(task_id), crops.sheet])
         insert = "INSERT OR IGNORE INTO overviews VALUES (?, ?, ?)"
-        return bool(crops.overview and self.sql.execute(insert, [run, str(task_id), crops.overview]).rowcount)
+        if crops.overview and self.sql.execute(insert, [run, str(task_id), crops.overview]).rowcount:
+            self._make_due(run, task_id)
+
+    def _make_due(self, run: int, task_id: int) -> None:
+        self.sql.execute("UPDATE pictures SET due = 1 WHERE run = ? AND task = ?", [run, str(task_id)])
+
+    def numbers(self) -> StoredNumbers:
+        pictures = self._pictures("numbers NOT NULL")  # First, so that no number is newer than `merged`.
+        return StoredNumbers(pictures, list(self._since_format_2("SELECT number, lower FROM merged")))
+
+    def due_pictures(self) -> list[PictureRow]:
+        return self._pictures("due")
+
+    def _pictures(self, condition: str) -> list[PictureRow]:
+        query = f"""SELECT drone, name, p.run, body, numbers, compared, o.rowid FROM pictures p
+            CROSS JOIN runs ON id = p.run CROSS JOIN records r ON r.run = p.run AND r.key = p.task
+            LEFT JOIN overviews o ON o.run = p.run AND o.task = p.task WHERE {condition}"""
+        rows = []
+        for drone, name, run, body, numbers, compared, overview in self._since_format_2(query):
+            with contextlib.suppress(msgspec.DecodeError):
+                attempt, given = attempt_of(name, _decode_task(body)), _decode_numbers(numbers or "[]")
+                given = given if len(given) == len(attempt.detections) else []  # Its output has come since.
+                rows.append(PictureRow(drone, run, attempt, given, bool(compared), overview is not None))
+        return rows
+
+    def save_numbers(self, rows: Iterable[PictureRow], merged: Iterable[tuple[int, int]]) -> None:
+        """A picture stays due if its overview has come meanwhile."""
+        update = """UPDATE pictures SET numbers = :numbers, compared = :compared,
+            due = NOT :compared AND EXISTS (SELECT 1 FROM overviews WHERE run = :run AND task = :task)
+            WHERE run = :run AND task = :task"""
+        with self.sql:
+            for row in rows:
+                values = {"numbers": msgspec.json.encode(row.numbers), "compared": row.compared}
+                self.sql.execute(update, values | {"run": row.run, "task": str(row.attempt.id)})
+            self.sql.executemany("REPLACE INTO merged VALUES (?, ?)", merged)
+
+    def _since_format_2(self, query: str, *values: object) -> Iterable[Any]:
+        """The rows of a table that a store of format 1 lacks."""
+        return self.sql.execute(query, values) if self._version() > 1 else ()
 
     def changes(self, since: int) -> list[tuple[int, int, int]]:
         """The change, run and number of each section that changed after `since`, oldest first."""
@@ -163,11 +226,10 @@ class ResultsDatabase:
 
     def overview(self, run: int, task_id: int) -> bytes | None:
         query = "SELECT jpeg FROM overviews WHERE run = ? AND task = ?"
-        row = self.sql.execute(query, [run, str(task_id)]).fetchone() if self._version() > 1 else None
-        return bytes(row[0]) if row else None
+        return next((bytes(jpeg) for (jpeg,) in self.sql.execute(query, [run, str(task_id)]).fetchall()), None)
 
     def overviews(self, run: int) -> Iterator[tuple[int, bytes]]:
-        rows = self.sql.execute("SELECT task, jpeg FROM overviews WHERE run = ?", [run]) if self._version() > 1 else ()
+        rows = self._since_format_2("SELECT task, jpeg FROM overviews WHERE run = ?", run)
         return ((int(task), jpeg) for task, jpeg in rows)
 
 

@@ -1,17 +1,23 @@
 """Works out from a section's records what was examined and what was not.
 
-Ground counts as examined only if an examined picture was taken near it, and all else is a gap. So a record that is
+Ground counts as examined only if it is in an examined picture's footprint, and all else is a gap. So a record that is
 late or lost can make searched ground look unsearched, but never the reverse.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
+from uav_runtime.common.result import Sighting
 from uav_runtime.flightlog.records import Sample
+from uav_runtime.ground.sightings import sightings
 from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
+from uav_runtime.report.coverage.footprints import SectionGround, section_ground
+from uav_runtime.report.coverage.shapes import outlines
 from uav_runtime.report.losses import task_series
 from uav_runtime.report.pictures import SectionPictures
 from uav_runtime.report.places import rounded, tenths
@@ -19,12 +25,18 @@ from uav_runtime.report.sections import SECTION_S, PictureWithDetections, Sectio
 from uav_runtime.report.times import RunClock, finite
 from uav_runtime.report.track import FlownTrack
 
+DRAWN_TO_M = 1.0  # The page draws the examined ground this closely. What is left it draws exactly.
 BINS_PER_DECADE = 24  # Latencies in ms are counted in bins of their logarithm. The page's tables.js repeats this.
+
+
+class Digest(NamedTuple):
+    section: Section
+    ground: SectionGround
 
 
 def digest(
     label: str, run: str, number: int, attempts: Sequence[Attempt], samples: Sequence[Sample], files: FileAttempts
-) -> Section | None:
+) -> Digest | None:
     """`attempts` and `samples` are those of the section and its margins, in any order."""
     samples = sorted(samples, key=attrgetter("at_s"))
     own_samples = [each for each in samples if finite(each.at_s) // SECTION_S == number]
@@ -36,29 +48,34 @@ def digest(
     clock = RunClock(samples)
     track = FlownTrack(samples, number, clock)
     pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
+    finding = [index for index, attempt in enumerate(best) if attempt.detections and pictures.own[index]]
     with_detections = [
-        _with_detections(attempt, pictures.height_m.item(i), clock)
-        for i, attempt in enumerate(best)
-        if attempt.detections and pictures.own[i]
+        _with_detections(best[index], its_sightings, pictures.height_m.item(index), clock)
+        for index, its_sightings in zip(finding, sightings([best[index].examined for index in finding]), strict=True)
     ]
+    ground = section_ground(list(compress(best, pictures.own)))
     best_ids = {each.id for each in best}
     replaced = [each for each in own if each.id not in best_ids]
     last_sample = own_samples[-1] if own_samples else None
     latest: Attempt | Sample = last_sample or own[-1]
-    return Section(
+    section = Section(
         label,
         run,
         number,
         track.lines(),
         pictures.trail(samples),
+        outlines(ground.examined, DRAWN_TO_M),
         [*pictures.gaps(clock), *track.gaps(best, pictures, files)],
         with_detections,
         _totals(own, own_samples, replaced),
         SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(own, clock)),
     )
+    return Digest(section, ground)
 
 
-def _with_detections(attempt: Attempt, height_m: float, clock: RunClock) -> PictureWithDetections:
+def _with_detections(
+    attempt: Attempt, sighted: list[Sighting | None], height_m: float, clock: RunClock
+) -> PictureWithDetections:
     at = attempt.position
     return PictureWithDetections(
         attempt.id,
@@ -70,6 +87,8 @@ def _with_detections(attempt: Attempt, height_m: float, clock: RunClock) -> Pict
         attempt.route,
         attempt.picture,
         attempt.detections,
+        sighted,
+        bool(attempt.size and not attempt.view.lacks),
     )
 
 

@@ -10,12 +10,16 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
+from uav_runtime.report.coverage.area_files import read_area
 from uav_runtime.report.gather import SearchReport, gather
 
 
-def write_report(paths: Iterable[Path], out: Path) -> None:
-    """One HTML page from any mix of log files, drones' or fleets' folders, and edges' folders or stores."""
-    write_page(gather(paths), out)
+def write_report(paths: Iterable[Path], out: Path, area: Path | None = None) -> None:
+    """One HTML page from any mix of log files, drones' or fleets' folders, and edges' folders or stores.
+
+    `area` is a file with the search area.
+    """
+    write_page(gather(paths, read_area(Path(area)) if area else None), out)
 
 
 @contextlib.contextmanager
@@ -46,7 +50,8 @@ def write_page(report: SearchReport, out: Path) -> None:
             f"To keep this file small, the crops of the {len(sheets.left_out):,} pictures with the lowest scores are "
             "left out. Their detections are all listed."
         )
-    data = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
+    data: dict[str, object] = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
+    data |= {"finds": report.finds, "coverage": report.coverage.shown()}
     with writing(Path(out)) as file:
         file.write(html.before + '<script type="application/json" id="data">')
         file.write(_json(data).removesuffix("}") + ',"sections":[')  # one at a time, as they may total 100 MB

@@ -1,45 +1,69 @@
-"""Detections and gaps as GeoJSON and CSV, for mapping programs and spreadsheets."""
+"""Detections, gaps and the unexamined ground as GeoJSON and CSV, for mapping programs and spreadsheets."""
 
 import csv
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import chain, pairwise, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import shapely
+from shapely.geometry.polygon import orient
 
+from uav_runtime.report.coverage.shapes import area_m2, cut_at_antimeridian
 from uav_runtime.report.document import writing
+from uav_runtime.report.finds.located import Find, Seen
 from uav_runtime.report.gather import SearchReport
 from uav_runtime.report.sections import Gap, Moment, PictureWithDetections, Point
 
 EXPORT_FORMAT = 1
-NOTE = "Positions are the drone's when the picture was taken, not the target's."
+NOTE = "A detection is at its object's place, to within error_m, unless its position_of is drone."
 COLUMNS = (
     *("kind", "drone", "time", "end_time", "clock", "drone_lat", "drone_lon", "end_drone_lat", "end_drone_lon"),
     *("height_m", "heading_deg", "label", "score", "box", "picture", "pictures", "length_m", "why"),
     *("workload", "route", "run", "task", "emulated", "format"),
+    *("lat", "lon", "error_m", "find", "find_lat", "find_lon", "find_error_m"),
 )
 
 
 class Feature(NamedTuple):
     properties: dict[str, Any]
-    line: list[Point]  # one point for a detection, and none if the position is unknown
+    line: list[Point]  # where the drone was: one point for a detection, and none if that is unknown
 
 
 def write_geojson(report: SearchReport, out: Path) -> None:
     with writing(out) as file:
         file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
-        for index, (properties, line) in enumerate(features(report)):
-            title = properties.get("label", properties["kind"].replace("_", " "))  # what mapping programs display
-            properties = {"title": title, **properties, "position_of": "drone"}
-            feature = {"type": "Feature", "geometry": _geometry(line), "properties": properties}
+        for index, (properties, geometry) in enumerate(chain(starmap(_mapped, features(report)), _unexamined(report))):
+            feature = {"type": "Feature", "geometry": geometry, "properties": properties}
             file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
         file.write("\n]}\n")
 
 
+def _mapped(properties: dict[str, Any], line: list[Point]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    title = properties.get("label", properties["kind"].replace("_", " "))  # what mapping programs display
+    properties = {"title": title, **properties, "position_of": "drone"}
+    if properties["kind"] == "detection" and line:
+        properties["drone_lon"], properties["drone_lat"] = line[0]
+        if properties["lon"] is None:  # It is near the horizon, and so not where the drone was.
+            return properties | {"position_of": "object"}, None
+        if (sighted := Point(properties["lon"], properties["lat"])) != line[0]:
+            return properties | {"position_of": "object"}, _geometry([sighted])
+    return properties, _geometry(line)
+
+
+def _unexamined(report: SearchReport) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    for piece in report.coverage.pieces:
+        for polygon in cut_at_antimeridian(piece.shape):
+            # RFC 7946 has the outline go anticlockwise.
+            rings = [shapely.get_coordinates(ring).round(9).tolist() for ring in shapely.get_rings(orient(polygon))]
+            properties = {"title": "not examined", "kind": "unexamined", "area_m2": round(area_m2(polygon), 1)}
+            yield properties, {"type": "Polygon", "coordinates": rings}
+
+
 def _geometry(line: list[Point]) -> dict[str, Any] | None:
-    parts = [part for part in _cut_at_antimeridian(line) if len(set(part)) > 1]
+    parts = [part for part in _cut_line(line) if len(set(part)) > 1]
     if len(parts) > 1:
         return {"type": "MultiLineString", "coordinates": parts}
     if parts:
@@ -47,7 +71,7 @@ def _geometry(line: list[Point]) -> dict[str, Any] | None:
     return {"type": "Point", "coordinates": line[0]} if line else None
 
 
-def _cut_at_antimeridian(line: list[Point]) -> list[list[Point]]:
+def _cut_line(line: list[Point]) -> list[list[Point]]:
     """Mapping programs would draw an uncut line the long way round the world (RFC 7946, section 3.1.9)."""
     parts = [line[:1]]
     for (lon_a, lat_a), (lon_b, lat_b) in pairwise(line):
@@ -79,9 +103,13 @@ def features(report: SearchReport) -> Iterator[Feature]:
     def origin(drone: str, run: str) -> dict[str, Any]:
         return {"drone": drone, "run": run, "emulated": (drone, run) in emulated}
 
+    finds = {seen: find for find in report.finds for seen in find.sightings}
     for section in report.sections:
         for picture in section.with_detections:
-            yield from _detections(picture, origin(section.drone, section.run))
+            its_finds = [
+                finds[Seen(section.drone, section.run, picture.task, cell)] for cell in range(len(picture.detections))
+            ]
+            yield from _detections(picture, its_finds, origin(section.drone, section.run))
     for section in report.sections:
         for gap in section.gaps:
             yield _gap(gap, origin(section.drone, section.run))
@@ -90,7 +118,7 @@ def features(report: SearchReport) -> Iterator[Feature]:
             yield _gap(gap, origin(drone.name, run))
 
 
-def _detections(picture: PictureWithDetections, origin: dict[str, Any]) -> Iterator[Feature]:
+def _detections(picture: PictureWithDetections, finds: list[Find], origin: dict[str, Any]) -> Iterator[Feature]:
     shared = {
         "time": _iso(picture.when),
         "clock": "gps" if picture.when.gps else "drone",
@@ -99,8 +127,17 @@ def _detections(picture: PictureWithDetections, origin: dict[str, Any]) -> Itera
         },
     }
     line = [picture.point] if picture.point else []
-    for each in picture.detections:
-        yield Feature({"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared}, line)
+    for each, at, find in zip(picture.detections, picture.sightings, finds, strict=True):
+        places = {
+            "lat": at and at.lat_deg,
+            "lon": at and at.lon_deg,
+            "error_m": at and at.error_m,
+            "find": find.number,
+            "find_lat": find.point and find.point.lat_deg,
+            "find_lon": find.point and find.point.lon_deg,
+            "find_error_m": find.error_m,
+        }
+        yield Feature({"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared, **places}, line)
 
 
 def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:

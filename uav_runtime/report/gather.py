@@ -1,5 +1,6 @@
 """Reads logs and stores into a report, each record once."""
 
+import contextlib
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
@@ -11,7 +12,12 @@ from typing import TypeVar
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
-from uav_runtime.report.digest import digest
+from uav_runtime.report.coverage.footprints import SectionGround
+from uav_runtime.report.coverage.shapes import Shape
+from uav_runtime.report.coverage.whole import Coverage, SectionKey
+from uav_runtime.report.digest import Digest, digest
+from uav_runtime.report.finds.gathered import GatheredPictures
+from uav_runtime.report.finds.located import Find, ShownPictures, finds_in
 from uav_runtime.report.namesakes import tell_apart
 from uav_runtime.report.overview import DroneOverview, overview
 from uav_runtime.report.runs import Run
@@ -50,15 +56,26 @@ class SearchReport:
     drones: list[DroneOverview] = field(default_factory=list)
     sheets: CropSheets = field(default_factory=CropSheets)
     unread: list[str] = field(default_factory=list)  # why, for each file that was passed over
+    finds: list[Find] = field(default_factory=list)
+    coverage: Coverage = field(default_factory=lambda: Coverage({}))
 
 
-def gather(paths: Iterable[Path]) -> SearchReport:
+def gather(paths: Iterable[Path], area: Shape | None = None) -> SearchReport:
+    """`area` is the search area."""
     report = SearchReport()
-    by_drone: dict[str, list[RecordSource]] = defaultdict(list)
-    for source in find_sources(paths, report.unread):
-        by_drone[source.run.drone].append(source)
-    for name in sorted(by_drone):  # one at a time, to bound the memory
-        _gather_drone(name, by_drone[name], report)
+    sources = find_sources(paths, report.unread)
+    grounds: dict[SectionKey, SectionGround] = {}
+    with contextlib.closing(GatheredPictures()) as pictures:
+        for name in sorted({source.run.drone for source in sources}):  # one at a time, to bound the memory
+            grounds |= _gather_drone(name, [each for each in sources if each.run.drone == name], report, pictures)
+        numbering = pictures.number(sources, report.unread)
+    shown = (ShownPictures(each.drone, each.run, each.with_detections) for each in report.sections)
+    report.finds = list(finds_in(shown, {drone.name: drone.own_name for drone in report.drones}, numbering))
+    report.coverage = coverage = Coverage(grounds, area)
+    for section in report.sections:
+        section.gaps = [gap for gap in section.gaps if not coverage.closes(gap)]
+    for drone in report.drones:
+        drone.gaps_between = [each for each in drone.gaps_between if not coverage.closes(each.gap)]
     return report
 
 
@@ -68,7 +85,7 @@ class _RunRecords:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     samples: dict[float, Sample] = field(default_factory=dict)
 
-    def read(self, source: RecordSource, sheets: CropSheets) -> None:
+    def read(self, source: RecordSource, sheets: CropSheets, pictures: GatheredPictures) -> None:
         for record in source.records():
             if isinstance(record, Sample):
                 record.at_s = finite(record.at_s)
@@ -79,15 +96,17 @@ class _RunRecords:
                 attempt = self.attempts[record.id] = attempt_of(self.run.name, record)
             if record.crops:
                 sheets.add((self.run.drone, self.run.name, record.id), attempt, record.crops)
+            if record.overview:
+                pictures.add_overview(self.run.drone, self.run.name, record.id, record.overview)
 
-    def sections(self, label: str, files: FileAttempts) -> Iterator[Section]:
+    def digests(self, label: str, files: FileAttempts) -> Iterator[Digest]:
         at_s = attrgetter("at_s")
         attempts, samples = sorted(self.attempts.values(), key=at_s), sorted(self.samples.values(), key=at_s)
         for number in sorted({int(at // SECTION_S) for each in (attempts, samples) for at in map(at_s, each)}):
             its_attempts = _between(attempts, "at_s", *window_s(number))
             its_samples = _between(samples, "at_s", *window_s(number))
-            if section := digest(label, self.run.name, number, its_attempts, its_samples, files):
-                yield section
+            if digested := digest(label, self.run.name, number, its_attempts, its_samples, files):
+                yield digested
 
 
 class _ReadAttempts:
@@ -109,12 +128,16 @@ def _between(items: list[T], time: str, start_s: float, stop_s: float) -> list[T
     return items[bisect_left(items, start_s, key=attrgetter(time)) : bisect_left(items, stop_s, key=attrgetter(time))]
 
 
-def _gather_drone(name: str, sources: list[RecordSource], report: SearchReport) -> None:
+def _gather_drone(
+    name: str, sources: list[RecordSource], report: SearchReport, pictures: GatheredPictures
+) -> dict[SectionKey, SectionGround]:
+    """Adds to the `report` and the `pictures`, and returns the ground of the drone's sections."""
+    grounds = {}
     runs: dict[str, _RunRecords] = {}
     for source in sources:
         records = runs.setdefault(source.run.name, _RunRecords(Run(name, source.run.name)))
         with passing_over(report.unread):
-            records.read(source, report.sheets)
+            records.read(source, report.sheets, pictures)
         records.run.merge(source.run)
     for source in sources:  # A store may have the crops of a task whose record is elsewhere.
         known = runs[source.run.name].attempts
@@ -122,14 +145,19 @@ def _gather_drone(name: str, sources: list[RecordSource], report: SearchReport) 
             for task, sheet in source.sheets():
                 if task in known:
                     report.sheets.add((name, source.run.name, task), known[task], sheet)
+            for task, jpeg in source.overviews():
+                pictures.add_overview(name, source.run.name, task, jpeg)
     for records in runs.values():
         records.run.extend(records.samples.values())
+        pictures.add(name, records.attempts.values())
     for aircraft in tell_apart(name, [records.run for records in runs.values()]):
         flown = [runs[run.name] for run in aircraft.runs]
         attempts = (attempt for records in flown for attempt in records.attempts.values())
         files = _ReadAttempts([each for each in attempts if each.picture or each.picture_id])
         ends: dict[str, dict[int, SectionEnds]] = defaultdict(dict)
-        for section in (section for records in flown for section in records.sections(aircraft.label, files)):
+        for section, ground in (each for records in flown for each in records.digests(aircraft.label, files)):
+            grounds[section.drone, section.run, section.number] = ground
             report.sections.append(section)
             ends[section.run][section.number] = section.ends
         report.drones.append(overview(aircraft, ends))
+    return grounds

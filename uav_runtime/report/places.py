@@ -3,15 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uav_runtime.common.result import Position
+from uav_runtime.ground.view import Array as Array
 from uav_runtime.report.sections import SECTION_S, Point
 
-Array = NDArray[Any]
 Degrees = Array | float
 
 # Lengths that people read are on the Earth's mean sphere. `ground.geodesy` has the autopilots', which is 0.1 % larger.
@@ -48,10 +46,14 @@ class SectionPoints(Points):
         return rounded(self.lon.item(index), self.lat.item(index))
 
     def steps(self, which: Array | slice) -> list[int]:
-        """These points in the short form of `PictureTrail.steps`."""
-        micro = np.rint(np.column_stack([self.lon[which], self.lat[which]]) * 1e6).astype(np.int64)
-        micro[1:] -= micro[:-1].copy()
-        return list(micro.ravel().tolist())
+        return steps(np.column_stack([self.lon[which], self.lat[which]]))
+
+
+def steps(points: Array) -> list[int]:
+    """Rows of longitude and latitude in the short form of `PictureTrail.steps`."""
+    micro = np.rint(points * 1e6).astype(np.int64)
+    micro[1:] -= micro[:-1].copy()
+    return list(micro.ravel().tolist())
 
 
 def usable(position: Position | None) -> Position | None:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from uav_runtime.common.detections import Detection
+from uav_runtime.common.result import Sighting
 from uav_runtime.flightlog.records import Sample
 
 SECTION_S = 240.0  # The page's scene.js repeats this.
@@ -48,6 +49,8 @@ class PictureWithDetections(msgspec.Struct, array_like=True, gc=False):
     route: str
     picture: str | None
     detections: list[Detection]
+    sightings: list[Sighting | None]  # one for each detection
+    posed: bool  # Its sightings are the objects' places. Otherwise they are the drone's, with radii that say so.
 
 
 class Gap(msgspec.Struct, array_like=True, gc=False):
@@ -119,6 +122,7 @@ class Section(msgspec.Struct):
     number: int
     track: list[list[int]]  # unbroken stretches of the flown track, each like `PictureTrail.steps`
     trail: PictureTrail
+    examined: list[list[int]]  # the outlines of the examined ground, holes included, likewise
     gaps: list[Gap]
     with_detections: list[PictureWithDetections]
     totals: Totals

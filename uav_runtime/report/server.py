@@ -1,4 +1,4 @@
-"""Serves the live page. Nothing that it answers changes anything."""
+"""Serves the live page, and has the store's finds numbered meanwhile. No request changes anything else."""
 
 import contextlib
 import ipaddress
@@ -7,6 +7,7 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -25,6 +26,7 @@ __all__ = ["ConnectedDrone", "PageServer"]
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 64
+NUMBER_EVERY_S, NUMBER_AGAIN_S = 1.0, 60.0  # how often new finds are numbered; and after a bug
 
 
 class HttpReply(NamedTuple):
@@ -50,6 +52,8 @@ class PageServer(socketserver.ThreadingTCPServer):
     ) -> None:
         self._store, self._live, self._extra, self._notices = store, live, extra, notices
         self._updates = PageUpdates(store)
+        self._numbering = threading.Thread(target=self._number_finds, name="finds", daemon=True)
+        self._closing = threading.Event()
         html = page(live=True)
         self.policy = html.policy + "; frame-ancestors 'none'"
         self._page = (html.before + html.after).encode()
@@ -67,10 +71,27 @@ class PageServer(socketserver.ThreadingTCPServer):
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=[0.1], name="page", daemon=True).start()
+        self._numbering.start()
         return self
 
+    def _number_finds(self) -> None:
+        pause_s = 0.0
+        while not self._closing.wait(pause_s):
+            began, more = time.thread_time(), False
+            try:
+                more = self._updates.number_finds()
+            except OSError:
+                pass  # The store has logged it, and the page shows it.
+            except Exception:
+                log.exception("the finds could not be numbered")
+                self._closing.wait(NUMBER_AGAIN_S)
+            # While there is more, this leaves half of the interpreter to the edge's event loop.
+            pause_s = time.thread_time() - began if more else NUMBER_EVERY_S
+
     def __exit__(self, *_: object) -> None:
+        self._closing.set()
         self.shutdown()
+        self._numbering.join()
         self.server_close()
 
     def answer(self, host: str, target: str) -> HttpReply:

@@ -15,7 +15,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.database import STORE_FILE, ResultsDatabase, StoredNumbers
 from uav_runtime.report.runs import LogDamage, Run
 from uav_runtime.report.store import Store
 from uav_runtime.system.identity import fleet_id
@@ -99,6 +99,11 @@ def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Recor
         raise UserError(unread[0] if unread else f"there are no flight logs (flight-*.jsonl) or results in {places}")
     _note_missing_files(sources)
     return sources
+
+
+def stored_numbers(path: Path) -> StoredNumbers:
+    with _opened(path) as database:
+        return database.numbers()
 
 
 def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[str, tuple[int, int]]:

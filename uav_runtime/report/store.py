@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.finds import is_find
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import attempt_of
@@ -208,10 +209,10 @@ class _RecordInserter:
         sql, run, at_s = self._sql, self._key, finite(record.at_s)
         if isinstance(record, TaskRecord):
             # A drone sends a find's record again with its overview, when nothing else waits.
-            if self._database.add_crops(run, record.id, Crops(record.crops, record.overview)):
-                self._touched.append((run, at_s, None))
+            self._database.add_crops(run, record.id, Crops(record.crops, record.overview))
             key, picture, omitted, fix_s = str(record.id), record.picture, record.output_omitted, None
-            attempt = attempt_of(self._run.name, record) if picture or record.picture_id else None
+            indexed = picture or record.picture_id or is_find(record.result.output, omitted)
+            attempt = attempt_of(self._run.name, record) if indexed else None
             record = replace(record, observation=[], crops=None, overview=None)
         else:
             key, picture, omitted, fix_s, attempt = f"@{at_s:.3f}", None, False, gps_s(record.position), None

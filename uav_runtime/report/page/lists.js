@@ -1,13 +1,14 @@
-// The lists beside the map: detections, gaps, and whatever has no position.
+// The lists beside the map: finds, gaps, and whatever has no position.
 
 const PAGE_ROWS = 50;
 const CELL_PX = 64;
 const CELLS_IN_ROW = 8;
 const NEW_FOR_MS = 60000;
 const NAMES_SHOWN = 300;
+const CROPS_SHOWN = 12; // of a find's other sightings
 
 class Lists {
-  tab = "detections";
+  tab = "finds";
   limit = PAGE_ROWS;
   chosen = null;
   inDoubt = false; // Something could not be read, so there may be gaps that are not listed.
@@ -19,7 +20,7 @@ class Lists {
   constructor(scene, sheetUrl, live, onChoose) {
     Object.assign(this, { scene, sheetUrl, live, onChoose });
     this.buttons = {};
-    for (const tab of ["detections", "gaps", "unplaced"]) {
+    for (const tab of ["finds", "gaps", "unplaced"]) {
       const button = (this.buttons[tab] = $("tabs").appendChild(el("button")));
       button.id = `tab-${tab}`;
       button.onclick = () => {
@@ -36,28 +37,29 @@ class Lists {
 
   render(shown = this.#shown) {
     this.#shown = shown;
-    const unplaced = [...shown.detections, ...shown.gaps].filter((item) => !item.point);
+    const unplaced = [...shown.finds, ...shown.gaps].filter((item) => !item.point);
     const tabs = {
-      detections: ["Detections", shown.detections],
+      finds: ["Finds", shown.finds],
       gaps: ["Gaps", shown.gaps.filter((gap) => GAPS[gap.kind])],
       unplaced: ["No position", unplaced],
     };
-    const unsure = this.inDoubt || shown.drones.some((drone) => drone.doubts.length) || unplaced.some((item) => item.kind === "no_position");
+    const inDoubt = this.inDoubt || !this.scene.coverage.known || shown.drones.some((drone) => drone.doubts.length);
+    const unsure = inDoubt || unplaced.some((item) => item.kind === "no_position");
     for (const [tab, [name, { length }]] of Object.entries(tabs)) {
       const count = tab !== "gaps" || !unsure ? whole(length) : length ? `${whole(length)} or more` : "unknown";
       this.buttons[tab].textContent = `${name} (${count})`;
       this.buttons[tab].setAttribute("aria-pressed", tab === this.tab);
     }
-    $("filters").hidden = this.tab !== "detections";
+    $("filters").hidden = this.tab !== "finds";
     const items = [...tabs[this.tab][1]].sort(this.#order());
-    this.#place(items.slice(0, this.limit), this.tab === "gaps" && unsure ? "None can be told: some records or positions are missing." : "None.");
+    this.#place(items.slice(0, this.limit), this.tab === "gaps" && unsure ? "None can be told: some records, positions or footprints are unknown." : "None.");
     $("more").hidden = items.length <= this.limit;
   }
 
   // A detection that was delivered late is still news to the operator, so those that arrived last come first.
   #order() {
-    if (this.tab === "detections" && $("order").value === "score") return (a, b) => (b.score ?? 0) - (a.score ?? 0);
-    return (a, b) => (b.arrived ?? 0) - (a.arrived ?? 0) || b.when[0] - a.when[0];
+    if (this.tab === "finds" && $("order").value === "score") return (a, b) => (b.score ?? 0) - (a.score ?? 0);
+    return (a, b) => (b.areaM2 ?? 0) - (a.areaM2 ?? 0) || (b.arrived ?? 0) - (a.arrived ?? 0) || b.when[0] - a.when[0];
   }
 
   noteArrivals(detections, at) {
@@ -67,10 +69,15 @@ class Lists {
     }
   }
 
+  // It changes when the item's row would.
+  version(item) {
+    return `${item.key} ${item.label} ${item.when} ${item.why} ${item.sightings?.length} ${item.point}`;
+  }
+
   #place(items, ifEmpty) {
     const rows = new Map();
     for (const item of items) {
-      const version = `${item.key} ${item.label} ${item.when} ${item.why}`;
+      const version = this.version(item);
       const row = this.#rows.get(version) ?? this.#choice(item);
       row.classList.toggle("chosen", item.key === this.chosen?.key);
       row.classList.toggle("new", item.arrived > Date.now() - NEW_FOR_MS);
@@ -91,22 +98,31 @@ class Lists {
   }
 
   row(item, inFull) {
-    const [picture, title, ...details] = item.kind === "detection" ? this.#detection(item, inFull) : this.#gap(item, inFull);
+    const parts = { find: this.#find, unexamined: this.#piece }[item.kind] ?? this.#gap;
+    const [picture, title, ...lines] = parts.call(this, item, inFull);
     const badge = this.scene.isEmulated(item) && emulatedBadge();
-    const where = item.point ? `drone at ${place(item.point)}` : "position unknown";
-    const lines = [small(item.drone, moment(item.when)), small(where), ...details];
     return el("div", "row", picture, el("div", "", el("b", "", title), " ", badge, ...lines));
   }
 
-  #detection(detection, inFull) {
-    const { picture, heightM, headingDeg, workload, route } = detection.source;
+  #find(find, inFull) {
+    const { picture, heightM, headingDeg, workload, route, dronePoint } = find.source;
     const heading = headingDeg != null && `heading ${whole(headingDeg)}°`;
+    const whose = find.sightings.some(({ source }) => source.posed) ? "" : "the drone at ";
+    const within = find.point && `within ${distance(Math.ceil(find.errorM))} of ${whose}${place(find.point)}`;
+    const others = inFull ? find.sightings.filter(({ source }) => source !== find.source).slice(0, CROPS_SHOWN) : [];
     return [
-      this.#crop(detection),
-      detection.score == null ? detection.label : `${detection.label} · ${detection.score.toFixed(2)}`,
-      small(picture),
+      this.#crop(find),
+      [find.number && `No. ${find.number}`, find.label, find.score?.toFixed(2)].filter(Boolean).join(" · "),
+      small(find.drone, moment(find.when)),
+      small(within || (dronePoint ? `near the horizon, from ${place(dronePoint)}` : "position unknown")),
+      small(find.sightings.length > 1 && counted(find.sightings.length, "sighting"), picture),
       inFull && small(unit(heightM, "m above home"), heading, workload, ROUTES[route]?.[0]),
+      others.length > 0 && el("div", "crops", ...others.map((each) => this.#crop(each))),
     ];
+  }
+
+  #piece({ kind, areaM2, point }) {
+    return [gapSwatch(kind), GAPS[kind].name, small(area(areaM2)), small(`around ${place(point)}`)];
   }
 
   #gap(gap, inFull) {
@@ -116,6 +132,8 @@ class Lists {
     return [
       gapSwatch(gap.kind),
       GAPS[gap.kind]?.name ?? "Examined, but not on the map",
+      small(gap.drone, moment(gap.when)),
+      small(gap.point ? `drone at ${place(gap.point)}` : "position unknown"),
       small(...size, gap.when[0] != null && gap.end[0] > gap.when[0] + 1 && duration(gap.end[0] - gap.when[0])),
       small(gap.why),
       small(gap.pictures.slice(0, limit).join(", ") + (others > 0 ? ` and ${others} more` : "")),

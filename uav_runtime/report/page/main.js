@@ -21,13 +21,17 @@ function embeddedSheetUrl({ drone, run, source }) {
   return `data:image/jpeg;base64,${sheets.lines[index]}`;
 }
 
-function choose(item, goThere) {
+function showChosen(item) {
   map.chosen = lists.chosen = item;
   $("chosen").hidden = !item;
   if (item) {
     const close = Object.assign(el("button", "", "×"), { ariaLabel: "Close", onclick: () => choose(null) });
     $("chosen").replaceChildren(lists.row(item, true), close);
   }
+}
+
+function choose(item, goThere) {
+  showChosen(item);
   goThere && item.point ? map.goTo(item.xy) : map.overlay();
   lists.render();
 }
@@ -54,17 +58,21 @@ function showAlerts(alerts) {
 function render() {
   const shown = scene.select($("drone").value, +$("period").value);
   const all = totalsOf(shown.sections);
-  const found = shown.detections.length;
+  const finds = scene.findsOf(shown.detections);
   const [label, score] = [$("label").value.trim().toLowerCase(), $("score").valueAsNumber];
   const wanted = (each) => each.label.toLowerCase().includes(label) && !((each.score ?? score) < score);
-  shown.detections = shown.detections.filter(wanted);
-  const hidden = found - shown.detections.length;
+  shown.finds = finds.filter(wanted);
+  const hidden = finds.length - shown.finds.length;
   $("summary").textContent = [
     counted(shown.drones.length, "drone"),
     `${counted(total(all.routes) - all.repeated, "picture")} examined`,
     `${whole(total(all.missed) - all.retried)} missed`,
-    counted(found, "detection") + (hidden ? ` (${whole(hidden)} hidden by the filter)` : ""),
+    `${counted(finds.length, "find")} in ${counted(shown.detections.length, "detection")}` +
+      (hidden ? ` (${whole(hidden)} hidden by the filter)` : ""),
   ].join(" · ");
+  $("coverage").textContent = scene.coverage.summary ?? "Coverage is unknown";
+  const chosen = shown.finds.find((find) => find.sightings.some(({ key }) => key === lists.chosen?.sightings?.[0].key));
+  if (chosen && lists.version(chosen) !== lists.version(lists.chosen)) showChosen(chosen);
   if (map.colouring !== $("colour").value || !$("legend").firstChild) {
     $("legend").replaceChildren(...legend((map.colouring = $("colour").value)));
   }
@@ -104,13 +112,16 @@ async function follow() {
       catchingUp ||= update.epoch !== epoch;
       ({ epoch, version } = update);
       for (const section of update.sections) lists.noteArrivals(scene.add(section, epoch).detections, opening ? 0 : answeredAt);
+      for (const find of update.finds) scene.setFind(find, epoch);
+      for (const { shown, closed } of update.coverage) scene.setCoverage(shown, closed);
       if (!update.more) scene.keepOnly(epoch);
       scene.setDrones(update.drones);
       renderDrones();
       const namesBefore = names;
       names = JSON.stringify(update.drones.map((drone) => [drone.name, drone.doubts]));
       lists.inDoubt = !!update.fault || (catchingUp && update.more);
-      catchingUp || update.sections.length || names !== namesBefore ? render() : lists.render();
+      const news = update.sections.length + update.finds.length + update.coverage.length;
+      catchingUp || news || names !== namesBefore ? render() : lists.render();
       opening &&= update.more;
       catchingUp &&= update.more;
       const fault = update.fault && [update.fault.message, update.fault.fix].filter(Boolean).join("; ");
@@ -126,6 +137,8 @@ function openReport() {
   const data = JSON.parse($("data").textContent);
   data.sheets.forEach(([drone, run, task], index) => sheets.index.set(`${task} ${run} ${drone}`, index));
   for (const section of data.sections) scene.add(section, "");
+  for (const find of data.finds) scene.setFind(find, "");
+  scene.setCoverage(data.coverage);
   scene.setDrones(data.drones);
   lists.inDoubt = data.unread.length > 0;
   showAlerts([...scene.warnings(), ...data.unread, ...data.notes]);

@@ -23,6 +23,10 @@ class View {
     return [this.centreX + (x - this.width / 2) / this.scale, this.centreY + (y - this.height / 2) / this.scale];
   }
 
+  metresPerPx() {
+    return (METRES_PER_DEG * Math.cos(projection.lat(this.centreY) * RADIANS)) / this.scale;
+  }
+
   shows([left, top, right, bottom]) {
     return this.x(right) > -9 && this.x(left) < this.width + 9 && this.y(bottom) > -9 && this.y(top) < this.height + 9;
   }
@@ -30,7 +34,7 @@ class View {
 
 class SearchMap {
   view = new View();
-  shown = { sections: [], drones: [], gaps: [], detections: [] };
+  shown = { sections: [], drones: [], area: [], gaps: [], finds: [] };
   colouring = "route";
   chosen = null;
   following = true; // everything is kept in view until the operator moves the map
@@ -91,7 +95,8 @@ class SearchMap {
     const { canvas, view, shown } = this;
     Object.assign(view, { width: canvas.clientWidth || 1, height: canvas.clientHeight || 1 });
     const corners = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
-    const bounds = boundsOf(corners.length ? corners : shown.drones.map((drone) => drone.xy));
+    const flown = corners.length ? corners : shown.drones.map((drone) => drone.xy);
+    const bounds = boundsOf([...flown, ...shown.area, ...shown.finds.map((find) => find.xy)]);
     const placed = isFinite(bounds[0]);
     $("empty").hidden = placed;
     $("scale").hidden = $("pointer").hidden = !placed;
@@ -115,7 +120,7 @@ class SearchMap {
     pen.clearRect(0, 0, view.width, view.height);
     pen.drawImage(this.#base, view.x(left), view.y(top), base.width * stretch, base.height * stretch);
     paintOverlay(pen, view, this.shown.drones, this.chosen);
-    const metresPerPx = (METRES_PER_DEG * Math.cos(projection.lat(view.centreY) * RADIANS)) / view.scale;
+    const metresPerPx = view.metresPerPx();
     const decade = 10 ** Math.floor(Math.log10(metresPerPx * 160));
     const metres = decade * ([5, 2].find((step) => step * decade <= metresPerPx * 160) ?? 1);
     $("scale").textContent = distance(metres);
@@ -140,9 +145,9 @@ class SearchMap {
     this.zoom(apart(x, y) / apart(lastX, lastY), ...other);
   }
 
-  // The detection under the pointer, or else the gap. Of detections at one spot, it is the one with the best score.
+  // The find under the pointer, or else the gap. Of finds at one spot, it is the one with the best score.
   #nearest(x, y) {
-    for (const items of [this.shown.detections, this.shown.gaps]) {
+    for (const items of [this.shown.finds, this.shown.gaps]) {
       let [best, bestPx] = [null, PICK_PX];
       for (const item of items) {
         const px = this.#distancePx(item.xy, x, y);

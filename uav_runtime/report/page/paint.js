@@ -23,7 +23,9 @@ const GAPS = {
   no_record: { name: "Track unknown", colour: MISSED, width: 3, dash: [3, 4] },
   lost: { name: "Records missing", colour: "#a3306f", width: 3, dash: [9, 3, 2, 3] },
   missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
+  unexamined: { name: "Ground not examined", colour: MISSED, width: 1.2, dash: [], fill: "#f6b78a" },
 };
+const EXAMINED = "#e3f1e8";
 const TRAIL_PX = 4;
 const CROSSES_APART_PX = 14;
 const FOUND = "#f0e442";
@@ -61,7 +63,7 @@ function circle(x, y, radius) {
   return path;
 }
 
-const detectionMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
+const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
 const droneMarker = (pen, x, y) => marker(pen, new Path2D(`M${x} ${y - 8}l8 8l-8 8l-8 -8z`), INK, "#fff");
 
 // Remembers where something has been drawn, so that ten hours of track cost no more than the pixels they cover.
@@ -97,6 +99,32 @@ function pathOf(view, xy, closePx = 1) {
     }
   }
   return path;
+}
+
+function outlineOf(view, rings) {
+  const outline = new Path2D();
+  for (const xy of rings) {
+    const ring = pathOf(view, xy);
+    ring.closePath();
+    outline.addPath(ring);
+  }
+  return outline;
+}
+
+function fill(pen, path, colour) {
+  pen.fillStyle = colour;
+  pen.fill(path, "evenodd");
+}
+
+// A piece is outlined too, so that the smallest shows.
+function paintGround(pen, view, sections, shown) {
+  for (const { examined } of sections) fill(pen, outlineOf(view, examined), EXAMINED);
+  for (const { rings } of shown.gaps.filter((gap) => gap.rings && view.shows(gap.bounds))) {
+    const path = outlineOf(view, rings);
+    fill(pen, path, GAPS.unexamined.fill);
+    strokeGap(pen, path, GAPS.unexamined);
+  }
+  stroke(pen, outlineOf(view, shown.area), INK, 1.5);
 }
 
 // Each examined picture is drawn half way to the neighbours it is joined to.
@@ -137,7 +165,7 @@ function layOutGaps(view, gaps) {
   const [lines, crosses] = [[], []];
   for (const [kind, style] of Object.entries(GAPS)) {
     const [dots, marks] = [new Grid(view, 2), new Grid(view, 2)];
-    for (const { xy } of gaps.filter((gap) => gap.kind === kind && gap.point)) {
+    for (const { xy } of gaps.filter((gap) => gap.kind === kind && gap.point && !gap.rings)) {
       const bounds = boundsOf([xy]);
       if (!view.shows(bounds)) continue;
       const spanPx = (bounds[2] - bounds[0] + bounds[3] - bounds[1]) * view.scale;
@@ -158,18 +186,19 @@ function paintMap(pen, view, shown, colouring) {
   pen.fillStyle = "#fff";
   pen.fillRect(0, 0, view.width, view.height);
   const sections = shown.sections.filter((section) => view.shows(section.bounds));
+  paintGround(pen, view, sections, shown);
   for (const section of sections) for (const xy of section.track) stroke(pen, pathOf(view, xy, 3), TRACK, 1);
   paintTrails(pen, view, sections, colouring);
   const grid = new Grid(view, 3);
-  const detections = shown.detections.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
+  const finds = shown.finds.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
   const { lines, crosses } = layOutGaps(view, shown.gaps);
   const crowded = (markers) => markers.length * CROWDED_PX2 > view.width * view.height;
   // Gaps go on top, with a white edge that sets them off from the examined track.
   for (const [path, style] of lines) stroke(pen, path, "#fff", style.width + 2, style.dash);
-  if (crowded(detections)) {
-    squares(pen, detections, INK, 4);
-    squares(pen, detections, FOUND, 2);
-  } else for (const at of detections) detectionMarker(pen, ...at);
+  if (crowded(finds)) {
+    squares(pen, finds, INK, 4);
+    squares(pen, finds, FOUND, 2);
+  } else for (const at of finds) findMarker(pen, ...at);
   for (const line of lines) strokeGap(pen, ...line);
   if (crowded(crosses)) squares(pen, crosses, MISSED, 3);
   else for (const at of crosses) cross(pen, ...at);
@@ -188,10 +217,19 @@ function paintOverlay(pen, view, drones, chosen) {
   }
   if (!chosen?.point) return;
   if (chosen.xy.length > 2) return stroke(pen, pathOf(view, chosen.xy), "#e69f0066", 16);
-  const ring = circle(view.x(chosen.xy[0]), view.y(chosen.xy[1]), 14);
+  const [x, y] = [view.x(chosen.xy[0]), view.y(chosen.xy[1])];
+  if (chosen.errorM) {
+    const within = circle(x, y, chosen.errorM / view.metresPerPx());
+    fill(pen, within, "#f0e44233");
+    stroke(pen, within, INK, 1, [4, 3]);
+    squares(pen, chosen.sightings.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]), INK, 4);
+  }
+  const ring = circle(x, y, 14);
   stroke(pen, ring, "#fff", 6);
   stroke(pen, ring, INK, 2.5);
 }
+
+const PATCH = "M4 2h22v12h-22z";
 
 function swatch(draw) {
   const canvas = Object.assign(el("canvas"), { width: 60, height: 32 });
@@ -203,7 +241,8 @@ function swatch(draw) {
 
 function gapSwatch(kind) {
   return swatch((pen, line) => {
-    if (GAPS[kind]) strokeGap(pen, line, GAPS[kind]);
+    if (GAPS[kind]?.fill) marker(pen, new Path2D(PATCH), GAPS[kind].fill, GAPS[kind].colour);
+    else if (GAPS[kind]) strokeGap(pen, line, GAPS[kind]);
     if (kind === "missed") cross(pen, 15, 8);
   });
 }
@@ -212,10 +251,11 @@ function legend(colouring) {
   const entry = (picture, name) => el("span", "", picture, name);
   const line = ([name, colour]) => entry(swatch((pen, path) => stroke(pen, path, colour, TRAIL_PX)), name);
   const gaps = Object.entries(GAPS).map(([kind, { name }]) => entry(gapSwatch(kind), name.toLowerCase()));
-  const found = entry(swatch((pen) => detectionMarker(pen, 20, 8)), "detection");
+  const ground = entry(swatch((pen) => fill(pen, new Path2D(PATCH), EXAMINED)), "ground");
+  const found = entry(swatch((pen) => findMarker(pen, 20, 8)), "find");
   const drone = entry(swatch((pen) => droneMarker(pen, 20, 8)), "last position");
   return [
-    el("div", "", el("b", "", "Examined:"), ...COLOURINGS[colouring].map(line)),
+    el("div", "", el("b", "", "Examined:"), ground, ...COLOURINGS[colouring].map(line)),
     el("div", "", el("b", "", "Not examined:"), ...gaps.reverse()),
     el("div", "", found, drone, entry(swatch((pen, path) => stroke(pen, path, TRACK, 1)), "flown track")),
   ];

@@ -43,24 +43,41 @@ function boundsOf(lines) {
   return [left, top, right, bottom];
 }
 
-function readGap(drone, run, [kind, when, end, line, lengthM, count, why, pictures]) {
-  const key = `${kind} ${when} ${end} ${line[0]} ${count} ${run} ${drone}`;
+const gapKey = (run, [kind, when, end, line, , count]) => `${kind} ${when} ${end} ${line[0]} ${count} ${run}`;
+
+function readGap(drone, run, gap) {
+  const [kind, when, end, line, lengthM, count, why, pictures] = gap;
+  const key = gapKey(run, gap);
   return { key, kind, drone, run, when, end, point: line[0], xy: projectLine(line), lengthM, count, why, pictures };
 }
 
+// A piece of unexamined ground is a gap too. Its `xy` is its outline, and its other `rings` are holes.
+function readPiece([outlines, areaM2]) {
+  const rings = outlines.map(projectSteps);
+  const bounds = boundsOf(rings.slice(0, 1));
+  const point = projection.point((bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2);
+  return { key: `${bounds} ${areaM2}`, kind: "unexamined", when: [null], point, xy: rings[0], rings, bounds, areaM2 };
+}
+
+const detectionKey = (drone, run, task, cell) => `${task} ${cell} ${run} ${drone}`;
+
 // `source` is the picture that a detection is in, and `cell` is its place in that picture's sheet of crops.
-function readDetections(drone, run, [task, when, point, heightM, headingDeg, workload, route, picture, detections]) {
-  const source = { task, heightM, headingDeg, workload, route, picture };
-  const xy = point ? projectLine([point]) : [];
+function readDetections(drone, run, picture) {
+  const [task, when, dronePoint, heightM, headingDeg, workload, route, name, detections, sightings, posed] = picture;
+  const source = { task, dronePoint, heightM, headingDeg, workload, route, picture: name, posed };
   return detections.map(([label, score], cell) => {
-    const key = `${task} ${cell} ${run} ${drone}`;
-    return { key, kind: "detection", drone, run, when, point, xy, label, score, cell, source };
+    const point = sightings[cell] && [sightings[cell].lon_deg, sightings[cell].lat_deg];
+    const place = { point, xy: point ? projectLine([point]) : [], errorM: sightings[cell]?.error_m };
+    return { key: detectionKey(drone, run, task, cell), drone, run, when, ...place, label, score, cell, source };
   });
 }
 
 class Scene {
   sections = new Map();
   drones = new Map();
+  coverage = { known: false, notes: [], area: [], pieces: [], closed: new Set() };
+  #finds = new Map(); // by number
+  #findOf = new Map(); // by the key of a detection
 
   add(raw, epoch) {
     const { drone, run, totals } = raw;
@@ -69,15 +86,45 @@ class Scene {
     const track = raw.track.map(projectSteps);
     const gaps = raw.gaps.map((gap) => readGap(drone, run, gap));
     const detections = raw.with_detections.flatMap((picture) => readDetections(drone, run, picture));
-    const bounds = boundsOf([trail.xy, ...track, ...gaps.map((gap) => gap.xy)]);
-    const section = { epoch, drone, run, when: raw.ends.when, trail, track, gaps, detections, totals, bounds };
+    const examined = raw.examined.map(projectSteps);
+    const bounds = boundsOf([trail.xy, ...track, ...examined, ...gaps.map((gap) => gap.xy)]);
+    const section = { epoch, drone, run, when: raw.ends.when, trail, track, examined, gaps, detections, totals, bounds };
     this.sections.set(`${raw.number} ${run} ${drone}`, section);
     return section;
+  }
+
+  // A find with no sightings has joined another.
+  setFind([number, , , point, errorM, sightings], epoch) {
+    const find = { epoch, number, point, errorM, xy: point ? projectLine([point]) : [] };
+    this.#finds.set(number, find);
+    for (const sighting of sightings) this.#findOf.set(detectionKey(...sighting), number);
+  }
+
+  // `closed` are the gaps whose ground other pictures show.
+  setCoverage({ area, pieces, ...rest }, closed = []) {
+    const keys = new Set(closed.map(([run, gap]) => gapKey(run, gap)));
+    this.coverage = { ...rest, area: area.map(projectSteps), pieces: pieces.map(readPiece), closed: keys };
+  }
+
+  // Each find that these detections are of, shown by its best one. One that has no number yet stands alone.
+  findsOf(detections) {
+    const finds = new Map();
+    for (const detection of detections) {
+      const key = this.#findOf.get(detection.key) ?? detection.key;
+      if (!finds.has(key)) finds.set(key, []);
+      finds.get(key).push(detection);
+    }
+    return [...finds].map(([key, sightings]) => {
+      const best = sightings.reduce((a, b) => ((b.score ?? 0) > (a.score ?? 0) ? b : a));
+      const arrived = sightings.reduce((first, each) => Math.min(first, each.arrived ?? 0), Infinity);
+      return { ...best, ...this.#finds.get(key), key, kind: "find", sightings, arrived };
+    });
   }
 
   // After the edge restarts, what it has not sent again is no longer in its store.
   keepOnly(epoch) {
     for (const [key, section] of this.sections) if (section.epoch !== epoch) this.sections.delete(key);
+    for (const [key, number] of this.#findOf) if (this.#finds.get(number).epoch !== epoch) this.#findOf.delete(key);
   }
 
   setDrones(drones) {
@@ -97,7 +144,7 @@ class Scene {
   warnings() {
     const drones = [...this.drones.values()];
     const doubts = drones.flatMap(({ name, doubts }) => doubts.map((why) => `${name}: ${why}`));
-    return [...new Set(drones.map((drone) => drone.fault).filter(Boolean)), ...doubts];
+    return [...new Set(drones.map((drone) => drone.fault).filter(Boolean)), ...doubts, ...this.coverage.notes];
   }
 
   isEmulated({ drone, run }) {
@@ -112,7 +159,9 @@ class Scene {
     const sections = all.filter((section) => (!name || section.drone === name) && recent(section.when));
     const drones = [...this.drones.values()].filter((drone) => !name || drone.name === name);
     const between = drones.flatMap((drone) => drone.gapsBetween).filter(({ end }) => recent([end[0] + SECTION_S, end[1]]));
-    const gaps = sections.flatMap((section) => section.gaps).concat(between);
-    return { sections, drones, gaps, detections: sections.flatMap((section) => section.detections) };
+    const { area, pieces, closed } = this.coverage; // These are of the whole search, whatever is selected.
+    const gaps = sections.flatMap((section) => section.gaps).concat(between).filter(({ key }) => !closed.has(key));
+    const detections = sections.flatMap((section) => section.detections);
+    return { sections, drones, area, gaps: gaps.concat(pieces), detections };
   }
 }

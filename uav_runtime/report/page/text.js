@@ -17,6 +17,7 @@ const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const unit = (value, name, digits = 0) => (value == null ? "" : `${value.toFixed(digits)} ${name}`);
 const distance = (m) => (m < 1000 ? `${whole(m)} m` : `${+(m / 1000).toFixed(1)} km`);
+const area = (m2) => (m2 < 10000 ? `${whole(m2)} m²` : `${(m2 / 10000).toFixed(1)} ha`);
 const seconds = (s) => (s < 1 ? `${whole(s * 1000)} ms` : `${+s.toPrecision(2)} s`);
 const megabytes = (mb) => (mb < 1000 ? `${mb.toFixed(mb < 1 ? 2 : 1)} MB` : `${(mb / 1000).toFixed(2)} GB`);
 const place = ([lon, lat]) => `${lat.toFixed(6)}, ${lon.toFixed(6)}`;

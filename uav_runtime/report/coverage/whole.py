@@ -1,0 +1,119 @@
+"""Holds the ground of all sections against the search area or, without one, the ground between the lanes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import shapely
+
+from uav_runtime.ground.projection import metres_per_deg
+from uav_runtime.ground.view import Array
+from uav_runtime.report.coverage.footprints import Lane, SectionGround
+from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, outlines, polygons_in, union
+from uav_runtime.report.sections import Gap
+
+WIDEST_LANES_M = 500.0  # Lanes that are further apart belong to different searches.
+LANE_POINTS_M = 100.0  # A lane has a point this often, to which those of its neighbours are joined.
+LANE_WOBBLE_M = 3.0  # A lane's bends are smoothed by this much. At least this much on either side of it is searched.
+SMALLEST_PIECE_M2 = 1.0  # Less is rounding, and would not hide a person.
+WHY_UNKNOWN = {
+    "position": "they have no position",
+    "mounting": "the camera's mounting was not recorded (give the drone a [camera] table)",
+    "lens": "the lens is unknown (set hfov_deg in [camera])",
+    "height": "their height above the ground is unknown",
+    "heading": "their heading is unknown",
+    "check": "nothing could check that they show the ground (the edge is older, or they are not pictures)",
+}
+
+SectionKey = tuple[str, str, int]  # the aircraft's label, the run and the section's number
+
+
+class Piece(NamedTuple):
+    shape: Shape
+    area_m2: float
+
+
+class ShownCoverage(msgspec.Struct):
+    """As the page is given it. Outlines are in the form of `Section.examined`."""
+
+    summary: str | None
+    known: bool
+    notes: list[str]
+    area: list[list[int]]  # empty unless it was given
+    pieces: list[tuple[list[list[int]], int]]  # each one's outlines and m²
+
+
+class Coverage:
+    def __init__(self, grounds: Mapping[SectionKey, SectionGround], area: Shape | None = None) -> None:
+        sections = grounds.values()
+        shapes = [area] if area else [shape for each in sections for shape in (each.examined, *each.lines)]
+        first = next(filter(None, shapes), shapely.Point(0, 0))
+        self._lon_deg, lat_deg = shapely.get_coordinates(first)[0].tolist()
+        self._examined = union(self._near([each.examined for each in sections]))
+        shapely.prepare(self._examined)
+        self.area_given = area is not None
+        if area is None:
+            flown = any(each.lines for each in sections)
+            area = self._between_lanes(grounds, metres_per_deg(lat_deg)) if flown else shapely.MultiPolygon()
+        self.area = area
+        self.area_m2 = area_m2(self.area)
+        pieces = (Piece(each, area_m2(each)) for each in polygons_in(self.area.difference(self._examined)))
+        self.pieces = sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda p: -p.area_m2)
+        self.unexamined_m2 = sum(each.area_m2 for each in self.pieces)
+        unknown: Counter[str] = sum((each.unknown for each in sections), Counter())
+        self.known = bool(self.area_m2) and not unknown
+        self.notes = [f"Coverage is unknown for {n:,} picture(s): {WHY_UNKNOWN[why]}" for why, n in unknown.items()]
+        if too_far := sum(each.too_far for each in sections):
+            self.notes.append(f"{too_far:,} picture(s) show no ground closely enough to count")
+
+    @property
+    def summary(self) -> str | None:
+        """It is rounded down, so that 100 % means all."""
+        if not self.area_m2:
+            return None
+        share = max(1000 * (1 - self.unexamined_m2 / self.area_m2) // 1 / 10, 0.0)
+        where = "in the search area" if self.area_given else "between the lanes"
+        left = f"; {_area(self.unexamined_m2)} in {len(self.pieces):,} piece(s) is left" if self.pieces else ""
+        verb = "is examined" if self.known else "is known to be examined"
+        return f"{share:g} % of the {_area(self.area_m2)} {where} {verb}{left}"
+
+    def shown(self) -> ShownCoverage:
+        pieces = [(outlines(each.shape), round(each.area_m2)) for each in self.pieces]
+        area = outlines(self.area) if self.area_given else []
+        return ShownCoverage(self.summary, self.known, self.notes, area, pieces)
+
+    def closes(self, gap: Gap) -> bool:
+        """Whether other pictures show all of a gap's ground. Lost records stay listed, since they may hold a find."""
+        if gap.kind == "lost" or not gap.line or not self._examined:
+            return False
+        line = beside(np.array(gap.line), self._lon_deg)
+        return bool(self._examined.covers(shapely.linestrings(line) if len(line) > 1 else shapely.points(line[0])))
+
+    def _near(self, shapes: Iterable[Shape]) -> Array:
+        return np.asarray(shapely.transform(list(shapes), lambda points: beside(points, self._lon_deg)))
+
+    def _between_lanes(self, grounds: Mapping[SectionKey, SectionGround], scale: Array) -> Shape:
+        lines = [line for each in grounds.values() for line in each.lines]
+        meant = [shape for each in grounds.values() for shape in each.meant]
+        flown = sorted((key, each.ends) for key, each in grounds.items() if each.ends)
+        for (key, before), (next_key, after) in pairwise(flown):
+            if key[:2] == next_key[:2]:
+                at_s, middles, corners = (np.array([a[-1], b[0]]) for a, b in zip(before, after, strict=True))
+                across = Lane(at_s, beside(middles, self._lon_deg), beside(corners, self._lon_deg))
+                more_lines, skips = across.lines_and_skips()
+                lines, meant = lines + more_lines, meant + skips
+        lanes_m = shapely.simplify(shapely.transform(self._near(lines), lambda points: points * scale), LANE_WOBBLE_M)
+        points_m = shapely.multipoints(shapely.get_coordinates(shapely.segmentize(lanes_m, LANE_POINTS_M)))
+        triangles = shapely.get_parts(shapely.delaunay_triangles(points_m, tolerance=0.1))
+        sides_m = np.linalg.norm(np.diff(shapely.get_coordinates(triangles).reshape(-1, 4, 2), axis=1), axis=2)
+        narrow = (sides_m <= np.hypot(WIDEST_LANES_M, LANE_POINTS_M)).all(axis=1)
+        between_m = shapely.coverage_union_all(triangles[narrow])
+        area_m = [shapely.make_valid(between_m), *shapely.buffer(lanes_m, LANE_WOBBLE_M, quad_segs=1)]
+        return union([*shapely.transform(area_m, lambda points: points / scale), *self._near(meant)])
+
+
+def _area(m2: float) -> str:
+    return f"{m2:,.0f} m²" if m2 < 10_000 else f"{m2 / 1e4:,.1f} ha"

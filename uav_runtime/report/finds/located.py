@@ -1,0 +1,87 @@
+"""Gives each find one position from its sightings."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from uav_runtime.common.result import Sighting
+from uav_runtime.report.finds.numbering import Numbering
+from uav_runtime.report.finds.sighted import PictureKey
+from uav_runtime.report.places import rounded
+from uav_runtime.report.sections import PictureWithDetections, Point
+
+# This much of the variance of a pose's errors is taken to stay with its drone, and so does not average out.
+LASTING_SHARE = 0.5
+
+
+class Seen(NamedTuple):
+    """Which detection a sighting is of."""
+
+    drone: str  # the aircraft's label
+    run: str
+    task: int
+    cell: int  # its place among its picture's detections
+
+
+class Find(msgspec.Struct, array_like=True, gc=False):
+    number: int
+    label: str
+    score: float | None  # the best
+    point: Point | None
+    error_m: float | None  # the radius that holds the object 9 times in 10
+    sightings: list[Seen]
+
+
+class ShownPictures(NamedTuple):
+    """Those of one section. They leave out the repeated examinations of a picture, which `Numbering` has."""
+
+    drone: str
+    run: str
+    pictures: Sequence[PictureWithDetections]
+
+
+def finds_in(sections: Iterable[ShownPictures], own_names: Mapping[str, str], numbering: Numbering) -> Iterator[Find]:
+    """In the order of their numbers. A picture that is not numbered yet is left out."""
+    members: dict[int, list[tuple[Seen, PictureWithDetections]]] = defaultdict(list)
+    for drone, run, pictures in sections:
+        for picture in pictures:
+            key = PictureKey(own_names[drone], run, picture.task, len(picture.detections))
+            for cell, number in enumerate(numbering.numbers(key)):
+                members[number].append((Seen(drone, run, picture.task, cell), picture))
+    return (_find(number, members[number]) for number in sorted(members))
+
+
+def _find(number: int, members: list[tuple[Seen, PictureWithDetections]]) -> Find:
+    detections = [picture.detections[seen.cell] for seen, picture in members]
+    score = max((each.score for each in detections if each.score is not None), default=None)
+    sighted = [(seen.drone, at, picture.posed) for seen, picture in members if (at := picture.sightings[seen.cell])]
+    by_drone: dict[str, list[Sighting]] = defaultdict(list)
+    for drone, at, posed in sighted:
+        if posed:
+            by_drone[drone].append(at)
+    best: Sighting | None = None
+    if by_drone:
+        best = _mean([_mean(its, LASTING_SHARE) for its in by_drone.values()], 0.0)
+    elif sighted:  # These are only the drone's places, from all of which the object may lie the same way.
+        best = _mean([at for _, at, _ in sighted], 1.0)
+    point, error_m = (rounded(best.lon_deg, best.lat_deg, 7), round(best.error_m, 1)) if best else (None, None)
+    return Find(number, detections[0].label, score, point, error_m, [seen for seen, _ in members])
+
+
+def _mean(sightings: Sequence[Sighting], lasting_share: float) -> Sighting:
+    """The closer that a sighting is known, the more it weighs."""
+    first = sightings[0]
+    if len(sightings) == 1:
+        return first
+    total = lat_deg = east_deg = error_m = 0.0
+    for each in sightings:
+        weight = max(each.error_m, 0.1) ** -2
+        total += weight
+        lat_deg += weight * each.lat_deg
+        east_deg += weight * math.remainder(each.lon_deg - first.lon_deg, 360)
+        error_m += weight * each.error_m
+    error_m = math.sqrt(lasting_share * (error_m / total) ** 2 + (1 - lasting_share) / total)
+    return Sighting(lat_deg / total, math.remainder(first.lon_deg + east_deg / total, 360), error_m)
