@@ -24,10 +24,10 @@ def at(east_m, north_m, at_s=0.0, chart=CHART):
     return Position(place.lat_deg, place.lon_deg, 560.0, 60.0, 90.0, GPS_START_S + at_s)
 
 
-def lane(north_m, first=1, length_m=400, blind=(), missed=(), view=DOWN, chart=CHART):
+def lane(north_m, first=1, length_m=400, blind=(), missed=(), view=DOWN, chart=CHART, step=1):
     """Eastward at 10 m/s, with a picture every 20 m. `blind` and `missed` hold metres east."""
     records = []
-    for number, east_m in enumerate(range(0, length_m + 1, 20), first):
+    for number, east_m in enumerate(range(0, length_m + 1, 20)[::step], first):
         where = at(east_m, north_m, 2.0 * number, chart)
         check = PictureCheck(*SIZE, "black" if east_m in blind else None)
         outcome = {"status": "expired"} if east_m in missed else {"check": check}
@@ -35,8 +35,10 @@ def lane(north_m, first=1, length_m=400, blind=(), missed=(), view=DOWN, chart=C
     return records
 
 
-def lanes(*norths_m, **options):
-    return [each for index, north_m in enumerate(norths_m) for each in lane(north_m, 1 + 21 * index, **options)]
+def lanes(*norths_m):
+    return [
+        each for index, north_m in enumerate(norths_m) for each in lane(north_m, 1 + 21 * index, step=(-1) ** index)
+    ]
 
 
 @functools.cache

@@ -40,13 +40,19 @@ FILES = {
     "geojson with a pin": json.dumps(
         {
             "type": "FeatureCollection",
-            "features": [{"geometry": {"type": "Point", "coordinates": [1, 2]}}, {"geometry": None}, {"geometry": POLYGON}],
+            "features": [
+                {"geometry": {"type": "Point", "coordinates": [1, 2]}},
+                {"geometry": None},
+                {"geometry": POLYGON},
+            ],
         }
     ),
     "geojson line": json.dumps({"type": "LineString", "coordinates": [[*point, 500, 0] for point in RING]}),
     "kml": KML,
     "kml path": kml(f"<LineString><coordinates>\n{each('{lon}, {lat} ')}</coordinates></LineString>"),
-    "gpx track": '<gpx version="1.1"><trk><trkseg>' + each('<trkpt lat="{lat}" lon="{lon}"/>') + "</trkseg></trk></gpx>",
+    "gpx track": '<gpx version="1.1"><trk><trkseg>'
+    + each('<trkpt lat="{lat}" lon="{lon}"/>')
+    + "</trkseg></trk></gpx>",
     "gpx route": '<gpx version="1.1"><rte>' + each('<rtept lat="{lat}" lon="{lon}"/>') + "</rte></gpx>",
     "poly": "#saved by Mission Planner 1.3.80\r\n" + each("{lat} {lon}\r\n", [*CORNERS, CORNERS[0]]),
     "poly with decimal commas": each("{lat} {lon}\n").replace(".", ","),
@@ -68,7 +74,9 @@ def test_every_form_gives_the_same_area(tmp_path, name):
 
 def test_a_kmz_and_its_holes(tmp_path):
     with zipfile.ZipFile(tmp_path / "area.KMZ", "w") as archive:
-        archive.writestr("doc.kml", KML.replace("</Polygon>", f"<innerBoundaryIs>{ring(HOLE)}</innerBoundaryIs></Polygon>"))
+        archive.writestr(
+            "doc.kml", KML.replace("</Polygon>", f"<innerBoundaryIs>{ring(HOLE)}</innerBoundaryIs></Polygon>")
+        )
     assert read_area(tmp_path / "area.KMZ").area == pytest.approx(shapely.Polygon(RING, [HOLE]).area)
 
 
@@ -97,7 +105,12 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, why):
         read_area(tmp_path / "area")
 
 
-@given(st.sampled_from(list(FILES.values())), st.integers(0, 400), st.integers(0, 9), st.text('0189e.,-[]{}<>" \nnaf', max_size=4))
+@given(
+    st.sampled_from(list(FILES.values())),
+    st.integers(0, 400),
+    st.integers(0, 9),
+    st.text('0189e.,-[]{}<>" \nnaf', max_size=4),
+)
 @settings(max_examples=400, derandomize=True, deadline=None)
 def test_a_damaged_file_gives_a_sound_area_or_a_cause(text, start, length, new):
     try:

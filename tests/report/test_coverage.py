@@ -5,12 +5,17 @@ import json
 import pytest
 import shapely
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from benchmarks.made_up_flights import LAT
+from benchmarks.made_up_flights import LAT, task
 from tests.report.flights import caught_up, leg, write_log
 from tests.report.sweeps import CHART, DOWN, lane, lanes
 from uav_runtime.cli import main
+from uav_runtime.common.picture_check import PictureCheck
+from uav_runtime.common.result import Position
+from uav_runtime.ground.view import View
 from uav_runtime.report.gather import gather
 from uav_runtime.report.summary import summary
 from uav_runtime.report.updates import PageUpdates
@@ -29,12 +34,14 @@ def box(west_m, south_m, east_m, north_m):
 
 
 def unexamined(report, east_m, north_m):
-    return any(piece.shape.covers(shapely.Point(CHART.place(east_m, north_m)[::-1])) for piece in report.coverage.pieces)
+    return any(
+        piece.shape.covers(shapely.Point(CHART.place(east_m, north_m)[::-1])) for piece in report.coverage.pieces
+    )
 
 
 def test_lanes_that_overlap_leave_no_gap(tmp_path):
     headline, covered = summary(report_of(tmp_path, lanes(0, 55, 110)))
-    assert headline.endswith(", 0 gap(s)") and covered == "100 % of the 4.6 ha between the lanes is examined"
+    assert headline.endswith(", 0 gap(s)") and covered == "100 % of the 4.7 ha between the lanes is examined"
 
 
 def test_lanes_that_are_far_apart_leave_the_ground_between(tmp_path):
@@ -85,13 +92,29 @@ def test_pictures_from_too_high_cover_nothing(tmp_path):
     [
         (leg(1, 30), "[camera]"),
         (lane(0, view=replace(DOWN, hfov_deg=None)), "hfov_deg"),
-        (lane(0) + lane(55, 22, view=replace(DOWN, yaw_deg=None)), "heading"),
+        (lane(0) + lane(55, 22, step=-1, view=replace(DOWN, yaw_deg=None)), "heading"),
         ([replace(each, check=None) if hasattr(each, "check") else each for each in lane(0)], "nothing could check"),
     ],
 )
 def test_unknown_footprints_never_give_0_gaps(tmp_path, records, why):
     headline, *rest = summary(report_of(tmp_path, records))
     assert headline.endswith("coverage unknown") and why in rest[-1]
+
+
+anything = st.floats(allow_nan=False, allow_infinity=False)
+views = st.builds(View, *[st.floats(-200, 200) | anything] * 5) | st.just(DOWN)
+places = st.tuples(st.floats(-90, 90), st.floats(-180, 180)) | st.tuples(st.floats(47, 47.001), st.floats(8, 8.001))
+
+
+@given(st.lists(st.tuples(places, views, st.integers(-1, 10**6), st.booleans(), st.floats(0, 500)), max_size=6))
+@settings(max_examples=100, derandomize=True, deadline=None)
+def test_pictures_from_any_place_and_view_give_a_coverage(tmp_path_factory, pictures):
+    records = [
+        task(n, at_s, Position(*place, 0, 0), view=view, check=PictureCheck(px, px, "black" if blind else None))
+        for n, (place, view, px, blind, at_s) in enumerate(pictures, 1)
+    ]
+    coverage = report_of(tmp_path_factory.mktemp("logs"), records).coverage
+    assert 0 <= coverage.unexamined_m2 <= coverage.area_m2 * 1.01 and coverage.shown()
 
 
 def test_the_geojson_has_each_piece_even_across_the_antimeridian(tmp_path, monkeypatch):

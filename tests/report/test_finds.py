@@ -70,7 +70,9 @@ def test_twins_are_kept_apart_when_each_picture_shows_only_one_and_the_poses_con
 
 def test_on_bare_ground_twins_are_told_apart_by_their_pattern(tmp_path):
     ground = ground_with(*TWINS)
-    finds = finds_of(tmp_path, [picture(1, ground, 90, 0, bare=True), picture(2, ground, 110, 0, off_m=(0, 4), bare=True)])
+    finds = finds_of(
+        tmp_path, [picture(1, ground, 90, 0, bare=True), picture(2, ground, 110, 0, off_m=(0, 4), bare=True)]
+    )
     assert tasks_of(finds) == [[1, 2], [1, 2]]
     assert sorted(miss_m(find, (100, 7)) for find in finds) == pytest.approx([0, 5], abs=0.5)
 

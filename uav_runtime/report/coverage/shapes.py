@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
@@ -45,5 +46,5 @@ def cut_at_antimeridian(shape: Shape) -> list[Shape]:
     west, _, east, _ = shape.bounds
     if west >= -180 and east <= 180:
         return polygons_in(shape)
-    turned = (shapely.transform(shape, np.array([turn, 0]).__add__) for turn in (-360, 0, 360))
+    turned = (translate(shape, turn) for turn in (-360, 0, 360))
     return [part for each in turned for part in polygons_in(each.intersection(shapely.box(-180, -90, 180, 90)))]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
@@ -52,7 +53,7 @@ class Coverage:
         shapes = [area] if area else [shape for each in sections for shape in (each.examined, *each.lines)]
         first = next(filter(None, shapes), shapely.Point(0, 0))
         self._lon_deg, lat_deg = shapely.get_coordinates(first)[0].tolist()
-        self._examined = union(self._near([each.examined for each in sections]))
+        self._examined = union(self._near([shapely.MultiPolygon(), *(each.examined for each in sections)]))
         shapely.prepare(self._examined)
         self.area_given = area is not None
         if area is None:
@@ -93,7 +94,12 @@ class Coverage:
         return bool(self._examined.covers(shapely.linestrings(line) if len(line) > 1 else shapely.points(line[0])))
 
     def _near(self, shapes: Iterable[Shape]) -> Array:
-        return np.asarray(shapely.transform(list(shapes), lambda points: beside(points, self._lon_deg)))
+        """Each part is moved by whole turns of the Earth, to lie beside the rest."""
+        parts = shapely.get_parts(list(shapes))
+        turns = np.round((self._lon_deg - shapely.bounds(parts)[:, 0]) / 360)
+        for index in np.flatnonzero(abs(turns) > 0):
+            parts[index] = translate(parts[index], 360 * turns[index])
+        return np.asarray(parts)
 
     def _between_lanes(self, grounds: Mapping[SectionKey, SectionGround], scale: Array) -> Shape:
         lines = [line for each in grounds.values() for line in each.lines]
@@ -102,10 +108,11 @@ class Coverage:
         for (key, before), (next_key, after) in pairwise(flown):
             if key[:2] == next_key[:2]:
                 at_s, middles, corners = (np.array([a[-1], b[0]]) for a, b in zip(before, after, strict=True))
-                across = Lane(at_s, beside(middles, self._lon_deg), beside(corners, self._lon_deg))
+                across = Lane(at_s, beside(middles, middles[0, 0]), beside(corners, middles[0, 0]))
                 more_lines, skips = across.lines_and_skips()
                 lines, meant = lines + more_lines, meant + skips
         lanes_m = shapely.simplify(shapely.transform(self._near(lines), lambda points: points * scale), LANE_WOBBLE_M)
+        lanes_m = np.where(shapely.length(lanes_m) > 0, lanes_m, shapely.centroid(lanes_m))  # A hover is a point.
         points_m = shapely.multipoints(shapely.get_coordinates(shapely.segmentize(lanes_m, LANE_POINTS_M)))
         triangles = shapely.get_parts(shapely.delaunay_triangles(points_m, tolerance=0.1))
         sides_m = np.linalg.norm(np.diff(shapely.get_coordinates(triangles).reshape(-1, 4, 2), axis=1), axis=2)
