@@ -19,6 +19,7 @@ from tests.autopilot.bench import (
 from uav_runtime.ground.geodesy import Base
 
 SYS_STATUS, SYSTEM_TIME, GPS, ATTITUDE, POSITION = 1, 2, 24, 30, 33
+OPTIONAL = RANGE, TERRAIN, GIMBAL = 132, 136, 285
 UNLIMITED = -1
 
 
@@ -65,7 +66,7 @@ def test_px4_keeps_its_rates_and_its_wiring_is_not_blamed_while_it_has_no_positi
         assert px4.fix == 3 or POSITION not in {m.param1 for m in of_type(sent, "COMMAND_LONG")}
     px4.has_estimate = True
     talk.run(2, px4)
-    assert (px4.intervals_us, talk.fault()) == (onboard, None)
+    assert (px4.intervals_us, talk.fault()) == (onboard | {RANGE: 250_000, GIMBAL: 200_000}, None)
 
 
 @pytest.mark.parametrize("px4", [False, True])
@@ -79,12 +80,31 @@ def test_streams_that_are_off_are_switched_on(px4):
         GPS: 500_000,
         POSITION: 250_000,
         ATTITUDE: 100_000,
-    }
+        RANGE: 250_000,
+        GIMBAL: 200_000,
+    } | ({} if px4 else {TERRAIN: 1_000_000})
     assert talk.fault() is None
 
 
+@pytest.mark.parametrize(("every_s", "interval_us"), [(1.0, 100_000), (0.25, 250_000)])
+def test_only_an_attitude_stream_that_is_too_slow_is_raised(every_s, interval_us):
+    talk = ScriptedConversation()
+    ardupilot = Firmware(talk, False, {ATTITUDE: round(every_s * 1e6)})
+    talk.run(20, lambda t: ardupilot(t) if t % every_s == 0 else b"")
+    assert ardupilot.intervals_us[ATTITUDE] == interval_us
+
+
+@pytest.mark.parametrize("answers_us", [{}, dict.fromkeys(OPTIONAL, 0)], ids=["not fitted", "not in this release"])
+def test_devices_that_the_vehicle_lacks_are_not_asked_about_for_ever(answers_us):
+    talk = ScriptedConversation()
+    ardupilot = Firmware(talk, False, answers_us)
+    talk.run(20, ardupilot)
+    assert of_type(talk.run(100, ardupilot), "COMMAND_LONG") == []
+    assert ardupilot.intervals_us.items() >= answers_us.items()
+
+
 def test_a_link_that_drops_out_lowers_no_rate():
-    fast = dict.fromkeys((SYS_STATUS, SYSTEM_TIME, GPS, POSITION, ATTITUDE), 20_000)
+    fast = dict.fromkeys((SYS_STATUS, SYSTEM_TIME, GPS, POSITION, ATTITUDE, *OPTIONAL), 20_000)
     talk = ScriptedConversation()
     ardupilot = Firmware(talk, False, fast)
     for link in (ardupilot, silence, ardupilot):

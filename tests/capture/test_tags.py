@@ -105,7 +105,7 @@ def test_the_south_and_west_are_negative():
 
 def test_both_clocks_and_the_heights_are_read():
     camera = {0x9003: "2027:01:02 12:02:03", 0x9011: "+11:00", 0x9291: "25"}
-    position, _, camera_s, _ = read_tags(photo(SYDNEY, camera, xmp=xmp('drone-dji:RelativeAltitude="+60.10"')))
+    position, _, camera_s, *_ = read_tags(photo(SYDNEY, camera, xmp=xmp('drone-dji:RelativeAltitude="+60.10"')))
     assert (position.gps_time_s, camera_s) == (1798851723, 1798851723.25)
     assert (position.lat_deg, position.alt_msl_m, position.height_m) == pytest.approx((-33.86, 120.5, 60.1))
 

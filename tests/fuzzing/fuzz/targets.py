@@ -83,7 +83,9 @@ def exif(folder):
 
     def run(data):
         looks_unfinished(data)
-        position, _, time_s, _ = read_tags(data)
+        tags = read_tags(data)
+        position, time_s = tags.position, tags.camera_s
+        assert all(map(math.isfinite, (*(tags.view.angles or ()), tags.view.hfov_deg or 0)))
         assert time_s is None or math.isfinite(time_s)
         assert msgspec.json.decode(msgspec.json.encode(position), type=Position | None) == position
 

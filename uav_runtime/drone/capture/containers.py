@@ -8,6 +8,7 @@ from typing import NamedTuple
 JPEG, PNG, RIFF = b"\xff\xd8", b"\x89PNG", b"RIFF"
 TIFFS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # The last two are BigTIFF.
 _SCAN, APP1 = 0xDA, 0xE1
+_FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _EXIF_MARK, _XMP_MARK = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 MAX_PARTS = 20_000  # A 64 MB PNG in the usual chunks of 8 kB has 8,000.
 MAX_TEXT_BYTES = 1_000_000
@@ -76,6 +77,20 @@ def pixel_data(data: Data) -> memoryview:
     """A JPEG from its first scan on, which a geotagger leaves as it is; any other file whole."""
     segments = jpeg_segments(data) if data[:2] == JPEG else ()
     return memoryview(data)[next((part.start for part in segments if part.kind == _SCAN), 0) :]
+
+
+def stored_size(data: Data) -> tuple[int, int] | None:
+    """The width and height of a JPEG, a PNG, or a WebP that may have metadata, before any turn that EXIF asks for."""
+    if data[:2] == JPEG:
+        starts = (part.start for part in jpeg_segments(data) if part.kind in _FRAME_HEADERS)
+        return next(
+            ((int.from_bytes(data[at + 3 : at + 5]), int.from_bytes(data[at + 1 : at + 3])) for at in starts), None
+        )
+    if data[:4] == PNG:
+        return int.from_bytes(data[16:20]), int.from_bytes(data[20:24])
+    if data[:4] == RIFF and data[12:16] == b"VP8X":
+        return int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1
+    return None
 
 
 def may_have_metadata(data: Data) -> bool:

@@ -4,8 +4,8 @@ import datetime
 import math
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,11 +13,13 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.camera import CameraConfig
 from uav_runtime.drone.capture.tags import Tags
+from uav_runtime.drone.capture.triggers import ShotMatcher
 from uav_runtime.drone.capture.viewing import Moment, view_of
 from uav_runtime.drone.sensors.autopilot.link import Autopilot
-from uav_runtime.drone.sensors.autopilot.readings import Pose
+from uav_runtime.drone.sensors.autopilot.readings import Pose, Shot
 from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, ClockOffset, clock_offset
 from uav_runtime.ground.geodesy import ground_distance_m
+from uav_runtime.ground.scatter import root_mean_square
 from uav_runtime.ground.view import View
 
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
@@ -35,6 +37,7 @@ ESTIMATED_ERROR_S = (
 WRITTEN_ERROR_S = 0.5  # A picture is encoded before it is written or handed in.
 LEAST_ERROR_S = 0.04  # Less is within the autopilot's usual errors.
 
+T = TypeVar("T")
 TrackAt = Callable[[float], Position | None]  # where the drone was at a time on the monotonic clock
 
 
@@ -47,6 +50,7 @@ class Clues(NamedTuple):
     written_at: float | None = None  # the file's modification time, or the client's call
     camera_is_right: bool = False  # The config says so.
     stated_error_s: float = 0.0  # the standard deviation of `stated_at`
+    is_file: bool = False
 
 
 class Place(NamedTuple):
@@ -58,6 +62,7 @@ class Place(NamedTuple):
 class _When(NamedTuple):
     at: float
     error_s: float
+    shot: Shot | None = None
 
 
 def on_monotonic_clock(unix_s: float) -> float:
@@ -74,24 +79,25 @@ class Placer:
     def __init__(self) -> None:
         self.track_at: TrackAt | None = None  # None without an autopilot
         self.pose_at: Callable[[float], Pose] = lambda at: Pose()
+        self.shots: Callable[[], Sequence[Shot]] = tuple
         self.camera: CameraConfig | None = None
+        self.last_tags = Tags()  # of the latest picture whose size is known
         self.fault: Diagnosis | None = None
-        self._arrivals: dict[str, deque[Arrival]] = {}  # by camera, with the one that was used last at the end
+        self._arrivals: dict[str, deque[Arrival]] = {}  # by camera
+        self._matchers: dict[str, ShotMatcher] = {}
 
     def follow(self, camera: CameraConfig | None, autopilot: Autopilot | None) -> None:
         """At the start, and after a reload."""
         self.camera, self.track_at = camera, autopilot.position_at if autopilot else None
         if autopilot:
-            self.pose_at = autopilot.pose_at
+            self.pose_at, self.shots = autopilot.pose_at, autopilot.shots
 
     def arrived(self, clues: Clues) -> None:
         """Tell it of every picture of a batch before placing any, since each is evidence for the others."""
         camera, camera_s = clues.tags.camera, clues.tags.camera_s
         if camera_s is not None and clues.arrived_at is not None and clues.stated_at is None:
-            self._arrivals[camera] = self._arrivals.pop(camera, deque(maxlen=KEPT_PICTURES))
-            self._arrivals[camera].append(Arrival(camera_s, clues.arrived_at - camera_s))
-            if len(self._arrivals) > MAX_CAMERAS:
-                del self._arrivals[next(iter(self._arrivals))]
+            arrivals = _lately_used(self._arrivals, camera, lambda: deque[Arrival](maxlen=KEPT_PICTURES))
+            arrivals.append(Arrival(camera_s, clues.arrived_at - camera_s))
 
     def can_place(self, clues: Clues) -> bool:
         """False while waiting may give a better answer: from the next pictures, or from the autopilot."""
@@ -106,28 +112,61 @@ class Placer:
         return bool(camera_s is not None and reading and self.track_at(camera_s + reading.offset_s))
 
     def place(self, clues: Clues) -> Place:
-        tags = clues.tags
+        tags, geotag = clues.tags, clues.tags.position
+        if tags.view.size:
+            self.last_tags = tags
         if self.track_at and clues.arrived_at is not None:
-            if tags.position:
-                if place := self._geotag_on_track(self.track_at, tags.position, clues):
-                    return place
-            elif when := self._taken_at(clues):
+            when = self._geotag_on_track(self.track_at, geotag, clues) if geotag else self._taken_at(clues)
+            if when and not geotag:
                 if when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
-                    return Place(on_wall_clock(when.at), None, view_of(self.camera, Moment(None)))
-                at = min(when.at, clues.arrived_at)
-                return Place(on_wall_clock(when.at), self.track_at(at), self._view(self.track_at, at, when.error_s))
-        view = view_of(self.camera, Moment(tags.position))
+                    return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, Moment()))
+                when = when._replace(at=min(when.at, clues.arrived_at))
+            if when:
+                return self._on_track(self.track_at, tags, self._by_trigger(when, clues))
+        view = view_of(tags, self.camera, Moment())
         if clues.stated_at is None and tags.camera_s is not None:
-            return Place(tags.camera_s, tags.position, view)
+            return Place(tags.camera_s, geotag, view)
         at = next(at for at in (clues.stated_at, clues.written_at, time.monotonic()) if at is not None)
-        return Place(on_wall_clock(at), tags.position, view)
+        return Place(on_wall_clock(at), geotag, view)
 
-    def _view(self, track_at: TrackAt, at: float, error_s: float) -> View | None:
-        best = Moment(track_at(at), self.pose_at(at))
+    def _on_track(self, track_at: TrackAt, tags: Tags, when: _When) -> Place:
+        """A geotag keeps its latitude and longitude, and the track completes it."""
+        at, error_s, shot = when
+        here, pose = track_at(at), self.pose_at(at)
+        if shot and here:
+            here = replace(shot.position, gps_time_s=here.gps_time_s)
+            pose = pose._replace(attitude=shot.attitude)
         # Between readings, about half of a turn's change goes unseen.
-        error_s = math.hypot(error_s, best.pose.unseen_s / 2)
-        times_at = (at - error_s, at + error_s) if error_s > LEAST_ERROR_S else ()
-        return view_of(self.camera, best, [Moment(track_at(each), self.pose_at(each)) for each in times_at])
+        error_s = math.hypot(error_s, pose.unseen_s / 2)
+        has_mounting = self.camera or pose.has_gimbal or tags.view.angles  # Without one, finer errors are of no use.
+        times_at = (at - error_s, at + error_s) if has_mounting and error_s > LEAST_ERROR_S else ()
+        others = [Moment(track_at(each), self.pose_at(each)) for each in times_at]
+        view = view_of(tags, self.camera, Moment(here, pose), others)
+        if here and (geotag := tags.position):
+            height_m = geotag.height_m if here.height_m is None else here.height_m
+            here = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
+        return Place(on_wall_clock(at), here or tags.position, view)
+
+    def _by_trigger(self, when: _When, clues: Clues) -> _When:
+        """The time of the picture's shot, if the autopilot triggered it. A video frame is never a shot."""
+        tags, shots = clues.tags, self.shots()
+        stamp_s = clues.written_at if tags.camera_s is None and clues.is_file else tags.camera_s
+        if not shots or stamp_s is None or clues.stated_at is not None or clues.arrived_at is None:
+            return when
+        matcher = _lately_used(self._matchers, tags.camera, ShotMatcher)
+        came_at = min(clues.arrived_at, stamp_s if tags.camera_s is None else when.at + LATEST_S)
+        awaited = matcher.awaited(shots, came_at)
+        by_clock = tags.camera_s is not None
+        shot = matcher.match(shots, came_at, stamp_s, by_clock, when.at if by_clock and clues.camera_is_right else None)
+        if (
+            shot
+            and abs(shot.at - when.at) <= LATEST_S
+            and _apart_m(tags.position or shot.position, shot.position) <= SAME_PLACE_M
+        ):
+            return _When(shot.at, shot.error_s, shot)
+        # It is of one of these, and nothing tells which.
+        doubt_s = root_mean_square([each.at - when.at for each in awaited if came_at - each.at <= LATEST_S])
+        return when if by_clock else when._replace(error_s=max(when.error_s, doubt_s))
 
     def _taken_at(self, clues: Clues) -> _When | None:
         """For a picture with no usable geotag."""
@@ -155,13 +194,12 @@ class Placer:
         gps = [at - here.gps_time_s] if here and here.gps_time_s is not None else []
         return [*gps, on_monotonic_clock(0.0)]
 
-    def _geotag_on_track(self, track_at: TrackAt, geotag: Position, clues: Clues) -> Place | None:
-        """The geotag, completed from the track. A time is believed only if the drone was at the geotag then."""
+    def _geotag_on_track(self, track_at: TrackAt, geotag: Position, clues: Clues) -> _When | None:
+        """A time is believed only if the drone was at the geotag then."""
         assert clues.arrived_at is not None
 
         def apart_m(at: float) -> float:
-            here = track_at(at)
-            return ground_distance_m(geotag.lat_deg, geotag.lon_deg, here.lat_deg, here.lon_deg) if here else 1e9
+            return _apart_m(geotag, track_at(at))
 
         camera_s, offsets_s = clues.tags.camera_s, self._right_offsets_s(clues.arrived_at)
         times = [] if clues.stated_at is None else [_When(clues.stated_at, clues.stated_error_s)]
@@ -173,12 +211,19 @@ class Placer:
         times.append(_When(min(just_before, key=apart_m), ESTIMATED_ERROR_S))
         if camera_s is not None:
             times += [_When(camera_s + offset_s, ESTIMATED_ERROR_S) for offset_s in offsets_s]
-        for at, error_s in times:
-            if apart_m(at) <= SAME_PLACE_M and (here := track_at(at)):
-                height_m = geotag.height_m if here.height_m is None else here.height_m
-                position = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
-                return Place(on_wall_clock(at), position, self._view(track_at, at, error_s))
-        return None
+        return next((when for when in times if apart_m(when.at) <= SAME_PLACE_M), None)
+
+
+def _apart_m(one: Position, other: Position | None) -> float:
+    return ground_distance_m(one.lat_deg, one.lon_deg, other.lat_deg, other.lon_deg) if other else math.inf
+
+
+def _lately_used(by_camera: dict[str, T], camera: str, make: Callable[[], T]) -> T:
+    """The camera's entry. The cameras that were used longest ago are forgotten."""
+    by_camera[camera] = by_camera.pop(camera) if camera in by_camera else make()
+    if len(by_camera) > MAX_CAMERAS:
+        del by_camera[next(iter(by_camera))]
+    return by_camera[camera]
 
 
 def _by_clock(camera_s: float, reading: ClockOffset, clues: Clues) -> _When:

@@ -4,9 +4,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from uav_runtime.drone.capture.capture import Capture, Origin, Respond
-from uav_runtime.drone.capture.containers import may_have_metadata
+from uav_runtime.drone.capture.containers import may_have_metadata, stored_size
 from uav_runtime.drone.capture.identity import picture_id
 from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
+from uav_runtime.drone.capture.tagged_view import TaggedView
 from uav_runtime.drone.capture.tags import Tags, read_tags
 from uav_runtime.protocol.client_frames import MAX_DEADLINE_S, File, Submit
 from uav_runtime.routing.routes import ROUTE_NAMES
@@ -35,9 +36,10 @@ class ClientCaptures:
         deadline_s = request.deadline_s or deadlines_s.get(request.workload, 0.0)
         submitted_at = request.submitted_at if 0 <= now - request.submitted_at < deadline_s + LONGEST_SENDING_S else now
         reading = self._thread.submit(_read, payload, file) if file or may_have_metadata(payload) else None
+        untagged = Tags(view=TaggedView(size=stored_size(payload)))
 
         def origin() -> Origin:
-            tags, identity = reading.result() if reading else (Tags(), None)
+            tags, identity = reading.result() if reading else (untagged, None)
             clues = _clues(request, tags, submitted_at)
             self._placer.arrived(clues)
             time_s, position, view = self._placer.place(clues)
@@ -62,4 +64,4 @@ def _clues(request: Submit, tags: Tags, submitted_at: float) -> Clues:
         return Clues(tags, submitted_at, written_at=submitted_at)
     known = file.arrived_s is not None and abs(file.arrived_s) < LONGEST_AGO_S
     arrived_at = min(on_monotonic_clock(file.arrived_s or 0.0), submitted_at) if known else submitted_at
-    return Clues(tags, arrived_at, written_at=on_monotonic_clock(file.modified_ns / 1e9))
+    return Clues(tags, arrived_at, written_at=on_monotonic_clock(file.modified_ns / 1e9), is_file=True)

@@ -1,7 +1,7 @@
 """The whole MAVLink conversation without its sockets: bytes and time in, frames and readings out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pymavlink.dialects.v20 import common as mavlink
 
@@ -9,7 +9,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot import outgoing
-from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose, Shot
 from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
 from uav_runtime.drone.sensors.autopilot.vehicle_picker import GONE_AFTER_S, VehiclePicker
 from uav_runtime.drone.sensors.autopilot.wire import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, Message, Reader, pack
@@ -60,6 +60,8 @@ class Conversation:
                 if message.get_msgId() == INTERVAL:
                     self._requests.answer(message, self._vehicle.is_px4)
                 self._vehicle_at_s, heard = now_s, True
+            elif picker.source and message.get_srcSystem() == picker.source[0]:
+                self._vehicle.receive_from_device(message, now_s)
         picker.update(now_s)
         return heard
 
@@ -86,6 +88,9 @@ class Conversation:
 
     def pose_at(self, at_s: float) -> Pose:
         return self._vehicle.pose_at(at_s) if self.picker.trusted else Pose()
+
+    def shots(self) -> Sequence[Shot]:
+        return self._vehicle.shots.recent if self.picker.trusted else ()
 
     def fault(self, flight: Flight, now_s: float) -> Diagnosis | None:
         """The root cause of whatever `flight` lacks."""

@@ -5,14 +5,14 @@ import contextlib
 import errno
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_runtime.drone.sensors.autopilot.ports import READ_BYTES, Port, open_port
-from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose
+from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, Pose, Shot
 from uav_runtime.drone.sensors.autopilot.uart import Uart
 from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.ground.geodesy import Base
@@ -55,6 +55,10 @@ class Autopilot:
 
     def pose_at(self, at_s: float) -> Pose:
         return self._conversation.pose_at(at_s)
+
+    def shots(self) -> Sequence[Shot]:
+        """The latest pictures that the autopilot had a camera take, oldest first."""
+        return self._conversation.shots()
 
     async def run(self) -> None:
         """Until cancelled. Whatever goes wrong becomes `latest.fault` and another attempt."""
@@ -110,7 +114,9 @@ class Autopilot:
             return None
 
 
-async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> list[Diagnosis]:
+async def check_autopilot(
+    config: MavlinkConfig, timeout_s: float = 10.0, heard: Callable[[Flight], None] = lambda flight: None
+) -> list[Diagnosis]:
     """Listen as the daemon would, until all is well or the time is up. PX4 raises no alarm when this stops."""
     autopilot = Autopilot(config, lambda: None, brief=True)
     running = asyncio.create_task(autopilot.run())
@@ -124,4 +130,5 @@ async def check_autopilot(config: MavlinkConfig, timeout_s: float = 10.0) -> lis
     finally:
         running.cancel()
         await asyncio.wait([running])
+    heard(autopilot.latest.fresh(time.monotonic()) or Flight())
     return [autopilot.latest.fault or Diagnosis("autopilot.link", "ok", f"a vehicle with a 3-D fix is on {config.url}")]

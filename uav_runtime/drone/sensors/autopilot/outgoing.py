@@ -6,7 +6,18 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
-from uav_runtime.drone.sensors.autopilot.wire import ATTITUDE, GPS, HOME, POSITION, SYS_STATUS, SYSTEM_TIME, Message
+from uav_runtime.drone.sensors.autopilot.wire import (
+    ATTITUDE,
+    GIMBAL,
+    GPS,
+    HOME,
+    POSITION,
+    RANGE,
+    SYS_STATUS,
+    SYSTEM_TIME,
+    TERRAIN,
+    Message,
+)
 
 # Message id -> the interval that we ask for, and the silence after which we ask.
 _STREAMS_S = {
@@ -15,7 +26,12 @@ _STREAMS_S = {
     SYS_STATUS: (1.0, 10.0),
     SYSTEM_TIME: (1.0, 30.0),
     ATTITUDE: (0.1, 3.0),  # 400 bytes a second, of the 5,760 that 57600 baud carries
+    GIMBAL: (0.2, 3.0),
+    RANGE: (0.25, 3.0),
+    TERRAIN: (1.0, 5.0),
 }
+_OPTIONAL = (GIMBAL, RANGE, TERRAIN)  # Most vehicles lack these, so each is asked about only a few times.
+_OPTIONAL_TRIES = 4
 _BEFORE_FIX = (GPS, SYS_STATUS)  # The others are of no use before a fix, and PX4 does not send them all.
 _SLOWEST_ATTITUDE_S = 0.3  # Ground stations set 4 Hz, which is left alone. A slower stream misses gusts.
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 30.0
@@ -42,6 +58,7 @@ class Requests:
         self.switched_on: set[int] = set()  # the message ids of streams that the autopilot says are on
         self._asked: dict[int, tuple[float, float]] = {}  # message id -> when, and how long to wait for it
         self._too_slow: set[int] = set()
+        self._tries_left = dict.fromkeys(_OPTIONAL, _OPTIONAL_TRIES)
 
     def answer(self, message: Message, from_px4: bool) -> None:
         """Take a MESSAGE_INTERVAL. A negative one means "off" in MAVLink, and "as fast as possible" in PX4."""
@@ -50,6 +67,8 @@ class Requests:
             return
         if 0 < interval_s <= _STREAMS_S[kind][0] or (from_px4 and interval_s < 0):
             self.switched_on.add(kind)
+        elif kind in _OPTIONAL and interval_s == 0 and not from_px4:  # This release of ArduPilot has no such message.
+            self._tries_left[kind] = 0
         else:
             self.switched_on.discard(kind)
             self._too_slow.add(kind)
@@ -58,13 +77,15 @@ class Requests:
         has_fix = vehicle.has_fix(now_s)
         commands: list[tuple[int, int, float]] = []
         for kind, (interval_s, silence_s) in _STREAMS_S.items():
-            expected = has_fix or kind in _BEFORE_FIX
+            expected = (has_fix or kind in _BEFORE_FIX) and not (kind == TERRAIN and vehicle.is_px4)
             sparse = kind == ATTITUDE and vehicle.attitudes.interval_s > _SLOWEST_ATTITUDE_S
             missing = expected and (sparse or now_s - vehicle.heard_at_s.get(kind, -math.inf) > silence_s)
             if missing and kind in self._too_slow:
                 commands.append((mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, kind, interval_s * 1e6))
-            elif self._ask(kind, missing, now_s):
+            elif self._worth_asking(kind) and self._ask(kind, missing, now_s):
                 commands.append((mavlink.MAV_CMD_GET_MESSAGE_INTERVAL, kind, 0))
+                if kind in _OPTIONAL:
+                    self._tries_left[kind] -= 1
         self._too_slow.clear()
         if self._ask(HOME, vehicle.needs_home and has_fix, now_s):
             commands.append((mavlink.MAV_CMD_REQUEST_MESSAGE, HOME, 0))
@@ -72,6 +93,9 @@ class Requests:
             mavlink.MAVLink_command_long_message(*target, command, 0, kind, interval_us, 0, 0, 0, 0, 0)
             for command, kind, interval_us in commands
         ]
+
+    def _worth_asking(self, kind: int) -> bool:
+        return kind not in _OPTIONAL or (self._tries_left[kind] > 0 and kind not in self.switched_on)
 
     def _ask(self, kind: int, missing: bool, now_s: float) -> bool:
         if not missing:

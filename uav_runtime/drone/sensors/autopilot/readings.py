@@ -4,6 +4,9 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from uav_runtime.common.result import Position
+from uav_runtime.ground.view import Array
+
 Origin = Literal["base", "home", "takeoff"]  # "takeoff" stands in for a home that the autopilot does not give
 Angles = tuple[float, float, float]  # yaw, pitch and roll in degrees, as in `ground.view`
 
@@ -17,6 +20,24 @@ class Flight(msgspec.Struct, frozen=True):
     battery_pct: float | None = None
     battery_v: float | None = None
     origin: Origin | None = None
+    gimbal_pitch_deg: float | None = None  # -90 is straight down
+
+
+class Ground(NamedTuple):
+    """Below the vehicle."""
+
+    alt_msl_m: float
+    error_m: float  # of a height above it
+
+
+class Shot(NamedTuple):
+    """A picture that the autopilot had a camera take."""
+
+    at: float  # on our monotonic clock
+    error_s: float
+    position: Position
+    attitude: Angles
+    follows_lost: bool = False  # The report of the shot before it did not come.
 
 
 class Pose(NamedTuple):
@@ -25,6 +46,9 @@ class Pose(NamedTuple):
     attitude: Angles | None = None
     unseen_s: float = 0.0  # the time to the nearest reading of the angles
     from_home_m: float = 0.0  # over the ground
+    ground: Ground | None = None
+    gimbal: Array | None = None  # the camera's rotation from the horizon and the vehicle's heading
+    has_gimbal: bool = False  # One had reported by then.
 
 
 class GroundStatus(msgspec.Struct):

@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-_SPACING_S = 0.15  # Of any three readings in a row, the outer two are at least this far apart.
+_SPACING_S = 0.15  # Of any four readings in a row, the outer two are at least this far apart.
 _KEPT_S = 720.0  # as long as the track is sure to hold
 _SURPLUS_S = 10.0  # Old readings are dropped this many seconds at a time.
 
@@ -23,7 +23,7 @@ class Between(NamedTuple):
 class Series:
     """On our monotonic clock, in flat arrays as the track is."""
 
-    def __init__(self, width: int, longest_gap_s: float, longest_lead_s: float) -> None:
+    def __init__(self, width: int, longest_gap_s: float = 0.0, longest_lead_s: float = 0.0) -> None:
         self._width, self._longest_gap_s, self._longest_lead_s = width, longest_gap_s, longest_lead_s
         self._times_s = array("d")
         self._rows = array("f")

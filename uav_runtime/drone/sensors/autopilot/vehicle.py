@@ -7,17 +7,25 @@ from pymavlink.dialects.v20 import common as mavlink
 from uav_runtime.common.result import Position
 from uav_runtime.drone.sensors.autopilot.attitudes import Attitudes
 from uav_runtime.drone.sensors.autopilot.clock import GpsClock
+from uav_runtime.drone.sensors.autopilot.gimbal import Gimbal
 from uav_runtime.drone.sensors.autopilot.readings import Flight, Origin, Pose
+from uav_runtime.drone.sensors.autopilot.shots import Shots
+from uav_runtime.drone.sensors.autopilot.terrain import Terrain
 from uav_runtime.drone.sensors.autopilot.track import Track
 from uav_runtime.drone.sensors.autopilot.wire import (
     ATTITUDE,
+    FEEDBACK,
+    GIMBAL,
     GPS,
     GPS2,
     HEARTBEAT,
     HOME,
+    MOUNT,
     POSITION,
+    RANGE,
     SYS_STATUS,
     SYSTEM_TIME,
+    TERRAIN,
     Message,
 )
 from uav_runtime.ground.geodesy import Base, ground_distance_m
@@ -38,6 +46,9 @@ class VehicleState:
     def __init__(self) -> None:
         self.track = Track()
         self.attitudes = Attitudes()
+        self.shots = Shots()
+        self._gimbal = Gimbal()
+        self._terrain = Terrain()
         self.heard_at_s: dict[int, float] = {}  # by message id
         self.needs_home = True
         self.clock = GpsClock()
@@ -65,14 +76,22 @@ class VehicleState:
         elif kind == HOME and _is_place(message.latitude, message.longitude):
             self._home = (message.latitude / 1e7, message.longitude / 1e7, "home")
             self.needs_home = False
-        elif kind == ATTITUDE and (at_s := self._on_our_clock(message.time_boot_ms / 1e3, now_s)) is not None:
-            self.attitudes.receive(message, at_s)
+        else:
+            self._receive_pose(message, now_s)
+
+    def receive_from_device(self, message: Message, now_s: float) -> None:
+        """From another component of the vehicle. A gimbal has its own clock, so its reports are timed on arrival."""
+        if message.get_msgId() in (GIMBAL, MOUNT):
+            self.heard_at_s[GIMBAL] = now_s
+            self._receive_gimbal(message, now_s, from_ardupilot=False)
 
     def pose_at(self, at_s: float) -> Pose:
         here, from_home_m = self.track.position_at(at_s), 0.0
         if here and self._home:
             from_home_m = ground_distance_m(*self._home[:2], here.lat_deg, here.lon_deg)
-        return Pose(*self.attitudes.at(at_s), from_home_m)
+        (attitude, unseen_s), (gimbal, gimbal_unseen_s) = self.attitudes.at(at_s), self._gimbal.at(at_s)
+        ground, has_gimbal = self._terrain.at(at_s), self._gimbal.reported_by(at_s)
+        return Pose(attitude, max(unseen_s, gimbal_unseen_s), from_home_m, ground, gimbal, has_gimbal)
 
     def has_fix(self, now_s: float) -> bool:
         """Positions go on by dead reckoning when the GPS is lost, so only the receivers can tell."""
@@ -103,7 +122,30 @@ class VehicleState:
             battery_pct=float(power.battery_remaining) if power and 0 <= power.battery_remaining <= 100 else None,
             battery_v=power.voltage_battery / 1e3 if power and power.voltage_battery != _UNKNOWN else None,
             origin=origin,
+            gimbal_pitch_deg=self._gimbal.pitch_deg(now_s),
         )
+
+    def _receive_pose(self, message: Message, now_s: float) -> None:
+        kind = message.get_msgId()
+        if kind == TERRAIN:
+            self._terrain.receive_report(message, now_s, self._position)
+        elif kind == FEEDBACK:
+            self.shots.receive(message, now_s, self._boot_at_s, self.clock.unix_s(0.0))
+        elif kind in (GIMBAL, MOUNT):
+            # PX4 passes on the time by the gimbal's own clock.
+            at_s = (None if self.is_px4 else self._on_our_clock(message.time_boot_ms / 1e3, now_s)) or now_s
+            self._receive_gimbal(message, at_s, from_ardupilot=not self.is_px4)
+        elif kind in (ATTITUDE, RANGE) and (read_at_s := self._on_our_clock(message.time_boot_ms / 1e3, now_s)):
+            if kind == ATTITUDE:
+                self.attitudes.receive(message, read_at_s)
+            else:
+                here, attitude = self.track.position_at(read_at_s), self.attitudes.at(read_at_s)[0]
+                self._terrain.receive_range(message, read_at_s, here, attitude)
+
+    def _receive_gimbal(self, message: Message, at_s: float, from_ardupilot: bool) -> None:
+        heading_deg = self._position.heading_deg if self._position else None
+        attitude = self.attitudes.at(at_s)[0] or (None if heading_deg is None else (heading_deg, 0.0, 0.0))
+        self._gimbal.receive(message, at_s, attitude, from_ardupilot)
 
     def _on_our_clock(self, uptime_s: float, now_s: float) -> float | None:
         """None for a time of another boot than the positions', which alone tell how the two clocks stand."""

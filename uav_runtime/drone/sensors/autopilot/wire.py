@@ -1,8 +1,9 @@
 """MAVLink frames, in and out."""
 
 import re
+import struct
 from collections.abc import Container
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pymavlink.dialects.v20 import common as mavlink
 
@@ -11,14 +12,64 @@ HEARTBEAT, SYS_STATUS = mavlink.MAVLINK_MSG_ID_HEARTBEAT, mavlink.MAVLINK_MSG_ID
 GPS, GPS2 = mavlink.MAVLINK_MSG_ID_GPS_RAW_INT, mavlink.MAVLINK_MSG_ID_GPS2_RAW
 POSITION, HOME = mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT, mavlink.MAVLINK_MSG_ID_HOME_POSITION
 SYSTEM_TIME, INTERVAL = mavlink.MAVLINK_MSG_ID_SYSTEM_TIME, mavlink.MAVLINK_MSG_ID_MESSAGE_INTERVAL
-ATTITUDE = mavlink.MAVLINK_MSG_ID_ATTITUDE
+ATTITUDE, GIMBAL = mavlink.MAVLINK_MSG_ID_ATTITUDE, mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS
+MOUNT, FEEDBACK = mavlink.MAVLINK_MSG_ID_MOUNT_ORIENTATION, 180
+RANGE, TERRAIN = mavlink.MAVLINK_MSG_ID_DISTANCE_SENSOR, mavlink.MAVLINK_MSG_ID_TERRAIN_REPORT
 # All that the daemon listens to.
-HEARD = {HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, GPS2, POSITION, HOME, INTERVAL, ATTITUDE}
+HEARD = {HEARTBEAT, SYS_STATUS, SYSTEM_TIME, GPS, GPS2, POSITION, HOME, INTERVAL}
+HEARD |= {ATTITUDE, GIMBAL, MOUNT, FEEDBACK, RANGE, TERRAIN}
 
 _V1, _V2 = mavlink.PROTOCOL_MARKER_V1, mavlink.PROTOCOL_MARKER_V2
 _V1_OVERHEAD, _V2_OVERHEAD = 8, 12  # bytes of header and checksum
 _START = re.compile(rb"\xfe|\xfd(?!.[^\0\1])", re.S)  # signing is the only flag that version 2 defines
 _PATIENCE_S = 0.5  # the longest frame takes 0.3 s at 9600 baud
+_FEEDBACK_LAYOUT, _FEEDBACK_CRC_EXTRA = struct.Struct("<QiiffffffHBBBH"), 52
+
+
+class CameraFeedback(NamedTuple):
+    """The one message that we need of ArduPilot's own dialect, which would take 1.7 MiB more to load."""
+
+    system: int
+    component: int
+    time_usec: int
+    lat: int
+    lng: int
+    alt_msl: float
+    alt_rel: float
+    roll: float  # These three are the vehicle's, in degrees, whatever a gimbal does.
+    pitch: float
+    yaw: float
+    foc_len: float
+    img_idx: int  # counts the triggers
+    target_system: int
+    cam_idx: int
+    flags: int
+    completed_captures: int  # counts the exposures that a pin saw
+
+    @property
+    def number(self) -> int:
+        return self.completed_captures or self.img_idx
+
+    @classmethod
+    def decode(cls, frame: bytes) -> "CameraFeedback":
+        start, system_at = (6, 3) if frame[0] == _V1 else (10, 5)
+        end = start + frame[1]
+        if (
+            mavlink.x25crc(frame[1:end] + bytes([_FEEDBACK_CRC_EXTRA])).crc.to_bytes(2, "little")
+            != frame[end : end + 2]
+        ):
+            raise mavlink.MAVError("invalid checksum")
+        payload = frame[start:end].ljust(_FEEDBACK_LAYOUT.size, b"\0")
+        return cls(frame[system_at], frame[system_at + 1], *_FEEDBACK_LAYOUT.unpack_from(payload))
+
+    def get_msgId(self) -> int:
+        return FEEDBACK
+
+    def get_srcSystem(self) -> int:
+        return self.system
+
+    def get_srcComponent(self) -> int:
+        return self.component
 
 
 def frame_size(data: bytes, at: int) -> int:
@@ -68,6 +119,8 @@ class Reader:
                 break
             try:
                 message = self._codec.decode(bytearray(data[start:end]))
+                if message.get_type() == f"UNKNOWN_{FEEDBACK}":
+                    message = CameraFeedback.decode(data[start:end])
             except mavlink.MAVError:
                 continue
             # The checksum of another dialect's message cannot be checked, only that a frame follows it.

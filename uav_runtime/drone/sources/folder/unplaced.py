@@ -59,7 +59,7 @@ class Unplaced:
         if was_there or self._held_bytes + self._backlog.held_bytes + version.stamp[0] > HELD_BYTES:
             version.data = None
         written_at = on_monotonic_clock(version.stamp[1] / 1e9)
-        clues = Clues(version.tags, arrived_at, None, written_at, self.trust_camera_clock)
+        clues = Clues(version.tags, arrived_at, None, written_at, self.trust_camera_clock, is_file=True)
         self._placer.arrived(clues)
         self.newest[name] = _Picture(name, version, clues, time.monotonic(), settled_at)
         self.pictures.append(self.newest[name])
