@@ -83,7 +83,8 @@ def test_readings_reach_status_results_and_the_ground_station_then_go_stale_and_
             assert places["long ago.jpg"] is None
             assert (places["then.jpg"].lat_deg - earlier.lat_deg) * M_PER_DEG == pytest.approx(0, abs=NORTH_MPS)
 
-            assert set(checks(drone).values()) == {"ok"}
+            not_ok = {code: level for code, level in checks(drone).items() if level != "ok"}
+            assert not_ok == {"camera.mounting": "warn", "camera.lens": "warn"}
             client.run("checksum", payload(850_000), route="lte")
             wait_for(
                 lambda: any("LTE data" in getattr(sent, "text", "") for sent in list(autopilot.received)), "a warning"

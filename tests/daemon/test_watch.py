@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.capture.photos import SYDNEY, photo
+from tests.capture.test_views import dji
 from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.sources.folder.scanner import Scanner
@@ -80,6 +81,26 @@ def test_an_expired_picture_is_tried_again_and_a_backlog_resumes(tmp_path):
         f"{n}.jpg" for n in range(6)
     ]
     assert len(records) > 6
+
+
+def test_a_view_outlasts_a_restart_and_a_client_gets_one_too(tmp_path):
+    with watching(tmp_path, "slow", start=False) as bench:
+        drone = bench.drones[0]
+        amend_config(drone.config, {"camera": {"hfov_deg": 50}})
+        for index in range(12):
+            (tmp_path / "photos" / f"{index}.jpg").write_bytes(dji(10 + index, -60))
+        bench.start()
+        wait_for(lambda: drone.status()["watch"]["done"], "the first picture", 60)
+        drone.kill()
+        drone.start()
+        wait_for_counts(drone, 12)
+        with drone.client() as client:
+            client.run("anomaly", dji(99, -60))
+        wait_until_delivered(drone)
+        assert "lanes up to" in command("doctor", "--config", drone.config).stdout
+        views = [record.view for record in stored(bench)]
+    assert {(round(each.pitch_deg), each.hfov_deg, each.above_ground_m) for each in views} == {(-60, 50, 100)}
+    assert {round(each.yaw_deg) for each in views} == {*range(10, 22), 99}
 
 
 def test_survey_stills_appear_at_their_exif_positions(tmp_path, shared_data):

@@ -136,6 +136,7 @@ class Daemon:
             self.recorder.started_at,
             self.uplinks,
             self.sensing,
+            lasting.placer,
             self.intake,
             router.run_times,
             policy,

@@ -15,10 +15,13 @@ from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PACKET_BYTES
 from uav_runtime.config.files import DroneConfig, LinkConfig, load_config
+from uav_runtime.drone.camera_check import check_camera, newest_picture
+from uav_runtime.drone.capture.last_picture import LastPicture
 from uav_runtime.drone.links.budget import Budget, budget_fault, usage_file
 from uav_runtime.drone.links.edge_connection import GreetedStream
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.sensors.autopilot.link import check_autopilot
+from uav_runtime.drone.sensors.autopilot.readings import Flight
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.drone.sensors.interfaces import check_interface
 from uav_runtime.drone.sensors.lte import LteSignal, check_modem, judge_signal
@@ -47,6 +50,7 @@ async def examine(config_path: Path) -> list[Diagnosis]:
     status = _ask_daemon(config, diagnoses)
     fingerprints = await _load_workloads(config, diagnoses)
     checks = [_link(config, route, link, fingerprints) for route, link in links.items()]
+    flights = [status.flight if status else Flight()]
     wifi, lte = config.links.wifi, config.links.lte
     if wifi and wifi.interface:
         checks.append(check_wifi(wifi.interface))
@@ -59,11 +63,14 @@ async def examine(config_path: Path) -> list[Diagnosis]:
     if config.mavlink and status:
         diagnoses += _from_daemon(status, "autopilot", Diagnosis("autopilot.link", "ok", "the vehicle has a 3-D fix"))
     elif config.mavlink:
-        checks.append(check_autopilot(config.mavlink))
+        checks.append(check_autopilot(config.mavlink, heard=flights.append))
     checks.append(asyncio.to_thread(lambda: EnergyMeter(config.board, Path(config.state_dir)).diagnoses()))
     for found in await asyncio.gather(*checks):
         diagnoses += found
-    diagnoses += (await check_stream(config_path, config, status))[0]
+    of_stream, frame_size = await check_stream(config_path, config, status)
+    picture = LastPicture(*frame_size) if frame_size else status.picture if status else None
+    picture = picture or await asyncio.to_thread(newest_picture, config)
+    diagnoses += of_stream + check_camera(config, picture, flights[-1].gimbal_pitch_deg)
     diagnoses += [_model(config), _disk(config)]
     if status:  # what only the daemon can know, such as a workload whose files changed after it started
         diagnoses += [fault for fault in status.faults if fault.code.startswith(DAEMONS_OWN_FAULTS)]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
+from uav_runtime.drone.capture.last_picture import described
+from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND
@@ -90,6 +92,7 @@ class Reporter:
     started_at: float
     uplinks: Uplinks
     sensing: Sensing
+    placer: Placer
     intake: Intake
     run_times: Mapping[tuple[str, int], RunTimes]
     policy: ActivePolicy
@@ -111,6 +114,7 @@ class Reporter:
             links=self._links(now),
             flight=sensing.flight(now) or Flight(),
             position=sensing.position_at(now),
+            picture=described(self.placer.last_tags),
             sensors=sensing.status(now),
             energy=sensing.meter.status(),
             tasks=TaskCounts(

@@ -4,6 +4,7 @@ import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.result import Position
+from uav_runtime.drone.capture.last_picture import LastPicture
 from uav_runtime.drone.sensors.autopilot.readings import Flight
 from uav_runtime.drone.sensors.energy.meter import EnergyStatus
 from uav_runtime.drone.sensors.latest import SensorStatus
@@ -114,6 +115,7 @@ class Status(msgspec.Struct, kw_only=True):
     links: LinksStatus
     flight: Flight
     position: Position | None
+    picture: LastPicture | None = None  # the latest still or client's JPEG
     sensors: dict[str, SensorStatus]
     energy: EnergyStatus
     tasks: TaskCounts
