@@ -18,7 +18,8 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.boxes import iou
 from uav_runtime.workloads.pictures import decode
-from uav_sitl.flights.camera import choose_workload, find_pictures
+from uav_sitl.flights.camera import choose_workload
+from uav_sitl.flights.pictures import find_pictures
 
 LOOSEST = 3  # a box this many times a target's length still shows the operator where to look
 STRICT_IOU = 0.5  # as in PASCAL VOC
@@ -86,7 +87,7 @@ async def measure(config, pictures, labels, names):
 @click.option("--class", "classes", multiple=True, type=int, help="Count only the YOLO labels of this class.")
 def main(folder, labels, config, workload, model, names, classes):
     try:
-        pictures = find_pictures(folder, seed=0)
+        pictures = find_pictures(folder)
         truth = read_labels(labels, pictures, classes)
         counts = asyncio.run(measure(choose_workload(workload, config, model)[1], pictures, truth, names))
     except UserError as error:

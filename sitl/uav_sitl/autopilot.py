@@ -43,6 +43,10 @@ def read_tlog(path: Path) -> list[Packet]:
     return list(zip(itertools.accumulate(_pauses_s(stamps_s, frames), initial=0.0), frames, strict=True))
 
 
+def tlog_record(unix_s: float, frame: bytes) -> bytes:
+    return round(unix_s * 1e6).to_bytes(8) + frame
+
+
 def _records(data: bytes) -> Iterator[tuple[float, bytes]]:
     """Each is a big-endian Unix time in µs and a frame. Damaged stretches are skipped."""
 
@@ -151,10 +155,10 @@ class EmulatedAutopilot:
         self._speedup = speedup
         self._start_s = start_s
 
-    async def run(self) -> None:
-        """Until the packets run out."""
+    async def run(self, began_at_s: float | None = None) -> None:
+        """Until the packets run out. The flight starts now, or at that time of the monotonic clock."""
         replies, homes = Reader(mavlink.mavlink_map), Reader({_HOME_ID})
-        home_frame, began_at_s = b"", None
+        home_frame = b""
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
             sock.bind(("127.0.0.1", 0))
             sock.setblocking(False)

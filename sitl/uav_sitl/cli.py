@@ -20,8 +20,9 @@ class _Number(click.FloatRange):
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _EXCLUSIVE = {
-    "tlog": ("attach", "ardupilot", "mission", "params"),
-    "attach": ("ardupilot", "params", "speedup"),
+    "tlog": ("attach", "ardupilot", "mission", "params", "wind"),
+    "attach": ("ardupilot", "params", "speedup", "wind"),
+    "images": ("pose_error",),
     "wifi_traces": ("wifi_range",),
 }
 _SHARED = [
@@ -29,14 +30,20 @@ _SHARED = [
         "--images",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         metavar="DIR",
-        help="Your pictures.  [default: generated scenes with people planted in them]",
+        help="Your pictures.  [default: pictures of a generated ground with people on it]",
+    ),
+    click.option(
+        "--pose-error",
+        type=(_Number(0, 100), _Number(0, 45)),
+        metavar="M DEG",
+        help="Of the camera's place and angles, for each axis.  [default: 2 3 in the demo, else none]",
     ),
     click.option("--workload", metavar="NAME", help="What to run on each.  [default: anomaly, or --config's only one]"),
     click.option("--config", type=_FILE, help="A config file whose [workloads] tables are taken."),
     click.option("--model", type=_FILE, help="An ONNX model to run, with default settings."),
     click.option("--local-time", type=_Number(0.001, 600), metavar="S", help="What a picture takes on your board."),
     click.option("--gap", type=_Number(0.05, 600), metavar="S", help="Between pictures.  [default: by the workload]"),
-    click.option("--seed", type=click.IntRange(0), default=0, help="Of the fading and the scenes."),
+    click.option("--seed", type=click.IntRange(0), default=0, help="Of the fading, the ground and the pose errors."),
     click.option(
         "--out",
         type=click.Path(file_okay=False, path_type=Path),
@@ -53,6 +60,14 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _checked(options: dict[str, Any]) -> SimpleNamespace:
+    for name, others in _EXCLUSIVE.items():
+        for other in others:
+            if options.get(name) and options.get(other):
+                raise click.UsageError(f"--{other} does not go with --{name}".replace("_", "-"))
+    return SimpleNamespace(**options)
+
+
 @click.group(cls=Commands, context_settings=SETTINGS)
 @click.version_option(package_name="uav-runtime")
 def main() -> None:
@@ -60,13 +75,13 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--duration", type=_Number(5, 3600), default=36.0, metavar="S", help="Of the flight.")
+@click.option("--duration", type=_Number(5, 3600), default=32.0, metavar="S", help="Of the flight.")
 @_shared_options
 def demo(**options: Any) -> None:
-    """Fly two drones out of Wi-Fi range, through an LTE outage and home, beside two simpler policies."""
+    """Sweep a field with two drones, out of radio range and back, beside two simpler policies."""
     from uav_sitl.commands.demo import run_demo
 
-    run_demo(SimpleNamespace(**options))
+    run_demo(_checked(options))
 
 
 @main.command()
@@ -74,6 +89,7 @@ def demo(**options: Any) -> None:
 @click.option("--vehicles", type=click.IntRange(1, 32), help="How many.  [default: 1, or one per --attach or --tlog]")
 @click.option("--ardupilot", metavar="PROGRAM", help="arducopter or sim_vehicle.py.  [default: from PATH]")
 @click.option("--params", type=_FILE, help="ArduPilot parameters for the simulators that are started.")
+@click.option("--wind", type=(_Number(0, 30), _Number(0, 360)), metavar="M/S FROM_DEG", help="With gusts, likewise.")
 @click.option("--attach", multiple=True, metavar="URL", help="A running SITL, as tcp:127.0.0.1:5760. Repeatable.")
 @click.option("--tlog", multiple=True, metavar="FILE", help="Replay this, or `sample`, with no ArduPilot. Repeatable.")
 @click.option("--speedup", type=_Number(0.1, 100), metavar="X", help="Of the flight, not of radios or camera.")
@@ -89,8 +105,4 @@ def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""
     from uav_sitl.commands.fly import run_fly
 
-    for name, others in _EXCLUSIVE.items():
-        for other in others:
-            if options[name] and options[other]:
-                raise click.UsageError(f"--{other} does not go with --{name}".replace("_", "-"))
-    run_fly(SimpleNamespace(**options))
+    run_fly(_checked(options))

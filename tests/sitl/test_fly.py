@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import tomllib
 
 import pytest
 from click.testing import CliRunner
@@ -50,7 +51,8 @@ def test_traces_and_a_workload_of_ones_own(tmp_path, images):
     options = "--tlog sample --radios relays --wifi-traces dead.csv --config mine.toml --duration 1 --gap 0.2"
     summary = summary_of(tmp_path, "fly", "--images", images, *options.split())
     assert (summary["workload"], summary["submitted"], summary["ok"]) == ("size", 5, 5)
-    assert summary["routes"]["wifi"] == 0 and summary["targets"] is None
+    assert summary["routes"]["wifi"] == 0 and summary["targets"] is None and summary["search"] is None
+    assert "camera" not in tomllib.loads((tmp_path / summary["folder"] / "drone-1/config.toml").read_text())
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,8 @@ def test_traces_and_a_workload_of_ones_own(tmp_path, images):
         ("fly --ardupilot nowhere", "nowhere is not an executable"),
         ("fly --mission spiral", "neither a file nor built in"),
         ("fly --tlog sample --mission survey", "does not go with --tlog"),
+        ("fly --tlog sample --wind 5 270", "--wind does not go with --tlog"),
+        ("demo --images images --pose-error 2 3", "--pose-error does not go with --images"),
         ("fly --tlog images/notes.txt", "holds no MAVLink"),
         ("fly --tlog sample --actor images/notes.txt", "notes.txt"),
         ("fly --tlog sample --lte-traces images/notes.txt", "not a usable trace"),

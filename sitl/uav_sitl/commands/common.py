@@ -8,21 +8,27 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import msgspec
+import shapely
 from rich.console import Console
 from rich.text import Text
 
 from uav_runtime.cli.common import echo_json, printable
 from uav_runtime.common.errors import UserError
-from uav_runtime.report import write_report
 from uav_runtime.report.database import STORE_FILE
+from uav_runtime.report.document import write_page
+from uav_runtime.report.gather import gather
 from uav_sitl.bench import Bench
 from uav_sitl.commands import display
 from uav_sitl.commands.plot import plot
-from uav_sitl.commands.summary import summarise
+from uav_sitl.commands.summary import search, summarise
 from uav_sitl.flights import flying
-from uav_sitl.flights.camera import choose_workload, find_pictures, plan_camera
+from uav_sitl.flights.camera import choose_workload, plan_camera
+from uav_sitl.flights.pictures import FilePictures, GroundPictures, PictureSource, find_pictures
+from uav_sitl.flights.scoring import true_pictures, write_truth
+from uav_sitl.flights.truth import PoseError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NOHUP = (signal.SIGHUP, signal.SIG_IGN)  # as `nohup` leaves it, and so it stays
@@ -37,13 +43,23 @@ def run_folder(out: Path | None, command: str) -> Path:
     return out
 
 
+def choose_pictures(options: SimpleNamespace, usual_error: PoseError | None = None) -> PictureSource:
+    if options.images:
+        return FilePictures(find_pictures(options.images))
+    return GroundPictures(options.seed, PoseError(*options.pose_error or usual_error or ()))
+
+
 def fly_and_report(
-    fleets: Sequence[flying.FlyingFleet], options: SimpleNamespace, about: Sequence[str], kind: type[Bench] = Bench
+    fleets: Sequence[flying.FlyingFleet],
+    options: SimpleNamespace,
+    about: Sequence[str],
+    kind: type[Bench] = Bench,
+    area: shapely.Polygon | None = None,
 ) -> None:
     """The report is of the first fleet. With --json, what is meant for people goes to standard error."""
     workload, table = choose_workload(options.workload, options.config, options.model)
-    pictures, daemons = find_pictures(options.images, options.seed), sum(len(fleet.drones) for fleet in fleets)
-    camera = plan_camera(workload, table, pictures, daemons, options.local_time, options.gap)
+    daemons = sum(len(fleet.drones) for fleet in fleets)
+    camera = plan_camera(workload, table, fleets[0].pictures, daemons, options.local_time, options.gap)
     console, folder, drones = Console(stderr=options.as_json, highlight=False), fleets[0].folder, fleets[0].drones
     about = [
         *about,
@@ -58,17 +74,32 @@ def fly_and_report(
             flying.fly(fleets, camera, watch, stop, options.duration, kind)
         if not any(each.shots for each in drones):
             raise SystemExit(128 + caught[0]) if caught else UserError("the flight ended before a picture was taken")
-        summary = summarise(fleets, camera) | {"about": about, "interrupted": bool(caught)}
+        searched = _write_report(fleets[0], area)
+        summary = summarise(fleets, camera) | {"search": searched, "about": about, "interrupted": bool(caught)}
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         (folder / "routes.svg").write_text(plot(drones), "utf-8")
-        write_report([folder / "edge/state" / STORE_FILE, *(folder / d.name for d in drones)], folder / "report.html")
     display.show_summary(console, summary)
     for name in ("routes.svg", "report.html", "summary.json", "drone-*/state/log"):
         console.print(Text(printable(f"Wrote {folder / name}")), soft_wrap=True)
+    if searched:
+        display.show_search(console, searched)
     if options.as_json:
         echo_json(summary)
     if caught:
         raise SystemExit(128 + caught[0])
+
+
+def _write_report(fleet: flying.FlyingFleet, area: shapely.Polygon | None) -> dict[str, Any] | None:
+    """Returns how it compares with the truth. The user's own pictures have none, and show no search `area`."""
+    folder, truth = fleet.folder, list(true_pictures(fleet.drones))
+    sources = [folder / "edge/state" / STORE_FILE, *(folder / each.name for each in fleet.drones)]
+    write_page(report := gather(sources, area if truth else None), folder / "report.html")
+    if not truth:
+        return None
+    write_truth(truth, folder)
+    if area:
+        (folder / "area.geojson").write_text(shapely.to_geojson(area))
+    return search(report, truth)
 
 
 @contextlib.contextmanager

@@ -1,34 +1,39 @@
-"""The demo's flight: out of Wi-Fi range, through an LTE outage and home, under three policies at once."""
+"""The demo's flight: a sweep out of Wi-Fi range, through an LTE outage and home, under three policies at once."""
 
 from types import SimpleNamespace
 
-from uav_sitl.autopilot import SAMPLE_FLIGHT, read_tlog
-from uav_sitl.commands.common import fly_and_report, run_folder
+from uav_sitl.commands.common import choose_pictures, fly_and_report, run_folder
 from uav_sitl.flights.coverage import RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
+from uav_sitl.flights.lanes import HEIGHT_M, LANES_APART_M, KinematicFlight, lanes, swept_area
+from uav_sitl.flights.truth import PLAIN_GPS
 from uav_sitl.flights.vehicle import Replay
 from uav_training.recordings.flight_logs import COMPARED_FOLDER
 
-DRONES = 2
+DRONES, LANES_EACH, LANE_M = 2, 2, 600.0
 POLICIES = ("actor", "wifi-first", "local")
-LTE_RANGE_M = 1250.0
-AIRBORNE_S = (60.0, 400.0)  # of the sample flight: from the climb until it is back overhead
+WIFI_RANGE_M, LTE_RANGE_M = 450.0, 510.0  # short, so that a short sweep meets all three routes
+_LISTENING_S = 2.0  # A daemon first makes sure that its vehicle is alone on the link.
 ABOUT = (
-    f"{DRONES} drones replay a flight to 1.5 km, sped up: out of Wi-Fi range, into an LTE outage past "
-    f"{LTE_RANGE_M:.0f} m, and home. The comparisons are further real daemons with the same flight, radio conditions "
-    "and pictures, on their own air and edge."
+    f"{DRONES} drones sweep {DRONES * LANES_EACH} lanes of {LANE_M:.0f} m at {HEIGHT_M:.0f} m, sped up: out of Wi-Fi "
+    f"range, into an LTE outage past {LTE_RANGE_M:.0f} m, and home. The comparisons are further real daemons with the "
+    "same flight, radio conditions and pictures, on their own air and edge."
 )
 
 
 def run_demo(options: SimpleNamespace) -> None:
-    folder, packets, (start_s, end_s) = run_folder(options.out, "demo"), read_tlog(SAMPLE_FLIGHT), AIRBORNE_S
+    folder, pictures = run_folder(options.out, "demo"), choose_pictures(options, PLAIN_GPS)
 
     def drone(number: int) -> FlyingDrone:
-        replay = Replay(packets, (end_s - start_s) / options.duration, start_s)
-        return FlyingDrone(replay, RadioCoverage((options.seed, number), {}, lte_range_m=LTE_RANGE_M))
+        waypoints = lanes(LANES_EACH, LANE_M, east_m=number * LANES_EACH * LANES_APART_M)
+        speedup = KinematicFlight(waypoints).duration_s / options.duration
+        replay = Replay(KinematicFlight(waypoints, wait_s=_LISTENING_S * speedup).packets(), speedup, _LISTENING_S)
+        return FlyingDrone(replay, RadioCoverage((options.seed, number), {}, WIFI_RANGE_M, LTE_RANGE_M))
 
     fleets = [
-        FlyingFleet(folder / COMPARED_FOLDER / policy if order else folder, [drone(n) for n in range(DRONES)], policy)
+        FlyingFleet(
+            folder / COMPARED_FOLDER / policy if order else folder, [*map(drone, range(DRONES))], pictures, policy
+        )
         for order, policy in enumerate(POLICIES)
     ]
-    fly_and_report(fleets, options, [ABOUT])
+    fly_and_report(fleets, options, [ABOUT], area=swept_area(DRONES * LANES_EACH, LANE_M))

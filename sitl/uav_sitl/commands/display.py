@@ -82,7 +82,7 @@ def show_summary(console: Console, summary: Mapping[str, Any]) -> None:
     for heading in ("local", "wifi", "lte", "missed", "mean s", "p95 s", "J each", "cost"):
         table.add_column(heading, justify="right")
     if summary["targets"]:
-        table.add_column("targets", justify="right")
+        table.add_column("sighted", justify="right")
     for name, row in rows.items():
         counts = [*row["routes"].values(), row["submitted"] - row["ok"]]
         figures = [f"{row[key]:.2f}" for key in ("latency_mean_s", "latency_p95_s", "energy_j", "cost")]
@@ -90,13 +90,27 @@ def show_summary(console: Console, summary: Mapping[str, Any]) -> None:
         table.add_row("all-local" if name == "local" else name, *map(str, counts), *figures, *targets)
     console.print(table)
     lines = ["{answered} of {submitted} pictures were answered, {ok} with a result in time.".format_map(summary)]
-    if summary["targets"]:
-        lines[0] += " {found} of {planted} planted people were found.".format_map(summary["targets"])
     lines += [f"{count} failed: {error}" for error, count in summary["errors"].items()]
     for name, drone in summary["drones"].items():
         lines += [f"{name}: {note}" for note in drone["notes"]]
         if learning := drone["learning"]:
             lines.append(f"{name} learned in flight: updates {learning['updates']}, peers {learning['peers']}.")
+    if summary["targets"]:
+        lines.append("Sighted counts a target once for each picture that it is in.")
     lines.append("Cost is half seconds plus half joules; a miss counts as twice the deadline. Joules are modelled.")
     for line in lines:
         console.print(Text(printable(line)))
+
+
+def show_search(console: Console, search: Mapping[str, Any]) -> None:
+    lines = {"Found": "{found} of the {targets} targets pictured, as {finds} finds from {detections} detections"}
+    if search["merged"] or search["false"]:
+        lines["Found"] += "; {merged} show several targets, and {false} none"
+    if search["error_median_m"] is not None:
+        lines["Error"] = (
+            "median {error_median_m:.1f} m, at most {error_max_m:.1f} m; {within_radius} within their radius"
+        )
+    lines["Ground"] = "{coverage}"
+    console.print()
+    for heading, line in lines.items():
+        console.print(Text.assemble((f"{heading:<8}", "bold"), line.format_map(search)), soft_wrap=True)

@@ -15,8 +15,8 @@ from uav_runtime.missions.items import Mission
 from uav_sitl import namespaces
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
 from uav_sitl.bench import Bench
-from uav_sitl.commands.common import fly_and_report, run_folder
-from uav_sitl.flights.ardupilot import Simulator, find_program
+from uav_sitl.commands.common import choose_pictures, fly_and_report, run_folder
+from uav_sitl.flights.ardupilot import CALM, Simulator, Wind, find_program
 from uav_sitl.flights.coverage import WIFI_RANGE_M, RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
 from uav_sitl.flights.missions import BUILT_IN, built_in
@@ -35,7 +35,7 @@ def run_fly(options: SimpleNamespace) -> None:
     traces = {link: load_traces(path, link) for link, path in paths.items() if path}
     range_m = options.wifi_range or WIFI_RANGE_M
     drones = [FlyingDrone(each, RadioCoverage((options.seed, n), traces, range_m)) for n, each in enumerate(vehicles)]
-    fleet = FlyingFleet(run_folder(options.out, "fly"), drones, options.policy, options.actor)
+    fleet = FlyingFleet(run_folder(options.out, "fly"), drones, choose_pictures(options), options.policy, options.actor)
     kind, radios = bench_kind(options.radios)
     wifi, lte = ("replays traces" if link in traces else "follows distance" for link in paths)
     fly_and_report([fleet], options, [flight, f"{radios} Wi-Fi {wifi}, and LTE {lte}."], kind)
@@ -49,7 +49,9 @@ def _vehicles(options: SimpleNamespace) -> tuple[Sequence[SimulatedVehicle], str
         raise click.UsageError(f"--vehicles is {count}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
     if tlogs:
         return replayed(tlogs, count, speedup)
-    return attached(urls, mission) if urls else launched(options.ardupilot, mission, count, speedup, options.params)
+    if urls:
+        return attached(urls, mission)
+    return launched(options.ardupilot, mission, count, speedup, options.params, Wind(*options.wind or CALM))
 
 
 def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence[SimulatedVehicle], str]:
@@ -60,12 +62,12 @@ def replayed(tlogs: Sequence[str], count: int, speedup: float) -> tuple[Sequence
 
 
 def launched(
-    program: str | None, mission: str, count: int, speedup: float, parameters: Path | None
+    program: str | None, mission: str, count: int, speedup: float, parameters: Path | None, wind: Wind = CALM
 ) -> tuple[Sequence[SimulatedVehicle], str]:
     home, missions, about = _missions(mission, count)
     found = find_program(program)
     homes = [Base(*moved(home.lat_deg, home.lon_deg, 0, _APART_M * n), home.alt_msl_m) for n in range(count)]
-    simulators = [Simulator(found, homes[n], n + 1, speedup, parameters) for n in range(count)]
+    simulators = [Simulator(found, homes[n], n + 1, speedup, parameters, wind) for n in range(count)]
     return list(map(PilotedVehicle, simulators, missions)), f"Starting {found} at {speedup:g}× speed. {about}"
 
 

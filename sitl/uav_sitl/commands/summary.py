@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 
+from uav_runtime.report.gather import SearchReport
 from uav_runtime.routing.cost import Weights, missed_latency_s
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_sitl.devices.board import BUSY_W
 from uav_sitl.flights.camera import CameraPlan
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet, TakenPicture
-from uav_sitl.flights.scenes import Scene, found
+from uav_sitl.flights.scenes import found
+from uav_sitl.flights.scoring import TruePicture, score
 
 _ENDINGS = ("ok", "expired", "dropped", "failed")
 
@@ -46,6 +48,26 @@ def summarise(fleets: Sequence[FlyingFleet], camera: CameraPlan) -> dict[str, An
     }
 
 
+def search(report: SearchReport, truth: Sequence[TruePicture]) -> dict[str, Any]:
+    """What the product's report says, beside the truth."""
+    result, coverage = score(report, truth), report.coverage
+    errors_m = [error_m for error_m, _ in result.finds_m]
+    return {
+        "targets": len(result.finds_of),  # that were in a picture
+        "found": sum(map(bool, result.finds_of.values())),
+        "finds": len(report.finds),
+        "detections": sum(len(find.sightings) for find in report.finds),
+        "merged": result.merged,
+        "false": result.false,
+        "error_median_m": median(errors_m) if errors_m else None,
+        "error_max_m": max(errors_m, default=None),
+        "within_radius": sum(error_m <= radius_m for error_m, radius_m in result.finds_m),
+        "area_m2": coverage.area_m2,
+        "unexamined_m2": coverage.unexamined_m2,
+        "coverage": coverage.summary or "the coverage is unknown",
+    }
+
+
 def _tally(drones: Sequence[FlyingDrone], camera: CameraPlan, local_j: float) -> dict[str, Any]:
     shots = [shot for each in drones for shot in each.shots]
     results, weights = [shot.answer.result() for shot in shots], Weights()
@@ -74,8 +96,8 @@ def _tally(drones: Sequence[FlyingDrone], camera: CameraPlan, local_j: float) ->
 
 
 def _targets(shots: Sequence[TakenPicture]) -> dict[str, int] | None:
-    """None unless the pictures are generated and the workload returns boxes."""
-    pairs = [(shot.picture.targets, shot.answer.result().output) for shot in shots if isinstance(shot.picture, Scene)]
+    """A target counts once for each picture that it is in. None for the user's pictures, or if there are no boxes."""
+    pairs = [(list(shot.shown.boxes.values()), shot.answer.result().output) for shot in shots if shot.shown]
     try:
         hits = sum(found(targets, output) for targets, output in pairs)
     except (KeyError, TypeError, ValueError, IndexError):

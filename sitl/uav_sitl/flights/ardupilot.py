@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.ground.geodesy import Base
@@ -16,6 +17,7 @@ from uav_sitl.processes import spawn
 INSTALL_PAGE = "https://ardupilot.org/dev/docs/setting-up-sitl-on-linux.html"
 _PROGRAMS = ("arducopter", "sim_vehicle.py")
 _TCP_SERIALS = (1, 2, 5, 6, 7, 8)  # by default these take commands on every interface
+_GUSTS = 0.15  # their standard deviation as a share of the wind, as is usual over open country
 # A quadcopter with a battery monitor and no transmitter. It arms only with accelerometers that look calibrated.
 _PARAMETERS = {"FRAME_CLASS": 1, "FRAME_TYPE": 0, "BATT_MONITOR": 4, "FS_THR_ENABLE": 0, "LOG_BACKEND_TYPE": 0} | {
     f"INS_ACC{unit}{kind}_{axis}": value
@@ -36,6 +38,14 @@ def find_program(given: str | None) -> Path:
     )
 
 
+class Wind(NamedTuple):
+    speed_mps: float  # at 60 m and above
+    from_deg: float
+
+
+CALM = Wind(0.0, 0.0)
+
+
 @dataclass(frozen=True)
 class Simulator:
     program: Path
@@ -43,12 +53,15 @@ class Simulator:
     system_id: int
     speedup: float
     parameters: Path | None = None  # the user's, which outrank ours
+    wind: Wind = CALM
 
     @contextlib.contextmanager
     def running(self, folder: Path, port: int) -> Iterator["subprocess.Popen[bytes]"]:
         """It sends MAVLink to `port`, a loopback UDP port that the caller holds."""
         folder.mkdir(exist_ok=True)
-        (folder / "bench.parm").write_text("".join(f"{name} {value}\n" for name, value in _PARAMETERS.items()))
+        speed_mps, from_deg = self.wind
+        ours = _PARAMETERS | {"SIM_WIND_SPD": speed_mps, "SIM_WIND_DIR": from_deg, "SIM_WIND_TURB": _GUSTS * speed_mps}
+        (folder / "bench.parm").write_text("".join(f"{name} {value:g}\n" for name, value in ours.items()))
         files = ["bench.parm"]
         if self.parameters:
             files.append(Path(shutil.copyfile(self.parameters, folder / "user.parm")).name)

@@ -1,43 +1,34 @@
-"""What the bench's cameras see, what is run on it, and how slow the emulated board is at that."""
+"""How often the bench's cameras take a picture, what is run on it, and how slow the emulated board is at that."""
 
 import asyncio
 import contextlib
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
 from pathlib import Path
 from statistics import median_low
 
 from PIL import Image
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
 from uav_runtime.config.workloads import WorkloadConfig, resolve_workloads
-from uav_runtime.drone.capture.containers import APP1, JPEG, jpeg_segments
 from uav_runtime.system.tomlfile import convert, read_toml
 from uav_runtime.workloads.pictures import FORMATS
 from uav_runtime.workloads.pool import WorkerResult, Workers
-from uav_sitl.flights.scenes import Scene, scene
+from uav_sitl.flights.pictures import PictureSource
 
-SCENES = 12
-_JPEG_COMMENT = 0xFE
 PI_FRAME_S, FRAME_PIXELS = 0.45, 1920 * 1080  # a small detector on a Pi 5, from its maker's benchmark
 LEAST_SLOWDOWN = 4.0  # assumed of a Pi against a laptop, for a workload that is slow even here
 _TIMED_RUNS, _TIMING_S, _HUNG_S = 9, 2.0, 120.0
 _MOSTLY_WAITING = 0.25  # a workload that is busy for less of its time waits on a device or a server
 _PAUSE_S = 0.08  # in flight a run starts with cold caches
 
-Picture = Scene | Path
-
 
 @dataclass(frozen=True)
 class CameraPlan:
-    """The pictures that each drone takes, how often, and what is run on them."""
+    """How often each drone takes a picture, and what is run on it."""
 
     workload: str
     table: WorkloadConfig
-    pictures: Sequence[Picture]
     here_s: float  # one run on this machine
     local_s: float  # and on the emulated board
     deadline_s: float
@@ -46,37 +37,6 @@ class CameraPlan:
     @property
     def slowdown(self) -> float:
         return min(self.local_s / self.here_s, 1000.0)
-
-
-def payload(picture: Picture) -> bytes:
-    """A user's JPEG goes without its tags, so that it counts as taken on the emulated flight and not on its own."""
-    try:
-        return picture.jpeg if isinstance(picture, Scene) else without_tags(picture.read_bytes())
-    except OSError as error:
-        raise UserError(f"cannot read {picture}: {error.strerror}") from error
-
-
-def without_tags(data: bytes) -> bytes:
-    """EXIF and XMP become comments, so the size stays the same."""
-    plain = bytearray(data)
-    for kind, start, _ in jpeg_segments(data) if data.startswith(JPEG) else ():
-        if kind == APP1:
-            plain[start - 3] = _JPEG_COMMENT
-    return bytes(plain)
-
-
-def find_pictures(folder: Path | None, seed: int) -> Sequence[Picture]:
-    """Without a folder, generated scenes."""
-    if folder is None:
-        return [scene(seed * SCENES + number) for number in range(SCENES)]
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
-    files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in suffixes and f.name[0] != "." and f.is_file()]
-    if not files:
-        raise UserError(f"{folder} holds no pictures ({', '.join(FORMATS)}); folders inside it are not read")
-    for file in files:
-        if (size := file.stat().st_size) > MAX_PAYLOAD_BYTES:
-            raise UserError(f"{file}: {too_large(size)}")
-    return files
 
 
 def choose_workload(name: str | None, config: Path | None, model: Path | None) -> tuple[str, WorkloadConfig]:
@@ -102,7 +62,7 @@ def choose_workload(name: str | None, config: Path | None, model: Path | None) -
 def plan_camera(
     workload: str,
     table: WorkloadConfig,
-    pictures: Sequence[Picture],
+    pictures: PictureSource,
     daemons: int,
     local_s: float | None = None,
     gap_s: float | None = None,
@@ -113,7 +73,7 @@ def plan_camera(
     local_s = max(local_s or pi_s, here_s)
     deadline_s = table.deadline_s or max(1.0, round(local_s / PI_FRAME_S, 1))
     gap_s = gap_s or round(max(0.5, 1.1 * local_s, daemons * here_s), 2)
-    return CameraPlan(workload, table, pictures, here_s, local_s, deadline_s, gap_s)
+    return CameraPlan(workload, table, here_s, local_s, deadline_s, gap_s)
 
 
 def _pixels(picture: bytes) -> int:
@@ -123,7 +83,7 @@ def _pixels(picture: bytes) -> int:
     return 0
 
 
-async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture]) -> tuple[float, bytes]:
+async def _time(workload: str, table: WorkloadConfig, pictures: PictureSource) -> tuple[float, bytes]:
     """A typical run's time and picture. Unless the workload mostly waits, processor time counts, not wall time."""
     idle, outcomes = asyncio.Queue[None](), asyncio.Queue[WorkerResult]()
     workers = Workers({workload: table}, 1, threads=1, on_idle=lambda: idle.put_nowait(None))
@@ -131,11 +91,12 @@ async def _time(workload: str, table: WorkloadConfig, pictures: Sequence[Picture
     walls_s: list[float] = []
     await workers.start()
     try:
-        for picture in islice(cycle(pictures), _TIMED_RUNS):
+        for number in range(_TIMED_RUNS):
+            data = pictures.take(0, number, None)[0] or b""
             await asyncio.sleep(_PAUSE_S)
             async with asyncio.timeout(_HUNG_S):
                 await idle.get()
-                workers.run(workload, data := payload(picture), outcomes.put_nowait)
+                workers.run(workload, data, outcomes.put_nowait)
                 outcome = await outcomes.get()
             if outcome.kind == "ok":
                 runs.append((min(outcome.run_s, outcome.cpu_s), data))

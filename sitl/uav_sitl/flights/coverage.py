@@ -1,5 +1,6 @@
 """What one drone's radios can carry, at a time and a place."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -34,27 +35,27 @@ class RadioCoverage:
         wifi_range_m: float = WIFI_RANGE_M,
         lte_range_m: float = math.inf,
     ) -> None:
-        self._seed, self._wifi_range_m, self._lte_range_m = seed, wifi_range_m, lte_range_m
+        self._seed, self._wifi_range_m, self._lte_range_m = tuple(seed), wifi_range_m, lte_range_m
         rng = np.random.default_rng(seed)
         self._replayed = {link: draw_stretch(each, _TRACE_S, rng) for link, each in traces.items()}
-        self._modelled: dict[str, Trace] = {}
-        self._place = (-1, -1)
 
     def at(self, time_s: float, distance_m: float, height_m: float) -> dict[str, LinkConditions]:
-        if (place := (round(distance_m / _STEP_M), round(height_m / _STEP_M))) != self._place:
-            self._place, self._modelled = place, self._hovering(distance_m, height_m)
-        links = {name: _link(name, trace, time_s) for name, trace in (self._modelled | self._replayed).items()}
+        place_m = (round(each_m / _STEP_M) * _STEP_M for each_m in (distance_m, height_m))
+        modelled = _hovering(self._seed, self._wifi_range_m, *place_m)
+        links = {name: _link(name, trace, time_s) for name, trace in (modelled | self._replayed).items()}
         if distance_m > self._lte_range_m:
             links["lte"] = links["lte"]._replace(rate_mbps=0.0, signal=None)
         return links
 
-    def _hovering(self, distance_m: float, height_m: float) -> dict[str, Trace]:
-        """Models a flight that stays at this place. The seed is the same everywhere, so the fading runs on unbroken."""
-        rng, always = np.random.default_rng(self._seed), np.ones(_MODEL_S)
-        return {
-            "wifi": channel.wifi(always * (5 + distance_m * _MODEL_RANGE_M / self._wifi_range_m), rng),
-            "lte": channel.lte(always * min(distance_m / _CELL_EDGE_M, 1), always * max(height_m, 5), rng),
-        }
+
+@functools.lru_cache(64)  # The fleets that are compared ask about the same places.
+def _hovering(seed: tuple[int, ...], wifi_range_m: float, distance_m: float, height_m: float) -> dict[str, Trace]:
+    """Models a flight that stays at this place. The seed is the same everywhere, so the fading runs on unbroken."""
+    rng, always = np.random.default_rng(seed), np.ones(_MODEL_S)
+    return {
+        "wifi": channel.wifi(always * (5 + distance_m * _MODEL_RANGE_M / wifi_range_m), rng),
+        "lte": channel.lte(always * min(distance_m / _CELL_EDGE_M, 1), always * max(height_m, 5), rng),
+    }
 
 
 def _link(name: str, trace: Trace, time_s: float) -> LinkConditions:

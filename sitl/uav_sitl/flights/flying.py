@@ -17,21 +17,24 @@ from uav_runtime import Client
 from uav_runtime.common.result import Result
 from uav_sitl.bench import Bench, Drone
 from uav_sitl.devices.board import EmulatedBoard
-from uav_sitl.flights.camera import CameraPlan, Picture, payload
+from uav_sitl.flights.camera import CameraPlan
 from uav_sitl.flights.coverage import LinkConditions, RadioCoverage
+from uav_sitl.flights.pictures import PictureSource, Shown
 from uav_sitl.flights.vehicle import SimulatedVehicle, Whereabouts
 from uav_sitl.modem import EmulatedModem
 from uav_sitl.processes import amend_config, free_port
 
 TICK_S = 0.02  # how often the cameras are checked
 RADIO_S = 0.1  # how often the radios are set to the drone's place
+CAMERA_DELAY_S = 0.3  # A picture is handed over this long after it is taken. By then the pose after it has been heard.
 
 
 @dataclass(frozen=True)
 class TakenPicture:
     time_s: float
     place: Whereabouts | None  # by the bench's own tracking
-    picture: Picture
+    captured_at: float  # as its daemon was told
+    shown: Shown | None
     answer: Future[Result]
 
 
@@ -51,6 +54,7 @@ class FlyingFleet:
 
     folder: Path
     drones: Sequence[FlyingDrone]
+    pictures: PictureSource
     policy: str = "actor"
     actor: Path | None = None  # None: the shipped one
 
@@ -62,7 +66,8 @@ class _Wiring:
         self.flying, self.drone, self.delay_s = flying, drone, delay_s
         self._bench, self._modem, self._port = bench, modem, free_port()
         self._radios_at_s = -math.inf
-        self._camera_from_s: float | None = None
+        self._frames = 0
+        self._over_s = math.inf  # when the flight ended, on the vehicle's clock
         flying.name = drone.name
         devices = {"links": {"lte": {"modem": modem.path}}, "mavlink": {"url": f"udpin:127.0.0.1:{self._port}"}}
         amend_config(drone.config, devices)
@@ -70,6 +75,7 @@ class _Wiring:
     def fly(self, stop: threading.Event) -> None:
         if not stop.wait(self.delay_s):
             self.flying.vehicle.fly(self.drone, self._port, stop)
+        self._over_s = self.flying.vehicle.clock_s
 
     def tune_radios(self, time_s: float) -> None:
         if time_s < self._radios_at_s + RADIO_S:
@@ -84,19 +90,26 @@ class _Wiring:
         else:
             self._modem.set_no_service()
 
-    def shoot(self, client: Client, camera: CameraPlan, time_s: float, duration_s: float) -> bool:
-        """Take a picture if one is due. False once the camera has run for `duration_s`."""
-        vehicle, shots = self.flying.vehicle, self.flying.shots
+    def shoot(self, client: Client, camera: CameraPlan, pictures: PictureSource, duration_s: float) -> bool:
+        """Take a picture if one is due. False once the camera has run for `duration_s`, or has taken the flight's last.
+
+        On a busy machine a picture may be handed over late, but it still shows the instant at which it was due.
+        """
+        vehicle, number = self.flying.vehicle, self._frames
         if not vehicle.under_way:
-            return True
-        if self._camera_from_s is None:
-            self._camera_from_s = math.ceil(time_s / camera.gap_s) * camera.gap_s
-        due_s = len(shots) * camera.gap_s
-        if due_s < duration_s and time_s >= self._camera_from_s + due_s:
-            picture = camera.pictures[len(shots) % len(camera.pictures)]
-            answer = client.submit(camera.workload, payload(picture), camera.deadline_s)
-            shots.append(TakenPicture(time_s, vehicle.place, picture, answer))
-        return due_s < duration_s
+            return self._over_s == math.inf
+        due_s = (math.ceil(vehicle.under_way_s / camera.gap_s) + number) * camera.gap_s
+        if number * camera.gap_s >= duration_s or due_s > self._over_s:
+            return False
+        if vehicle.clock_s >= due_s + CAMERA_DELAY_S:
+            self._frames += 1
+            taken_s, pose = vehicle.truth.latest(due_s) or (due_s, None)
+            captured_at = time.time() - (vehicle.clock_s - taken_s)
+            payload, shown = pictures.take(self._bench.drones.index(self.drone), number, pose)
+            if payload is not None:
+                answer = client.submit(camera.workload, payload, camera.deadline_s, captured_at=captured_at)
+                self.flying.shots.append(TakenPicture(due_s, vehicle.place, captured_at, shown, answer))
+        return True
 
 
 def fly(
@@ -129,17 +142,18 @@ def fly(
         over = threading.Event()
         cleanup.callback(over.set)
         flights = [threads.submit(wiring.fly, over) for wiring in wirings]
+        sources = [fleet.pictures for fleet in fleets for _ in fleet.drones]
         began_s, busy = time.monotonic(), True
         while busy:
             time.sleep(TICK_S)
             time_s, busy = time.monotonic() - began_s, False
-            for wiring, client, flight in zip(wirings, clients, flights, strict=True):
+            for wiring, client, flight, pictures in zip(wirings, clients, flights, sources, strict=True):
                 wiring.drone.check_alive()
-                wiring.tune_radios(own_s := max(0.0, time_s - wiring.delay_s))
+                wiring.tune_radios(max(0.0, time_s - wiring.delay_s))
                 if flight.done():
                     flight.result()
-                elif not stop.is_set():
-                    busy |= wiring.shoot(client, camera, own_s, duration_s)
+                if not stop.is_set():
+                    busy |= wiring.shoot(client, camera, pictures, duration_s)
                 busy |= not all(shot.answer.done() for shot in wiring.flying.shots[-100:])
             watch(time_s)
         for wiring, client in zip(wirings, clients, strict=True):
@@ -152,6 +166,7 @@ def _bench(kind: type[Bench], fleet: FlyingFleet, camera: CameraPlan) -> Bench:
     learning = {"listen": None, "peers": None}  # each takes a free port, and the edge tells the others
     drone = {
         "board": board,
+        "camera": fleet.pictures.table,
         "learning": learning,
         "routing": {"policy": fleet.policy, "model": fleet.actor and fleet.actor.absolute()},
     }

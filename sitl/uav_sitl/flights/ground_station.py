@@ -21,7 +21,8 @@ _RESEND_S, _POLL_S = 0.5, 0.005
 _GUIDED = {mavlink.MAV_TYPE_FIXED_WING: 15}  # ArduPlane's number for it
 _COPTER_GUIDED = 4
 _STREAMS_HZ = {"GLOBAL_POSITION_INT": 4, "GPS_RAW_INT": 2, "SYS_STATUS": 1, "HOME_POSITION": 1}
-_WANTED = (*_STREAMS_HZ, "HEARTBEAT", "SIM_STATE", "AUTOPILOT_VERSION", "STATUSTEXT", "COMMAND_ACK", "MISSION_ACK")
+_STREAMS_HZ |= {"ATTITUDE": 10, "SIM_STATE": 10}  # The true state has no time, so it goes with a message that has.
+_WANTED = (*_STREAMS_HZ, "HEARTBEAT", "AUTOPILOT_VERSION", "STATUSTEXT", "COMMAND_ACK", "MISSION_ACK")
 
 
 def _id(name: str) -> int:

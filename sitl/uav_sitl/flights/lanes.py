@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import shapely
 
 from uav_runtime.ground.geodesy import Base, moved
 from uav_sitl.autopilot import HOME, Packet, scripted_flight
@@ -28,15 +29,27 @@ def lanes(count: int, length_m: float, apart_m: float = LANES_APART_M, east_m: f
     return [(north_m, east_m + lane * apart_m) for lane in range(count) for north_m in ends[lane % 2]]
 
 
+def swept_area(count: int, length_m: float, apart_m: float = LANES_APART_M) -> shapely.Polygon:
+    """What such lanes from the usual home are meant to search, in longitude and latitude."""
+    corners = (0.0, -apart_m / 2), (length_m, (count - 0.5) * apart_m)
+    (south, west), (north, east) = (moved(HOME.lat_deg, HOME.lon_deg, *corner) for corner in corners)
+    return shapely.box(west, south, east, north)
+
+
 class KinematicFlight:
-    """It is in the air over the first waypoint at 0 s, and hovers over the last from about `duration_s` on."""
+    """It hovers over the first waypoint until about `wait_s`, and over the last from about `duration_s` on."""
 
     def __init__(
-        self, waypoints: Sequence[Waypoint], height_m: float = HEIGHT_M, speed_mps: float = SPEED_MPS, home: Base = HOME
+        self,
+        waypoints: Sequence[Waypoint],
+        height_m: float = HEIGHT_M,
+        speed_mps: float = SPEED_MPS,
+        home: Base = HOME,
+        wait_s: float = 0.0,
     ) -> None:
         self._waypoints, self._height_m, self._home = np.array(waypoints, float), height_m, home
         legs_s = (math.dist(*leg) / speed_mps for leg in itertools.pairwise(waypoints))
-        self._times_s = list(itertools.accumulate(legs_s, initial=0.0))
+        self._times_s = list(itertools.accumulate(legs_s, initial=wait_s))
         self.duration_s = self._times_s[-1]
 
     def pose_at(self, time_s: float) -> Pose:
@@ -63,7 +76,7 @@ class KinematicFlight:
         """The nose points the way it goes, and it leans into its acceleration and against the air."""
         before, now, after = (self._at(time_s + step * _STEP_S) for step in (-1, 0, 1))
         push = (before - 2 * now + after) / _STEP_S**2 + _DRAG_PER_S * (after - before) / (2 * _STEP_S)
-        moving_s = min(time_s, self.duration_s)
+        moving_s = min(max(time_s, self._times_s[0]), self.duration_s)
         north, east = self._at(moving_s + _STEP_S) - self._at(moving_s - _STEP_S)
         yaw = math.atan2(east, north)
         ahead, right = push @ (math.cos(yaw), math.sin(yaw)), push @ (-math.sin(yaw), math.cos(yaw))

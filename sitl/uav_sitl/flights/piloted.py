@@ -5,22 +5,28 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
+import numpy as np
 from msgspec.structs import astuple
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import Endpoint, MavlinkConfig
 from uav_runtime.drone.sensors.autopilot.ports import Port, open_port
+from uav_runtime.drone.sensors.autopilot.wire import Message
 from uav_runtime.ground.geodesy import Base, ground_distance_m
 from uav_runtime.missions.items import Mission
+from uav_sitl.autopilot import SCRIPT_EPOCH_S, tlog_record
 from uav_sitl.bench import Drone
 from uav_sitl.flights.ardupilot import Simulator
 from uav_sitl.flights.ground_station import ANSWER_S, GroundStation
 from uav_sitl.flights.missions import flyable
+from uav_sitl.flights.telemetry import frame_of, uptimes_s
 from uav_sitl.flights.vehicle import SimulatedVehicle
 from uav_sitl.processes import free_port, last_words
 
+RECORDING = "flight.tlog"  # in the drone's folder. It has the true state, and is timed by the simulator's clock.
 MAX_FROM_HOME_M = 20_000
 _BEAT_S = 0.1  # often enough for a simulator that runs fifty times as fast
 _PUMP_S = 0.01
@@ -48,11 +54,14 @@ class PilotedVehicle(SimulatedVehicle):
         self.station_silent = False  # while set, the ground station sends no heartbeat
         self.daemon_datagrams = 0  # passed on to the autopilot
         self._source, self._mission = source, mission
+        self._heard_s = (0.0, 0.0)  # the autopilot's uptime when it last moved on, and our clock then
 
     def fly(self, drone: Drone, port: int, stop: threading.Event) -> None:
-        asyncio.run(self._fly(drone, port, stop))
+        self._began_at_s = time.monotonic()
+        with (drone.folder / RECORDING).open("wb") as recording:
+            asyncio.run(self._fly(drone, port, stop, recording))
 
-    async def _fly(self, drone: Drone, port: int, stop: threading.Event) -> None:
+    async def _fly(self, drone: Drone, port: int, stop: threading.Event, recording: BinaryIO) -> None:
         source, folder, process = self._source, drone.folder / "ardupilot", None
         name = f"{drone.name}'s link" if isinstance(source, Simulator) else ":".join(map(str, astuple(source)))
         with contextlib.ExitStack() as cleanup:
@@ -77,7 +86,7 @@ class PilotedVehicle(SimulatedVehicle):
                         log = folder / "output.log"
                         raise UserError(f"ArduPilot ended with status {process.returncode}: {last_words(log)} ({log})")
                     now_s = time.monotonic()
-                    if self._pump(link, station, daemon, now_s):
+                    if self._pump(link, station, daemon, recording, now_s):
                         heard_at_s = now_s
                     elif station.simulated and now_s > heard_at_s + ANSWER_S:
                         raise UserError(f"the vehicle on {name} has fallen silent")
@@ -92,23 +101,39 @@ class PilotedVehicle(SimulatedVehicle):
             except OSError as error:
                 raise UserError(f"no simulator is to be reached on {name}: {error.strerror or error}") from error
 
-    def _pump(self, link: Port, station: GroundStation, daemon: socket.socket, now_s: float) -> bool:
+    def _pump(
+        self, link: Port, station: GroundStation, daemon: socket.socket, recording: BinaryIO, now_s: float
+    ) -> bool:
         """The daemon is let in once the vehicle is known to be simulated. True if the vehicle said anything."""
-        heard = False
+        heard, messages = False, []
         for _ in range(32):
             if not (data := link.read(now_s)):
                 break
             heard = True
             station.receive(data)
             self.track(data, now_s)
-            if station.simulated:
+            messages += self._reader.feed(data, now_s)
+        for message, uptime_s, clock_s in self._timed(messages) if station.simulated else ():
+            if self.under_way:
+                recording.write(tlog_record(SCRIPT_EPOCH_S + uptime_s, frame_of(message)))
+            if frame := self._pass_on(message, clock_s):
                 with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
-                    daemon.send(data)
+                    daemon.send(frame)
         with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
             while True:
                 link.write(daemon.recv(4096))
                 self.daemon_datagrams += 1
         return heard
+
+    def _timed(self, messages: list[Message]) -> Iterator[tuple[Message, float, float]]:
+        """With the autopilot's uptime and our clock. Those that come at once are spread over the wait for them."""
+        before = self._heard_s
+        times_s = uptimes_s(messages, before[0])
+        if times_s and times_s[-1] != before[0]:
+            self._heard_s = times_s[-1], self.clock_s
+        ends = np.array([before, self._heard_s])
+        clocks_s = np.interp(times_s, ends[:, 0], ends[:, 1])
+        return zip(messages, times_s, clocks_s.tolist(), strict=True)
 
     async def _pilot(self, station: GroundStation) -> None:
         self.doing = "checking that it is simulated"
@@ -127,7 +152,7 @@ class PilotedVehicle(SimulatedVehicle):
             self.notes.append(f"the autopilot does not know command {', '.join(map(str, left_out))}: flown without")
         self.doing = "arming"
         await station.start()
-        self.doing, self.under_way = "flying", True
+        self.doing, self.under_way_s = "flying", self.clock_s
         station.said.clear()
         while station.armed:
             await asyncio.sleep(0.1)

@@ -42,8 +42,9 @@ def found(targets: list[Box], output: Any) -> int:
     return sum(any(shows(box, target) for box in boxes) for target in targets)
 
 
-def shows(box: Any, target: Box) -> bool:
+def shows(box: Any, target: Box, slack_px: float = 0.0) -> bool:
     """A detection's box must be centred on the target, and not far larger."""
     (x0, y0, x1, y1), (left, top, right, bottom) = box, target
     small = max(x1 - x0, y1 - y0) <= 3 * max(right - left, bottom - top, PERSON_PX)
-    return bool(small and left <= (x0 + x1) / 2 <= right and top <= (y0 + y1) / 2 <= bottom)
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    return bool(small and max(left - x, x - right, top - y, y - bottom) <= slack_px)

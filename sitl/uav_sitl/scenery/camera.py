@@ -40,6 +40,7 @@ class Pose(NamedTuple):
 class Picture:
     rgb: Array
     boxes: dict[Target, Box]  # of the targets whose waists are in it
+    cut: dict[Target, Box]  # and of those that only reach into it
 
     def jpeg(self) -> bytes:
         Image.fromarray(self.rgb).save(file := io.BytesIO(), "JPEG", quality=_QUALITY)
@@ -70,10 +71,10 @@ class Camera:
         """Pictures with different `number`s differ in their noise, as a real sensor's do."""
         view = _View(self, ground, pose)
         rgb = view.terrain()
-        boxes = view.draw_targets(rgb)
+        boxes, cut = view.draw_targets(rgb)
         top, left = divmod(number * 37 % _NOISE_SHIFTS**2, _NOISE_SHIFTS)
         noise = _noise_sheet(self.size)[top:, left:][: self.size[1], : self.size[0]]
-        return Picture(cv2.addWeighted(rgb, 1, noise, 1, -128, dst=rgb), boxes)
+        return Picture(cv2.addWeighted(rgb, 1, noise, 1, -128, dst=rgb), boxes, cut)
 
     def footprint(self, ground: Ground, pose: Pose) -> list[Place]:
         """The corners of all the ground in the picture, anticlockwise. There are none if it shows only sky."""
@@ -137,11 +138,12 @@ class _View:
             cv2.copyTo(self._warped(level, corners, window), mask, rgb[top : top + height, left : left + width])
         return rgb
 
-    def draw_targets(self, rgb: Array) -> dict[Target, Box]:
+    def draw_targets(self, rgb: Array) -> tuple[dict[Target, Box], dict[Target, Box]]:
         boxes: dict[Target, Box] = {}
+        cut: dict[Target, Box] = {}
         # Further off than this, a person is smaller than two pixels.
         if not len(seen := self.below + self.seen(min(SIGHT_M, PERSON_M * self._focal_px / 2))):
-            return boxes
+            return boxes, cut
         for target in self._ground.targets_between(seen.min(axis=0) - PERSON_M, seen.max(axis=0) + PERSON_M):
             waist = self._ground.chart.point(target.place) - self.below
             if self._to_picture[2] @ (*waist, 1) < PERSON_M:  # It is behind the camera, or all but touches it.
@@ -150,10 +152,12 @@ class _View:
             for corners, colour in parts:
                 outline = ((corners - 0.5) * 2**SUBPIXEL_BITS).round().astype(np.int32)
                 cv2.fillConvexPoly(rgb, outline, colour, cv2.LINE_AA, SUBPIXEL_BITS)
-            if ((middle := self._pixels(waist[None])) >= 0).all() and (middle < self._size).all():
-                corners = np.vstack([corners for corners, _ in parts]).round().astype(int)
-                boxes[target] = (*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
-        return boxes
+            corners, middle = np.vstack([corners for corners, _ in parts]), self._pixels(waist[None])
+            low, high = corners.min(axis=0).round().astype(int), corners.max(axis=0).round().astype(int)
+            if (high >= 0).all() and (low <= self._size).all():
+                inside = (middle >= 0).all() and (middle < self._size).all()
+                (boxes if inside else cut)[target] = (*low.tolist(), *high.tolist())
+        return boxes, cut
 
     def _pixels(self, points: Array) -> Array:
         """Measured from the picture's corner, so the middle of its first pixel is (0.5, 0.5)."""
