@@ -8,6 +8,7 @@ from PIL import Image
 
 from tests.daemon.fleets import fleet, records_at
 from tests.workloads.graphs import classifier, detector, load, picture
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.workloads.base import Stop
 from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import amend_config
@@ -84,6 +85,10 @@ def test_the_daemon_does_not_shrink_for_a_fast_link(flown):
 
 def test_a_picture_that_cannot_be_shrunk_gets_the_workloads_own_error(flown):
     assert "not a picture" in flown.bad.error
+
+
+def test_a_shrunk_picture_is_checked_as_it_was_before(flown):
+    assert {each.check for each in flown.records if each.result.status == "ok"} == {PictureCheck(1920, 1080)}
 
 
 def test_the_record_of_a_shrunk_picture_has_the_size_that_was_sent_and_the_whole_deadline(flown):

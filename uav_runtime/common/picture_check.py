@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Blindness = Literal["black", "blown out", "blurred", "tiny", "frozen"]
+Blindness = Literal["black", "blown out", "blank", "blurred", "tiny", "frozen"]
 
 
 class PictureCheck(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -19,7 +19,7 @@ class Inspection(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What comes back to the drone with the output. Only the `check` is recorded."""
 
     check: PictureCheck
-    signature: bytes = b""  # by which a repeat of the picture is known; empty if it has too little detail for that
+    signature: bytes = b""  # by which a repeat of the picture is known; empty if it is blind
 
 
 class Crops(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -12,6 +12,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.capture.placing import Placer
+from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.delivery.courier import Courier
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.log_shipping import LogShipping
@@ -66,6 +67,7 @@ class Lasting:
     def __init__(self, config: DroneConfig) -> None:
         self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
         self.placer = Placer()
+        self.checker = Checker()
         self.client_captures = ClientCaptures(self.placer)
         self.watcher: Watcher | None = None
         self.camera: StreamCamera | None = None
@@ -127,7 +129,13 @@ class Daemon:
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
         knows_poses = bool(config.camera or config.mavlink)
         self.intake = Intake(
-            self.engine, config.deadlines_s(), workers.infos, self.recorder, self.learner.finished, knows_poses
+            self.engine,
+            config.deadlines_s(),
+            workers.infos,
+            self.recorder,
+            self.learner.finished,
+            lasting.checker,
+            knows_poses,
         )
         self.courier = Courier(self.uplinks, outbox)
         self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
@@ -164,6 +172,7 @@ class Daemon:
             self.run_times.file.fault,
             self.courier.exchange.fault,
             self.shipping.exchange.fault,
+            self._lasting.checker.fault,
             self.mesh.fault,
             self.mesh.twin_fault,
             *self.learner.faults(),

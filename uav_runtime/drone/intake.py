@@ -14,7 +14,7 @@ from uav_runtime.common.finds import is_find
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, MAX_SIGHTINGS, too_large
 from uav_runtime.common.result import Result, Status
 from uav_runtime.drone.capture.capture import Capture
-from uav_runtime.drone.checking import shows_pose
+from uav_runtime.drone.checking import Checker, shows_pose
 from uav_runtime.drone.engine import Engine, Work
 from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, Recorder, logged_output
 from uav_runtime.ground.sightings import ExaminedPicture, picture_size, sightings
@@ -32,6 +32,7 @@ class Intake:
     infos: Mapping[str, WorkloadInfo]
     recorder: Recorder
     learn_from: Callable[[Task], None]
+    checker: Checker
     knows_poses: bool  # The drone has a `[camera]` or an autopilot, so any picture may have a footprint.
     submitted: int = 0
     statuses: Counter[str] = field(default_factory=Counter)
@@ -93,7 +94,7 @@ class Intake:
         if task.status != "ok":
             work.output = work.crops = work.inspection = None
         origin, route = capture.origin(), None if task.route is None else ROUTE_NAMES[task.route]
-        check = work.inspection.check if work.inspection else None
+        check = self.checker.check(task.workload, work.inspection, origin) if work.inspection else None
         result = Result(
             status=task.status,
             error=task.error,

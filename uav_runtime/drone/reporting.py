@@ -44,6 +44,7 @@ RATE_STALE_S = 60.0
 FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
 # Faults that the pilot must see, in words short enough for a ground station's status text.
 PILOT_WARNINGS = {
+    "camera.blind": "{message}",
     "model.unusable": "Routing model unusable: fixed rule",
     "camera.clock": "Camera clock: pictures have no position",
     "camera.open": "Camera not found: no pictures",
@@ -144,8 +145,9 @@ class Reporter:
         heard_at = max((uplink.link.heard_at for uplink in uplinks), default=now)
         if not any(uplink.link.up for uplink in uplinks) and now - max(heard_at, self.started_at) > FLICKER_S:
             warnings["edge.lost"] = "No link to the edge: working on board"
-        failures = {fault.code for fault in self.faults() if fault.level == "fail"}
-        warnings |= {code: text for code, text in PILOT_WARNINGS.items() if code in failures}
+        failures = {fault.code: fault.message for fault in self.faults() if fault.level == "fail"}
+        texts = [text.format(message=failures[code]) for code, text in PILOT_WARNINGS.items() if code in failures]
+        warnings |= {text: text for text in texts}  # A fault in other words is news to the pilot.
         budget = _budget(uplinks.by_route.get(LTE))
         return GroundStatus(
             route=self.intake.last_route,
