@@ -1,12 +1,13 @@
 """Time and memory of the report for a large search, and how long Chromium takes to open it.
 
-    python -m benchmarks.report [--drones 10] [--hours 10] [--finds 0.02] [--keep DIR] [--live]
+    python -m benchmarks.report [--drones 10] [--hours 10] [--finds 0.02] [--keep DIR] [--live] [--no-overviews]
 
-The flights are synthetic: lawnmower patterns with two tasks and a sample a second, full observations, outages, and
-crops of JPEG noise as large as real ones.
+The flights are synthetic: lawnmower patterns with two tasks and a sample a second, full observations, outages, wobbling
+poses, and crops of JPEG noise as large as real ones. Each object is in three pictures in a row, with their overviews.
 """
 
 import contextlib
+import functools
 import io
 import json
 import math
@@ -27,17 +28,24 @@ from PIL import Image
 from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import GPS_START_S, header, numbered, position, sample, task
 from uav_runtime.common.detections import Detection
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
+from uav_runtime.ground.view import View
 from uav_runtime.report.runs import Run
 from uav_runtime.report.server import PageServer
 from uav_runtime.report.sources import import_into
 from uav_runtime.report.store import Store
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.senses import Senses
+from uav_runtime.workloads.crops import OVERVIEW_QUALITY
+from uav_sitl.scenery.camera import Camera, Pose
+from uav_sitl.scenery.chart import Chart, Place
+from uav_sitl.scenery.ground import Ground
 
 SPEED_MPS, LANE_M, SPACING_M = 10.0, 1500.0, 40.0
+HEIGHT_M, HFOV_DEG, STEP_M, LOOKS = 50.0, 67.4, SPEED_MPS / 2, 3
 REASONS = ["the deadline passed: it was still running on board", "the deadline passed: wifi did not reach the edge"]
 
 
@@ -49,10 +57,21 @@ def sheet(cells: int, seed: int) -> bytes:
     return data.getvalue()
 
 
-def flight(drone: int, seconds: int, finds: float) -> Iterator[TaskRecord | Sample]:
+@functools.cache
+def overview(stretch: int, look: int) -> bytes:
+    """Of one of a few stretches of ground, from STEP_M further on at each look."""
+    origin = Place(0.0, 0.0)
+    pose = Pose(Chart(origin).place(200.0 * stretch, look * STEP_M), HEIGHT_M, 0.0, 0.0, 0.0)
+    picture = Camera((480, 270), HFOV_DEG).picture(Ground(1, origin, []), pose, look)
+    Image.fromarray(picture.rgb).convert("L").save(data := io.BytesIO(), "JPEG", quality=OVERVIEW_QUALITY)
+    return data.getvalue()
+
+
+def flight(drone: int, seconds: int, finds: float, overviews: bool = True) -> Iterator[TaskRecord | Sample]:
     rng = random.Random(drone)
     sheets = {cells: sheet(cells, drone) for cells in (1, 2, 3)}
     observations = [[rng.random() for _ in FEATURES] for _ in range(50)]
+    objects: list[tuple[str, float, float]] = []  # each one's label and pixel, at its first look
     for tick in range(2 * seconds):
         at_s = tick / 2
         lane, along_m = divmod(at_s * SPEED_MPS, LANE_M + SPACING_M)
@@ -69,27 +88,34 @@ def flight(drone: int, seconds: int, finds: float) -> Iterator[TaskRecord | Samp
             yield sample(at_s, where, links=links, senses=senses, battery_pct=100 - at_s % 1800 / 25)
         if 1000 < at_s % 3000 < 1040 or 400 < (at_s + 97 * drone) % 1500 < 430:
             continue
-        common = {"observation": observations[tick % 50], "reason": "actor", "actor": "0123456789abcdef"}
+        view = View(HEIGHT_M, 90 + 180 * (lane % 2) + rng.gauss(0, 2), -90 + rng.gauss(0, 2), rng.gauss(0, 1), HFOV_DEG)
+        stretch, look = divmod(tick, LOOKS)
+        if look == 0:
+            count = rng.randint(1, 3) if rng.random() < finds else 0
+            objects = [
+                (rng.choice(["person", "car"]), rng.uniform(50, 1800), rng.uniform(50, 700)) for _ in range(count)
+            ]
+        common = {"observation": observations[tick % 50], "reason": "actor", "actor": "0123456789abcdef", "view": view}
         if rng.random() < 0.003 or 200 < (at_s + 61 * drone) % 1200 < 215:
             yield task(tick, at_s, where, "expired", error=rng.choice(REASONS), **common)
             continue
-        count = rng.randint(1, 3) if rng.random() < finds else 0
-        box = [410.5, 220.1, 440.9, 280.3]
-        found = [Detection(rng.choice(["person", "car"]), round(rng.random(), 4), box) for _ in range(count)]
+        on_px = look * STEP_M * 1920 / (2 * HEIGHT_M * math.tan(math.radians(HFOV_DEG / 2)))
+        boxes = [(label, [x, y + on_px, x + 30.4, y + on_px + 60.2]) for label, x, y in objects]
+        found = [Detection(label, round(rng.random(), 4), [round(each, 1) for each in box]) for label, box in boxes]
+        common |= {"check": PictureCheck(1920, 1080), "crops": sheets.get(len(found))}
+        common["overview"] = overview(stretch % 20, look) if found and overviews else None
         route = "wifi" if rssi_dbm + rng.gauss(0, 1) > -74 else "lte" if east_m + rng.gauss(0, 50) < 1250 else "local"
         latency_s = {"wifi": 0.12, "lte": 0.35, "local": 0.5}[route] * rng.lognormvariate(0, 0.25)
         output = {"width": 1920, "height": 1080, "detections": [each.as_output() for each in found]}
-        yield task(
-            tick, at_s, where, route=route, latency_s=latency_s, output=output, crops=sheets.get(count), **common
-        )
+        yield task(tick, at_s, where, route=route, latency_s=latency_s, output=output, **common)
 
 
-def write_fleet(folder: Path, drones: int, seconds: int, finds: float) -> None:
+def write_fleet(folder: Path, drones: int, seconds: int, finds: float, overviews: bool = True) -> None:
     for drone in range(drones):
         name = f"drone-{drone + 1}"
         (folder / name).mkdir(parents=True)
         files = [bytearray()]
-        for record in numbered(flight(drone, seconds, finds)):
+        for record in numbered(flight(drone, seconds, finds, overviews)):
             if len(files[-1]) > MAX_FILE_BYTES:
                 files.append(bytearray())
             files[-1] += msgspec.json.encode(record) + b"\n"
@@ -158,11 +184,12 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
 @click.option("--finds", default=0.02, help="The share of pictures that have one to three detections.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Work in this folder, using the logs that it has.")
 @click.option("--live", is_flag=True, help="Also time the live page's work at the edge.")
-def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool) -> None:
+@click.option("--overviews/--no-overviews", default=True, help="Without them, no pictures are compared.")
+def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool, overviews: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, seconds = (keep or Path(scratch)).absolute(), int(hours * 3600)
         if not (folder / "logs").exists():
-            write_fleet(folder / "logs", drones, seconds, finds)
+            write_fleet(folder / "logs", drones, seconds, finds, overviews)
         figures = {"logs_mb": sum(path.stat().st_size for path in folder.glob("logs/*/*")) / 1e6, **time_report(folder)}
         figures["page_mb"] = (folder / "report.html").stat().st_size / 1e6
         if why := missing_browser():

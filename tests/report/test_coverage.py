@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from benchmarks.made_up_flights import LAT, task
 from tests.report.flights import caught_up, leg, write_log
-from tests.report.sweeps import CHART, DOWN, lane, lanes
+from tests.report.sweeps import CHART, DOWN, at, lane, lanes
 from uav_runtime.cli import main
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
@@ -80,6 +80,16 @@ def test_the_search_area_is_held_against_the_footprints(tmp_path):
     coverage = report_of(tmp_path, lane(0), box(0, -100, 400, 100)).coverage
     assert [piece.area_m2 for piece in coverage.pieces] == pytest.approx([400 * (100 - WIDTH_M / 2)] * 2, rel=0.01)
     assert coverage.summary.startswith("29.2 % of the 8.0 ha in the search area is examined")
+
+
+def test_one_picture_of_many_that_shows_more_still_counts(tmp_path):
+    def swung(number):
+        return replace(DOWN, above_ground_m=64.0) if number == 41 else DOWN
+
+    check = PictureCheck(4000, 3000)
+    records = [task(n, n / 2, at(5 * n, 0), view=swung(n), check=check) for n in range(1, 80)]
+    report = report_of(tmp_path, records, box(50, -50, 350, 50))
+    assert not unexamined(report, 205, WIDTH_M / 2 + 1) and unexamined(report, 100, WIDTH_M / 2 + 1)
 
 
 def test_pictures_from_too_high_cover_nothing(tmp_path):

@@ -71,7 +71,9 @@ def gather(paths: Iterable[Path], area: Shape | None = None) -> SearchReport:
         numbering = pictures.number(sources, report.unread)
     shown = (ShownPictures(each.drone, each.run, each.with_detections) for each in report.sections)
     report.finds = list(finds_in(shown, {drone.name: drone.own_name for drone in report.drones}, numbering))
-    report.coverage = coverage = Coverage(grounds, area)
+    gaps = [gap for section in report.sections for gap in section.gaps]
+    gaps += [each.gap for drone in report.drones for each in drone.gaps_between]
+    report.coverage = coverage = Coverage(grounds, gaps, area)
     for section in report.sections:
         section.gaps = [gap for gap in section.gaps if not coverage.closes(gap)]
     for drone in report.drones:

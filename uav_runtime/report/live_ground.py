@@ -75,7 +75,7 @@ class LiveCoverage:
 
     def _work_out(self, grounds: dict[SectionKey, SectionGround], gaps: list[tuple[str, Gap]]) -> bytes:
         began = time.thread_time()
-        coverage = Coverage(grounds)
+        coverage = Coverage(grounds, (gap for _, gap in gaps))
         closed = [(run, gap) for run, gap in gaps if coverage.closes(gap)]
         text = msgspec.json.encode({"shown": coverage.shown(), "closed": closed})
         self._rest_until = time.monotonic() + COVERAGE_REST * (time.thread_time() - began - QUICK_S)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from uav_runtime.report.attempts import Attempt
 from uav_runtime.report.coverage.shapes import Shape, beside, union
 
 USUAL_SIZE = (4000, 3000)  # of a missed picture, where no other shows what it was
+FURTHEST_STEP = 0.95  # of a footprint, to the next that is needed
 LOWEST_SEARCH_M = 10.0  # A lower picture is of the take-off or the landing.
 # Two pictures that are further apart are not of one lane, so the ground between them was not meant to be searched.
 LANE_BREAK_S, LANE_BREAK_M = 120.0, 500.0
@@ -45,7 +47,9 @@ class Lane(NamedTuple):
 
 
 class SectionGround(NamedTuple):
+    # Joining footprints is slow, so `examined` has only enough to cover the way. The rest are joined where it matters.
     examined: Shape
+    spare: Array  # their corners
     meant: list[Shape]  # ground that was meant to be examined: missed pictures, and skips between pictures
     lines: list[Shape]  # through the pictures
     ends: Lane | None  # the first picture and the last
@@ -58,23 +62,41 @@ def section_ground(attempts: Sequence[Attempt]) -> SectionGround:
     unknown = Counter(lack for each in attempts if not each.why_missed and (lack := _lacks(each)))
     posed = [each for each in attempts if each.position and not each.view.lacks and (each.check or each.why_missed)]
     if not posed:
-        return SectionGround(shapely.MultiPolygon(), [], [], None, unknown, 0)
+        return SectionGround(shapely.MultiPolygon(), np.empty((0, 4, 2)), [], [], None, unknown, 0)
     usual = next((each.size for each in posed if each.size), USUAL_SIZE)
     corners_m = Cameras([each.view for each in posed], [each.size or usual for each in posed]).footprints()
     drone = np.array([(at.lon_deg, at.lat_deg) for each in posed if (at := each.position)])
     drone = beside(drone, drone[0, 0])
     corners = drone[:, None] + corners_m / metres_per_deg(drone[:, 1])[:, None]
     shown, missed = ~np.isnan(corners[:, 0, 0]), np.array([bool(each.why_missed) for each in posed])
-    examined = union(shapely.polygons(corners[shown & ~missed]))
+    seen = corners[shown & ~missed]
+    needed = _enough(seen)
+    examined, spare = union(shapely.polygons(seen[needed])), seen[~needed]
 
     searching = np.array([each.view.above_ground_m or -math.inf for each in posed]) >= LOWEST_SEARCH_M
     if not searching.any():
-        return SectionGround(examined, [], [], None, unknown, 0)
+        return SectionGround(examined, spare, [], [], None, unknown, 0)
     middles = np.where(shown[:, None], corners.mean(axis=1), drone)
     lane = Lane(np.array([each.at_s for each in posed])[searching], middles[searching], corners[searching])
     lines, skips = lane.lines_and_skips()
     meant = union([*skips, *shapely.polygons(corners[shown & missed & searching])])
-    return SectionGround(examined, [meant], lines, lane.ends(), unknown, int((searching & ~shown & ~missed).sum()))
+    too_far = int((searching & ~shown & ~missed).sum())
+    return SectionGround(examined, spare, [meant], lines, lane.ends(), unknown, too_far)
+
+
+def _enough(corners: Array) -> Array:
+    """Which of these footprints, in their order, leave no hole between them."""
+    if len(corners) < 3:
+        return np.ones(len(corners), bool)
+    corners_m = (corners - corners[0, 0]) * metres_per_deg(corners[0, 0, 1])
+    narrowest_m = np.linalg.norm(corners_m - np.roll(corners_m, 1, axis=1), axis=2).min(axis=1)
+    moved_m = np.linalg.norm(np.diff(corners_m, axis=0), axis=2).max(axis=1)
+    needed, way = [True], 0.0  # The way since the last that is needed, in footprints.
+    for step, next_step in pairwise((moved_m / narrowest_m[1:]).tolist()):
+        way += step
+        needed.append(way + next_step > FURTHEST_STEP)
+        way *= not needed[-1]
+    return np.array([*needed, True])
 
 
 def _lacks(attempt: Attempt) -> str | None:

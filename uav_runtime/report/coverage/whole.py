@@ -20,6 +20,7 @@ WIDEST_LANES_M = 500.0  # Lanes that are further apart belong to different searc
 LANE_POINTS_M = 100.0  # A lane has a point this often, to which those of its neighbours are joined.
 LANE_WOBBLE_M = 3.0  # A lane's bends are smoothed by this much. At least this much on either side of it is searched.
 SMALLEST_PIECE_M2 = 1.0  # Less is rounding, and would not hide a person.
+NEAR_DEG = 1e-5
 WHY_UNKNOWN = {
     "position": "they have no position",
     "mounting": "the camera's mounting was not recorded (give the drone a [camera] table)",
@@ -48,20 +49,25 @@ class ShownCoverage(msgspec.Struct):
 
 
 class Coverage:
-    def __init__(self, grounds: Mapping[SectionKey, SectionGround], area: Shape | None = None) -> None:
+    def __init__(
+        self, grounds: Mapping[SectionKey, SectionGround], gaps: Iterable[Gap] = (), area: Shape | None = None
+    ) -> None:
+        """`gaps` are those that `closes` will be asked about."""
         sections = grounds.values()
         shapes = [area] if area else [shape for each in sections for shape in (each.examined, *each.lines)]
         first = next(filter(None, shapes), shapely.Point(0, 0))
         self._lon_deg, lat_deg = shapely.get_coordinates(first)[0].tolist()
         self._examined = union(self._near([shapely.MultiPolygon(), *(each.examined for each in sections)]))
-        shapely.prepare(self._examined)
         self.area_given = area is not None
         if area is None:
             flown = any(each.lines for each in sections)
             area = self._between_lanes(grounds, metres_per_deg(lat_deg)) if flown else shapely.MultiPolygon()
         self.area = area
         self.area_m2 = area_m2(self.area)
-        pieces = (Piece(each, area_m2(each)) for each in polygons_in(self.area.difference(self._examined)))
+        left = area.difference(self._examined)
+        self._spare = self._spare_over([*polygons_in(left), *(self._line(gap) for gap in gaps if gap.line)], sections)
+        pieces = (Piece(each, area_m2(each)) for each in polygons_in(left.difference(self._spare)))
+        shapely.prepare([self._examined, self._spare])
         self.pieces = sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda p: -p.area_m2)
         self.unexamined_m2 = sum(each.area_m2 for each in self.pieces)
         unknown: Counter[str] = sum((each.unknown for each in sections), Counter())
@@ -90,8 +96,29 @@ class Coverage:
         """Whether other pictures show all of a gap's ground. Lost records stay listed, since they may hold a find."""
         if gap.kind == "lost" or not gap.line or not self._examined:
             return False
+        line = self._line(gap)
+        if self._examined.covers(line):
+            return True
+        if not self._spare.intersects(line):
+            return False
+        near = line.envelope.buffer(NEAR_DEG, quad_segs=1)
+        return bool(union([each.intersection(near) for each in (self._examined, self._spare)]).covers(line))
+
+    def _line(self, gap: Gap) -> Shape:
         line = beside(np.array(gap.line), self._lon_deg)
-        return bool(self._examined.covers(shapely.linestrings(line) if len(line) > 1 else shapely.points(line[0])))
+        return shapely.linestrings(line) if np.ptp(line, axis=0).any() else shapely.points(line[0])
+
+    def _spare_over(self, shapes: list[Shape], sections: Iterable[SectionGround]) -> Shape:
+        """The union of the spare footprints that touch any of these shapes."""
+        wanted, touching = shapely.STRtree(shapes), []
+        for corners in (each.spare for each in sections if len(each.spare)):
+            turns = round((self._lon_deg - corners[0, 0, 0]) / 360)
+            footprints = shapely.polygons(corners + np.array([360 * turns, 0]))
+            near = footprints[np.unique(wanted.query(footprints)[0])]
+            if len(near):  # Asked this way round, each shape is prepared once for all the footprints.
+                about = wanted.geometries[wanted.query(shapely.multipolygons(near).envelope)]
+                touching += list(near[np.unique(shapely.STRtree(near).query(about, "intersects")[1])])
+        return union(touching)
 
     def _near(self, shapes: Iterable[Shape]) -> Array:
         """Each part is moved by whole turns of the Earth, to lie beside the rest."""

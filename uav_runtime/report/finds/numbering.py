@@ -23,7 +23,7 @@ SQUARE_DEG = 0.0003
 PICTURES_IN_SQUARE = 32  # the latest
 FURTHEST_M = 150.0
 MOST_OVERLAYS = 8
-KEPT_DETAILS = 1000  # of so many overviews, at 24 kB each
+KEPT_DETAILS = 1000  # of so many overviews, at up to 24 kB each
 
 
 class _Group:
@@ -114,15 +114,19 @@ class Numbering:
     def _by_pictures(self, new: SightedPicture, old: SightedPicture) -> pairing.Pairs | None:
         from uav_runtime.report.finds.overviews import overlay  # OpenCV is slow to load, and not always needed.
 
-        if (target := self._details(new.key)) is None or (source := self._details(old.key)) is None:
-            return None
-        homography = overlay(source, target)
-        return None if homography is None else pairing.by_pictures(new, old, homography)
+        pairs = None
+        for closely in (False, True):
+            target, source = self._details(new.key, closely), self._details(old.key, closely)
+            if target and source and (homography := overlay(source, target)) is not None:
+                pairs = pairing.by_pictures(new, old, homography)
+                if len(pairs) == min(len(new.cells), len(old.cells)):  # A closer look could pair no more.
+                    break
+        return pairs
 
-    def _read_details(self, key: PictureKey) -> "Details | None":
+    def _read_details(self, key: PictureKey, closely: bool) -> "Details | None":
         from uav_runtime.report.finds.overviews import details_of
 
-        return details_of(self._overview_of(key) or b"")
+        return details_of(self._overview_of(key) or b"", closely)
 
     def _group(self, picture: SightedPicture, row: int) -> _Group:
         return self._groups[picture.key][picture.cells[row]].whole()

@@ -1,7 +1,7 @@
 """Lays one picture over another, by the details that their overviews share."""
 
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -9,7 +9,10 @@ from PIL import Image
 
 from uav_runtime.ground.view import Array
 
-DETAILS = 500  # in each overview
+# OpenCV's settings for finding details. A glance takes a fifth of the time, and serves for two pictures from one
+# height that share most of their ground.
+GLANCE = {"nfeatures": 150, "nlevels": 1, "fastThreshold": 15}
+CLOSE_LOOK = {"nfeatures": 500, "nlevels": 4, "fastThreshold": 7}
 MOST_PIXELS = 1_000_000  # No drone makes a larger overview.
 DISTINCT = 0.8  # A detail's best match must be this much closer than its second best.
 FIT_WIDTHS = 0.006  # A shared detail fits within this share of the picture's width: three pixels of an overview.
@@ -22,14 +25,14 @@ class Details(NamedTuple):
     descriptors: Array
 
 
-def details_of(overview: bytes) -> Details | None:
+def details_of(overview: bytes, closely: bool) -> Details | None:
     """None if it has too few, or is damaged."""
     try:
         image = Image.open(io.BytesIO(overview), formats=["JPEG"])
         if image.width * image.height > MOST_PIXELS:
             return None
-        finder = cv2.ORB.create(DETAILS, scaleFactor=1.25, nlevels=4, edgeThreshold=16, fastThreshold=7)
-        points, descriptors = finder.detectAndCompute(np.asarray(image.convert("L")), None)  # type: ignore[call-overload]
+        finder: Any = cv2.ORB.create(scaleFactor=1.25, edgeThreshold=16, **(CLOSE_LOOK if closely else GLANCE))
+        points, descriptors = finder.detectAndCompute(np.asarray(image.convert("L")), None)
     except Exception:  # Pillow and OpenCV raise many kinds.
         return None
     if len(points) < LEAST_SHARED:
