@@ -184,7 +184,7 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
 @click.option("--finds", default=0.02, help="The share of pictures that have one to three detections.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Work in this folder, using the logs that it has.")
 @click.option("--live", is_flag=True, help="Also time the live page's work at the edge.")
-@click.option("--overviews/--no-overviews", default=True, help="Without them, no pictures are compared.")
+@click.option("--overviews/--no-overviews", default=True, help="Without them, only places are compared.")
 def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool, overviews: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, seconds = (keep or Path(scratch)).absolute(), int(hours * 3600)

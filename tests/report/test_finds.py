@@ -90,10 +90,10 @@ def test_things_with_different_labels_stay_apart(tmp_path):
 
 
 @pytest.mark.parametrize("overview", [None, b"not a picture"])
-def test_a_missing_or_damaged_overview_hides_nothing(tmp_path, overview):
+def test_with_a_missing_or_damaged_overview_the_places_tell(tmp_path, overview):
     records = [picture(n, ground_with(*TWINS), 70 + 20 * n, 0) for n in (1, 2)]
     finds = finds_of(tmp_path, [records[0], replace(records[1], overview=overview)])
-    assert sum(len(find.sightings) for find in finds) == 4
+    assert tasks_of(finds) == [[1, 2], [1, 2]]
 
 
 offs = st.tuples(st.floats(-9, 9), st.floats(-9, 9))

@@ -36,8 +36,13 @@ class View(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @property
     def lacks(self) -> str | None:
         """What must still be known to put the picture on the ground."""
-        needs = {"mounting": self.pitch_deg, "lens": self.hfov_deg, "height": self.above_ground_m}
-        return next((name for name, value in (needs | {"heading": self.yaw_deg}).items() if value is None), None)
+        if self.pitch_deg is None:
+            return "mounting"
+        if self.hfov_deg is None:
+            return "lens"
+        if self.above_ground_m is None:
+            return "height"
+        return "heading" if self.yaw_deg is None else None
 
 
 def rotation(yaw_deg: ArrayLike, pitch_deg: ArrayLike, roll_deg: ArrayLike) -> Array:

@@ -9,6 +9,7 @@ from uav_runtime.report.attempts import Attempt
 from uav_runtime.report.database import StoredNumbers
 from uav_runtime.report.finds.keeper import restored
 from uav_runtime.report.finds.numbering import Numbering
+from uav_runtime.report.finds.pairing import WIDEST_BY_PLACE_M
 from uav_runtime.report.finds.sighted import PictureKey, in_order, key_of, sighted
 from uav_runtime.report.sources import RecordSource, passing_over, stored_numbers
 
@@ -49,11 +50,13 @@ class GatheredPictures:
                 stores.append(stored_numbers(path))
         stored = max(stores, key=lambda store: sum(bool(row.numbers) for row in store.pictures))
         numbering = restored(stored, self._overview_of)
-        compared = {key_of(row.drone, row.attempt) for row in stored.pictures if row.numbers and row.compared}
+        compared = {key_of(row.drone, row.attempt) for row in stored.pictures if row.compared}
         keys = ((each, key_of(*each)) for each in self._pictures)
         due = [each for each, key in keys if key not in numbering or (key not in compared and key[:3] in self._spans)]
         for picture in sighted(in_order(due)):
-            numbering.add(picture, picture.key[:3] in self._spans)
+            # A flight log has no overview of a picture that ran at the edge, and then only its places can tell.
+            closely_placed = bool((picture.errors_m <= WIDEST_BY_PLACE_M).any())
+            numbering.add(picture, picture.key[:3] in self._spans or closely_placed)
         return numbering
 
     def _overview_of(self, key: PictureKey) -> bytes | None:

@@ -76,12 +76,12 @@ class Numbering:
         if compared:
             self._remember(picture)
 
-    def add(self, picture: SightedPicture, has_overview: bool) -> None:
-        """Without an overview its sightings are finds of their own. Add it again if one comes."""
+    def add(self, picture: SightedPicture, compare: bool) -> None:
+        """Unless it is compared with the others, its sightings are finds of their own. It may be added again."""
         key = picture.key
         if key not in self._groups:
             self._groups[key] = [_Group({key}) for _ in range(key.detections)]
-        if has_overview and picture.cells:
+        if compare and picture.cells:
             self._compare(picture)
             self._remember(picture)
         for group in map(_Group.whole, self._groups[key]):
@@ -126,7 +126,8 @@ class Numbering:
     def _read_details(self, key: PictureKey, closely: bool) -> "Details | None":
         from uav_runtime.report.finds.overviews import details_of
 
-        return details_of(self._overview_of(key) or b"", closely)
+        overview = self._overview_of(key)
+        return details_of(overview, closely) if overview else None
 
     def _group(self, picture: SightedPicture, row: int) -> _Group:
         return self._groups[picture.key][picture.cells[row]].whole()
