@@ -5,14 +5,14 @@ from types import SimpleNamespace
 from uav_sitl.commands.common import choose_pictures, fly_and_report, run_folder
 from uav_sitl.flights.coverage import RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
-from uav_sitl.flights.lanes import HEIGHT_M, LANES_APART_M, KinematicFlight, lanes, swept_area
+from uav_sitl.flights.lanes import HEIGHT_M, LANES_APART_M, KinematicFlight, field, lanes
 from uav_sitl.flights.truth import PLAIN_GPS
 from uav_sitl.flights.vehicle import Replay
 from uav_training.recordings.flight_logs import COMPARED_FOLDER
 
 DRONES, LANES_EACH, LANE_M = 2, 2, 600.0
 POLICIES = ("actor", "wifi-first", "local")
-WIFI_RANGE_M, LTE_RANGE_M = 450.0, 510.0  # short, so that a short sweep meets all three routes
+WIFI_RANGE_M, LTE_RANGE_M = 560.0, 510.0  # short, so that a short sweep meets all three routes
 _LISTENING_S = 2.0  # A daemon first makes sure that its vehicle is alone on the link.
 ABOUT = (
     f"{DRONES} drones sweep {DRONES * LANES_EACH} lanes of {LANE_M:.0f} m at {HEIGHT_M:.0f} m, sped up: out of Wi-Fi "
@@ -25,7 +25,8 @@ def run_demo(options: SimpleNamespace) -> None:
     folder, pictures = run_folder(options.out, "demo"), choose_pictures(options, PLAIN_GPS)
 
     def drone(number: int) -> FlyingDrone:
-        waypoints = lanes(LANES_EACH, LANE_M, east_m=number * LANES_EACH * LANES_APART_M)
+        apart_m = -LANES_APART_M if number else LANES_APART_M  # Each works outwards from home, on its own side.
+        waypoints = lanes(LANES_EACH, LANE_M, apart_m, apart_m / 2)
         speedup = KinematicFlight(waypoints).duration_s / options.duration
         replay = Replay(KinematicFlight(waypoints, wait_s=_LISTENING_S * speedup).packets(), speedup, _LISTENING_S)
         return FlyingDrone(replay, RadioCoverage((options.seed, number), {}, WIFI_RANGE_M, LTE_RANGE_M))
@@ -36,4 +37,5 @@ def run_demo(options: SimpleNamespace) -> None:
         )
         for order, policy in enumerate(POLICIES)
     ]
-    fly_and_report(fleets, options, [ABOUT], area=swept_area(DRONES * LANES_EACH, LANE_M))
+    side_m = LANES_EACH * LANES_APART_M
+    fly_and_report(fleets, options, [ABOUT], area=field(-side_m, side_m, LANE_M))

@@ -104,11 +104,12 @@ def show_summary(console: Console, summary: Mapping[str, Any]) -> None:
 
 def show_search(console: Console, search: Mapping[str, Any]) -> None:
     lines = {"Found": "{found} of the {targets} targets pictured, as {finds} finds from {detections} detections"}
-    if search["merged"] or search["false"]:
-        lines["Found"] += "; {merged} show several targets, and {false} none"
+    lines["Found"] += "; false alarms: {false}" if search["false"] else ""
+    lines["Found"] += "; finds that merge targets: {merged}" if search["merged"] else ""
     if search["error_median_m"] is not None:
         lines["Error"] = (
-            "median {error_median_m:.1f} m, at most {error_max_m:.1f} m; {within_radius} within their radius"
+            "median {error_median_m:.1f} m, at most {error_max_m:.1f} m; "
+            "{within_radius} of {placed} within their radius"
         )
     lines["Ground"] = "{coverage}"
     console.print()

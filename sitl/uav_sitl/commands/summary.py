@@ -61,6 +61,7 @@ def search(report: SearchReport, truth: Sequence[TruePicture]) -> dict[str, Any]
         "false": result.false,
         "error_median_m": median(errors_m) if errors_m else None,
         "error_max_m": max(errors_m, default=None),
+        "placed": len(errors_m),
         "within_radius": sum(error_m <= radius_m for error_m, radius_m in result.finds_m),
         "area_m2": coverage.area_m2,
         "unexamined_m2": coverage.unexamined_m2,

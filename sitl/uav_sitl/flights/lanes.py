@@ -29,9 +29,9 @@ def lanes(count: int, length_m: float, apart_m: float = LANES_APART_M, east_m: f
     return [(north_m, east_m + lane * apart_m) for lane in range(count) for north_m in ends[lane % 2]]
 
 
-def swept_area(count: int, length_m: float, apart_m: float = LANES_APART_M) -> shapely.Polygon:
-    """What such lanes from the usual home are meant to search, in longitude and latitude."""
-    corners = (0.0, -apart_m / 2), (length_m, (count - 0.5) * apart_m)
+def field(from_east_m: float, to_east_m: float, length_m: float) -> shapely.Polygon:
+    """A search area that runs north from the usual home, in longitude and latitude."""
+    corners = (0.0, from_east_m), (length_m, to_east_m)
     (south, west), (north, east) = (moved(HOME.lat_deg, HOME.lon_deg, *corner) for corner in corners)
     return shapely.box(west, south, east, north)
 
