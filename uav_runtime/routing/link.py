@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from math import inf
 
+from uav_runtime.routing.ahead import Ahead
 from uav_runtime.routing.radio_queue import JITTER_S, queue_target_s
 from uav_runtime.routing.rate import RateEstimate
 from uav_runtime.routing.remote_edge import RemoteEdge
@@ -43,6 +44,8 @@ class Link:
         self.rtt_s = self.base_rtt_s = LTE_RTT_S if self.metered else WIFI_RTT_S
         self.loss: float | None = None  # share of segments sent again; set by the driver
         self.allowance = inf  # bytes left in the data budget; set by the driver
+        self.unfit = False  # it is down for a reason other than where the drone is; set by the driver
+        self.ahead: Ahead | None = None  # set by the link map, where that knows the path ahead
         self.connected = False
         self.silent = False
         self.edge = RemoteEdge(None, self.bit)

@@ -31,12 +31,15 @@ class RateEstimate:
         self.typical_bps = prior_bps  # a geometric mean that does not fade
         self.sampled_at = -inf
         self.sampled_prior_bps = prior_bps  # what the signal promised then
+        self.total_bytes = self.total_s = 0.0  # of all samples
         self._recent_bytes = self._recent_s = self._usual_sum = self._usual_s = 0.0
         self._typical_s = MAX_WEIGHT_S  # The prior counts as one sample.
 
     def sample(self, size: float, took_s: float, now: float) -> None:
         if now < self.sampled_at:
             now = self.sampled_at
+        self.total_bytes += size
+        self.total_s += took_s
         if took_s > 0:  # A long sample is weighed as many short ones would be: its start has faded already.
             share = RECENT_S * -expm1(-took_s / RECENT_S) / took_s
             size, took_s = size * share, took_s * share
