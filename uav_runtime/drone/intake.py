@@ -14,7 +14,7 @@ from uav_runtime.common.finds import is_find
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, MAX_SIGHTINGS, too_large
 from uav_runtime.common.result import Result, Status
 from uav_runtime.drone.capture.capture import Capture
-from uav_runtime.drone.checking import Checker, shows_pose
+from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.engine import Engine, Work
 from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, Recorder, logged_output
 from uav_runtime.ground.sightings import ExaminedPicture, picture_size, sightings
@@ -63,8 +63,7 @@ class Intake:
         self.submitted += 1
         now, deadline_s = time.monotonic(), capture.deadline_s
         left_s = deadline_s - (now - capture.submitted_at) - min(TIMER_SLACK_S, deadline_s / 10)
-        inspect = self.knows_poses or not capture.bare or shows_pose(capture.payload)
-        work = Work(capture.payload, partial(self._conclude, capture), inspect)
+        work = Work(capture.payload, partial(self._conclude, capture), self.knows_poses or not capture.bare)
         self.engine.submit(capture.workload, work, max(left_s, 1e-4), capture.pinned, now)
 
     def refuse(self, capture: Capture, size: int, why: str, status: Status = "failed") -> None:

@@ -34,4 +34,4 @@ class Capture:
     # A reload calls this in place of `respond`, and the source brings the picture again to the reloaded daemon.
     put_back: Callable[["Capture"], None] = lambda capture: None
     keep: Callable[[], str | None] | None = None  # It saves a picture that has a find and no file, and gives its name.
-    bare: bool = False  # It is a client's bytes, and not a file or a frame of the stream, so it may be no picture.
+    bare: bool = False  # It is a client's bytes, with no pose in them, and not a file or a frame of the stream.

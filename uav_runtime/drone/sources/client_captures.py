@@ -9,6 +9,7 @@ from uav_runtime.drone.capture.identity import picture_id
 from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
 from uav_runtime.drone.capture.tagged_view import TaggedView
 from uav_runtime.drone.capture.tags import Tags, read_tags
+from uav_runtime.drone.checking import shows_pose
 from uav_runtime.protocol.client_frames import MAX_DEADLINE_S, File, Submit
 from uav_runtime.routing.routes import ROUTE_NAMES
 
@@ -46,7 +47,8 @@ class ClientCaptures:
             return Origin(file.name if file else None, time_s, position, identity, view=view)
 
         pinned = ROUTE_NAMES.index(request.route) if request.route in ROUTE_NAMES else None
-        return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned, bare=not file)
+        bare = not (file or (reading and shows_pose(payload)))
+        return Capture(request.workload, payload, origin, submitted_at, deadline_s, respond, pinned, bare=bare)
 
 
 def _read(payload: memoryview, file: File | None) -> tuple[Tags, str | None]:
