@@ -81,6 +81,18 @@ def test_the_last_of_the_lte_budget_is_kept_for_finds(tmp_path):
         )
 
 
+def test_a_budget_that_runs_low_carries_a_find_but_not_its_overview(tmp_path):
+    links = {"wifi": None, "lte": {"budget_mb": 1.0}}
+    with fleet(tmp_path, drone={"links": links}, radios=False) as bench, bench.drones[0].client() as client:
+        assert client.run("finder", payload(820_000), 30, "lte").status == "ok"
+        wait_for(lambda: "lte.budget_low" in [fault["code"] for fault in client.status()["faults"]], "the fault")
+        client.run("anomaly", scene(3).jpeg, 30, "local")
+        client.run("finder", b"nothing", 30, "local")
+        wait_for(lambda: len(stored(bench)) == 3 and client.status()["delivery"]["pending"] == 1, "the records")
+        [source] = find_sources([bench.edge.folder / "state" / "results.sqlite"], [])
+        assert (len(dict(source.sheets())), dict(source.overviews())) == (1, {})
+
+
 async def drain(outbox):
     rows = []
     while batch := await outbox.take(OVERVIEW):

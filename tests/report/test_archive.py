@@ -108,6 +108,14 @@ def test_crops_past_the_bound_are_counted(monkeypatch, caplog):
     assert (held.bytes, held.dropped) == (20, 1) and "are lost" in caplog.text
 
 
+def test_overviews_leave_the_room_for_sheets(monkeypatch):
+    monkeypatch.setattr(crops, "MAX_HELD_WITH_OVERVIEWS_BYTES", 50)
+    held = crops.HeldCrops()
+    for number in range(3):
+        held.hold(("drone", RUN, number), Crops(bytes(10), bytes(100)))
+    assert (held.bytes, held.dropped) == (130, 0)
+
+
 def test_crops_at_one_edge_join_their_find_at_another(tmp_path):
     with contextlib.closing(Store(tmp_path / "a")) as first, contextlib.closing(Store(tmp_path / "b")) as second:
         first.add_crops({("drone", RUN, 1): Crops(b"sheet")})
