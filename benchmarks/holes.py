@@ -76,7 +76,8 @@ class Verdict(NamedTuple):
     slivers_m2: float  # in reported pieces that touch no hole: there, pictures overlap by less than their margins
     reach_m: float  # the furthest that the other pieces reach from ground in no picture
     depth_m: float  # and into any one picture
-    margin_m: float  # the most that the product takes off a side of a picture
+    margin_m: float  # what the product takes off a side of a picture: the median
+    widest_margin_m: float  # and the most, which is on the far side of a banked turn
     reported: list[str]  # of HOLES
 
 
@@ -108,7 +109,7 @@ def judge(folder, with_area):
 
     return Verdict(
         *(holes.area, unexamined.area, (holes - unexamined).area, unexamined.area - round_holes.area),
-        *(deepest_m(seen), max(map(deepest_m, footprints)), _margin_m(folder)),
+        *(deepest_m(seen), max(map(deepest_m, footprints)), *_margins_m(folder)),
         [name for name, point in HOLES.items() if unexamined.contains(shapely.Point(point))],
     )
 
@@ -117,14 +118,15 @@ def _on_chart(shape):
     return shapely.transform(shape, lambda points: np.array([CHART.point(Place(lat, lon)) for lon, lat in points]))
 
 
-def _margin_m(folder):
+def _margins_m(folder):
     records = (each for log in log_files(folder / "drone-1/state/log") for each in read_log(log))
     tasks = [each for each in records if isinstance(each, TaskRecord) and each.view and each.check]
     cameras = Cameras([each.view for each in tasks], [(each.check.width, each.check.height) for each in tasks])
     inner, outer = cameras.footprints(), cameras.footprints(margin=False)
     sides = np.roll(outer, -1, axis=1) - outer
     inwards = sides[..., ::-1] * (-1, 1) / np.linalg.norm(sides, axis=-1, keepdims=True)
-    return float(np.nanmax([((ends - outer) * inwards).sum(axis=-1) for ends in (inner, np.roll(inner, -1, axis=1))]))
+    margins_m = [((ends - outer) * inwards).sum(axis=-1) for ends in (inner, np.roll(inner, -1, axis=1))]
+    return float(np.nanmedian(margins_m)), float(np.nanmax(margins_m))
 
 
 @click.command(help=__doc__)
@@ -138,11 +140,11 @@ def main(seeds, pose_error, speedup, keep):
         due = [(seed, folder) for seed, folder in folders.items() if not folder.exists()]
         for first in range(0, len(due), 4):
             fly_with_holes(dict(due[first : first + 4]), PoseError(*pose_error), Camera((800, 600)), speedup)
-        print("seed  area  holes m²  reported m²  missed m²  slivers m²  reach m  depth m  margin m")
+        print("seed  area  holes m²  reported m²  missed m²  slivers m²  reach m  depth m  margin m  widest m")
         for with_area in (True, False):
             for seed, folder in folders.items():
                 *figures, reported = judge(folder, with_area)
-                row = "{:9.0f} {:12.0f} {:10.1f} {:11.0f} {:8.1f} {:8.1f} {:9.1f}".format(*figures)
+                row = "{:9.0f} {:12.0f} {:10.1f} {:11.0f} {:8.1f} {:8.1f} {:9.1f} {:9.1f}".format(*figures)
                 print(f"{seed:4}  {'yes' if with_area else 'no':3} {row}  {', '.join(reported)}")
 
 

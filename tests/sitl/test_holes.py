@@ -20,5 +20,5 @@ def test_the_unexamined_ground_takes_in_every_hole_and_only_a_margin_more(flight
     assert verdict.reported == ["lens covered", "no pictures", "lanes too far apart"]
     assert verdict.holes_m2 > 5000
     assert verdict.missed_m2 < (1 if with_area else 200)  # Without one, the open end of a gap has no sure edge.
-    assert verdict.depth_m < verdict.margin_m + 8 < 25  # At this speed, 8 m is 50 ms.
+    assert verdict.depth_m < verdict.widest_margin_m + 8 < 25  # At this speed, 8 m is 50 ms.
     assert verdict.slivers_m2 < verdict.holes_m2 / 20

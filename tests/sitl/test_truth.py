@@ -7,7 +7,7 @@ import pytest
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from uav_runtime.drone.sensors.autopilot.wire import Reader, pack
-from uav_sitl.flights.telemetry import ALL_MESSAGES, Restamper
+from uav_sitl.flights.telemetry import PassedOn, Restamper
 from uav_sitl.flights.truth import PLAIN_GPS, TrueTrack
 from uav_sitl.scenery.camera import Pose
 from uav_sitl.scenery.chart import Chart, Place
@@ -57,13 +57,13 @@ def test_the_daemon_is_given_the_benchs_clock_and_nothing_of_the_vehicles_own_ca
     sent = [
         position(10, 20),
         CODEC.system_time_encode(1_800_000_090_000_000, 90_000),
-        CODEC.rangefinder_encode(3.0, 0),
+        CODEC.camera_feedback_encode(*[1] * 13),
         CODEC.terrain_report_encode(0, 0, 100, 500, 20, 0, 0),
         wind := CODEC.wind_encode(0, 5, 0),  # of a dialect that the bench does not read
     ]
-    heard = Reader(ALL_MESSAGES).feed(b"".join(pack(each, CODEC, v1) for each in sent), 0.0)
+    heard = Reader(PassedOn()).feed(b"".join(pack(each, CODEC, v1) for each in sent), 0.0)
     restamper = Restamper()
-    frames = [frame for each in heard if (frame := restamper.frame(each, 9.0))]
+    frames = [restamper.frame(each, 9.0) for each in heard]
     place, clock, _ = mavlink.MAVLink(None).parse_buffer(b"".join(frames))
     assert (place.time_boot_ms, place.lat, place.get_srcSystem(), place.get_seq()) == (9000, 10e7, 7, sent[0].get_seq())
     assert (clock.time_boot_ms, clock.time_unix_usec) == (9000, 1_800_000_009_000_000)

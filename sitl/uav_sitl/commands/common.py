@@ -59,10 +59,11 @@ def fly_and_report(
     """The report is of the first fleet. With --json, what is meant for people goes to standard error."""
     workload, table = choose_workload(options.workload, options.config, options.model)
     daemons = sum(len(fleet.drones) for fleet in fleets)
-    camera = plan_camera(workload, table, fleets[0].pictures, daemons, options.local_time, options.gap)
+    camera = plan_camera(workload, table, fleets[0].pictures, daemons, options.local_time, options.gap, len(fleets))
     console, folder, drones = Console(stderr=options.as_json, highlight=False), fleets[0].folder, fleets[0].drones
     about = [
         *about,
+        fleets[0].pictures.about,
         f"Emulated: radios, modem and a Pi-speed board ({camera.workload} takes {camera.here_s:.3f} s here, stretched "
         f"{camera.slowdown:.1f}× to about {camera.local_s:.2f} s). "
         f"A picture every {camera.gap_s:g} s, due in {camera.deadline_s:g} s.",

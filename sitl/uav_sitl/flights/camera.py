@@ -66,13 +66,17 @@ def plan_camera(
     daemons: int,
     local_s: float | None = None,
     gap_s: float | None = None,
+    fleets: int = 1,
 ) -> CameraPlan:
-    """Times the workload, and picks a gap that the board can just keep up with, and this machine for all `daemons`."""
+    """Times the workload, and picks a gap that the board can just keep up with, and this machine for all `daemons`.
+
+    They are divided among `fleets`, which share their pictures.
+    """
     here_s, timed = asyncio.run(_time(workload, table, pictures))
     pi_s = max(PI_FRAME_S * max(1.0, _pixels(timed) / FRAME_PIXELS), LEAST_SLOWDOWN * here_s)
     local_s = max(local_s or pi_s, here_s)
     deadline_s = table.deadline_s or max(1.0, round(local_s / PI_FRAME_S, 1))
-    gap_s = gap_s or round(max(0.5, 1.1 * local_s, daemons * here_s), 2)
+    gap_s = gap_s or round(max(0.5, 1.1 * local_s, daemons * (here_s + pictures.take_s / fleets)), 2)
     return CameraPlan(workload, table, here_s, local_s, deadline_s, gap_s)
 
 

@@ -33,6 +33,14 @@ class Shown(NamedTuple):
 
 class PictureSource(Protocol):
     @property
+    def about(self) -> str:
+        """A sentence for the user."""
+
+    @property
+    def take_s(self) -> float:
+        """The time to allow this machine for making a picture."""
+
+    @property
     def table(self) -> dict[str, Any] | None:
         """The daemons' `[camera]`."""
 
@@ -43,9 +51,16 @@ class PictureSource(Protocol):
 class GroundPictures:
     """Without a `ground`, one with a target in every hectare is laid where the first picture is taken."""
 
+    take_s = 0.08  # twice what it needs, as the same thread steers the radios
+
     def __init__(self, seed: int, error: PoseError, ground: Ground | None = None, camera: Camera | None = None) -> None:
         self._seed, self._error, self._ground, self._camera = seed, error, ground, camera or Camera()
         self._rendered = functools.lru_cache(_SHARED)(self._render)
+
+    @property
+    def about(self) -> str:
+        error = ", with pose errors of {:g} m and {:g}°".format(*self._error) if any(self._error) else ""
+        return f"The camera sees a generated ground with people on it{error}."
 
     @property
     def table(self) -> dict[str, Any] | None:
@@ -71,6 +86,8 @@ class FilePictures:
     """They come round again and again, and show none of the ground flown over. So no camera is described."""
 
     files: Sequence[Path]
+    about = "The pictures are your own, so they are not put on the ground."
+    take_s = 0.0
     table = None
 
     def take(self, drone: int, number: int, pose: Pose | None) -> tuple[bytes | None, Shown | None]:

@@ -116,9 +116,8 @@ class PilotedVehicle(SimulatedVehicle):
         for message, uptime_s, clock_s in self._timed(messages) if station.simulated else ():
             if self.under_way:
                 recording.write(tlog_record(SCRIPT_EPOCH_S + uptime_s, frame_of(message)))
-            if frame := self._pass_on(message, clock_s):
-                with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
-                    daemon.send(frame)
+            with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
+                daemon.send(self._pass_on(message, clock_s))
         with contextlib.suppress(BlockingIOError, ConnectionRefusedError):
             while True:
                 link.write(daemon.recv(4096))

@@ -9,20 +9,19 @@ from collections.abc import Sequence
 
 from pymavlink.dialects.v20 import common as mavlink
 
-from uav_runtime.drone.sensors.autopilot.wire import Message, pack
+from uav_runtime.drone.sensors.autopilot.wire import FEEDBACK, GIMBAL, MOUNT, RANGE, TERRAIN, Message, pack
 
-ALL_MESSAGES = range(-2, 2**24)  # pymavlink gives those of other dialects a negative id
-# The bench's camera is fixed and its ground is level, whatever a vehicle says of its own gimbal, camera and terrain.
-_WITHHELD = {
-    mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS,
-    mavlink.MAVLINK_MSG_ID_MOUNT_ORIENTATION,
-    mavlink.MAVLINK_MSG_ID_CAMERA_IMAGE_CAPTURED,
-    mavlink.MAVLINK_MSG_ID_TERRAIN_REPORT,
-    mavlink.MAVLINK_MSG_ID_DISTANCE_SENSOR,
-    mavlink.MAVLINK_MSG_ID_ALTITUDE,
-    *(158, 173, 180),  # ArduPilot's MOUNT_STATUS, RANGEFINDER and CAMERA_FEEDBACK
-}
 _UNIX_FROM_US = 10**14  # A smaller time counts from boot.
+
+
+class PassedOn:
+    """The ids of the messages that a daemon is to have.
+
+    The bench's camera is fixed and its ground is level, whatever a vehicle says of its own gimbal, camera and terrain.
+    """
+
+    def __contains__(self, message_id: object) -> bool:
+        return message_id not in (GIMBAL, MOUNT, FEEDBACK, RANGE, TERRAIN)
 
 
 def frame_of(message: Message) -> bytes:
@@ -44,12 +43,9 @@ class Restamper:
         self._codec = mavlink.MAVLink(None)
         self._boot_unix_us = 0  # GPS time runs on from the autopilot's boot, at the pace of the bench's clock.
 
-    def frame(self, message: Message, clock_s: float) -> bytes | None:
-        """The message as if it were sent at `clock_s`, or None if the daemon is not to have it."""
+    def frame(self, message: Message, clock_s: float) -> bytes:
+        """The message as if it were sent at `clock_s`."""
         frame = frame_of(message)
-        is_v1 = frame[0] == mavlink.PROTOCOL_MARKER_V1
-        if (frame[5] if is_v1 else int.from_bytes(frame[7:10], "little")) in _WITHHELD:
-            return None
         clock_ms = round(clock_s * 1e3)
         if getattr(message, "time_unix_usec", 0) >= _UNIX_FROM_US:
             self._boot_unix_us = message.time_unix_usec - message.time_boot_ms * 1000
@@ -66,4 +62,4 @@ class Restamper:
             message.get_srcComponent(),
             message.get_seq(),
         )
-        return pack(message, codec, is_v1)
+        return pack(message, codec, frame[0] == mavlink.PROTOCOL_MARKER_V1)

@@ -14,7 +14,7 @@ from uav_runtime.drone.sensors.autopilot.conversation import Conversation
 from uav_runtime.drone.sensors.autopilot.wire import Message, Reader
 from uav_sitl.autopilot import EmulatedAutopilot, Packet
 from uav_sitl.bench import Drone
-from uav_sitl.flights.telemetry import ALL_MESSAGES, Restamper
+from uav_sitl.flights.telemetry import PassedOn, Restamper
 from uav_sitl.flights.truth import TrueTrack
 
 
@@ -34,7 +34,7 @@ class SimulatedVehicle(ABC):
         self.truth = TrueTrack()
         self._began_at_s = math.inf
         self._tracker = Conversation(MavlinkConfig("udpin:127.0.0.1:1"), lambda: None, 0.0)  # it opens no socket
-        self._reader, self._restamper = Reader(ALL_MESSAGES), Restamper()
+        self._reader, self._restamper = Reader(PassedOn()), Restamper()
 
     @property
     def clock_s(self) -> float:
@@ -54,8 +54,8 @@ class SimulatedVehicle(ABC):
             if distance_m is not None and position:
                 self.place = Whereabouts(distance_m, position)
 
-    def _pass_on(self, message: Message, clock_s: float) -> bytes | None:
-        """Notes the truth in a message, and returns the frame that the daemon is to have, if any."""
+    def _pass_on(self, message: Message, clock_s: float) -> bytes:
+        """Notes the truth in a message, and returns the frame that the daemon is to have."""
         if (message.get_srcSystem(), message.get_srcComponent()) == self._tracker.picker.source:
             self.truth.hear(message, clock_s)
         return self._restamper.frame(message, clock_s)
@@ -81,6 +81,5 @@ class Replay(SimulatedVehicle):
     def _passed_on(self) -> Iterator[Packet]:
         for time_s, recorded in self._packets:
             for message in self._reader.feed(recorded, time_s):
-                if frame := self._pass_on(message, time_s / self._speedup):
-                    yield time_s / self._speedup, frame
+                yield (clock_s := time_s / self._speedup), self._pass_on(message, clock_s)
             self.track(recorded, time_s)
