@@ -164,6 +164,16 @@ def test_the_height_above_the_ground(name):
     assert [view.above_ground_m, view.errors.height_m] == approx(expected, abs=0.01)
 
 
+def test_a_terrain_map_is_levelled_at_take_off():
+    def link(t):
+        north_m, up_m = (0, 0) if t < 3 else (300, 60)
+        return bench.telemetry(t, north_m, up_m) + terrain(north_m, 512 + north_m / 30)
+
+    flight = Flight(seconds=0)
+    flight.talk.run(10, link)
+    assert flight.view(9).above_ground_m == approx(50)
+
+
 @pytest.mark.parametrize("options", [{}, {"pin": True}, {"v1": True}])
 def test_a_triggered_picture_has_the_pose_of_its_shot(options):
     flight = triggered([5.1, 7.1, 9.1], pitch=-10, **options)

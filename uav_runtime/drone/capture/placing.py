@@ -117,21 +117,19 @@ class Placer:
             self.last_tags = tags
         if self.track_at and clues.arrived_at is not None:
             when = self._geotag_on_track(self.track_at, geotag, clues) if geotag else self._taken_at(clues)
-            if when and not geotag:
-                if when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
-                    return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, Moment()))
-                when = when._replace(at=min(when.at, clues.arrived_at))
+            if when and not geotag and when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
+                return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, Moment()))
             if when:
-                return self._on_track(self.track_at, tags, self._by_trigger(when, clues))
+                return self._on_track(self.track_at, tags, self._by_trigger(when, clues), clues.arrived_at)
         view = view_of(tags, self.camera, Moment())
         if clues.stated_at is None and tags.camera_s is not None:
             return Place(tags.camera_s, geotag, view)
         at = next(at for at in (clues.stated_at, clues.written_at, time.monotonic()) if at is not None)
         return Place(on_wall_clock(at), geotag, view)
 
-    def _on_track(self, track_at: TrackAt, tags: Tags, when: _When) -> Place:
+    def _on_track(self, track_at: TrackAt, tags: Tags, when: _When, arrived_at: float) -> Place:
         """A geotag keeps its latitude and longitude, and the track completes it."""
-        at, error_s, shot = when
+        at, error_s, shot = when.at if tags.position else min(when.at, arrived_at), when.error_s, when.shot
         here, pose = track_at(at), self.pose_at(at)
         if shot and here:
             here = replace(shot.position, gps_time_s=here.gps_time_s)
@@ -145,7 +143,7 @@ class Placer:
         if here and (geotag := tags.position):
             height_m = geotag.height_m if here.height_m is None else here.height_m
             here = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
-        return Place(on_wall_clock(at), here or tags.position, view)
+        return Place(on_wall_clock(when.at), here or tags.position, view)
 
     def _by_trigger(self, when: _When, clues: Clues) -> _When:
         """The time of the picture's shot, if the autopilot triggered it. A video frame is never a shot."""

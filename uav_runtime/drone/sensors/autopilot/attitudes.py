@@ -20,7 +20,7 @@ class Attitudes:
 
     def receive(self, message: Message, at_s: float) -> None:
         angles = [math.degrees(each) for each in (message.yaw, message.pitch, message.roll)]
-        if at_s > self._last_at_s and all(abs(each) <= 360 for each in angles):
+        if at_s >= self._last_at_s and all(abs(each) <= 360 for each in angles):
             self.interval_s += _SMOOTHING * (min(at_s - self._last_at_s, _LONGEST_GAP_S) - self.interval_s)
             self._last_at_s = at_s
             self._series.add(at_s, angles)

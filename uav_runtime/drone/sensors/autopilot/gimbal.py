@@ -10,6 +10,7 @@ from uav_runtime.drone.sensors.autopilot.wire import GIMBAL, Message
 from uav_runtime.ground.view import Array, angles_deg, rotation
 
 _LONGEST_GAP_S = 2.5  # Some report once a second, and one report may be lost.
+_SPACING_S = 0.08  # Some report far more often than is of use, and each report takes a while to work out.
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64  # of GIMBAL_DEVICE_FLAGS
 _LOST = 8 | 64 | 128 | 256  # of GIMBAL_DEVICE_ERROR_FLAGS: its encoders, software or link have failed, or it calibrates
 _MEMORY = 0.998  # of the evidence for a servo mount, from one report to the next: some minutes
@@ -34,7 +35,10 @@ class Gimbal:
             return
         # The autopilot has the lowest component id, and a second gimbal has a higher one than the first.
         source = (not modern, not from_ardupilot, message.get_srcComponent())
-        if source > self._source and at_s - self._source_at_s <= _LONGEST_GAP_S:
+        since_s = at_s - self._source_at_s
+        if (source > self._source and since_s <= _LONGEST_GAP_S) or (
+            source == self._source and 0 < since_s < _SPACING_S
+        ):
             return
         self._source, self._source_at_s, self._first_at_s = source, at_s, min(self._first_at_s, at_s)
         turn = _reported_turn(message) if modern else rotation(message.yaw, message.pitch, message.roll)

@@ -30,9 +30,13 @@ class Series:
 
     def add(self, at_s: float, row: Iterable[float]) -> None:
         times_s, rows = self._times_s, self._rows
-        if times_s and at_s <= times_s[-1]:  # It was overtaken on the way.
+        if times_s and at_s < times_s[-1]:  # It was overtaken on the way.
             return
-        if len(times_s) > 2 and times_s[-1] - times_s[-3] < _SPACING_S:
+        if (
+            times_s and at_s == times_s[-1]
+        ):  # Of a batch that is timed on arrival, the last is the nearest to that time.
+            del times_s[-1], rows[-self._width :]
+        elif len(times_s) > 2 and times_s[-1] - times_s[-3] < _SPACING_S:
             del times_s[-2], rows[-2 * self._width : -self._width]
         if times_s and at_s - times_s[0] > _KEPT_S + _SURPLUS_S:
             old = bisect_left(times_s, at_s - _KEPT_S)

@@ -19,7 +19,7 @@ _STEEPEST_DEG = 30.0  # Beyond this, the beam meets ground that is far from belo
 _INVALID_SIGNAL = 1
 _RANGE_ERROR_M = 2.0  # The ground is not level across a picture.
 _MAP_WITHIN_S = 3.0
-_MAP_ERROR_M = 3.0  # ArduPilot's map has a point every 100 m, and is levelled at the place of arming.
+_MAP_ERROR_M = 3.0  # ArduPilot's map has a point every 100 m.
 _MAP_NEAR_M = 50.0  # A report of a place further off answers a ground station's question.
 
 
@@ -29,6 +29,7 @@ class Terrain:
     def __init__(self) -> None:
         self._ranged = Series(1)
         self._mapped = Series(1)
+        self._map_low_m = 0.0
 
     def receive_range(self, message: Message, at_s: float, here: Position | None, attitude: Angles | None) -> None:
         if here is None or here.alt_msl_m is None or attitude is None:
@@ -42,12 +43,18 @@ class Terrain:
         ):
             self._ranged.add(at_s, [here.alt_msl_m - upright * message.current_distance / 100])
 
-    def receive_report(self, message: Message, at_s: float, here: Position | None) -> None:
-        """With a spacing of 0, the autopilot has no map of the place."""
+    def receive_report(self, message: Message, at_s: float, here: Position | None, taking_off: bool) -> None:
+        """With a spacing of 0, the autopilot has no map of the place.
+
+        On recorded flights the map and the GPS's altitude were up to 13 m apart on the ground. Recent releases of
+        ArduPilot take that out on arming, and for the others it is taken out here.
+        """
         if here and message.spacing and abs(message.terrain_height) < 1e4:
             apart_m = ground_distance_m(here.lat_deg, here.lon_deg, message.lat / 1e7, message.lon / 1e7)
             if apart_m <= _MAP_NEAR_M:
-                self._mapped.add(at_s, [message.terrain_height])
+                if taking_off and here.alt_msl_m is not None and here.height_m is not None:
+                    self._map_low_m = here.alt_msl_m - here.height_m - message.terrain_height
+                self._mapped.add(at_s, [message.terrain_height + self._map_low_m])
 
     def at(self, at_s: float) -> Ground | None:
         if len(ranged := self._ranged.near(at_s, _RANGES_WITHIN_S)) >= _LEAST_RANGES:

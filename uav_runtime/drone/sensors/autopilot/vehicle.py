@@ -86,9 +86,7 @@ class VehicleState:
             self._receive_gimbal(message, now_s, from_ardupilot=False)
 
     def pose_at(self, at_s: float) -> Pose:
-        here, from_home_m = self.track.position_at(at_s), 0.0
-        if here and self._home:
-            from_home_m = ground_distance_m(*self._home[:2], here.lat_deg, here.lon_deg)
+        from_home_m = self._from_home_m(self.track.position_at(at_s)) or 0.0
         (attitude, unseen_s), (gimbal, gimbal_unseen_s) = self.attitudes.at(at_s), self._gimbal.at(at_s)
         ground, has_gimbal = self._terrain.at(at_s), self._gimbal.reported_by(at_s)
         return Pose(attitude, max(unseen_s, gimbal_unseen_s), from_home_m, ground, gimbal, has_gimbal)
@@ -128,7 +126,7 @@ class VehicleState:
     def _receive_pose(self, message: Message, now_s: float) -> None:
         kind = message.get_msgId()
         if kind == TERRAIN:
-            self._terrain.receive_report(message, now_s, self._position)
+            self._terrain.receive_report(message, now_s, self._position, self._is_taking_off())
         elif kind == FEEDBACK:
             self.shots.receive(message, now_s, self._boot_at_s, self.clock.unix_s(0.0))
         elif kind in (GIMBAL, MOUNT):
@@ -142,6 +140,14 @@ class VehicleState:
                 here, attitude = self.track.position_at(read_at_s), self.attitudes.at(read_at_s)[0]
                 self._terrain.receive_range(message, read_at_s, here, attitude)
 
+    def _from_home_m(self, here: Position | None) -> float | None:
+        return ground_distance_m(*self._home[:2], here.lat_deg, here.lon_deg) if here and self._home else None
+
+    def _is_taking_off(self) -> bool:
+        height_m = self._position.height_m if self._position else None
+        offsets_m = (height_m, self._from_home_m(self._position))
+        return bool(self._armed) and all(each is not None and abs(each) < _GROUND_M for each in offsets_m)
+
     def _receive_gimbal(self, message: Message, at_s: float, from_ardupilot: bool) -> None:
         heading_deg = self._position.heading_deg if self._position else None
         attitude = self.attitudes.at(at_s)[0] or (None if heading_deg is None else (heading_deg, 0.0, 0.0))
@@ -150,7 +156,7 @@ class VehicleState:
     def _on_our_clock(self, uptime_s: float, now_s: float) -> float | None:
         """None for a time of another boot than the positions', which alone tell how the two clocks stand."""
         at_s = self._boot_at_s + uptime_s
-        return at_s if -_LONGEST_DELAY_S <= now_s - at_s <= _LONGEST_BACKLOG_S else None
+        return min(at_s, now_s) if -_LONGEST_DELAY_S <= now_s - at_s <= _LONGEST_BACKLOG_S else None
 
     def _height_m(self, motion: Message) -> float | None:
         """Until PX4 has a home, it repeats the altitude above sea level as the height."""
