@@ -91,6 +91,13 @@ class Cameras:
         down = self._turn[:, 2, :1]
         return np.asarray(self._height_m / np.where(down > 1e-9, down, math.nan) / self._focal_px)[:, 0]
 
+    def to_pixels(self) -> Array:
+        """Each picture's homography from the ground to its pixels. NaN if its view is not known well enough."""
+        ground = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 0]]) + self._height_m[..., None] * np.diag([0, 0, 1])
+        forward, *across = np.moveaxis(self._turn.transpose(0, 2, 1) @ ground, 1, 0)
+        rows = [self._focal_px * across[axis] + self._size[..., axis] / 2 * forward for axis in (0, 1)]
+        return np.where(self._has_heading[..., None], np.stack([*rows, forward], axis=1), math.nan)
+
     def _rays(self, pixels: Array) -> Array:
         """East, north and down, for a step of one along the camera's axis."""
         offsets = (pixels - self._size / 2) / self._focal_px[..., None]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from uav_runtime.common.result import Sighting
 from uav_runtime.report.finds.numbering import Numbering
@@ -13,7 +14,7 @@ from uav_runtime.report.finds.sighted import PictureKey
 from uav_runtime.report.places import rounded
 from uav_runtime.report.sections import PictureWithDetections, Point
 
-# This much of the variance of a pose's errors is taken to stay with its drone, and so does not average out.
+# This much of the variance of a drone's best sighting is taken to be in all of them, and so not to average out.
 LASTING_SHARE = 0.5
 
 
@@ -67,6 +68,7 @@ def _find(number: int, members: list[tuple[Seen, PictureWithDetections]]) -> Fin
         best = _mean([_mean(its, LASTING_SHARE) for its in by_drone.values()], 0.0)
     elif sighted:  # These are only the drone's places, from all of which the object may lie the same way.
         best = _mean([at for _, at, _ in sighted], 1.0)
+        best = replace(best, error_m=max(at.error_m for _, at, _ in sighted))
     point, error_m = (rounded(best.lon_deg, best.lat_deg, 7), round(best.error_m, 1)) if best else (None, None)
     return Find(number, detections[0].label, score, point, error_m, [seen for seen, _ in members])
 
@@ -76,12 +78,12 @@ def _mean(sightings: Sequence[Sighting], lasting_share: float) -> Sighting:
     first = sightings[0]
     if len(sightings) == 1:
         return first
-    total = lat_deg = east_deg = error_m = 0.0
+    total = lat_deg = east_deg = 0.0
     for each in sightings:
         weight = max(each.error_m, 0.1) ** -2
         total += weight
         lat_deg += weight * each.lat_deg
         east_deg += weight * math.remainder(each.lon_deg - first.lon_deg, 360)
-        error_m += weight * each.error_m
-    error_m = math.sqrt(lasting_share * (error_m / total) ** 2 + (1 - lasting_share) / total)
+    least_m = min(each.error_m for each in sightings)
+    error_m = math.sqrt(lasting_share * least_m**2 + (1 - lasting_share) / total)
     return Sighting(lat_deg / total, math.remainder(first.lon_deg + east_deg / total, 360), error_m)

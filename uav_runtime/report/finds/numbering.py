@@ -5,25 +5,27 @@ A number is given once. When two finds turn out to be one, the lower number stay
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from uav_runtime.ground.projection import metres_per_deg
+from uav_runtime.ground.view import Array
 from uav_runtime.report.finds import pairing
 from uav_runtime.report.finds.sighted import PictureKey, SightedPicture
 
 if TYPE_CHECKING:
-    from uav_runtime.report.finds.overviews import Details
+    from uav_runtime.report.finds.comparing import Comparer
 
 # Pictures are looked up by the squares of the map in which they have sightings. These bound the work for each.
 SQUARE_DEG = 0.0003
 PICTURES_IN_SQUARE = 32  # the latest
 FURTHEST_M = 150.0
-MOST_OVERLAYS = 8
-KEPT_DETAILS = 1000  # of so many overviews, at up to 24 kB each
+MOST_COMPARISONS = 8  # in each way
+MOST_CHECKED = 100
 
 
 class _Group:
@@ -50,7 +52,6 @@ class Numbering:
         self.merged = dict(merged)  # each number that is no longer a find's own, and a lower one of the same find
         self.last_number = max(self.merged, default=0)
         self._overview_of = overview_of
-        self._details = lru_cache(KEPT_DETAILS)(self._read_details)
         self._groups: dict[PictureKey, list[_Group]] = {}  # one for each detection
         self._restored: dict[int, _Group] = {}
         self._squares: dict[tuple[int, int], deque[SightedPicture]] = defaultdict(
@@ -88,46 +89,45 @@ class Numbering:
             if group.number is None:
                 self.last_number = group.number = self.last_number + 1
 
+    @cached_property
+    def _comparer(self) -> "Comparer":
+        from uav_runtime.report.finds.comparing import Comparer
+
+        return Comparer(self._overview_of)
+
     def _compare(self, new: SightedPicture) -> None:
-        settled: set[_Group] = set()  # Their pictures were laid over this one, which outranks their places.
+        """Each way of comparing is asked only about the pairs that those before it left open."""
+        near = [(old, possible) for old in self._neighbours(new) if (possible := pairing.may_be_same(new, old)).any()]
+        if not near:
+            return
+        # By an older group, which of the new sightings are not of it, and which do not look as if they were.
+        none = partial(np.zeros, len(new.cells), bool)
+        apart: dict[_Group, Array] = defaultdict(none)
+        unlike: dict[_Group, Array] = defaultdict(none)
+        for judge in (self._comparer.by_surroundings, self._comparer.by_details, pairing.by_places):
+            ruled_out = (apart, unlike) if judge is pairing.by_places else (apart,)
+            questions = ((old, self._still_open(new, old, possible, ruled_out)) for old, possible in near)
+            for old, asked in islice(((old, asked) for old, asked in questions if asked.any()), MOST_COMPARISONS):
+                verdict = judge(new, old, asked)
+                for known, mask in (apart, verdict.apart), (unlike, verdict.unlike):
+                    for its, column in enumerate(() if isinstance(mask, bool) else mask.T):
+                        known[self._group(old, its)] |= column
+                for mine, its in verdict.same:
+                    if not apart[group := self._group(old, its)][mine]:
+                        self._join(self._group(new, mine), group)
 
-        def still_open(old: SightedPicture) -> bool:
-            rows = [row for row in range(len(old.cells)) if is_open(self._group(old, row))]
-            return bool(rows) and bool(pairing.may_be_same(new, old)[:, rows].any())
-
-        def is_open(group: _Group) -> bool:
-            return group not in settled and new.key not in group.pictures
-
-        unlike = []
-        for _, old in zip(range(MOST_OVERLAYS), filter(still_open, self._neighbours(new)), strict=False):
-            if (pairs := self._by_pictures(new, old)) is None:
-                unlike.append(old)
-                continue
-            for mine, its in pairs:
-                self._join(self._group(new, mine), self._group(old, its))
-            settled.update(self._group(old, row) for row in range(len(old.cells)))
-        for old in filter(still_open, unlike):
-            for mine, its in pairing.by_places(new, old):
-                if is_open(group := self._group(old, its)):
-                    self._join(self._group(new, mine), group)
-
-    def _by_pictures(self, new: SightedPicture, old: SightedPicture) -> pairing.Pairs | None:
-        from uav_runtime.report.finds.overviews import overlay  # OpenCV is slow to load, and not always needed.
-
-        pairs = None
-        for closely in (False, True):
-            target, source = self._details(new.key, closely), self._details(old.key, closely)
-            if target and source and (homography := overlay(source, target)) is not None:
-                pairs = pairing.by_pictures(new, old, homography)
-                if len(pairs) == min(len(new.cells), len(old.cells)):  # A closer look could pair no more.
-                    break
-        return pairs
-
-    def _read_details(self, key: PictureKey, closely: bool) -> "Details | None":
-        from uav_runtime.report.finds.overviews import details_of
-
-        overview = self._overview_of(key)
-        return details_of(overview, closely) if overview else None
+    def _still_open(
+        self, new: SightedPicture, old: SightedPicture, possible: Array, ruled_out: Iterable[Mapping[_Group, Array]]
+    ) -> Array:
+        mask = possible.copy()
+        for its in np.flatnonzero(possible.any(axis=0)).tolist():
+            group = self._group(old, its)
+            mask[:, its] &= new.key not in group.pictures
+            for known in ruled_out:
+                mask[:, its] &= ~known.get(group, np.False_)
+        for mine, its in np.argwhere(mask)[:MOST_CHECKED].tolist():  # This only spares work: `_join` checks them all.
+            mask[mine, its] = self._group(new, mine).pictures.isdisjoint(self._group(old, its).pictures)
+        return mask
 
     def _group(self, picture: SightedPicture, row: int) -> _Group:
         return self._groups[picture.key][picture.cells[row]].whole()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -25,7 +26,8 @@ class PictureKey(NamedTuple):
     detections: int  # how many: a record whose output was left out may come again with it
 
 
-class SightedPicture(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class SightedPicture:
     """Its arrays have a row for each detection that can be compared, which `cells` numbers."""
 
     key: PictureKey
@@ -37,6 +39,7 @@ class SightedPicture(NamedTuple):
     errors_m: Array
     camera: Array  # its longitude and latitude
     corners_m: Array  # of all the ground that it shows well, from its camera; NaN if that is unknown
+    from_ground: Array  # the homography from metres east and north of its camera to widths of the picture; or NaN
     width_m: float  # of the ground across its middle; NaN if that is unknown
 
     def offsets_m(self, places: Array) -> Array:
@@ -79,8 +82,9 @@ def _sighted(attempts: Sequence[tuple[str, Attempt]]) -> Iterator[SightedPicture
     pictures = [attempt.examined for _, attempt in attempts]
     sizes = [each.size or (math.nan, math.nan) for each in pictures]
     cameras = Cameras([attempt.view for _, attempt in attempts], sizes)
-    for (drone, attempt), its_sightings, (width, height), corners_m, pixel_m in zip(
-        attempts, sightings(pictures), sizes, cameras.footprints(margin=False), cameras.pixel_m().tolist(), strict=True
+    columns = cameras.footprints(margin=False), cameras.to_pixels(), cameras.pixel_m().tolist()
+    for (drone, attempt), its_sightings, (width, height), corners_m, to_pixels, pixel_m in zip(
+        attempts, sightings(pictures), sizes, *columns, strict=True
     ):
         usable = [
             (cell, each.label, (*each.box, at.lon_deg, at.lat_deg, at.error_m))
@@ -99,5 +103,6 @@ def _sighted(attempts: Sequence[tuple[str, Attempt]]) -> Iterator[SightedPicture
             rows[:, 6],
             np.array((at.lon_deg, at.lat_deg) if at else (math.nan, math.nan)),
             corners_m,
+            to_pixels * [[1], [1], [width]],
             pixel_m * width,
         )
