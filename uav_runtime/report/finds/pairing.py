@@ -64,7 +64,11 @@ def by_places(new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict
         return Verdict([])
     here_m, there_m = new.offsets_m(new.places), new.offsets_m(old.places)
     exact = np.maximum(new.errors_m[:, None], old.errors_m) <= WIDEST_BY_PLACE_M
-    possible = may_be_same(new, old, LIKELY_RADII) & exact & alike_in_size(new.sides * new.width_m, old.sides * old.width_m, SLACK_M)
+    possible = (
+        may_be_same(new, old, LIKELY_RADII)
+        & exact
+        & alike_in_size(new.sides * new.width_m, old.sides * old.width_m, SLACK_M)
+    )
     scores: dict[frozenset[tuple[int, int]], float] = {}
     for mine, its in np.argwhere(possible).tolist():
         shift_m = there_m[its] - here_m[mine]

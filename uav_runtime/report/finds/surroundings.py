@@ -47,7 +47,7 @@ def surroundings(picture: SightedPicture, row: int, small: Array, to_small: Arra
     own_px = round(min((OWN_M + OWN_SIDES * picture.sides[row] * picture.width_m) / PIXEL_M, SIDE_PX))
     cv2.circle(patch, (SIDE_PX // 2, SIDE_PX // 2), own_px, (0, 0), cv2.FILLED)
     shown = (patch[..., 1] > 0.999).astype(np.float32)
-    patch *= shown[..., None]
+    patch = patch * shown[..., None]
     broad = cv2.GaussianBlur(patch, (0, 0), BROAD_PX)
     detail = (patch[..., 0] - broad[..., 0] / (broad[..., 1] + 1e-6)) * shown
     return Surroundings(detail, shown) if (detail**2).sum() > NOISE**2 * max(shown.sum(), LEAST_SHARED_PX) else None
