@@ -76,6 +76,7 @@ async def connect(cleanup, bench, kind, table):
 async def fly(kind, shrinks, table, flights, photos, delay_s, barrier):
     common = {"threads": 1, "workloads": {"find": table | {"shrink": shrinks}}}
     settings = {"board": {"slowdown": SLOWDOWN}, "routing": {"policy": "local" if kind == "local" else "actor"}}
+    settings["cost"] = {"time": 0.5, "energy": 0.5, "data": 0}  # the task yardstick's
     prepared = shrunk_photos(table, photos) if shrinks and kind != "actor" else [(photo, 0.0) for photo in photos]
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))

@@ -35,6 +35,7 @@ def fly_for_real(scenario, flights, edge=None):
     work, board = scenario.workload, scenario.board
     common = {"workloads": {"sleep": {"call": "benchmarks.sim_vs_real:sleep", "path": Path(__file__).parents[1]}}}
     settings = {"board": {"slowdown": work.local_s / work.edge_s, "local_w": board.local_w}}
+    settings["cost"] = {name: getattr(scenario.cost, name) for name in ("time", "energy", "data")}
     payload = f"{work.edge_s:16f}".encode().ljust(round(work.payload_mb * 1e6), b"\0")
 
     async def fly(bench, drone, flight, warm, began):

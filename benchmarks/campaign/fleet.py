@@ -76,6 +76,7 @@ class BreakableFleet:
                 "watch": {"folder": "photos", "workload": "witness"},
                 "links": {"lte": {"modem": "ttyUSB2", "budget_mb": 2000}},
             }
+            drone["cost"] = {"data": 0}  # so that the faults meet tasks on LTE too
             kind = namespaces.NamespaceBench if "namespaces" in self.has else Bench
             bench = kind(self.folder, 3, common={"workloads": WORKLOADS}, drone=drone, edge={"workers": 1})
             self.bench = cleanup.enter_context(bench)

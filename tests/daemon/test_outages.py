@@ -18,7 +18,8 @@ from uav_runtime.system.shipped import shipped_model
 from uav_sitl.bench import Bench
 from uav_sitl.processes import Service, amend_config, free_port, wait_for
 
-SLOW_BOARD = {"board": {"slowdown": 6.0}}  # "slow" then takes 0.6 s on board, so the radios are worth using
+# "slow" then takes 0.6 s on board, so both radios are worth using.
+SLOW_BOARD = {"board": {"slowdown": 6.0}, "cost": {"data": 0}}
 PICTURE = payload(300_000)
 
 

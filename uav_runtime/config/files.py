@@ -10,11 +10,11 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.config.board import BoardConfig
 from uav_runtime.config.camera import CameraConfig
+from uav_runtime.config.cost import CostConfig
 from uav_runtime.config.stream_source import resolve_source
 from uav_runtime.config.workloads import Text, WorkloadConfig, resolve_workloads
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.protocol.radio_frames import RadioName
-from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.radio_queue import DEFAULT_MAX_QUEUE_S
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
@@ -102,7 +102,7 @@ class DroneConfig(CommonConfig, kw_only=True):
     outbox_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 256.0
     links: Links = field(default_factory=Links)
     routing: RoutingConfig = field(default_factory=RoutingConfig)
-    cost: Weights = field(default_factory=Weights)
+    cost: CostConfig = field(default_factory=CostConfig)
     board: BoardConfig = field(default_factory=BoardConfig)
     mavlink: MavlinkConfig | None = None
     learning: LearningConfig = field(default_factory=LearningConfig)

@@ -72,13 +72,14 @@ class Claimant:
         return task.unsent(link.route) / bps - link.flying_s(task, now)
 
     def _claim(self, task: Task, upload_s: float, now: float) -> Claim:
-        """Schedulers weigh time alone, so the joules that a local run would add are given as the seconds they cost."""
+        """Schedulers weigh time alone, so the joules and data that a local run would add are given as seconds."""
         link, weights = self.link, self._dispatch.weights
         on_board = forecast.on_board(task, self._dispatch.local, now)
         slack_s, local_s, fallback_s = max(task.due_at - now, 0.0), inf, 0.0
         if on_board.risk < MAX_FALLBACK_RISK and weights.time and task.pinned is None and not task.barred & ON_BOARD:
             added_j = on_board.energy_j - link.watts * upload_s
-            local_s = max(on_board.time_s + weights.energy / weights.time * added_j, 0.0)
+            saved_mb = link.charged_mb(task.unsent(link.route))
+            local_s = max(weights.of(on_board.time_s, added_j, -saved_mb) / weights.time, 0.0)
             fallback_s = slack_s - on_board.time_s
         edge_s = link.edge.run_s(task.times, task.deadline_s, now)
         return Claim(self._number, upload_s, edge_s, local_s, slack_s, fallback_s, link.rtt_s)

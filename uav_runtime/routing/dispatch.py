@@ -7,7 +7,7 @@ from uav_runtime.common.result import Status
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
-from uav_runtime.routing.routes import LOCAL, ON_BOARD, ROUTE_NAMES, WAIT, plan_name, route_of
+from uav_runtime.routing.routes import LOCAL, ON_BOARD, ON_LTE, ROUTE_NAMES, WAIT, plan_name, route_of
 from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, Task, Upload, Withdraw
 
 EDGE_GRACE = 1.2  # run times at the edge vary, so a result is overdue only after this many times the usual one
@@ -90,6 +90,8 @@ class Dispatch:
             task.uploaded_to, task.edge_due_at = by.edge, now + by.edge.wait_s + run_s + by.rtt_s / 2
 
     def _reset_upload(self, task: Task, routes: int) -> None:
+        if routes & ON_LTE:
+            task.lte_forgotten, task.lte_reached = task.lte_bytes, 0
         task.acked = [0 if routes >> route & 1 else held for route, held in enumerate(task.acked)]
         if task.uploaded_to and not task.uploaded_to.routes & ~routes:
             task.uploaded_to, task.edge_due_at = None, inf
@@ -149,10 +151,11 @@ class Dispatch:
         if task.plan:
             self.move(task, WAIT, now)
         energy_j = task.radio_j + task.local_j
+        charged_mb = self.links[-1].charged_mb(task.lte_bytes) if self.links else 0.0
         if status in ("ok", "failed"):
-            task.cost = self.weights.of(task.latency_s, energy_j)
+            task.cost = self.weights.of(task.latency_s, energy_j, charged_mb)
         else:
-            task.cost = self.weights.of_miss(task.deadline_s, energy_j, task.run_s * task.times.local_w)
+            task.cost = self.weights.of_miss(task.deadline_s, energy_j, task.run_s * task.times.local_w, charged_mb)
         self.commands.append(Answer(task))
 
     def next_due_at(self) -> float:

@@ -1,5 +1,7 @@
 """What a plan is predicted to take and cost from now on. First decisions and revisions use the same figures."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from uav_runtime.routing.cost import TINY, Weights
@@ -10,6 +12,9 @@ from uav_runtime.routing.steering import Steer
 from uav_runtime.routing.task import Task
 
 MISS_AVERSION = 1.9  # a missed picture is unexamined ground, so plans weigh it above the cost that it is scored at
+# A miss also weighs this many times the price of sending the whole picture over LTE. However dear data is, then, it
+# is saved only at a risk of under 1 in 50.
+DATA_AVERSION = 50.0
 UPLOAD_SHARPNESS = 5.0  # of the log-logistic scatter of real times around a forecast, which is wide for uploads
 LOCAL_SHARPNESS = 30.0  # and narrow for local runs
 SAFE_RATIO = 100  # with this many times the time that it needs, a plan has no risk; the power could overflow beyond it
@@ -25,6 +30,7 @@ class Outlook(msgspec.Struct, frozen=True, gc=False):
     time_s: float  # until the result
     energy_j: float
     risk: float  # the chance of missing the deadline
+    charged_mb: float = 0.0  # see `Link.charged_mb`
 
 
 class Stakes(msgspec.Struct, frozen=True, gc=False):
@@ -49,11 +55,12 @@ def on_radio(task: Task, link: Link, steer: Steer, now: float) -> Outlook:
     air_s = _outage_s(task, link, now) + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
     energy_j = link.watts * steer.watts[link.route] * (air_s + link.rtt_s - flying_s) if unsent else 0.0
     sending_s = _queue_s(task, link, bps, now) + air_s
-    return _through_edge(task, sending_s, link.rtt_s, energy_j, link.edge, link.crowding, now)
+    time_s, risk = _through_edge(task, sending_s, link.rtt_s, link.edge, link.crowding, now)
+    return Outlook(time_s, energy_j, risk, link.charged_mb(max(unsent - bps * flying_s, 0.0)))
 
 
 def on_both_radios(task: Task, one: Link, other: Link, steer: Steer, now: float) -> Outlook:
-    """Each radio starts when it is free, and they meet in the middle of the payload."""
+    """Each radio starts when it is free, and they meet in the middle of the payload. `other` is LTE."""
     one_bps, other_bps = one.rate.bps(now) * steer.rate[one.route], other.rate.bps(now) * steer.rate[other.route]
     one_wait_s = _queue_s(task, one, one_bps, now) + _outage_s(task, one, now)
     other_wait_s = _queue_s(task, other, other_bps, now) + _outage_s(task, other, now)
@@ -64,14 +71,16 @@ def on_both_radios(task: Task, one: Link, other: Link, steer: Steer, now: float)
     energy_j = one.watts * steer.watts[one.route] * (sending_s - one_wait_s + one.rtt_s - one_flying_s)
     energy_j += other.watts * steer.watts[other.route] * (sending_s - other_wait_s + other.rtt_s - other_flying_s)
     crowding = (one.crowding + other.crowding) / 2
-    return _through_edge(task, sending_s, max(one.rtt_s, other.rtt_s), energy_j, one.edge, crowding, now)
+    time_s, risk = _through_edge(task, sending_s, max(one.rtt_s, other.rtt_s), one.edge, crowding, now)
+    return Outlook(time_s, energy_j, risk, other.charged_mb((sending_s - other_wait_s) * other_bps))
 
 
 def raced(one: Outlook, other: Outlook) -> Outlook:
     """Two attempts at once: the first result stops the other."""
     time_s = min(one.time_s, other.time_s) + TINY
-    energy_j = one.energy_j * time_s / (one.time_s + TINY) + other.energy_j * time_s / (other.time_s + TINY)
-    return Outlook(time_s, energy_j, one.risk * other.risk)
+    one_share, other_share = time_s / (one.time_s + TINY), time_s / (other.time_s + TINY)
+    energy_j = one.energy_j * one_share + other.energy_j * other_share
+    return Outlook(time_s, energy_j, one.risk * other.risk, one.charged_mb * one_share + other.charged_mb * other_share)
 
 
 def run_energy_cost(task: Task, weights: Weights) -> float:
@@ -79,9 +88,13 @@ def run_energy_cost(task: Task, weights: Weights) -> float:
     return weights.energy * task.run_s * task.times.local_w
 
 
-def stakes(task: Task, fallback: Outlook | None, weights: Weights, steer: Steer, now: float) -> Stakes:
+def stakes(
+    task: Task, fallback: Outlook | None, links: Sequence[Link], weights: Weights, steer: Steer, now: float
+) -> Stakes:
     """`fallback` is of a local run that has not begun, if one is possible."""
     miss = MISS_AVERSION * (weights.time * task.deadline_s + run_energy_cost(task, weights))
+    if weights.data and links:
+        miss += DATA_AVERSION * weights.data * links[-1].charged_mb(task.size)
     if fallback and task.due_at - now - fallback.time_s > SPARE_SHARE * task.deadline_s:
         return Stakes(miss, min(FALLBACK_FACTOR * steer.stake * weights.of(fallback.time_s, fallback.energy_j), miss))
     return Stakes(miss * steer.stake, miss * steer.stake)
@@ -89,10 +102,11 @@ def stakes(task: Task, fallback: Outlook | None, weights: Weights, steer: Steer,
 
 def price(task: Task, outlook: Outlook, weights: Weights, stake: float, now: float) -> float:
     """The expected cost of a plan. `stake` is what running late would cost."""
-    time_s, energy_j, slack_s = outlook.time_s, outlook.energy_j, task.due_at - now
+    time_s, slack_s = outlook.time_s, task.due_at - now
+    cost = weights.time * time_s + weights.energy * outlook.energy_j + weights.data * outlook.charged_mb
     if time_s > slack_s > 0:  # Everything stops at the deadline.
-        time_s, energy_j = slack_s, energy_j * slack_s / time_s
-    return weights.time * time_s + weights.energy * energy_j + outlook.risk * stake + TINY
+        cost *= slack_s / time_s
+    return cost + outlook.risk * stake + TINY
 
 
 def _risk(available_s: float, needed_s: float, sharpness: float) -> float:
@@ -122,9 +136,9 @@ def _queue_s(task: Task, link: Link, bps: float, now: float) -> float:
 
 
 def _through_edge(
-    task: Task, sending_s: float, rtt_s: float, energy_j: float, edge: RemoteEdge, crowding: float, now: float
-) -> Outlook:
-    """Adds the edge's queue, its run and the result's way back to an upload."""
+    task: Task, sending_s: float, rtt_s: float, edge: RemoteEdge, crowding: float, now: float
+) -> tuple[float, float]:
+    """Adds the edge's queue, its run and the result's way back to an upload, and returns the time and the risk."""
     if task.uploaded_to is not edge:
         edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + rtt_s
     else:
@@ -132,4 +146,4 @@ def _through_edge(
         sending_s += OVERDUE_FACTOR * max(now - task.edge_due_at, 0.0)  # An overdue result may never come.
     available_s = task.due_at - now - EDGE_SURE_SHARE * edge_s
     unsure_s = sending_s * (1 + OVERTAKING * crowding) + EDGE_UNSURE_SHARE * edge_s
-    return Outlook(sending_s + edge_s, energy_j, _risk(available_s, unsure_s, UPLOAD_SHARPNESS))
+    return sending_s + edge_s, _risk(available_s, unsure_s, UPLOAD_SHARPNESS)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from math import inf
 
 from uav_runtime.routing.ahead import Ahead
+from uav_runtime.routing.cost import MB, scarcity
 from uav_runtime.routing.radio_queue import JITTER_S, queue_target_s
 from uav_runtime.routing.rate import RateEstimate
 from uav_runtime.routing.remote_edge import RemoteEdge
@@ -46,6 +47,7 @@ class Link:
         self.allowance = inf  # bytes left in the data budget; set by the driver
         self.unfit = False  # it is down for a reason other than where the drone is; set by the driver
         self.ahead: Ahead | None = None  # set by the link map, where that knows the path ahead
+        self.budget = inf  # the allowance when none is used; set by the driver
         self.connected = False
         self.silent = False
         self.edge = RemoteEdge(None, self.bit)
@@ -77,6 +79,10 @@ class Link:
     @property
     def redial_at(self) -> float:
         return self.silent_at + max(REDIAL_AFTER_S, REDIAL_RTTS * self.rtt_s)
+
+    def charged_mb(self, size: float) -> float:
+        """What `size` bytes count as in a cost: nothing on Wi-Fi, and more on LTE as its budget runs down."""
+        return size / MB * scarcity(self.allowance, self.budget) if self.metered else 0.0
 
     def notice_silence(self, now: float) -> bool:
         """Whether the link has just gone silent."""
@@ -115,7 +121,10 @@ class Link:
     def _bill_draining(self, task: Task, now: float) -> None:
         """The radio stays on for the bytes that are already in flight, or in its queue."""
         if flying_s := self.flying_s(task, now):
-            task.radio_j += self.watts * (flying_s + queue_target_s(self.base_rtt_s))
+            draining_s = flying_s + queue_target_s(self.base_rtt_s)
+            task.radio_j += self.watts * draining_s
+            if self.metered:
+                task.lte_reached = task.acked[LTE] + min(int(draining_s * self.rate.bps(now)), task.unsent(LTE))
 
     def flying_s(self, task: Task, now: float) -> float:
         """The airtime of the task's bytes that have left the drone too recently to have been acknowledged."""

@@ -5,6 +5,7 @@ from math import inf
 
 from uav_runtime.common.result import Status
 from uav_runtime.routing import cues, forecast
+from uav_runtime.routing.cost import TINY
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.observation import observe, sensor_features
@@ -71,7 +72,9 @@ class Planner:
         review_s = task.deadline_s / REVIEWS_PER_DEADLINE
         if outlook:
             if route != WIFI and (wifi := self.by_route[WIFI]):
-                wifi.passed_over(outlook.energy_j)
+                # Data counts as the joules that it is worth, so Wi-Fi is watched closely while LTE is being paid for.
+                data_j = self.weights.data * outlook.charged_mb / (self.weights.energy + TINY)
+                wifi.passed_over(outlook.energy_j + data_j)
             if route != LOCAL:
                 review_s = min(review_s, FIRST_REVIEW_SHARE * outlook.time_s)
             lacking_s = outlook.time_s - TIGHT_SHARE * task.deadline_s
@@ -93,7 +96,7 @@ class Planner:
         weights = self.weights
         steer = cues.steer(task, self.local, self.links, weights, now)
         on_board = forecast.on_board(task, self.local, now)
-        stakes = forecast.stakes(task, on_board, weights, steer, now)
+        stakes = forecast.stakes(task, on_board, self.links, weights, steer, now)
         outlooks: list[Outlook | None] = [on_board, None, None]
         prices = [forecast.price(task, on_board, weights, stakes.miss, now), inf, inf]
         for link in self.links:

@@ -69,7 +69,7 @@ def _prices(
         uploads[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], steer, now)
     on_board = forecast.on_board(task, local, now) if mask & ON_BOARD else None
     # A run under way is no fallback for an upload, because stopping it throws its progress away.
-    stakes = forecast.stakes(task, None if local.running is task else on_board, weights, steer, now)
+    stakes = forecast.stakes(task, None if local.running is task else on_board, links, weights, steer, now)
 
     prices = {plan: forecast.price(task, upload, weights, stakes.late_upload, now) for plan, upload in uploads.items()}
     if on_board:

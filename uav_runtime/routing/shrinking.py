@@ -42,7 +42,7 @@ class Shrinker:
             return False
         weights = self._dispatch.weights
         byte_costs = [
-            weights.of(1.0, link.watts) / link.rate.bps(now)
+            weights.of(1.0, link.watts) / link.rate.bps(now) + weights.data * link.charged_mb(1)
             for link in self._dispatch.links
             if link.up and task.workload in link.workloads and task.pinned in (None, link.route)
         ]

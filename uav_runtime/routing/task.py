@@ -59,6 +59,8 @@ class Task:
     moves: list[Revision] = field(default_factory=list)
     radio_j: float = 0.0
     local_j: float = 0.0
+    lte_reached: int = 0  # how far an upload over LTE had got when it was stopped, with the bytes in flight
+    lte_forgotten: int = 0  # bytes sent over LTE that an edge has since let go of
 
     # The answer.
     status: Status | None = None
@@ -72,6 +74,11 @@ class Task:
         acked = self.acked
         left = self.size - (acked[WIFI] + acked[LTE] if self.pooled else acked[route])
         return left if left > 0 else 0
+
+    @property
+    def lte_bytes(self) -> int:
+        """Sent over LTE so far, abandoned uploads included."""
+        return self.lte_forgotten + max(self.acked[LTE], self.lte_reached)
 
     @property
     def run_s(self) -> float:

@@ -70,7 +70,8 @@ class _Wiring:
         self._over_s = math.inf  # when the flight ended, on the vehicle's clock
         flying.name = drone.name
         devices = {"links": {"lte": {"modem": modem.path}}, "mavlink": {"url": f"udpin:127.0.0.1:{self._port}"}}
-        amend_config(drone.config, devices)
+        papers_cost = {"time": 0.5, "energy": 0.5, "data": 0}  # The closing table scores tasks by these.
+        amend_config(drone.config, devices | {"cost": papers_cost})
 
     def fly(self, stop: threading.Event) -> None:
         if not stop.wait(self.delay_s):

@@ -65,6 +65,10 @@ class Budget:
         """Bytes that uploads may still use."""
         return inf if self.limit == inf else self.left - RESERVED_SHARE * self.limit
 
+    @property
+    def whole_allowance(self) -> float:
+        return (1 - RESERVED_SHARE) * self.limit
+
     def spend(self, size: int) -> None:
         self.usage.used[self.usage.period] = self.used + size
 

@@ -107,7 +107,7 @@ class Uplink:
                 loss = self.link.loss or 0.0
                 self.link.loss = loss + segments / (segments + LOSS_SEGMENTS) * (min(resent / segments, 1.0) - loss)
         self.budget.follow_clock(time.time())
-        self.link.allowance = self.budget.allowance
+        self.link.allowance, self.link.budget = self.budget.allowance, self.budget.whole_allowance
         if self.budget.left <= 0 and self.connection:
             self.hang_up()
 
