@@ -261,6 +261,7 @@ def camera_device():
     sh("modprobe vivid node_types=1")
     wait_until(lambda: status()["camera"]["width"] == 1280)
     sh(f"ls -l /dev/video0; uav-runtime status {CONFIG}")
+    sh("journalctl -b -u uav-runtime | grep video0")
 
 
 def out_of_memory():

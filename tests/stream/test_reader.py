@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import io
 import itertools
+import math
 import socket
 
 import av
+import psutil
 import pytest
 from PIL import Image
 
@@ -22,6 +24,7 @@ from tests.stream.cameras import (
     write_video,
 )
 from uav_runtime.drone.sources.stream import recent_frames
+from uav_runtime.drone.sources.stream import supply as supplying
 from uav_runtime.drone.sources.stream.messages import ReaderSetup
 from uav_runtime.drone.sources.stream.opening import OpenSource
 from uav_runtime.drone.sources.stream.recent_frames import RecentFrames
@@ -75,6 +78,37 @@ def test_what_a_pi_camera_sends_is_read(url, listen, form):
 def test_an_mjpeg_frame_is_passed_on_as_it_came():
     with MjpegCamera() as camera:
         assert all(frame.jpeg in camera.sent for frame in two_frames(f"http://{camera.address}/"))
+
+
+def test_a_stream_on_loopback_is_not_open_to_the_network():
+    port = free_port()
+
+    async def bound():
+        async with supplied(f"udp://127.0.0.1:{port}"):
+            while not (found := [each.laddr.ip for each in psutil.net_connections("udp") if each.laddr.port == port]):
+                await asyncio.sleep(0.05)
+            return found
+
+    assert asyncio.run(bound()) == ["127.0.0.1"]
+
+
+def test_a_reader_that_hangs_is_replaced(monkeypatch):
+    monkeypatch.setattr(supplying, "QUIET_S", 1.0)
+
+    async def read(source):
+        async with supplied(source) as supply:
+            while not await supply.frame_near(0.0):
+                pass
+            [reader] = [each for each in psutil.Process().children() if "stream.reader" in " ".join(each.cmdline())]
+            reader.suspend()
+            assert await supply.frame_near(math.inf) is None
+            assert supply.faults()[0].code == "camera.stalled"
+            while not await supply.frame_near(0.0):
+                pass
+            assert not any(supply.faults()) and not reader.is_running()
+
+    with MjpegCamera() as camera:
+        asyncio.run(read(f"http://{camera.address}/"))
 
 
 def test_what_cannot_be_opened_is_named_with_its_cause(tmp_path):

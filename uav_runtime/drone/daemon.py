@@ -33,6 +33,7 @@ from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
 from uav_runtime.drone.sources.stream.camera import StreamCamera
+from uav_runtime.drone.sources.stream.kept_frames import KeptFrames
 from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
@@ -71,6 +72,7 @@ class Lasting:
         self.client_captures = ClientCaptures(self.placer)
         self.watcher: Watcher | None = None
         self.camera: StreamCamera | None = None
+        self._kept_frames = KeptFrames(Path(config.state_dir))  # A frame may be answered after its camera has gone.
         self.ground_status: Callable[[], GroundStatus] = GroundStatus  # The autopilot's link outlasts a reload too.
 
     def faults(self) -> list[Diagnosis | None]:
@@ -95,14 +97,14 @@ class Lasting:
         if config.camera and self.camera:
             self.camera.follow(config.camera)
         elif config.camera and config.stream_source:
-            self.camera = StreamCamera(config.camera, Path(config.state_dir), self.placer, gate)
+            self.camera = StreamCamera(config.camera, self._kept_frames, self.placer, gate)
 
     async def close(self) -> None:
         if self.camera:
             await self.camera.close()
         if self.watcher:
             self.watcher.close()
-        await self.outbox.close()
+        await asyncio.gather(self.outbox.close(), self._kept_frames.close())
 
 
 class Daemon:

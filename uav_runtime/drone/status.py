@@ -93,7 +93,7 @@ class CameraStatus(msgspec.Struct, kw_only=True):
     picked: int
     missed: int  # of those picked: expired, dropped or failed
     gaps: int  # times that ground went by unpicked, because earlier frames were still being examined
-    kept: int  # frames with finds
+    kept: int  # frames with finds, since the daemon started
     reopened: int
 
 

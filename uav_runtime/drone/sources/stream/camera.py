@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.limits import FILES_AT_ONCE
@@ -30,10 +29,10 @@ BEHIND_S = 15.0  # Skipped ground stays a fault for long enough to be seen.
 class StreamCamera:
     """It outlasts a reload that keeps its source, so no frame is lost and no recording starts again."""
 
-    def __init__(self, config: CameraConfig, state_dir: Path, placer: Placer, gate: ReloadGate) -> None:
+    def __init__(self, config: CameraConfig, kept: KeptFrames, placer: Placer, gate: ReloadGate) -> None:
         self._placer, self._gate = placer, gate
         self._supply = FrameSupply(str(config.source), config.size)
-        self._picker, self._kept = FramePicker(), KeptFrames(state_dir)
+        self._picker, self._kept = FramePicker(), kept
         self._under_way = self._picked = self._missed = self._gaps = 0
         self._gap_at = -math.inf
         self.follow(config)
@@ -53,7 +52,6 @@ class StreamCamera:
     async def close(self) -> None:
         self._running.cancel()
         await asyncio.wait([self._running])
-        await self._kept.close()
 
     def status(self) -> CameraStatus:
         supply = self._supply
@@ -95,6 +93,7 @@ class StreamCamera:
                 continue
             if self._under_way >= FILES_AT_ONCE:  # A fresh frame later is better than this one in a queue.
                 held_up = True
+                await asyncio.sleep(STEP_S)  # What a hiccup has held back is let go no faster than it was taken.
             elif frame := await self._supply.frame_near(at + delay_s):
                 vantage = self._vantage(frame.at - self._delay_s()[0])
                 if not self._picker.picked(vantage, (frame.width, frame.height)) and held_up:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
@@ -12,6 +13,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.stream_source import is_url
 from uav_runtime.drone.sources.stream.messages import QUIET_S, ReaderSetup
 from uav_runtime.ground.frame_clock import ArrivalClock, Stamps, TimestampClock
+from uav_runtime.system.address import is_loopback
 
 UNSURE_S = 3.0  # If frames come for this long and none can be timed, a new connection starts with empty buffers.
 LONGEST_STEP_S = 5.0  # A longer step in a recording's timestamps is a join between two recordings.
@@ -53,8 +55,11 @@ class OpenSource:
         untimed = form.flags & av.format.Flags.no_timestamps.value or form.name.endswith(("_pipe", "mpjpeg"))
         clock = ArrivalClock() if untimed else TimestampClock()
         for number, packet in enumerate(packets):
-            now = time.monotonic()
-            yield packet, now, clock.arrived(number, self._seconds(packet.pts), now)
+            now, stream_s = time.monotonic(), self._seconds(packet.pts)
+            if "v4l2" in form.name and stream_s is not None and 0 <= now - stream_s < QUIET_S:
+                yield packet, now, [(number, stream_s)]  # The driver has stamped it by our own clock.
+                continue
+            yield packet, now, clock.arrived(number, stream_s, now)
             if clock.unsure_since is not None and now - clock.unsure_since > UNSURE_S:
                 raise UserError("its frames do not arrive at the pace at which they were taken")
 
@@ -77,7 +82,10 @@ class OpenSource:
 def _open(setup: ReaderSetup) -> InputContainer:
     source = setup.source
     if is_url(source):
-        return av.open(source, "r", options=_LIVE, timeout=QUIET_S)
+        # FFmpeg takes UDP on every interface, whatever the URL's host. Loopback must not let the network in.
+        host = urlsplit(source).hostname or ""
+        private = {"localaddr": host} if source.startswith("udp") and is_loopback(host) else {}
+        return av.open(source, "r", options=_LIVE | private, timeout=QUIET_S)
     if source.lower().endswith(".sdp"):  # It describes a stream of RTP packets.
         return av.open(source, "r", options=_LIVE | {"protocol_whitelist": "file,udp,rtp"}, timeout=QUIET_S)
     if not Path(source).is_char_device():

@@ -72,6 +72,8 @@ def _keep_up(source: OpenSource, frames: RecentFrames, daemon: _Daemon) -> None:
             trouble = Trouble("finished", "it has been played to its end")
     except Exception as error:
         trouble = Trouble("ended" if isinstance(error, ConnectionError) else "stalled", _cause(error))
+        if source.began_at is not None and isinstance(error, av.InvalidDataError):
+            trouble = Trouble("finished", "the rest of it is damaged")
     frames.end()
     time.sleep(LAST_FRAMES_S)
     daemon.send(trouble)

@@ -74,13 +74,15 @@ class RecentFrames:
     def _forget(self, before: float) -> None:
         keyframes, held = self._keyframes, self._held
 
-        def needless() -> bool:
-            return len(keyframes) > 1 and held[keyframes[1]].came_at < before
-
-        while needless():
+        while len(keyframes) > 1 and held[keyframes[1]].came_at < before:
             keyframes.popleft()
-        superseded_to = keyframes[0] if keyframes else 0
-        while self._oldest < superseded_to or (self._bytes > MAX_HELD_BYTES and len(held) > 2):
+
+        def oldest_can_go() -> bool:
+            superseded = bool(keyframes) and self._oldest < keyframes[0]
+            decoded = self._oldest < self._next_to_decode and held[self._oldest].came_at < before
+            return superseded or decoded or (self._bytes > MAX_HELD_BYTES and len(held) > 2)
+
+        while oldest_can_go():
             self._bytes -= held.pop(self._oldest).packet.size
             if keyframes and keyframes[0] == self._oldest:
                 keyframes.popleft()

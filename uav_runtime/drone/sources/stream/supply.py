@@ -14,7 +14,7 @@ from uav_runtime.drone.sources.stream.reader_link import OPENING_S, ReaderLink, 
 log = logging.getLogger(__name__)
 
 STALL_S = 3.0  # A shorter silence is a hiccup, whose frames may still come.
-FIRST_FRAME_S = 10.0  # A reader takes a few seconds to start on a Pi, and then waits for a keyframe.
+OVERDUE_S = 10.0  # A reader takes a few seconds to start on a Pi, and then waits for a keyframe.
 UNANSWERED_S = 20.0  # Longer than between any camera's keyframes.
 RESIZED_S = 15.0  # A change of size stays a fault for long enough to be seen.
 RESTART_S = (0.5, 8.0)  # The wait doubles with each reader that gives no frame, since starting one takes CPU time.
@@ -29,7 +29,7 @@ class FrameSupply:
         self._flowing = asyncio.Event()
         self._answer: asyncio.Future[StreamFrame | None] | None = None
         self._asked_at = self._resized_at = -math.inf
-        self._began_at = time.monotonic()
+        self._wanted_since = math.inf
         self._counts: deque[tuple[float, int]] = deque(maxlen=10)  # this reader's latest counts, with their times
         self._fault: Diagnosis | None = None  # until the next frame
         self._resized: Diagnosis | None = None
@@ -47,12 +47,13 @@ class FrameSupply:
 
     def faults(self) -> list[Diagnosis | None]:
         fault, now = self._fault, time.monotonic()
-        if not fault and (self._stalled() or (self.size is None and now - self._began_at > FIRST_FRAME_S)):
+        if not fault and (self._stalled() or now - self._wanted_since > OVERDUE_S):
             fault = stream_fault(self.setup.source, Trouble("stalled", "nothing came from it in time"))
         return [fault, self._resized if now - self._resized_at < RESIZED_S else None]
 
     async def frame_near(self, at: float) -> StreamFrame | None:
         """What `Wanted` asks for, or None if the reader stopped first."""
+        self._wanted_since = time.monotonic()
         while self._link is None:
             await self._flowing.wait()
         self._answer, self._asked_at = asyncio.get_running_loop().create_future(), time.monotonic()
@@ -66,14 +67,14 @@ class FrameSupply:
             try:
                 async with started_reader(self.setup) as link:
                     trouble = await self._listen(link)
+                    wait_s = wait_s if self._fault else RESTART_S[0]
+                    self._complain(trouble)  # first, since a reader that is stuck in a driver is slow to end
+                if trouble.kind == "finished":
+                    return
             except OSError as error:
-                trouble = Trouble("open", f"its reader did not start: {error.strerror}")
-            wait_s = min(2 * wait_s, RESTART_S[1]) if self._fault else RESTART_S[0]
-            self._complain(trouble)
-            if trouble.kind == "finished":
-                return
+                self._complain(Trouble("open", f"its reader did not start: {error.strerror}"))
             await asyncio.sleep(wait_s)
-            self.reopened += 1
+            wait_s, self.reopened = min(2 * wait_s, RESTART_S[1]), self.reopened + 1
 
     async def _listen(self, link: ReaderLink) -> Trouble:
         frames_before = self.frames
@@ -108,7 +109,7 @@ class FrameSupply:
             message = "the frames of {} went from {} x {} to {} x {}".format(name, *self.size or (), *size)
             fix = "they are still examined; check that camera.hfov_deg holds for the new size"
             self._resized, self._resized_at = Diagnosis("camera.size", "fail", message, fix), now
-        self.size, self._fault = size, None
+        self.size, self._fault, self._wanted_since = size, None, math.inf
         self._reply(frame)
 
     def _reply(self, frame: StreamFrame | None) -> None:
