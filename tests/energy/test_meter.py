@@ -146,6 +146,23 @@ def test_firmware_throttling_lowers_the_clock_that_cpufreq_reports(root, vcgencm
     while_running(meter, scenario)
 
 
+def test_the_kernels_limit_and_the_firmwares_clock_tell_how_much_runs_slow(root, vcgencmd):
+    vcgencmd(get_throttled="throttled=0x50005", measure_clock="frequency(0)=1200000000")
+    EmulatedBoard(root)
+    meter = meter_on(root)
+    assert meter.slowing() == 1
+    (root / POLICY / "scaling_max_freq").write_text("1600000")
+    assert meter.slowing() == 1.5
+
+    async def scenario():
+        meter.begin()
+        await until(lambda: meter.slowing() == 2)
+        vcgencmd(get_throttled="throttled=0x50000")
+        await until(lambda: meter.slowing() == 1.5)
+
+    while_running(meter, scenario)
+
+
 @pytest.mark.parametrize(("setting", "value"), [("undervoltage", True), ("temperature_c", 85)])
 def test_throttling_to_an_unknown_clock_is_not_called_dvfs(root, setting, value):
     board = EmulatedBoard(root)
@@ -180,6 +197,23 @@ async def measured_run(meter, board, cores):
             board.advance(0)
             if result[1] == "measured":
                 return result[0]
+
+
+def test_the_power_of_a_hot_board_tells_how_much_runs_slow(root):
+    cores = [0]
+    board = EmulatedBoard(root, "ina226", lambda: cores[0])
+    meter = meter_on(root)
+
+    async def scenario():
+        await measured_run(meter, board, cores)
+        board.temperature_c, board.clock_khz = 85, 1_600_000
+        board.advance(0)
+        meter.begin()
+        await until(lambda: meter.status().throttling)
+        await measured_run(meter, board, cores)
+        assert meter.slowing() == approx(1.5, rel=0.15)
+
+    while_running(meter, scenario)
 
 
 @pytest.mark.parametrize("chip", ["ina226", "ina3221"])

@@ -208,6 +208,7 @@ class Daemon:
                     sensing.edge_is_at(uplink.welcome.base)
             senses = sensing.senses(now)
             engine.router.sense(senses)
+            engine.router.board_slowed(sensing.meter.slowing())
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
             if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
                 self.courier.sampled(self.recorder.sample(self.faults(), now))

@@ -13,6 +13,12 @@ from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, T
 EDGE_GRACE = 1.2  # run times at the edge vary, so a result is overdue only after this many times the usual one
 
 
+def note_delay(task: Task, link: Link, now: float) -> None:
+    """The wait for the task's result has ended. One that sat out an outage says nothing about the next."""
+    if task.uploaded_to is link.edge and link.up and link.failed_at < task.uploaded_at and task.times.edge_s:
+        link.edge.delayed(link.route, now - task.prompt_result_at, now)
+
+
 class Dispatch:
     def __init__(self, links: Sequence[Link], weights: Weights) -> None:
         self.links = links
@@ -61,6 +67,8 @@ class Dispatch:
         deserted = task.uploaded_to.routes if task.uploaded_to and not plan & task.uploaded_to.routes else 0
         for link in self.links:
             if removed & link.bit:
+                if now > task.edge_due_at:  # The result would have been later still.
+                    note_delay(task, link, now)
                 link.withdraw(task, now)
                 forget = task.status is not None or bool(deserted & link.bit)
                 self.commands.append(Withdraw(link.route, task, forget))
@@ -86,8 +94,9 @@ class Dispatch:
             if not task.unsent(link.route):
                 link.leave(task, now)
         if task.uploaded_to is None:
-            run_s = EDGE_GRACE * by.edge.run_s(task.times, task.deadline_s, now)
-            task.uploaded_to, task.edge_due_at = by.edge, now + by.edge.wait_s + run_s + by.rtt_s / 2
+            run_s, delay_s = by.edge.run_s(task.times, task.deadline_s, now), by.edge.delay_s(by.route, now)
+            task.uploaded_to, task.uploaded_at, task.prompt_result_at = by.edge, now, now + by.edge.wait_s + run_s
+            task.edge_due_at = now + by.edge.wait_s + EDGE_GRACE * (run_s + delay_s) + by.rtt_s / 2
 
     def _reset_upload(self, task: Task, routes: int) -> None:
         if routes & ON_LTE:

@@ -55,7 +55,8 @@ def on_radio(task: Task, link: Link, steer: Steer, now: float) -> Outlook:
     air_s = _outage_s(task, link, now) + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
     energy_j = link.watts * steer.watts[link.route] * (air_s + link.rtt_s - flying_s) if unsent else 0.0
     sending_s = _queue_s(task, link, bps, now) + air_s
-    time_s, risk = _through_edge(task, sending_s, link.rtt_s, link.edge, link.crowding, now)
+    return_s = link.rtt_s + link.edge.delay_s(link.route, now)
+    time_s, risk = _through_edge(task, sending_s, return_s, link.edge, link.crowding, now)
     return Outlook(time_s, energy_j, risk, link.charged_mb(max(unsent - bps * flying_s, 0.0)))
 
 
@@ -71,7 +72,8 @@ def on_both_radios(task: Task, one: Link, other: Link, steer: Steer, now: float)
     energy_j = one.watts * steer.watts[one.route] * (sending_s - one_wait_s + one.rtt_s - one_flying_s)
     energy_j += other.watts * steer.watts[other.route] * (sending_s - other_wait_s + other.rtt_s - other_flying_s)
     crowding = (one.crowding + other.crowding) / 2
-    time_s, risk = _through_edge(task, sending_s, max(one.rtt_s, other.rtt_s), one.edge, crowding, now)
+    delay_s = min(one.edge.delay_s(one.route, now), one.edge.delay_s(other.route, now))  # Both bring the result.
+    time_s, risk = _through_edge(task, sending_s, max(one.rtt_s, other.rtt_s) + delay_s, one.edge, crowding, now)
     return Outlook(time_s, energy_j, risk, other.charged_mb((sending_s - other_wait_s) * other_bps))
 
 
@@ -136,11 +138,11 @@ def _queue_s(task: Task, link: Link, bps: float, now: float) -> float:
 
 
 def _through_edge(
-    task: Task, sending_s: float, rtt_s: float, edge: RemoteEdge, crowding: float, now: float
+    task: Task, sending_s: float, return_s: float, edge: RemoteEdge, crowding: float, now: float
 ) -> tuple[float, float]:
     """Adds the edge's queue, its run and the result's way back to an upload, and returns the time and the risk."""
     if task.uploaded_to is not edge:
-        edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + rtt_s
+        edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + return_s
     else:
         edge_s = max(task.edge_due_at - now, 0.0)
         sending_s += OVERDUE_FACTOR * max(now - task.edge_due_at, 0.0)  # An overdue result may never come.

@@ -4,9 +4,11 @@ from math import exp
 
 import msgspec
 
-from uav_runtime.routing.runtimes import RunTimes, smoothed
+from uav_runtime.routing.runtimes import GAIN, RunTimes, smoothed
 
 RELAX_S = 60.0  # a slow spell at the edge is forgiven this fast, so that work returns to it
+DELAY_MEMORY_S = 60.0  # and a delay of results this fast, since only another upload can show that it has ended
+LEAST_DELAY_S = 0.15  # a shorter one is only the scatter of the edge's queue
 
 
 class _EdgeTimes(msgspec.Struct):
@@ -21,6 +23,18 @@ class RemoteEdge:
         self.routes = routes  # a mask of the links that last reached it
         self.wait_s = 0.0  # its queue, as of its last reply
         self._runs: dict[RunTimes, _EdgeTimes] = {}
+        self._delays: dict[int, tuple[float, float]] = {}  # by route: the mean, and when it last changed
+
+    def delay_s(self, route: int, now: float) -> float:
+        """How much later than its queue and run times suggest results have been coming, as on a crowded downlink."""
+        mean_s, at = self._delays.get(route, (0.0, now))
+        return mean_s * exp((at - now) / DELAY_MEMORY_S) if mean_s > LEAST_DELAY_S else 0.0
+
+    def delayed(self, route: int, by_s: float, now: float) -> None:
+        """An early result counts too, or mere scatter would add up to a delay."""
+        mean_s, at = self._delays.get(route, (0.0, now))
+        mean_s *= exp((at - now) / DELAY_MEMORY_S)
+        self._delays[route] = mean_s + GAIN * (by_s - mean_s), now
 
     def run_s(self, times: RunTimes, deadline_s: float, now: float) -> float:
         if (runs := self._runs.get(times)) is None:

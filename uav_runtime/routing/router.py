@@ -10,7 +10,7 @@ from typing import Any
 
 from uav_runtime.routing.claims import Claimant
 from uav_runtime.routing.cost import Weights
-from uav_runtime.routing.dispatch import Dispatch
+from uav_runtime.routing.dispatch import Dispatch, note_delay
 from uav_runtime.routing.link import PATIENCE_S, Link
 from uav_runtime.routing.observation import sensor_features
 from uav_runtime.routing.planner import Mechanisms, Planner
@@ -66,6 +66,7 @@ class Router:
             if link.route in shared and mechanisms.turns and mechanisms.rescue
         }
         self._last_id = 0
+        self._slowing = 1.0
         self._submitted_at = -inf
         self._gap_s: float | None = None  # between tasks
 
@@ -117,7 +118,7 @@ class Router:
 
     def _times(self, workload: str, size: int) -> RunTimes:
         key = workload, size_class(size)
-        return self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w))
+        return self.run_times.get(key) or self.run_times.setdefault(key, RunTimes(self.local_w, slowing=self._slowing))
 
     def abandon(self, task: Task, why: str, now: float) -> None:
         if task is self._shrinker.task:
@@ -260,6 +261,7 @@ class Router:
         """The edge ran the task. An `error` is the task's own, and would be the same on any route."""
         if task := self.tasks.get(task_id):
             if error is None:
+                note_delay(task, self.link(route), now)
                 self.link(route).edge.ran(task.times, run_s, now)
             self._dispatch.answer(task, "ok" if error is None else "failed", error, route, now)
             other = WIFI + LTE - route
@@ -310,6 +312,13 @@ class Router:
         self._planner.sensed = sensor_features(senses)
         for link in self.links:
             link.rate.prior_bps = senses.prior_bps(link.route)
+
+    def board_slowed(self, factor: float) -> None:
+        """Local runs now take `factor` times as long as at the board's full clock."""
+        if factor != self._slowing:
+            self._slowing = factor
+            for times in self.run_times.values():
+                times.slowing = factor
 
     def tick(self, now: float) -> None:
         if now >= self._shrinker.due_at:

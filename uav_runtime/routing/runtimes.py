@@ -30,14 +30,15 @@ class RunTimes(msgspec.Struct, eq=False):
     """One workload at one size class. None means not yet measured."""
 
     local_w: float
-    local_s: float | None = None
+    local_s: float | None = None  # at the board's full clock
     edge_s: float | None = None  # at the edge that ran it last; each `RemoteEdge` keeps its own
     best_edge_s: float = inf  # at any edge
     local_at: float = -inf
     edge_at: float = -inf
+    slowing: float = 1.0  # how many times as long a local run takes now
 
     def local_run_s(self, deadline_s: float) -> float:
-        return UNTIMED_SHARE * deadline_s if self.local_s is None else self.local_s
+        return UNTIMED_SHARE * deadline_s if self.local_s is None else self.local_s * self.slowing
 
     def untried_edge_s(self, deadline_s: float) -> float:
         """An edge is taken to be as quick as the quickest so far, so that a slow one does not keep work from it."""
@@ -47,12 +48,13 @@ class RunTimes(msgspec.Struct, eq=False):
 
     def ran_locally(self, run_s: float, energy_j: float, now: float) -> None:
         run_s = max(run_s, SHORTEST_RUN_S)
-        self.local_s = smoothed(self.local_s, run_s)
+        self.local_s = smoothed(self.local_s, run_s / self.slowing)
         self.local_w += GAIN * (energy_j / run_s - self.local_w)
         self.local_at = now
 
     def cut_short(self, ran_s: float, now: float) -> None:
         """A local run was stopped unfinished, so it takes longer than `ran_s`."""
+        ran_s /= self.slowing
         if self.local_s is None or ran_s > self.local_s:
             self.local_s = smoothed(self.local_s, CUT_SHORT_FACTOR * ran_s)
             self.local_at = now

@@ -55,7 +55,9 @@ class Task:
     acked: list[int] = field(default_factory=lambda: [0, 0, 0])  # per route: bytes that its edge holds
     pooled: bool = True  # bytes delivered by one radio count for the other
     uploaded_to: RemoteEdge | None = None  # the edge that holds all of it
-    edge_due_at: float = inf  # when the result is expected, once uploaded
+    uploaded_at: float = inf
+    prompt_result_at: float = inf  # by the edge's queue and run times alone
+    edge_due_at: float = inf  # when the result is overdue, once uploaded
     moves: list[Revision] = field(default_factory=list)
     radio_j: float = 0.0
     local_j: float = 0.0

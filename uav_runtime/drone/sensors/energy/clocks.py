@@ -40,6 +40,10 @@ class Clocks:
         """The fastest policy's clock now, or 0."""
         return max((read_number(policy / "scaling_cur_freq") or 0 for policy in self._policies), default=0)
 
+    def ceiling_khz(self) -> int:
+        """The most that the kernel now allows any policy, or 0. Its thermal governor lowers this."""
+        return max((read_number(policy / "scaling_max_freq") or 0 for policy in self._policies), default=0)
+
     def power_share(self, before: Residency, cap_khz: float = math.inf) -> float | None:
         """A busy core's power since `before`, as a share of that at the top clock: the mean of (f / top)³.
 

@@ -27,6 +27,7 @@ _IDLE_READINGS, _FEWEST_IDLE_READINGS = 12, 3
 _FIRST_IDLE_PAUSE_S, _EARLY_IDLE_PAUSE_S = 0.1, 1.0  # shorter pauses while the idle readings are being gathered
 _LONGEST_GAP_S = 0.5  # a run with a longer stretch between readings was not measured
 _LONGEST_RUN_S = 600.0  # sampling stops for a run that is never ended
+_MOST_SLOWING = 5.0  # A Pi's lowest clock is a quarter of its highest, so more than this is a bad reading.
 
 
 class Metering(msgspec.Struct):
@@ -80,6 +81,8 @@ class EnergyMeter:
         self._firmware = Sampler("firmware", self._sample_throttling)
         self._samplers = [self._power] * (config.local_w is None) + [self._firmware] * board.is_pi
         self._running = False
+        self._firmware_slowing = 1.0
+        self._free_w: float | None = None  # that the latest measured run added while nothing held the clock back
 
     async def run(self) -> None:
         """Sample in the background until cancelled."""
@@ -110,6 +113,14 @@ class EnergyMeter:
         joules, source = self._joules(metering, max(0.0, run_s), max(0.0, cpu_s), now_s)
         self._source = source
         return joules, source
+
+    def slowing(self) -> float:
+        """How many times as long a run takes now as at the board's full clock. 1 if nothing says otherwise."""
+        clocks = self._board.clocks
+        by_kernel = clocks.top_khz / (clocks.ceiling_khz() or math.inf)
+        throttling = self._throttling.fresh(time.monotonic())
+        by_firmware = self._firmware_slowing if throttling and throttling.now else 1.0
+        return min(max(by_kernel, by_firmware, 1.0), _MOST_SLOWING)
 
     def status(self) -> EnergyStatus:
         board = self._board
@@ -153,6 +164,7 @@ class EnergyMeter:
         if watts and idle_w is not None and max(metering.longest_gap_s, now_s - metering.read_at_s) <= _LONGEST_GAP_S:
             added_w = sum(watts) / len(watts) - idle_w
             if added_w > 0:  # otherwise the run was lost in the noise, or the sensor is on another rail
+                self._judge_clock_by_power(added_w, now_s)
                 return added_w * run_s, "measured"
         clocks = self._board.clocks
         throttling = self._throttling.fresh(now_s) or Throttling()
@@ -162,6 +174,14 @@ class EnergyMeter:
             return self.busy_w * run_s, "assumed"
         joules = self.busy_w * cpu_s / clocks.cores * (1.0 if share is None else share)
         return joules, "assumed" if share is None or cap_khz is None else "dvfs"
+
+    def _judge_clock_by_power(self, added_w: float, now_s: float) -> None:
+        """Where the firmware throttles but does not tell its clock: power goes with the clock's cube."""
+        throttling = self._throttling.fresh(now_s) or Throttling()
+        if not throttling.now:
+            self._free_w = added_w
+        elif throttling.clock_khz is None and self._free_w:
+            self._firmware_slowing = (self._free_w / added_w) ** (1 / 3)
 
     def _active_metering(self, now_s: float) -> Metering | None:
         metering = self._metering
@@ -199,8 +219,14 @@ class EnergyMeter:
         return _EARLY_IDLE_PAUSE_S if len(readings_w) < _IDLE_READINGS else _IDLE_PAUSE_S
 
     def _sample_throttling(self) -> float:
-        self._throttling.publish(read_throttling(self._board.sysfs, self._board.clocks))
-        return _THROTTLING_PAUSE_S if self._active_metering(time.monotonic()) else _IDLE_PAUSE_S
+        throttling = read_throttling(self._board.sysfs, self._board.clocks)
+        busy = self._active_metering(time.monotonic()) is not None
+        if not throttling.now:
+            self._firmware_slowing = 1.0
+        elif throttling.clock_khz and busy:  # An idle board's clock is low anyway.
+            self._firmware_slowing = self._board.clocks.top_khz / throttling.clock_khz if throttling.held_back else 1.0
+        self._throttling.publish(throttling)
+        return _THROTTLING_PAUSE_S if busy else _IDLE_PAUSE_S
 
     def _throttling_is_recent(self, now_s: float) -> bool:
         age_s = self._throttling.age_s(now_s)
