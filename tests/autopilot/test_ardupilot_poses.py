@@ -107,14 +107,6 @@ def test_the_view_of_a_flight(tmp_path, mount_type):
         _, position, view = placer.place(Clues(Tags(), shot.at + 1.5, written_at=shot.at + 1.5, is_file=True))
         on_track, pose = talk.conversation.position_at(shot.at), talk.conversation.pose_at(shot.at)
         true_height_m = HEIGHT_M - SLOPE * north_m(position.lat_deg)
-        print(
-            round(north_m(position.lat_deg), 1),
-            round(north_m(on_track.lat_deg), 1),
-            shot.attitude,
-            pose.attitude,
-            true_height_m,
-            view,
-        )
         assert position.lat_deg == shot.position.lat_deg
         assert north_m(on_track.lat_deg) == approx(north_m(position.lat_deg), abs=0.5)
         assert pose.attitude[1:] == approx(shot.attitude[1:], abs=1)

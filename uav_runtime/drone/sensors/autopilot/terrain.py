@@ -15,7 +15,7 @@ from uav_runtime.ground.scatter import median, root_mean_square
 _RANGES_WITHIN_S = 1.5  # A rangefinder sees one spot, so its readings along this much of the track stand for a picture.
 _LEAST_RANGES = 3  # One that is out of range gives a stray reading now and then.
 _SHORTEST_RANGE_M = 2.0  # Anything nearer is the landing gear, a load or the propellers' wash.
-_STEEPEST_DEG = 30.0  # Beyond this, the beam meets ground that is far from below the vehicle.
+_STEEPEST_DEG = 35.0  # ArduCopter leans up to 30. Further over, the beam meets ground far from below the vehicle.
 _INVALID_SIGNAL = 1
 _RANGE_ERROR_M = 2.0  # The ground is not level across a picture.
 _MAP_WITHIN_S = 3.0
