@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from uav_runtime.common.result import Position
+from uav_runtime.ground.footprint import Point, area_m2, offset_m, sides
 from uav_runtime.ground.geodesy import ground_distance_m
-from uav_runtime.ground.projection import Cameras, metres_per_deg
+from uav_runtime.ground.projection import Cameras
 from uav_runtime.ground.view import Array, View, rotation
 
 OVERLAP = 1 / 3  # of one footprint with the next. A gust or a lost frame then leaves no gap.
@@ -16,8 +17,6 @@ LEAST_GAP_S = 0.2  # No faster than this, however small the footprint.
 HOVER_GAP_S = 5.0  # No slower than this, since a person may walk into the picture.
 UNKNOWN_GAP_S = 1.0  # With no footprint. This covers the ground at 10 m/s from 25 m up.
 STILL_M = 2.0  # A GPS wanders this far in a hover.
-
-Point = tuple[float, float]
 
 
 class Vantage(NamedTuple):
@@ -67,14 +66,12 @@ class FramePicker:
     def _overlap(self, vantage: Vantage, footprint: list[Point]) -> float:
         """The share of the footprint that the last frame showed."""
         assert self._last and self._last.position and self._last_footprint and vantage.position
-        here, there = vantage.position, self._last.position
-        degrees = math.remainder(there.lon_deg - here.lon_deg, 360), there.lat_deg - here.lat_deg
-        east_m, north_m = (metres_per_deg(here.lat_deg) * degrees).tolist()
+        east_m, north_m = offset_m(vantage.position, self._last.position)
         last = [(east + east_m, north + north_m) for east, north in self._last_footprint]
         shared = footprint
-        for start, end in _sides(last):
+        for start, end in sides(last):
             shared = _left_of(start, end, shared)
-        return _area(shared) / max(_area(footprint), 1e-9)
+        return area_m2(shared) / max(area_m2(footprint), 1e-9)
 
 
 def _moved_m(a: Position | None, b: Position | None) -> float:
@@ -92,14 +89,6 @@ def _turn_deg(a: View | None, b: View | None) -> float:
     return math.degrees(math.acos(min(1.0, max(-1.0, ((_rotation(a) * _rotation(b)).sum() - 1) / 2))))
 
 
-def _sides(polygon: list[Point]) -> list[tuple[Point, Point]]:
-    return list(zip(polygon, polygon[1:] + polygon[:1], strict=True))
-
-
-def _area(polygon: list[Point]) -> float:
-    return sum(a[0] * b[1] - a[1] * b[0] for a, b in _sides(polygon)) / 2
-
-
 def _left_of(start: Point, end: Point, polygon: list[Point]) -> list[Point]:
     """The part of a convex polygon that is to the left of a line. Shapely is too heavy for the daemon."""
 
@@ -107,7 +96,7 @@ def _left_of(start: Point, end: Point, polygon: list[Point]) -> list[Point]:
         return (end[0] - start[0]) * (point[1] - start[1]) - (end[1] - start[1]) * (point[0] - start[0])
 
     kept = []
-    for a, b in _sides(polygon):
+    for a, b in sides(polygon):
         left_a, left_b = leftness(a), leftness(b)
         if left_a >= 0:
             kept.append(a)

@@ -1,6 +1,6 @@
 """Moves tasks between the queues, bills their energy and answers each exactly once. It makes no choices of route."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 from uav_runtime.common.result import Status
@@ -8,9 +8,10 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.routes import LOCAL, ON_BOARD, ON_LTE, ROUTE_NAMES, WAIT, plan_name, route_of
-from uav_runtime.routing.task import Answer, Command, RunLocally, StopLocally, Task, Upload, Withdraw
+from uav_runtime.routing.task import Answer, Command, PutBack, RunLocally, StopLocally, Task, Upload, Withdraw
 
 EDGE_GRACE = 1.2  # run times at the edge vary, so a result is overdue only after this many times the usual one
+LONGEST_REST_S = 30.0  # after a spare picture has made way on board, the next waits for one run's time, up to this
 
 
 def note_delay(task: Task, link: Link, now: float) -> None:
@@ -26,14 +27,17 @@ class Dispatch:
         self.local = LocalQueue()
         self.commands: list[Command] = []
         self.tasks: dict[int, Task] = {}  # unanswered, oldest first
-        self.held_bytes = 0
+        self.held_bytes = 0  # of clients' tasks. The backlog bounds its own tries.
+        self.try_ended: Callable[[Task, float], Answer | PutBack] = lambda task, now: Answer(task)
 
     def admit(self, task: Task, max_tasks: int, max_bytes: int, now: float) -> None:
         """Past a bound, the oldest task that nothing has worked on yet is dropped, which may be the new one."""
         self.tasks[task.id] = task
+        if task.picture:
+            return
         self.held_bytes += task.size
         while len(self.tasks) > max_tasks or self.held_bytes > max_bytes:
-            waiting = (old for old in self.tasks.values() if not self._under_way(old))
+            waiting = (old for old in self.tasks.values() if not (old.picture or self._under_way(old)))
             self.answer(next(waiting, task), "dropped", "the drone's task queue is full", None, now)
 
     def _under_way(self, task: Task) -> bool:
@@ -83,6 +87,29 @@ class Dispatch:
                 queue.sort(key=lambda waiting: waiting.due_at)
             if self.local.ready:
                 self.run_next(now)
+            elif not task.spare:
+                self.clear_board(now)
+
+    def clear_board(self, now: float) -> None:
+        """Stop the run on board, if it is of a spare picture."""
+        local = self.local
+        if (task := local.running) and task.spare and not local.stopping:
+            local.rests_until = now + min(task.run_s, LONGEST_REST_S)
+            if task.plan == ON_BOARD:
+                task.made_way = True
+                self.answer(task, "dropped", "it made way on board", None, now)
+            elif task.status is None:
+                self.move(task, task.plan & ~ON_BOARD, now)
+            else:  # It was left running to be timed.
+                self._stop_local(task, now)
+
+    def hasten(self, task: Task, due_at: float, now: float) -> None:
+        """Give the task another deadline, and its place in the queues for that."""
+        task.due_at, task.deadline_s = due_at, due_at - task.submitted_at
+        self.local.queue.sort(key=lambda waiting: waiting.due_at)
+        for link in self.links:
+            link.bill(now)
+            link.queue.sort(key=lambda waiting: waiting.due_at)
 
     def _upload(self, task: Task, link: Link, now: float) -> None:
         if task.unsent(link.route):
@@ -148,7 +175,7 @@ class Dispatch:
 
     def answer(self, task: Task, status: Status, error: str | None, route: int | None, now: float) -> None:
         del self.tasks[task.id]
-        self.held_bytes -= task.size
+        self.held_bytes -= 0 if task.picture else task.size
         task.status, task.error, task.route = status, error, route
         task.latency_s = now - task.submitted_at
         for link in self.links:
@@ -165,7 +192,7 @@ class Dispatch:
             task.cost = self.weights.of(task.latency_s, energy_j, charged_mb)
         else:
             task.cost = self.weights.of_miss(task.deadline_s, energy_j, task.run_s * task.times.local_w, charged_mb)
-        self.commands.append(Answer(task))
+        self.commands.append(self.try_ended(task, now) if task.picture else Answer(task))
 
     def next_due_at(self) -> float:
         running = self.local.running

@@ -1,5 +1,7 @@
 """The on-board worker as the router sees it."""
 
+from math import inf
+
 from uav_runtime.routing.task import Task
 
 RESTART_S = 0.1  # assumed for a worker that is stopping or restarting, and longer the longer it takes
@@ -14,6 +16,7 @@ class LocalQueue:
         self.stopping = False
         self.ready = True
         self.since = 0.0  # when the run, or the wait for the worker, began
+        self.rests_until = -inf  # A spare picture that began before this would most likely be stopped again.
 
     def left_s(self, now: float) -> float:
         """Until the worker is free."""
@@ -26,7 +29,8 @@ class LocalQueue:
         return max(run_s - elapsed_s, LEAST_LEFT * run_s, OVERDUE_FACTOR * (elapsed_s - run_s))
 
     def wait_s(self, task: Task, now: float) -> float:
-        total = self.left_s(now)
+        makes_way = self.running is not None and self.running.spare and not (task.spare or self.stopping)
+        total = RESTART_S if makes_way else self.left_s(now)
         for other in self.queue:
             if other is task or other.due_at > task.due_at:
                 break

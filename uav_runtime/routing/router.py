@@ -8,11 +8,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
+from uav_runtime.ground.footprint import Footprint, Point
+from uav_runtime.routing.backlog.choice import Choice
+from uav_runtime.routing.backlog.rules import BacklogRules
+from uav_runtime.routing.backlog.whole import Backlog
 from uav_runtime.routing.claims import Claimant
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.dispatch import Dispatch, note_delay
 from uav_runtime.routing.link import PATIENCE_S, Link
 from uav_runtime.routing.observation import sensor_features
+from uav_runtime.routing.picture import Picture
 from uav_runtime.routing.planner import Mechanisms, Planner
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.remote_edge import RemoteEdge
@@ -24,6 +29,7 @@ from uav_runtime.routing.task import Probe, Redial, Task, Upload
 
 MAX_TASKS = 256
 ALL_MECHANISMS = Mechanisms()
+PRODUCT_RULES = BacklogRules()
 LUCKY_RUN = 0.97  # of a local run's usual time: with less than this left, a task cannot finish on board
 SHORTEST_PADDING_S = 5e-4  # a probe's padding may be acknowledged together with the probe itself
 QUIET_S = 0.05  # a link that owes a late result is probed if it has said nothing for this long
@@ -43,6 +49,8 @@ class Router:
         max_bytes: int = 192_000_000,
         shared: Collection[int] = (),  # the routes whose air other drones use too
         shrinkable: Collection[str] = (),  # the workloads whose pictures can be shrunk before an upload
+        backlog: BacklogRules = PRODUCT_RULES,
+        light: Collection[str] = (),  # the workloads that allow light copies
     ) -> None:
         self.policy = policy
         self.adviser: Callable[[], Policy | None] = lambda: None  # gives a policy that is asked but not obeyed
@@ -59,7 +67,8 @@ class Router:
         self.local = self._dispatch.local
         self._planner = Planner(self._dispatch, mechanisms)
         self.by_route = self._planner.by_route
-        self._shrinker = Shrinker(shrinkable, self._dispatch)
+        self._shrinker = Shrinker(shrinkable, light, self._dispatch)
+        self.backlog = Backlog(backlog, self._dispatch, self._shrinker, self.by_route, self._choose_look)
         self._claimants = {
             link.route: Claimant(link, self._dispatch)
             for link in self.links
@@ -88,7 +97,9 @@ class Router:
         task.id = self._last_id = self._last_id + 1
         links = self.links
         task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
-        if self._active(now):
+        if task.picture and self._route_try(task, now):
+            return
+        if now < self._submitted_at + ACTIVE_S:
             self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
         for link in links:
             if link.owed_since < now and link.notice_silence(now):
@@ -104,15 +115,33 @@ class Router:
             self._wake(now)  # Probes are due sooner from now on.
         self._submitted_at = now
 
+    def _route_try(self, task: Task, now: float) -> bool:
+        """Start a try on the route that the backlog chose, or put it back. False leaves it to the planner."""
+        assert task.picture
+        open_routes = self._planner.allowed(task)
+        if task.pinned is None and open_routes and not task.picture.done:
+            return False
+        self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
+        link = None if task.pinned is None else self.by_route[task.pinned]
+        if task.pinned is None or task.picture.done or (link and self._planner.unusable(task, link.route)):
+            self._dispatch.answer(task, "dropped", "its route has closed", None, now)
+        else:
+            task.choice, task.reason = 1 << task.pinned, "backlog"
+            self._dispatch.move(task, task.choice, now)
+            self._wake(task.due_at)
+        self._settle(now)
+        return True
+
     def _route_after_shrinking(self, now: float) -> None:
         task = self._shrinker.release(now)
+        self.backlog.stir()
         task.times = self._times(task.workload, task.size)
         self._route(task, now)
 
     def preview(self, workload: str, size: int, deadline_s: float, now: float) -> tuple[list[float], int]:
         """The observation and mask that a task submitted now would get."""
         task = Task(0, workload, size, deadline_s, now, now + deadline_s, self._times(workload, size))
-        gap_s = smoothed(self._gap_s, now - self._submitted_at) if self._active(now) else self._gap_s
+        gap_s = smoothed(self._gap_s, now - self._submitted_at) if now < self._submitted_at + ACTIVE_S else self._gap_s
         self._planner.look(task, self._planner.allowed(task), gap_s, now)
         return task.observation, task.mask
 
@@ -133,6 +162,72 @@ class Router:
         for task in list(self.tasks.values()):
             self.abandon(task, why, now)
 
+    # The backlog.
+
+    def add(
+        self,
+        workload: str,
+        size: int,
+        now: float,
+        taken_at: float | None = None,
+        footprint: Footprint | None = None,
+        context: Any = None,
+        looked: bool = False,
+    ) -> Picture:
+        """Take in a picture that is on the card. With no footprint its ground counts as new.
+
+        One of unknown time is no longer due, but goes ahead of the spare ones, unless it has been `looked` at.
+        """
+        picture = Picture(0, workload, size, self._times(workload, size), context, looked=looked)
+        if not self._active(now):
+            self._wake(now)  # Probes may be due sooner from now on.
+        self.backlog.add(picture, taken_at, footprint, now)
+        self._settle(now)
+        return picture
+
+    def loaded(self, picture: Picture, context: Any, now: float) -> None:
+        """The reply to `Load`. `context` is for the task that tries it."""
+        attempt = self.backlog.tries.of.get(picture)
+        if attempt and not attempt.task:
+            if task := self.backlog.tries.loaded(attempt, context, now):
+                self._route(task, now)
+            self._wake(self._shrinker.due_at)
+            self._settle(now)
+
+    def not_loaded(self, picture: Picture, now: float) -> None:
+        """The reply to `Load` if the picture cannot be read for now."""
+        attempt = self.backlog.tries.of.get(picture)
+        if attempt and not attempt.task:
+            self.backlog.tries.not_loaded(picture, now)
+            self.backlog.stir()
+            self._settle(now)
+
+    def remove(self, picture: Picture, now: float) -> None:
+        """Its file has gone, so it gets no answer."""
+        self.backlog.remove(picture, now)
+        self._settle(now)
+
+    def blind(self, picture: Picture, now: float) -> None:
+        """Its examination showed that it holds nothing to see, so it claims no ground."""
+        self.backlog.useless(picture)
+        self._settle(now)
+
+    def found(self, picture: Picture, now: float, place: Point | None = None) -> None:
+        """Its examination had a find, at `place` if that is known better than by the footprint."""
+        self.backlog.found(picture, place, now)
+
+    def new_flight(self, now: float) -> None:
+        self.backlog.new_flight(now)
+        self._settle(now)
+
+    def landed(self, now: float) -> None:
+        self.backlog.landed(now)
+        self._settle(now)
+
+    def _choose_look(self, choice: Choice) -> int:
+        choose = getattr(self.policy, "choose_look", None)
+        return int(choose(choice)[0]) if choose else choice.cheapest()
+
     # The local worker.
 
     def local_done(
@@ -145,6 +240,7 @@ class Router:
         if not wanted:
             return
         task.local_j += energy_j
+        task.crashed, task.examined = task.crashed or crashed, not crashed
         if crashed and task.plan:
             task.barred |= ON_BOARD
         else:
@@ -164,6 +260,7 @@ class Router:
 
     def worker_ready(self, now: float) -> None:
         self.local.ready = True
+        self.backlog.stir()
         while self.local.queue and self.local.ready:
             task = self.local.queue[0]
             hopeless = task.times.local_s is not None and LUCKY_RUN * task.run_s > task.due_at - now
@@ -187,6 +284,7 @@ class Router:
         link.bill(now)
         link.connected, link.workloads, link.probed_at = True, workloads, now
         link.rtt_s, link.base_rtt_s, link.late_rtt_s = rtt_s, rtt_s, None
+        self.backlog.stir()
         link.heard(now)
         if link.queue:
             link.start_clock(now)
@@ -252,6 +350,7 @@ class Router:
             task.acked[route] = held
             if not task.unsent(route):
                 self._dispatch.uploaded(task, link, now)
+                self.backlog.stir()
                 self._settle(now)
         self.heard(route, now)
 
@@ -260,6 +359,7 @@ class Router:
     ) -> None:
         """The edge ran the task. An `error` is the task's own, and would be the same on any route."""
         if task := self.tasks.get(task_id):
+            task.examined = True
             if error is None:
                 note_delay(task, self.link(route), now)
                 self.link(route).edge.ran(task.times, run_s, now)
@@ -277,6 +377,7 @@ class Router:
         self.heard(route, now, edge_wait_s)
         if task := self.tasks.get(task_id):
             task.barred |= self.link(route).edge.routes
+            task.crashed |= crashed
             self._planner.rehome(task, route, why, now, "failed" if crashed else "dropped")
             self._settle(now)
 
@@ -309,6 +410,7 @@ class Router:
     # Sensors and time.
 
     def sense(self, senses: Senses) -> None:
+        self.backlog.distance_m = senses.distance_m
         self._planner.sensed = sensor_features(senses)
         for link in self.links:
             link.rate.prior_bps = senses.prior_bps(link.route)
@@ -336,7 +438,7 @@ class Router:
         self._wake(self._planner.review_at)
 
     def _active(self, now: float) -> bool:
-        return now < self._submitted_at + ACTIVE_S
+        return now < self._submitted_at + ACTIVE_S or self.backlog.busy(now)
 
     def _wake(self, at: float) -> None:
         if at < self.wake_at:
@@ -379,7 +481,11 @@ class Router:
         self._planner.review(now)
 
     def _settle(self, now: float) -> None:
-        """Bring the claims up to date. Every event that may have changed a link's queue ends with this."""
+        """Bring the backlog and the claims up to date. Every event that may have changed a queue ends with this."""
+        if self.backlog.pictures:
+            if now >= self.backlog.look_at:
+                self.backlog.advance(now)
+            self._wake(self.backlog.look_at)
         for claimant in self._claimants.values():
             if claimant.first or claimant.link.queue:
                 claimant.keep_up(now)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from uav_runtime.common.result import Status
+from uav_runtime.routing.picture import Picture
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes
@@ -33,6 +34,15 @@ class Task:
     times: RunTimes
     pinned: int | None = None  # the route that the client insists on
     context: Any = None  # the driver's own
+
+    # For a try at a picture of the backlog.
+    picture: Picture | None = None
+    spare: bool = False  # It makes way for every task that is not.
+    light: bool = False  # Its payload is a light copy, or is being made into one.
+    usual_deadline_s: float = 0.0  # A try's own may be hours, which is no guide to a run that has not been timed.
+    made_way: bool = False
+    crashed: bool = False  # A worker died on it.
+    examined: bool = False  # A worker finished with it, so an error is the picture's own.
 
     # Shrinking comes before routing. `size`, `deadline_s` and `submitted_at` are then as it left them, and the answer's
     # latency and cost do not include these.
@@ -85,7 +95,7 @@ class Task:
     @property
     def run_s(self) -> float:
         """What a local run is expected to take."""
-        return self.times.local_run_s(self.deadline_s)
+        return self.times.local_run_s(self.usual_deadline_s or self.deadline_s)
 
 
 class RunLocally(msgspec.Struct):
@@ -95,7 +105,10 @@ class RunLocally(msgspec.Struct):
 
 
 class Shrink(msgspec.Struct):
-    """Shrink the task's picture on the local worker; report with `Router.shrunk`, then `Router.worker_ready`."""
+    """Shrink the task's picture on the local worker; report with `Router.shrunk`, then `Router.worker_ready`.
+
+    With `task.light`, make a light copy of it instead.
+    """
 
     task: Task
 
@@ -147,9 +160,24 @@ class Redial(msgspec.Struct):
 
 
 class Answer(msgspec.Struct):
-    """Given exactly once for each task. The task's answer fields are set."""
+    """Given exactly once for each client's task and each picture of the backlog. The task's answer fields are set.
+
+    A picture may first get one more, with `task.light`, which is provisional.
+    """
 
     task: Task
 
 
-Command = RunLocally | Shrink | StopLocally | Upload | Withdraw | Announce | Probe | Redial | Answer
+class Load(msgspec.Struct):
+    """Fetch the picture's payload for a try; report with `Router.loaded`, `not_loaded` or `remove`."""
+
+    picture: Picture
+
+
+class PutBack(msgspec.Struct):
+    """A try has ended with no answer, so its payload can go."""
+
+    task: Task
+
+
+Command = RunLocally | Shrink | StopLocally | Upload | Withdraw | Announce | Probe | Redial | Answer | Load | PutBack

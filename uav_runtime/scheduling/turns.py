@@ -25,6 +25,7 @@ HOLD_SHARE, MAX_HOLD_S = 0.7, 10.0
 OVERRUN_FACTOR = 2  # a drone that has sent for this many times as long as it first claimed begins to lose its place
 # A task that can no longer run on board goes first if its time left is between these multiples of what it needs.
 HOPELESS, URGENCY = 0.9, 1.8
+SPARE_SLACK_S = 1800.0  # a claim with more time left than this is for a spare picture, and goes after all others
 IN_VIEW = 8  # the scheduler is shown the shortest claims only, so that a long line costs little
 SHORTEST_TURN_S = 1e-3  # a turn or a wait of 0 would mean that there is none
 TAKEN_S = 1e-6  # as the uplink's busy time, this tells a scheduler that it has been granted already
@@ -59,6 +60,10 @@ class _Turn:
     free_at: float  # from then on it is not held
     overrun_at: float  # from then on it has had far more air than it first asked for
     go_at: float | None = None  # the end of its hold, as it was last told; None while it sends
+
+    @property
+    def spare(self) -> bool:
+        return self.claim.slack_s > SPARE_SLACK_S
 
     def left_s(self, now: float) -> float:
         return self.claim.upload_s - (now - self.at if self.go_at is None else 0.0)
@@ -157,7 +162,13 @@ class TurnKeeper:
     def _line_up(self, line: list[_Turn], edge_wait_s: float, now: float, verdicts: list[Verdict]) -> list[_Turn]:
         """Order the line: those that send, then those that wait. Any that the scheduler hands back leave it."""
         ranks = {turn: turn.rank_s(now) for turn in line}
-        line.sort(key=lambda turn: (not turn.urgent(now), ranks[turn]))
+        line.sort(key=lambda turn: (turn.spare, not turn.urgent(now), ranks[turn]))
+        pressing = sum(not turn.spare for turn in line)
+        if 0 < pressing < len(line):
+            first = line[:pressing]
+            return (self._line_up(first, edge_wait_s, now, verdicts) if pressing > self.sharing.room else first) + line[
+                pressing:
+            ]
         # A scheduler knows of one uplink, so it fills the last of the room, and the most pressing claims take the rest.
         granted, line = line[: self.sharing.room - 1], line[self.sharing.room - 1 :]
         if line[0].urgent(now):

@@ -1,0 +1,50 @@
+"""Prices the sending of a first look over LTE now, against waiting for the next chance.
+
+Sending any picture of the line spares one spill. Waiting may save its data, since Wi-Fi may come back, but leaves LTE
+less time for the spills.
+"""
+
+from math import exp
+
+from uav_runtime.routing.backlog.lineup import Spill
+from uav_runtime.routing.link import Link
+
+SHARPNESS = 2.5  # of the log-logistic scatter of what LTE carries over many seconds
+# With no map, LTE is taken to die this often, and to stay dead for this long.
+OUTAGE_EVERY_S, OUTAGE_S = 600.0, 20.0
+# A link that has died lately dies this often, and is forgiven in this time.
+FLAKY_EVERY_S, FLAKY_FOR_S = 60.0, 200.0
+DEAD_BELOW = 0.7  # a step of the map that is less likely to work is counted on for nothing
+
+
+class LteProspect:
+    def __init__(self, link: Link, queued: float, edge_s: float, died_at: float, now: float) -> None:
+        """`queued` is the bytes that are to go before any that is sent now."""
+        self.bps = min(link.rate.bps(now), link.rate.typical_bps)  # The estimate grows hopeful while a link is idle.
+        self._ahead, self._queued, self._edge_s, self._now = link.ahead, queued, edge_s, now
+        self._deaths_per_s = 1 / OUTAGE_EVERY_S + exp((died_at - now) / FLAKY_FOR_S) / FLAKY_EVERY_S
+
+    def risk(self, size: float, start: float, due_at: float) -> float:
+        """That `size` bytes begun at `start` bring no result by `due_at`."""
+        now, end = self._now, due_at - self._edge_s
+        if end <= start:
+            return 1.0
+        carried = min(self._carries(start, end), self._carries(now, end) - self._queued)
+        if carried <= 0:
+            return 1.0
+        slow = 1 / (1 + min(carried / size, 1e6) ** SHARPNESS)
+        through_at = max(start, now + self._queued / self.bps) + size / self.bps
+        dies = (1 - exp((now - through_at) * self._deaths_per_s)) * exp(min(through_at - end, 0.0) / OUTAGE_S)
+        if self._ahead:
+            dies *= 1 - self._ahead.sure_at(through_at)
+        return float(1 - (1 - slow) * (1 - dies))
+
+    def late(self, spills: list[Spill], needed: list[float], size: float, start: float) -> float:
+        """How many spills are expected to be late. `needed` is the chance of each that Wi-Fi does not save it."""
+        return sum(
+            chance * self.risk(count * size, start, spill.due_at)
+            for count, (spill, chance) in enumerate(zip(spills, needed, strict=True), 1)
+        )
+
+    def _carries(self, start: float, end: float) -> float:
+        return self._ahead.carries(start, end) if self._ahead else self.bps * (end - start)
