@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 # Waking for each of 100 messages a second costs more than reading them, so they are collected in batches.
 # Positions are timed by the autopilot's clock and lose nothing by the wait.
-_POLL_S = 0.125
+# The period shares no beat with the streams, so that some positions are read at once and show how the clocks stand.
+_POLL_S = 0.117
 _BACKLOG_POLL_S = 0.01  # up to 200 kB/s, twice what 921600 baud carries; a greater flood stays in the kernel
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 4.0
 _PORT_FIXES: dict[int | None, str] = {
