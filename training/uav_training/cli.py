@@ -23,16 +23,17 @@ from uav_training.papers.claims import prepare_folder
 from uav_training.papers.dpg.command import dpg, train_scheduler
 from uav_training.papers.marl.command import marl
 from uav_training.papers.reproduction import FILE, FOLDER, seed_option
-from uav_training.policies import DEFAULT_POLICIES, POLICIES
+from uav_training.policies import DEFAULT_POLICIES, DEFAULT_SWEEP_POLICIES, POLICIES
 from uav_training.recordings.flight_logs import read_runs, scenario_of, traces_of
 from uav_training.recordings.trace_files import load_by_route
 from uav_training.sim.conditions import World
-from uav_training.sim.scenario import Scenario, load_scenario
+from uav_training.sim.scenario import BUILT_IN, Scenario, load_scenario
 from uav_training.sim.traces import Trace
 
 EXTRA_PACKAGES = ("torch", "onnx", "matplotlib")
 EXISTING = click.Path(exists=True, path_type=Path)
 DEFAULT_RUN = Path("runs/actor")
+SCENARIO_HELP = f"{', '.join(BUILT_IN)} or a TOML file."
 CRITIC_BATCHES = 10
 
 
@@ -62,26 +63,28 @@ def _world_options(command: Callable[..., None]) -> Callable[..., None]:
     return seed_option(command)
 
 
-def _policy_names(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
-    if value.strip().lower() == "all":
-        return list(POLICIES)
-    choice = click.Choice(list(POLICIES), case_sensitive=False)
+def _policy_names(ctx: click.Context, param: click.Parameter, value: str | None) -> list[str] | None:
+    if value is None:
+        return None
+    choice = click.Choice([*POLICIES, "all"], case_sensitive=False)
     return list(dict.fromkeys(choice.convert(name.strip(), param, ctx) for name in value.split(",")))
 
 
 @main.command("eval")
-@click.option("--scenario", default="search", metavar="NAME|FILE", help="search, survey, paper or a TOML file.")
+@click.option("--scenario", default="search", metavar="NAME|FILE", help=SCENARIO_HELP)
 @_world_options
 @click.option(
     "--policies",
-    default=", ".join(DEFAULT_POLICIES),
     callback=_policy_names,
-    help="Or `all`. NAME+rescue is a baseline with our mask and rescue. Ratios are to the first.",
+    help="Or `all`. NAME+rescue is a baseline with our mask and rescue. Ratios are to the first.  "
+    f"[default: {', '.join(DEFAULT_POLICIES)}; in a sweep: {', '.join(DEFAULT_SWEEP_POLICIES)}]",
 )
 @click.option("--baselines", type=FOLDER, help="From `train-baselines`, in place of the shipped ones.")
 @click.option("--model", type=FILE, help="The actor's ONNX file, in place of the shipped one.")
 @click.option("--runs", type=click.IntRange(1, 10_000), default=35)
-@click.option("--duration", type=click.IntRange(1, 86_400), default=600, help="Seconds in each run.")
+@click.option(
+    "--duration", type=click.IntRange(1, 86_400), help="Seconds in each run.  [default: 600; in a sweep 1200]"
+)
 @click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
 @click.option("--plots", type=FOLDER, help="Write PNG plots to this folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
@@ -90,17 +93,21 @@ def evaluate(
     wifi_traces: Path | None,
     lte_traces: Path | None,
     seed: int,
-    policies: list[str],
+    policies: list[str] | None,
     baselines: Path | None,
     model: Path | None,
     runs: int,
-    duration: int,
+    duration: int | None,
     jobs: int | None,
     plots: Path | None,
     as_json: bool,
 ) -> None:
     """Compare policies on the same simulated flights."""
     world = World(load_scenario(scenario), load_by_route(wifi_traces, lte_traces))
+    duration = duration or world.scenario.usual_duration_s
+    policies = policies or list(DEFAULT_SWEEP_POLICIES if world.scenario.sweep else DEFAULT_POLICIES)
+    if "all" in policies:
+        policies = [name for name, recipe in POLICIES.items() if recipe.flies(world.scenario)]
     comparison = Comparison(world, policies, model or shipped_model("actor.onnx"), duration, seed, baselines)
     notes = comparison.notes()
     if plots:  # fail now, not after the runs
@@ -224,7 +231,7 @@ def export(run: Path, out: Path | None) -> None:
 
 
 @main.command("train-baselines")
-@click.option("--scenario", required=True, metavar="NAME|FILE", help="search, survey, paper or a TOML file.")
+@click.option("--scenario", required=True, metavar="NAME|FILE", help=SCENARIO_HELP)
 @_world_options
 @click.option("--tasks", type=click.IntRange(100, 10_000_000), default=30_000, help="Flown in each training.")
 @click.option("--out", type=FOLDER, default="runs/baselines", help="The folder to write them to.")

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from uav_runtime.drone.policy.installed import load_actor
+from uav_runtime.routing.backlog.rules import BASELINES, BacklogRules
+from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import RULES, InOrder, Policy
 from uav_runtime.routing.routes import LTE, ON_BOARD, ON_RADIOS, WIFI, routes_in
@@ -18,12 +20,15 @@ from uav_training.papers.baselines.in_fleet import put_in_charge
 from uav_training.papers.baselines.methods import METHODS
 from uav_training.papers.baselines.shipped import baseline_path
 from uav_training.sim.conditions import Conditions
-from uav_training.sim.fleet import Fleet
+from uav_training.sim.fleet import BaseFleet, Fleet
 from uav_training.sim.fleet_learning import attach
 from uav_training.sim.mechanisms import FIXED, PLAIN, PRODUCT, PUBLISHED, RESCUED
 from uav_training.sim.scenario import Scenario
+from uav_training.sim.sweep.conditions import SweepConditions
+from uav_training.sim.sweep.fleet import SweepFleet
 
 RESCUE_SUFFIX = "+rescue"
+QUICKEST = Weights(time=1.0, energy=0.0)
 
 
 class Random(Policy):
@@ -58,21 +63,33 @@ class PolicyRecipe:
 
     mechanisms: Mechanisms
     make: Callable[[Path, int], Policy]  # from the actor's file and the run's seed
-    equip: Callable[[Fleet, PolicyInputs], None] = lambda fleet, inputs: None  # adds whatever needs the whole fleet
+    equip: Callable[[BaseFleet, PolicyInputs], None] = lambda fleet, inputs: None  # adds whatever needs the whole fleet
     method: str | None = None  # the trained baseline that takes the policy's place
     reference: bool = False  # it knows what no drone could
+    backlog: BacklogRules | None = None  # in a sweep, in place of the product's rules
+    weights: Weights | None = None  # in a sweep, in place of the scenario's
+    sweeps_only: bool = False
+
+    def flies(self, scenario: Scenario) -> bool:
+        return not (self.reference if scenario.sweep else self.sweeps_only)
 
     def fleet(self, scenario: Scenario, flights: Sequence[Conditions], inputs: PolicyInputs) -> Fleet:
         fleet = Fleet(scenario, flights, self.make(inputs.model, inputs.seed), self.mechanisms)
         self.equip(fleet, inputs)
         return fleet
 
+    def sweep_fleet(self, scenario: Scenario, flights: Sequence[SweepConditions], inputs: PolicyInputs) -> SweepFleet:
+        policy = self.make(inputs.model, inputs.seed)
+        fleet = SweepFleet(scenario, flights, policy, self.mechanisms, self.backlog, self.weights)
+        self.equip(fleet, inputs)
+        return fleet
 
-def _learn_in_flight(fleet: Fleet, inputs: PolicyInputs) -> None:
+
+def _learn_in_flight(fleet: BaseFleet, inputs: PolicyInputs) -> None:
     attach(fleet, load_actor(inputs.model), inputs.seed)
 
 
-def _use_baseline(method: str, fleet: Fleet, inputs: PolicyInputs) -> None:
+def _use_baseline(method: str, fleet: BaseFleet, inputs: PolicyInputs) -> None:
     baseline, _ = load(baseline_path(inputs.baselines, method))
     put_in_charge(METHODS[method].agents(baseline, fleet.scenario, np.random.default_rng(inputs.seed)), fleet)
 
@@ -92,11 +109,19 @@ POLICIES = {
     "actor": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight),
     "actor-frozen": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model)),
     "greedy": PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"]),
-    **_BASELINES,
-    **{name + RESCUE_SUFFIX: replace(recipe, mechanisms=RESCUED) for name, recipe in _BASELINES.items()},
+    **{
+        name: PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"], backlog=rules, weights=QUICKEST, sweeps_only=True)
+        for name, rules in BASELINES.items()
+    },
+    **{
+        name + suffix: replace(recipe, mechanisms=mechanisms or recipe.mechanisms, backlog=BASELINES["thinned"])
+        for suffix, mechanisms in (("", None), (RESCUE_SUFFIX, RESCUED))
+        for name, recipe in _BASELINES.items()
+    },
     "foresight": PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"], lambda fleet, _: foresee(fleet), reference=True),
 }
 DEFAULT_POLICIES = (
     *("actor", "greedy", "paper-marl", "paper-marl+rescue", "droo", "hotboot-dqn"),
     *("duplicate", "wifi-first", "local", "foresight"),
 )
+DEFAULT_SWEEP_POLICIES = ("actor", "greedy", *BASELINES)

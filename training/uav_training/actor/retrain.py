@@ -85,5 +85,5 @@ def verdict(new: Policy, episodes: Iterable[Episode]) -> str:
 
 def scenario_toml(scenario: Scenario) -> str:
     table = msgspec.to_builtins(scenario, order="deterministic")
-    sections = {name: table.pop(name) for name in ("cost", "board", "workload")}
+    sections = {name: part for name in ("cost", "board", "workload", "sweep", "heat") if (part := table.pop(name))}
     return tomlkit.dumps(table | sections)

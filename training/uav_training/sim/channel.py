@@ -49,11 +49,11 @@ def fly(duration_s: float, rng: Generator) -> tuple[Trace, Trace]:
     outward = np.abs((rng.uniform(0, 2) + seconds * speed_mps / far_m) % 2 - 1)
     ground_m = 5 + far_m * outward
     reach = log_uniform(rng, 1, 6)  # Wi-Fi was measured on the ground; antennas and a clear line of sight add range
-    height_m = np.clip(rng.uniform(20, 120) + 5 * _wander(rng, len(seconds), 60), 5, None)
+    height_m = np.clip(rng.uniform(20, 120) + 5 * wander(rng, len(seconds), 60), 5, None)
     flight = {
         "distance_m": ground_m * reach + rng.normal(0, 2, len(seconds)),
         "height_m": height_m,
-        "speed_mps": np.abs(min(speed_mps * reach, 22) + _wander(rng, len(seconds), 5)),
+        "speed_mps": np.abs(min(speed_mps * reach, 22) + wander(rng, len(seconds), 5)),
     }
     wifi_trace = wifi(ground_m, rng)
     return Trace(seconds, wifi_trace.rate_mbps, wifi_trace.columns | flight), lte(outward, height_m, rng)
@@ -61,13 +61,13 @@ def fly(duration_s: float, rng: Generator) -> tuple[Trace, Trace]:
 
 def wifi(ground_m: Array, rng: Generator) -> Trace:
     steps = len(ground_m)
-    shadow = _wander(rng, steps, 12)
+    shadow = wander(rng, steps, 12)
     rssi_dbm = -31.4 - 21.2 * np.log10(ground_m) + 3.3 * shadow  # the line through `feup-ap2`'s medians
-    fading = np.exp(rng.uniform(0.15, 0.45) * _wander(rng, steps, 2.5))
-    usable_dbm = rssi_dbm + 4.5 * _wander(rng, steps, 10)  # interference, which RSSI does not show
+    fading = np.exp(rng.uniform(0.15, 0.45) * wander(rng, steps, 2.5))
+    usable_dbm = rssi_dbm + 4.5 * wander(rng, steps, 10)  # interference, which RSSI does not show
     rate_mbps = np.minimum(np.interp(usable_dbm, *WIFI_MBPS_BY_RSSI) * fading, WIFI_CEILING_MBPS)
     rate_mbps *= rng.uniform(*WIFI_GAIN)
-    blockage = 0.6 * shadow + 0.7 * _wander(rng, steps, 15) + 0.39 * _wander(rng, steps, 2)
+    blockage = 0.6 * shadow + 0.7 * wander(rng, steps, 15) + 0.39 * wander(rng, steps, 2)
     out = blockage < np.interp(ground_m, *WIFI_OUTAGE_BY_DISTANCE)
     columns = {
         "rssi_dbm": np.where(out, np.nan, np.round(rssi_dbm + rng.normal(0, 3) + rng.normal(0, 3, steps))),
@@ -84,11 +84,11 @@ def lte(outward: Array, height_m: Array, rng: Generator) -> Trace:
     # A weak cell has the figures of `aerpaw-a`, and any other those of `tum-rural-p1` and `tum-urban-p2`.
     median_mbps = _around(rng, 4.5) if weak else _around(rng, 9.1, 31.5)
     spread = _around(rng, 1.15) if weak else _around(rng, 0.31, 0.40)  # of the rate's logarithm
-    shadow = _wander(rng, steps, _around(rng, 16) if weak else _around(rng, 103, 363))
+    shadow = wander(rng, steps, _around(rng, 16) if weak else _around(rng, 103, 363))
     outage_share = _around(rng, 0.079) if weak else _around(rng, 0.0007, 0.0035)
-    quality = 0.85 * shadow + 0.22 * _wander(rng, steps, 1.5) + (1.6 if weak else 0.5) * (0.5 - outward)
+    quality = 0.85 * shadow + 0.22 * wander(rng, steps, 1.5) + (1.6 if weak else 0.5) * (0.5 - outward)
     rate_mbps = np.minimum(median_mbps * np.exp(spread * quality), LTE_CEILING_MBPS)
-    blockage = 0.6 * quality + 0.8 * _wander(rng, steps, 10 if weak else 4)
+    blockage = 0.6 * quality + 0.8 * wander(rng, steps, 10 if weak else 4)
     out = blockage < NormalDist().inv_cdf(outage_share)
     # Higher up, more cells are in sight and interfere: RSRQ and SINR fall though the uplink need not.
     climb = np.log(height_m / 20)
@@ -118,7 +118,7 @@ def _loss_pct(rate_mbps: Array, rng: Generator) -> Array:
     return np.minimum(log_uniform(rng, 0.05, 5) * rng.lognormal(0, 1, len(rate_mbps)) / (1 + rate_mbps) ** 0.3, 50)
 
 
-def _wander(rng: Generator, steps: int, memory_s: float) -> Array:
+def wander(rng: Generator, steps: int, memory_s: float) -> Array:
     """A unit Gaussian process whose autocorrelation falls to 1/e in `memory_s`."""
     kept = exp(-1 / memory_s)
     shocks = rng.normal(0, sqrt(1 - kept**2), steps - 1).tolist()

@@ -38,9 +38,13 @@ class Conditions:
     loss: dict[int, list[float | None]]  # by route and second
 
 
-def draw_flights(world: World, duration_s: float, seed: Sequence[int]) -> list[Conditions]:
-    if world.scenario.tasks_per_s * duration_s > MAX_TASKS_PER_RUN:
+def check_size(scenario: Scenario, duration_s: float) -> None:
+    if scenario.tasks_per_s * duration_s > MAX_TASKS_PER_RUN:
         raise UserError(f"a run of {duration_s:g} s would have over {MAX_TASKS_PER_RUN:,} tasks: shorten it")
+
+
+def draw_flights(world: World, duration_s: float, seed: Sequence[int]) -> list[Conditions]:
+    check_size(world.scenario, duration_s)
     return [_draw(world, duration_s, np.random.default_rng([*seed, drone])) for drone in range(world.scenario.drones)]
 
 
@@ -58,19 +62,26 @@ def _draw(world: World, duration_s: float, rng: np.random.Generator) -> Conditio
         for route, modelled in zip((WIFI, LTE), world.channel(span_s, rng), strict=True)
         if ROUTE_NAMES[route] in world.scenario.links
     }
-    sensed = {
+    return Conditions(arrivals_s.tolist(), local_s.tolist(), edge_s.tolist(), links, *sensed(world, links, span_s))
+
+
+def sensed(
+    world: World, links: dict[int, Trace], span_s: int, *others: Trace
+) -> tuple[list[Senses], dict[int, list[float | None]]]:
+    """The sensors' readings and the links' loss, by second. `others` are traces of no link, such as the autopilot's."""
+    columns = {
         name: _readings(trace, name, span_s)
-        for trace in links.values()
+        for trace in (*links.values(), *others)
         for name in Senses.__struct_fields__
         if name in trace.columns and name not in world.missing_sensors
     }
-    senses = [Senses(**{name: column[second] for name, column in sensed.items()}) for second in range(span_s)]
+    senses = list(map(Senses, *(columns.get(name, [None] * span_s) for name in Senses.__struct_fields__)))
     loss = {
         route: _readings(trace, "loss_pct", span_s, 0.01)
         for route, trace in links.items()
         if "loss_pct" in trace.columns and "loss_pct" not in world.missing_sensors
     }
-    return Conditions(arrivals_s.tolist(), local_s.tolist(), edge_s.tolist(), links, senses, loss)
+    return senses, loss
 
 
 def _readings(trace: Trace, name: str, span_s: int, scale: float = 1.0) -> list[float | None]:

@@ -41,6 +41,7 @@ class SimulatedConnection:
         self._edge, self._clock = edge, edge.clock
         self._catch_up, self._obey = catch_up, obey
         self.flow = Flow(self._link, truth, self._padding_sent)
+        self.usage = self.flow.usage
         self._redials = 0  # What was on its way before the last one is lost.
         self._announced_at = self._told_at = 0.0  # Claims and verdicts arrive in order.
         self._probed_at = self._probe_leaves_at = 0.0
@@ -50,6 +51,7 @@ class SimulatedConnection:
             self._clock.at(now + DIAL_EVERY_S, self.dial)
         else:
             rtt_s = self._truth.rtt_s
+            self.usage.dials += 1
             self._report(now, now + HANDSHAKE_RTTS * rtt_s, self._router.link_up, "edge", (WORKLOAD,), rtt_s)
 
     def redial(self, now: float) -> None:
@@ -59,6 +61,7 @@ class SimulatedConnection:
         self.dial(now)
 
     def probe(self, now: float, padding: int) -> None:
+        self.usage.exchanges += 1
         self._probed_at, self._probe_leaves_at = now, self._truth.carries_at(now)
         if padding:
             self.flow.pad(padding, now)
@@ -73,6 +76,7 @@ class SimulatedConnection:
 
     def announce(self, now: float, claim: Claim) -> None:
         if self._link.connected:
+            self.usage.exchanges += 1
             self._announced_at = max(self._announced_at, self._truth.arrives_at(now))
             sent = sum(task.context.transfer.held[self.route] for task in self._link.queue)
             self._clock.at(self._announced_at, self._claim_arrives, self._redials, claim, sent)
@@ -82,6 +86,7 @@ class SimulatedConnection:
             self._edge.claim(now, self, claim, delivered)
 
     def upload(self, now: float, task: Task) -> None:
+        self.usage.exchanges += 1
         self._edge.offer(now, task, self.sender.offer(task, now), self, self._truth.rtt_s / 2)
 
     def withdraw(self, now: float, task: Task, forget: bool) -> None:

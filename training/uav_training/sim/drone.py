@@ -4,6 +4,7 @@ from itertools import permutations
 from math import inf
 
 from uav_runtime.routing.router import Router
+from uav_runtime.routing.routes import LTE
 from uav_runtime.routing.runtimes import RunTimes, size_class
 from uav_runtime.routing.task import (
     Announce,
@@ -22,6 +23,7 @@ from uav_training.sim.air import SharedAir
 from uav_training.sim.conditions import Conditions
 from uav_training.sim.connection import WORKLOAD, SimulatedConnection
 from uav_training.sim.flow import SpanAck
+from uav_training.sim.heat import Board
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.transfer import TaskFacts
 from uav_training.sim.true_link import TrueLink
@@ -47,17 +49,40 @@ class SimulatedDrone:
         self._sense_at = 0.0
         self._tick_at = inf
         self._run_began_at = self._run_ends_at = inf
-        self._shrink, self._shrinking = work.shrink, False
+        self._shrinking_to: int | None = None  # the size that the worker's present run will leave, if it shrinks
+        self._shrink = work.shrink
         self._shrunk_size = round(self._size * work.shrink.kept) if work.shrink else self._size
+        self._scenario = scenario
+        self.board = Board(scenario.heat, self._local_w)
+        self._worker_j = 0.0
+        self.on = True
 
-        # The daemon keeps run times between flights. A shrunk picture is taken to run as long as a whole one.
-        for size in (self._size, self._shrunk_size):
-            times = router.run_times[WORKLOAD, size_class(size)] = RunTimes(self._local_w)
-            times.ran_locally(work.local_s, scenario.local_j, 0.0)
-            times.timed_at_edge(work.edge_s, 0.0)
+        self.know_run_times(self._size)
+        self.know_run_times(self._shrunk_size)
         for connection in self.connections.values():
             connection.dial(0.0)
         self._await_camera()
+
+    def know_run_times(self, size: int) -> None:
+        """The daemon keeps run times between flights. A smaller copy is taken to run as long as a whole picture."""
+        work = self._scenario.workload
+        times = self.router.run_times[WORKLOAD, size_class(size)] = RunTimes(self._local_w)
+        times.ran_locally(work.local_s, self._scenario.local_j, 0.0)
+        times.timed_at_edge(work.edge_s, 0.0)
+
+    @property
+    def lte_bytes(self) -> float:
+        """All but the outbox's."""
+        return self.connections[LTE].usage.billed_bytes if LTE in self.connections else 0.0
+
+    @property
+    def energy_j(self) -> float:
+        """What the worker and the radios truly drew, whatever the router billed."""
+        return self._worker_j + sum(flow.usage.busy_s * flow.link.watts for flow in self._flows)
+
+    def switch_off(self) -> None:
+        """It has no more work, and stops probing."""
+        self.on = False
 
     def catch_up(self, now: float) -> None:
         """Tell the router what has reached the drone since it was last called. Comes before every call to it."""
@@ -75,6 +100,9 @@ class SimulatedDrone:
             second = int(now)
             self._sense_at = second + 1
             self.router.sense(self.flight.senses[second])
+            if self._scenario.heat:
+                self.board.advance(now)
+                self.router.board_slowed(1 / self.board.speed)
             for route, loss in self.flight.loss.items():
                 self.router.link(route).loss = loss[second]
 
@@ -99,15 +127,14 @@ class SimulatedDrone:
         """Adds to `changed` the routes that now have something else to send."""
         match command:
             case Answer():
-                for connection in self.connections.values():
-                    connection.sender.answered(command.task)
+                self._ended(command.task)
             case Upload():
                 self.connections[command.route].upload(now, command.task)
                 changed.add(command.route)
             case Announce():
                 self.connections[command.route].announce(now, command.claim)
             case RunLocally():
-                self._begin_run(now, command.task.context.local_s, shrinking=False)
+                self._begin_run(now, command.task.context.local_s)
             case Probe():
                 self.connections[command.route].probe(now, command.padding)
                 if command.padding:
@@ -116,12 +143,16 @@ class SimulatedDrone:
                 self.connections[command.route].withdraw(now, command.task, command.forget)
                 changed.add(command.route)
             case Shrink() if self._shrink:
-                self._begin_run(now, self._shrink.run_s, shrinking=True)
+                self._begin_run(now, self._shrink.run_s, self._shrunk_size)
             case StopLocally():
                 self._end_run(now, "stopped")
             case Redial():
                 self.connections[command.route].redial(now)
                 changed.update(self.connections)  # The other radio may have bytes to send again.
+
+    def _ended(self, task: Task) -> None:
+        for connection in self.connections.values():
+            connection.sender.answered(task)
 
     def _await_camera(self) -> None:
         if len(self.tasks) < len(self.flight.arrivals_s):
@@ -136,15 +167,16 @@ class SimulatedDrone:
         self._await_camera()
 
     def _tick(self, now: float) -> None:
-        if now == self._tick_at:
+        if now == self._tick_at and self.on:
             self._tick_at = inf
             if now >= self.router.wake_at:
                 self.catch_up(now)
                 self.router.tick(now)
             self.obey(now)
 
-    def _begin_run(self, now: float, run_s: float, shrinking: bool) -> None:
-        self._run_began_at, self._run_ends_at, self._shrinking = now, now + run_s, shrinking
+    def _begin_run(self, now: float, work_s: float, shrinking_to: int | None = None) -> None:
+        self._run_began_at, self._run_ends_at = now, now + self.board.start(work_s, now)
+        self._shrinking_to = shrinking_to
         self.clock.at(self._run_ends_at, self._run_ends)
 
     def _run_ends(self, now: float) -> None:
@@ -155,8 +187,10 @@ class SimulatedDrone:
 
     def _end_run(self, now: float, error: str | None) -> None:
         run_s, self._run_ends_at = now - self._run_began_at, inf
-        if self._shrinking:
-            self.router.shrunk(None if error else self._shrunk_size, run_s, run_s * self._local_w, now)
+        energy_j = run_s * self.board.stop(now)
+        self._worker_j += energy_j
+        if self._shrinking_to is None:
+            self.router.local_done(run_s, energy_j, now, error)
         else:
-            self.router.local_done(run_s, run_s * self._local_w, now, error)
+            self.router.shrunk(None if error else self._shrinking_to, run_s, energy_j, now)
         self.router.worker_ready(now)

@@ -9,13 +9,13 @@ from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.agent import Agent
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_training.sim.drone import SimulatedDrone
-from uav_training.sim.fleet import Fleet
+from uav_training.sim.fleet import BaseFleet
 
 INTERVAL_S = LearningConfig().interval_s
 
 
-def attach(fleet: Fleet, actor: Actor, seed: int, consensus: bool = True) -> list[Agent]:
-    """Call before `fleet.run`. Messages need a link that is up, but take no airtime or energy."""
+def attach(fleet: BaseFleet, actor: Actor, seed: int, consensus: bool = True) -> list[Agent]:
+    """Call before `fleet.run`. Messages need a link that is up and count as data, but take no airtime or energy."""
     if actor.critics is None:
         return []
     count = len(fleet.drones)
@@ -51,7 +51,8 @@ class _Member:
     def interval(self, now: float) -> None:
         tasks = self._drone.tasks
         while self._reported < len(tasks) and tasks[self._reported].status:
-            self.agent.finished(tasks[self._reported])
+            if tasks[self._reported].observation:  # A try that the backlog routed has none.
+                self.agent.finished(tasks[self._reported])
             self._reported += 1
         if self.on(WIFI):
             reached = [other for other in self.neighbours if other.on(WIFI)]
@@ -64,4 +65,8 @@ class _Member:
         self.message = self.agent.interval(len(reached))
         for other in reached:
             other.agent.inbox.put(self.name, self.message, 0.0)
-        self._drone.clock.at(now + INTERVAL_S, self.interval)
+        if self.on(LTE) and not self.on(WIFI):
+            for message in (self.message, *(other.message for other in reached)):
+                self._drone.connections[LTE].usage.note(len(message))
+        if self._drone.on:
+            self._drone.clock.at(now + INTERVAL_S, self.interval)

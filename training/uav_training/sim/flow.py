@@ -9,6 +9,7 @@ from uav_runtime.routing.link import Link
 from uav_runtime.routing.radio_queue import queue_target_s
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Task
+from uav_training.sim.traffic import Usage
 from uav_training.sim.transfer import Transfer
 from uav_training.sim.true_link import TrueLink
 
@@ -30,6 +31,7 @@ class Flow:
         self.route = link.route
         self.truth = truth
         self.padding_sent = padding_sent
+        self.usage = Usage()
         self.padding = 0.0
         self.task: Task | None = None
         self.twin: Flow | None = None  # the drone's other radio
@@ -51,6 +53,9 @@ class Flow:
         took_s, self._since = now - self._since, now
         if not took_s:
             return
+        if self.task is not None or self.padding:
+            self.usage.payload_bytes += self.bps * took_s
+            self.usage.busy_s += took_s
         if (task := self.task) is not None:
             if rivals := self.rivals:
                 task.context.crowded_s[self.route] += took_s * rivals

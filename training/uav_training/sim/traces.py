@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from uav_runtime.routing.senses import MBPS
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Trace:
     def duration_s(self) -> float:
         return float(self.ends_s[-1])
 
-    def steps_at(self, times_s: Array) -> NDArray[np.intp]:
+    def steps_at(self, times_s: Array) -> Indices:
         return np.minimum(np.searchsorted(self.ends_s, times_s, side="right"), len(self.ends_s) - 1)
 
     def carried(self) -> tuple[Array, Array]:
@@ -31,7 +32,7 @@ class Trace:
         edges_s = np.append(0.0, self.ends_s)
         return edges_s, np.append(0.0, np.cumsum(self.rate_mbps * np.diff(edges_s))) * MBPS
 
-    def resampled(self, ends_s: Array, steps: NDArray[np.intp]) -> "Trace":
+    def resampled(self, ends_s: Array, steps: Indices) -> "Trace":
         return Trace(ends_s, self.rate_mbps[steps], {name: column[steps] for name, column in self.columns.items()})
 
     def stretch(self, start_s: float, duration_s: float) -> "Trace":
@@ -48,8 +49,25 @@ def holding_rates(rate_mbps: Array) -> Array:
     return rate_mbps[known[np.maximum(np.searchsorted(known, np.arange(len(rate_mbps)), side="right") - 1, 0)]]
 
 
-def draw_stretch(traces: Sequence[Trace], duration_s: float, rng: np.random.Generator) -> Trace:
-    """Every recorded second is equally likely to be the first."""
+def draw_trace(traces: Sequence[Trace], rng: np.random.Generator) -> Trace:
     lengths_s = np.array([trace.duration_s for trace in traces])
-    trace = traces[rng.choice(len(traces), p=lengths_s / lengths_s.sum())]
-    return trace.stretch(rng.uniform(0, trace.duration_s), duration_s)
+    return traces[rng.choice(len(traces), p=lengths_s / lengths_s.sum())]
+
+
+def draw_stretch(traces: Sequence[Trace], duration_s: float, rng: np.random.Generator, whole_s: bool = False) -> Trace:
+    """Every recorded second is equally likely to be the first."""
+    trace = draw_trace(traces, rng)
+    start_s = rng.uniform(0, trace.duration_s)
+    return trace.stretch(start_s // 1 if whole_s else start_s, duration_s)
+
+
+def joined(traces: Sequence[Trace], each_s: float) -> Trace:
+    """The first `each_s` of each, one after another. A column that one lacks is unknown there."""
+    kept = [int(np.searchsorted(trace.ends_s, each_s - 1e-6)) + 1 for trace in traces]
+    pieces = list(zip(traces, kept, strict=True))
+    ends_s = [np.minimum(trace.ends_s[:steps], each_s) + place * each_s for place, (trace, steps) in enumerate(pieces)]
+    columns = {
+        name: np.concatenate([trace.columns.get(name, np.full(steps, np.nan))[:steps] for trace, steps in pieces])
+        for name in sorted({name for trace in traces for name in trace.columns})
+    }
+    return Trace(np.concatenate(ends_s), np.concatenate([trace.rate_mbps[:steps] for trace, steps in pieces]), columns)

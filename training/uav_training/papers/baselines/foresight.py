@@ -9,13 +9,13 @@ from uav_runtime.routing.rate import FLOOR_BPS, RateEstimate
 from uav_runtime.routing.senses import MBPS
 from uav_training.sim.air import slowdown
 from uav_training.sim.drone import SimulatedDrone
-from uav_training.sim.fleet import Fleet
+from uav_training.sim.fleet import BaseFleet
 
 
 class TrueRate(RateEstimate):
     """It knows the link's future and who is sending now, but not what the other drones will do."""
 
-    def __init__(self, fleet: Fleet, drone: SimulatedDrone, route: int) -> None:
+    def __init__(self, fleet: BaseFleet, drone: SimulatedDrone, route: int) -> None:
         super().__init__(drone.router.link(route).rate.prior_bps)
         trace = drone.flight.links[route]
         trace = replace(trace, rate_mbps=np.maximum(trace.rate_mbps, FLOOR_BPS / MBPS))
@@ -44,7 +44,7 @@ class TrueRate(RateEstimate):
         return max(work / max(done_at - now, 1e-9), FLOOR_BPS)
 
 
-def foresee(fleet: Fleet) -> None:
+def foresee(fleet: BaseFleet) -> None:
     for drone in fleet.drones:
         for link in drone.router.links:
             link.rate = TrueRate(fleet, drone, link.route)

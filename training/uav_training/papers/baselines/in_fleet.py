@@ -7,7 +7,7 @@ from uav_runtime.routing.senses import MBPS
 from uav_runtime.routing.task import Task
 from uav_training.papers.baselines.learners import Agents, Decision, LinkReadings
 from uav_training.sim.drone import SimulatedDrone
-from uav_training.sim.fleet import Fleet
+from uav_training.sim.fleet import BaseFleet
 
 
 def readings(drone: SimulatedDrone, now: float) -> LinkReadings:
@@ -21,7 +21,7 @@ def readings(drone: SimulatedDrone, now: float) -> LinkReadings:
     return LinkReadings(senses.distance_m, senses.rsrq_db, senses.rssi_dbm, rates, rtts, losses)
 
 
-def put_in_charge(agents: Agents, fleet: Fleet) -> None:
+def put_in_charge(agents: Agents, fleet: BaseFleet) -> None:
     under_way: list[tuple[Task, Decision]] = []
 
     class AgentPolicy(Policy):
