@@ -13,7 +13,7 @@ LatLon = tuple[float, float]
 
 # How soon a guess at the path loses its worth: a straight line with no target, and a halt at the target. A drone that
 # turns there stays near it for a while.
-STRAIGHT_S, BEYOND_TARGET_S = 60.0, 40.0
+STRAIGHT_S, BEYOND_TARGET_S = 60.0, 60.0
 AWAY_MPS = 2.0  # a drone that leaves its target faster than this is not bound for it
 
 
