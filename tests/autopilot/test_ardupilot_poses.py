@@ -100,6 +100,9 @@ def test_the_view_of_a_flight(tmp_path, mount_type):
     talk, placer = ScriptedConversation(), Placer()
     asyncio.run(fly(tmp_path, talk))
     assert_harmless([message for _, message in talk.sent], system=1)
+    course = talk.conversation.course(None, talk.now_s)
+    assert (north_m(course.target[0]), north_m(course.base[0])) == approx((LENGTH_M + 50, 0), abs=1)
+    assert course.north_mps > 3
     placer.follow(CameraConfig(hfov_deg=66), talk.conversation)
     shots = [each for each in talk.conversation.shots() if 20 < north_m(each.position.lat_deg) < LENGTH_M - 20]
     assert len(shots) >= 10

@@ -19,7 +19,7 @@ from tests.autopilot.bench import (
 from uav_runtime.ground.geodesy import Base
 
 SYS_STATUS, SYSTEM_TIME, GPS, ATTITUDE, POSITION = 1, 2, 24, 30, 33
-OPTIONAL = RANGE, TERRAIN, GIMBAL = 132, 136, 285
+OPTIONAL = TARGET, RANGE, TERRAIN, GIMBAL = 87, 132, 136, 285
 UNLIMITED = -1
 
 
@@ -66,7 +66,7 @@ def test_px4_keeps_its_rates_and_its_wiring_is_not_blamed_while_it_has_no_positi
         assert px4.fix == 3 or POSITION not in {m.param1 for m in of_type(sent, "COMMAND_LONG")}
     px4.has_estimate = True
     talk.run(2, px4)
-    assert (px4.intervals_us, talk.fault()) == (onboard | {RANGE: 250_000, GIMBAL: 200_000}, None)
+    assert (px4.intervals_us, talk.fault()) == (onboard | {TARGET: 1_000_000, RANGE: 250_000, GIMBAL: 200_000}, None)
 
 
 @pytest.mark.parametrize("px4", [False, True])
@@ -82,6 +82,7 @@ def test_streams_that_are_off_are_switched_on(px4):
         ATTITUDE: 100_000,
         RANGE: 250_000,
         GIMBAL: 200_000,
+        TARGET: 1_000_000,
     } | ({} if px4 else {TERRAIN: 1_000_000})
     assert talk.fault() is None
 

@@ -122,7 +122,9 @@ def test_a_wrong_id_is_reported():
 def test_streams_that_arrive_are_left_alone_at_any_rate_and_asked_for_when_they_stop():
     talk = ScriptedConversation()
     sent = talk.run(60, lambda t: telemetry(t) if t % 2 == 0.25 else frame(attitude(t)))
-    assert sorted(m.param1 for m in of_type(sent, "COMMAND_LONG")) == sorted([132, 136, 285] * 4)  # the optional ones
+    assert sorted(m.param1 for m in of_type(sent, "COMMAND_LONG")) == sorted(
+        [87, 132, 136, 285] * 4
+    )  # the optional ones
     asked = of_type(talk.run(5, lambda t: frame(heartbeat()) + frame(gps(3))), "COMMAND_LONG")
     assert {(m.command, m.param1, m.param2) for m in asked} == {(510, 33, 0), (510, 30, 0)}
 
@@ -138,7 +140,7 @@ def test_unanswered_requests_back_off():
 def test_home_is_asked_for_by_a_late_starter_and_after_arming():
     def requests(seconds, **options):
         sent = of_type(talk.run(seconds, lambda t: telemetry(t, **options)), "COMMAND_LONG")
-        return [(m.command, m.param1) for m in sent if m.param1 not in (132, 136, 285)]
+        return [(m.command, m.param1) for m in sent if m.param1 not in (87, 132, 136, 285)]
 
     talk = ScriptedConversation()
     assert requests(3, armed=False, with_home=False) == [(512, 242)]

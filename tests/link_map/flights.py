@@ -69,5 +69,5 @@ class Drone:
 
     def listen_to(self, other, name="other", rounds=20):
         for _ in range(rounds):
-            assert self.map.hear(name, other.map.news(other.now), 0.0, self.now)
+            self.map.hear(name, other.map.news(other.now), 0.0, self.now)
         return self

@@ -111,3 +111,10 @@ def test_a_full_map_forgets_its_oldest_readings(monkeypatch):
     drone = Drone(patch).lanes(4).out_to(500)
     assert len(drone.map.radios[LTE].readings) == 100
     assert drone.lte_up_at(800) < 0.3
+
+
+def test_two_radios_that_fall_silent_together_have_lost_the_edge():
+    drone = Drone(everywhere).out_to(100)
+    drone.edge_works = False
+    drone.out_to(300).edge_works = True
+    assert all(radio.readings.table["up"].min() == 1 for radio in drone.out_to(400).map.radios.values())

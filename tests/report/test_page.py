@@ -9,13 +9,14 @@ from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import numbered, position, sample, task
 from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of, write_log, zero
 from uav_runtime.common.picture_check import Crops
-from uav_runtime.flightlog.records import LinkSample
+from uav_runtime.flightlog.records import LinkSample, MapReading
 from uav_runtime.report import write_report
 from uav_runtime.report.runs import Run
 from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.report.store import Store
 
 WIFI, MISSED, FOUND = (0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00), (0xF0, 0xE4, 0x42)
+DEAD = (0xDC, 0x8F, 0xD0)
 NASTY = "=Zoë's \"</script><!--<img src=x onerror=alert(1)>&amp;{script}"
 
 
@@ -193,3 +194,17 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
         assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")
         browser.open("about:blank")
     assert [each for each in browser.errors() if "Failed to load resource" not in each] == []
+
+
+def test_the_layer_of_links_shows_a_dead_patch_once_it_is_switched_on(browser, open_report):
+    def reading(east_m):
+        at = position(east_m, 40)
+        return MapReading("lte", at.lat_deg, at.lon_deg, 0.0, float(not 400 < east_m < 600), 20.0)
+
+    open_report([*leg(0, 100), sample(50.5, None, link_map=[reading(east_m) for east_m in range(0, 1000, 30)])])
+    assert not (np.asarray(browser.screenshot("#map")) == DEAD).all(axis=2).any()
+    browser.click("#links option[value=lte]")
+    image = browser.screenshot("#map")
+    flown, dead = columns(image, WIFI), np.flatnonzero((np.asarray(image) == DEAD).all(axis=2).any(axis=0))
+    assert (dead[[0, -1]] - flown[0]) / (flown[-1] - flown[0]) == pytest.approx([0.4, 0.6], abs=0.04)
+    assert "dead" in browser.text("#legend")

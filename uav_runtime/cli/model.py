@@ -76,14 +76,19 @@ def rollback(config_path: Path, as_json: bool) -> None:
 def _add_order(order: str, about: str) -> None:
     def change(config: "DroneConfig") -> None:
         from uav_runtime.drone.policy.installed import learning_file
+        from uav_runtime.drone.policy.map_file import SavedMap, map_file
         from uav_runtime.learning.saved import Saved
 
         file = learning_file(config.state_dir)
         saved = file.load() or Saved()
         saved.obey(order)
         file.save(saved)
-        if file.failed and file.fault:
-            raise UserError(file.fault.message)
+        links = map_file(config.state_dir)
+        if order == "reset":
+            links.save(SavedMap())
+        for each in (file, links):
+            if each.failed and each.fault:
+                raise UserError(each.fault.message)
 
     @model.command(order, help=about)
     @config_option
@@ -92,7 +97,7 @@ def _add_order(order: str, about: str) -> None:
         _print(_carry_out(config_path, "learning", [order], change), as_json)
 
 
-_add_order("reset", "Forget what was learned in flight, and fly the installed weights.")
+_add_order("reset", "Forget what was learned in flight, the link map too, and fly the installed weights.")
 _add_order("freeze", "Keep the weights as they are: no learning, exploring or averaging.")
 _add_order("resume", "Learn again after a freeze.")
 

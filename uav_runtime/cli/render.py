@@ -8,6 +8,7 @@ import msgspec
 from uav_runtime.cli.common import printable
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.drone.status import CameraStatus, LinkStatus, Status, WatchStatus
+from uav_runtime.routing.link_map.status import RadioMapStatus
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -33,6 +34,21 @@ def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
     if budget := link.budget:
         parts.append(f"{budget.left_pct:.0f} % of {budget.limit_mb:g} MB left")
     return parts
+
+
+def _radio_map(radio: RadioMapStatus) -> list[str]:
+    if not radio.places:
+        return []
+    return _known(
+        ("{} places", radio.places),
+        ("{} dead", radio.dead or None),
+        ("{} from the fleet", radio.from_fleet or None),
+        ("{} from earlier flights", radio.from_earlier or None),
+        ("trust {:.0%}", radio.trust),
+        ("{:.1f} Mbit/s ahead", radio.ahead_mbps),
+        ("dead in {:.0f} s", radio.dead_in_s or None),
+        ("back in {:.0f} s", radio.back_in_s),
+    )
 
 
 def _watch(watch: WatchStatus) -> list[str]:
@@ -72,7 +88,7 @@ def _results(status: Status) -> list[str]:
 def status_text(state: dict[str, Any]) -> str:
     status = msgspec.convert(state, Status)
     wifi, lte, flight, tasks, energy = status.links.wifi, status.links.lte, status.flight, status.tasks, status.energy
-    routing = status.routing
+    routing, mapped = status.routing, status.learning.map
     rows = {
         "routing": [routing.policy, f"model {routing.model_hash or 'unusable'}"],
         "wifi": _link(wifi, ("RSSI {:.0f} dBm", wifi.rssi_dbm)),
@@ -95,6 +111,7 @@ def status_text(state: dict[str, Any]) -> str:
         "tasks": [f"{getattr(tasks, name)} {name}" for name in ("ok", "expired", "dropped", "failed", "pending")],
         "routes": [f"{count} {name}" for name, count in tasks.routes.items()],
         "learning": status.learning.summary(),
+        **{f"{name} map": _radio_map(radio) for name, radio in (mapped.radios if mapped else {}).items()},
         "watch": _watch(status.watch),
         "camera": _camera(status.camera) if status.camera else [],
         "results": _results(status),

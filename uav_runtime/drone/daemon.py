@@ -24,6 +24,7 @@ from uav_runtime.drone.local_worker import LocalWorker
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.learner import FlightLearner
+from uav_runtime.drone.policy.mapper import Mapper
 from uav_runtime.drone.recorder import Recorder
 from uav_runtime.drone.reporting import Reporter
 from uav_runtime.drone.run_times import SavedRunTimes
@@ -127,7 +128,8 @@ class Daemon:
         self.run_times = SavedRunTimes(config, fingerprints, router.run_times)
 
         self.mesh = Mesh(config, setup.name, self.uplinks)
-        self.learner = FlightLearner(config, policy, self.mesh, router.tasks)
+        self.mapper = Mapper(config.state_dir, self.uplinks, self.sensing)
+        self.learner = FlightLearner(config, policy, self.mesh, self.mapper, router.tasks)
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
         knows_poses = bool(config.camera or config.mavlink)
         self.intake = Intake(
@@ -186,7 +188,7 @@ class Daemon:
         loops = [self.mesh.run(), *self.sensing.drivers(uplinks.interface_changed), *(each.run() for each in uplinks)]
         loops += [self._rounds(), self.run_times.keep(), self._lasting.outbox.run(), self.learner.run()]
         if uplinks:
-            loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run()]
+            loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run(), self.mapper.run()]
         if watcher and self._config.watch:
             loops.append(watcher.run(self._config.watch, self.intake))
         if camera := self._lasting.camera:
@@ -211,7 +213,7 @@ class Daemon:
             engine.router.board_slowed(sensing.meter.slowing())
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
             if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
-                self.courier.sampled(self.recorder.sample(self.faults(), now))
+                self.courier.sampled(self.recorder.sample(self.faults(), self.mapper.take_readings(), now))
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
             await asyncio.sleep(ROUND_S)

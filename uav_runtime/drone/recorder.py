@@ -21,7 +21,7 @@ from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.flightlog.files import LOG_FOLDER
-from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, Move, Sample, TaskRecord
+from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, MapReading, Move, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
@@ -126,7 +126,7 @@ class Recorder:
         self._outbox.add(row, journal)
         return row
 
-    def sample(self, faults: list[Diagnosis], now: float) -> OutboxRow | None:
+    def sample(self, faults: list[Diagnosis], mapped: list[MapReading], now: float) -> OutboxRow | None:
         """Returns it as it went into the outbox."""
         sensing = self._sensing
         links: dict[str, LinkSample] = {}
@@ -151,6 +151,7 @@ class Recorder:
             position=sensing.position_at(now),
             battery_pct=flight.battery_pct if flight else None,
             faults=[Diagnosis(fault.code, fault.level, fault.message) for fault in faults],
+            link_map=mapped,
         )
         self.writer.write(record)
         return self._post(record, TRACK)

@@ -73,6 +73,17 @@ class LinkSample(msgspec.Struct, omit_defaults=True):
     budget_left_mb: float | None = None
 
 
+class MapReading(msgspec.Struct, array_like=True):
+    """What a radio did in one cell of the link map."""
+
+    link: str
+    lat_deg: float
+    lon_deg: float
+    ring_m: float  # Wi-Fi's cells are rings at this distance from the base, whose place is given. 0 for a square
+    up: float  # the share of the time that it worked
+    mbps: float | None  # while it did; measured, or guessed from the signal
+
+
 class Sample(_Line, tag="sample", kw_only=True):
     """Written once a second while tasks flow or the aircraft moves, and otherwise every half minute."""
 
@@ -83,6 +94,7 @@ class Sample(_Line, tag="sample", kw_only=True):
     position: Position | None = None
     battery_pct: float | None = None
     faults: list[Diagnosis] = []  # as in `status`, workload mismatches included
+    link_map: list[MapReading] = []  # made since the last sample
 
 
 AnyRecord = Header | TaskRecord | Sample

@@ -28,9 +28,27 @@ class Message(msgspec.Struct, array_like=True):
     degree: Annotated[int, Meta(ge=0, le=10_000)]
     shares: Annotated[tuple[float, ...], Meta(min_length=3, max_length=3)] | None  # of its recent tasks, by route
     drift: bytes  # µ, v and λ, less the installed ones
+    link_map: bytes = b""  # news of places, which is of use whatever the model. Release 0.1.0 passes over it
 
 
 _decode = msgspec.msgpack.Decoder(Message).decode
+_NO_CRITICS = Message(FORMAT, "", 0, 0, 0, None, b"")
+
+
+def with_map(content: bytes | None, news: bytes) -> bytes:
+    """Adds the link map's news to the critics' message, if there is one."""
+    message = _decode(content) if content else _NO_CRITICS
+    if news and not any(message.drift):  # Critics that have learned nothing are not worth their data.
+        message = _NO_CRITICS
+    return msgspec.msgpack.encode(msgspec.structs.replace(message, link_map=news))
+
+
+def map_in(content: bytes) -> bytes:
+    try:
+        message = _decode(content)
+    except MALFORMED:
+        return b""
+    return message.link_map if message.format == FORMAT else b""
 
 
 class Inbox:
@@ -55,6 +73,8 @@ class Inbox:
             message = _decode(content)
         except MALFORMED:
             return "malformed"
+        if message.link_map and not message.model:
+            return None
         if (message.format, message.model) != (FORMAT, self._model):
             return "other_model"
         if len(message.drift) != 4 * self._size:

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from uav_runtime.routing.link_map.status import MapStatus
+
 
 class LearningStatus(msgspec.Struct):
     updates: int = 0  # intervals in which tasks taught something, since the model was installed or learning was reset
@@ -17,6 +19,7 @@ class LearningStatus(msgspec.Struct):
     guard_trips: int = 0
     dropped: dict[str, int] = {}  # messages, by cause
     peer_bytes: int = 0  # both ways, over direct connections
+    map: MapStatus | None = None  # of the links
 
     def summary(self) -> list[str]:
         return [

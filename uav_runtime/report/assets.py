@@ -5,7 +5,7 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
-_SCRIPTS = ("text.js", "scene.js", "paint.js", "map.js", "lists.js", "tables.js", "main.js")
+_SCRIPTS = ("text.js", "scene.js", "paint.js", "links.js", "map.js", "lists.js", "tables.js", "main.js")
 
 
 class PageHtml(NamedTuple):

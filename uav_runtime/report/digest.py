@@ -18,6 +18,7 @@ from uav_runtime.ground.sightings import sightings
 from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
 from uav_runtime.report.coverage.footprints import SectionGround, section_ground
 from uav_runtime.report.coverage.shapes import outlines
+from uav_runtime.report.link_layer import link_places
 from uav_runtime.report.losses import task_series
 from uav_runtime.report.pictures import SectionPictures
 from uav_runtime.report.places import rounded, tenths
@@ -69,6 +70,7 @@ def digest(
         with_detections,
         _totals(own, own_samples, replaced),
         SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(own, clock)),
+        links=link_places(own_samples),
     )
     return Digest(section, ground)
 

@@ -77,6 +77,14 @@ class PictureTrail(msgspec.Struct):
     lte: str
 
 
+class LinkPlace(msgspec.Struct, array_like=True, gc=False):
+    link: str
+    lon_deg: float
+    lat_deg: float
+    ring_m: float  # as in a `MapReading`
+    state: str  # "good", "weak", "dead", or "up" at an unknown rate
+
+
 class Totals(msgspec.Struct):
     latency: dict[str, dict[int, int]]  # by route, the examined pictures in each bin
     energy_j: dict[str, float]  # by how it is known
@@ -127,3 +135,4 @@ class Section(msgspec.Struct):
     with_detections: list[PictureWithDetections]
     totals: Totals
     ends: SectionEnds
+    links: list[LinkPlace] = []

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import socket
 import ssl
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE_S, BUSY_PAUSE_S = 0.05, 1.0
 IDLE_METERED_PAUSE_S = 30.0  # a refused handshake costs 3 kB, so this keeps an idle link under 1 MB an hour
 LOSS_SEGMENTS = 200  # loss is averaged over about this many
+REFUSALS = (ConnectionRefusedError, ConnectionResetError, ssl.SSLError)  # which only a working radio can bring
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # for SO_LINGER: on, with no time to linger
 
 
@@ -135,12 +137,14 @@ class Uplink:
             pacer = Pacer(self.config.max_queue_ms / 1000, rtt_s, now)
             connection.sender = PacedSender(engine.router, self.route, pacer, self._shared_radio)
             self.connection, self.welcome, self.fault = connection, welcome, None
+            self.link.unfit = False
             log.info("%s reaches the edge", self.name)
             same = {name for name, mark in hello.workloads.items() if welcome.workloads.get(name) == mark}
             engine.router.link_up(self.route, welcome.run, same, rtt_s, now)
             engine.flush()
             await connection.closed.wait()
         except OSError as error:
+            self.link.unfit = isinstance(error, REFUSALS) or error.errno == errno.ENODEV
             cause, fix = self.dialer.explain(error)
             if self.fault is None or self.fault.message != cause:
                 log.warning("%s: %s", self.name, cause)

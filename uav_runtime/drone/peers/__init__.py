@@ -1,1 +1,1 @@
-"""Connections between drones, for averaging critics."""
+"""Connections between drones, for averaging critics and sharing the link map."""

@@ -14,7 +14,9 @@ from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.installed import InstalledActor, ModelPiece, learning_file
+from uav_runtime.drone.policy.mapper import Mapper
 from uav_runtime.learning.agent import Agent
+from uav_runtime.learning.messages import map_in, with_map
 from uav_runtime.learning.saved import Saved
 from uav_runtime.learning.status import LearningStatus
 from uav_runtime.routing.task import Task
@@ -27,7 +29,10 @@ SAVE_EVERY_S = 120.0  # spares the SD card
 
 
 class FlightLearner:
-    def __init__(self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh, under_way: Iterable[int]) -> None:
+    def __init__(
+        self, config: DroneConfig, active_policy: ActivePolicy, mesh: Mesh, mapper: Mapper, under_way: Iterable[int]
+    ) -> None:
+        self._mapper = mapper
         self._config, self._active_policy, self._mesh, self._under_way = config, active_policy, mesh, under_way
         self._file = learning_file(config.state_dir)
         self._state = self._file.load() or Saved()
@@ -62,38 +67,52 @@ class FlightLearner:
         else:
             status = LearningStatus(state="no critics" if actor and not actor.critics else "off")
         status.peers, status.peer_bytes = len(self._mesh.neighbours), self._mesh.bytes_moved
+        status.map = self._mapper.status()
         return status
 
     def faults(self) -> list[Diagnosis | None]:
-        return [self._file.fault, self._mesh.roster_file.fault]
+        return [self._file.fault, self._mapper.file.fault, self._mesh.roster_file.fault]
 
     async def run(self) -> None:
         save_at = time.monotonic() + FIRST_SAVE_AFTER_S
         while True:
             await asyncio.sleep(self._config.learning.interval_s)
-            if self._agent and not self._state.frozen:
-                self._active_policy.before_change(self._under_way)
-                self._mesh.send(self._agent.interval(len(self._mesh.neighbours)))
-            if (time.monotonic() >= save_at or self._file.failed) and await self.save():
+            if not self._state.frozen:
+                self._round()
+            failed = self._file.failed or self._mapper.file.failed
+            if (time.monotonic() >= save_at or failed) and await self.save():
                 save_at = time.monotonic() + SAVE_EVERY_S
+
+    def _round(self) -> None:
+        critics, news = None, self._mapper.news()
+        if self._agent:
+            self._active_policy.before_change(self._under_way)
+            critics = self._agent.interval(len(self._mesh.neighbours))
+        if critics or news:
+            self._mesh.send(with_map(critics, news))
 
     def _begin(self) -> None:
         acting, self._agent = self._active_policy.acting, None
         wanted = self._config.learning.enabled and self._active_policy.policy == "actor"
+        if wanted:
+            self._mapper.switch_on()
         if wanted and acting and acting.installed.critics:
             self._agent = Agent(acting, self._config.cost, self._state.learned)
 
     def _received(self, sender: str, message: bytes, age_s: float) -> None:
-        if self._agent and not self._state.frozen:
-            self._agent.inbox.put(sender, message, age_s)
+        if not self._state.frozen:
+            self._mapper.hear(sender, map_in(message), age_s)
+            if self._agent:
+                self._agent.inbox.put(sender, message, age_s)
 
     async def save(self) -> bool:
         """False if there was nothing new."""
         async with self._disk:
+            mapped = await self._mapper.save()
             if self._agent:
                 self._state.learned = self._agent.learned()
             if self._state == self._written and not self._file.failed:
-                return False
+                return mapped
             self._written = msgspec.structs.replace(self._state)
             await asyncio.to_thread(self._file.save, self._written)
             return True
@@ -104,11 +123,14 @@ class FlightLearner:
         if order == "reset":
             self._active_policy.before_change(self._under_way)
             self._begin()
+            async with self._disk:
+                await self._mapper.reset()
         elif self._agent:
             self._agent.pause()
         await self.save()
-        if self._file.failed and self._file.fault:
-            raise UserError(f"done, but only until the daemon restarts: {self._file.fault.message}")
+        for file in (self._file, self._mapper.file):
+            if file.failed and file.fault:
+                raise UserError(f"done, but only until the daemon restarts: {file.fault.message}")
         return self._describe()
 
     async def _install(self, argument: str) -> dict[str, Any] | None:

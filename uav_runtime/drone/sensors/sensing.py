@@ -14,6 +14,7 @@ from uav_runtime.drone.sensors.latest import LatestReading, SensorStatus
 from uav_runtime.drone.sensors.lte import LteSignal, watch_modem
 from uav_runtime.drone.sensors.wifi import WifiSignal, watch_wifi
 from uav_runtime.ground.geodesy import Base
+from uav_runtime.routing.link_map.course import Course
 from uav_runtime.routing.senses import Senses
 
 STALE_S = 5.0  # five missed readings
@@ -62,6 +63,9 @@ class Sensing:
 
     def position_at(self, at: float) -> Position | None:
         return self.autopilot.position_at(at) if self.autopilot else None
+
+    def course(self, now: float) -> Course | None:
+        return self.autopilot.course(now) if self.autopilot else None
 
     def senses(self, now: float) -> Senses:
         flight = self.flight(now) or Flight()

@@ -73,8 +73,10 @@ function render() {
   $("coverage").textContent = scene.coverage.summary ?? "Coverage is unknown";
   const chosen = shown.finds.find((find) => find.sightings.some(({ key }) => key === lists.chosen?.sightings?.[0].key));
   if (chosen && lists.version(chosen) !== lists.version(lists.chosen)) showChosen(chosen);
-  if (map.colouring !== $("colour").value || !$("legend").firstChild) {
+  shown.link = $("links").value;
+  if (map.colouring !== $("colour").value || map.shown.link !== shown.link) {
     $("legend").replaceChildren(...legend((map.colouring = $("colour").value)));
+    if (shown.link) $("legend").append(linksLegend(shown.link));
   }
   lists.render(shown);
   show($("totals"), totalsTable(shown, all));
@@ -156,7 +158,7 @@ function fitAll() {
 }
 
 document.title = $("title").textContent = isLive ? "Live search map" : "Search report";
-for (const id of ["colour", "label", "score", "order"]) $(id)[$(id).options ? "onchange" : "oninput"] = render;
+for (const id of ["colour", "links", "label", "score", "order"]) $(id)[$(id).options ? "onchange" : "oninput"] = render;
 $("drone").onchange = $("period").onchange = $("fit").onclick = fitAll;
 $("zoom-in").onclick = () => map.zoom(2);
 $("zoom-out").onclick = () => map.zoom(0.5);

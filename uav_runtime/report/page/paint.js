@@ -119,6 +119,7 @@ function fill(pen, path, colour) {
 // A piece is outlined too, so that the smallest shows.
 function paintGround(pen, view, sections, shown) {
   for (const { examined } of sections) fill(pen, outlineOf(view, examined), EXAMINED);
+  if (shown.link) paintLinks(pen, view, shown.sections, shown.link);
   for (const { rings } of shown.gaps.filter((gap) => gap.rings && view.shows(gap.bounds))) {
     const path = outlineOf(view, rings);
     fill(pen, path, GAPS.unexamined.fill);

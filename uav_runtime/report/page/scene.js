@@ -89,6 +89,7 @@ class Scene {
     const examined = raw.examined.map(projectSteps);
     const bounds = boundsOf([trail.xy, ...track, ...examined, ...gaps.map((gap) => gap.xy)]);
     const section = { epoch, drone, run, when: raw.ends.when, trail, track, examined, gaps, detections, totals, bounds };
+    section.links = raw.links.map(readLinkPlace);
     this.sections.set(`${raw.number} ${run} ${drone}`, section);
     return section;
   }

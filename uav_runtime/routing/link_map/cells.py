@@ -28,6 +28,9 @@ class Grid(Protocol):
 
     def points(self, cells: Cells) -> Array: ...
 
+    def place(self, cell: int, course: Course | None) -> tuple[float, float, float] | None:
+        """Where to draw it: a latitude, a longitude, and the radius of a ring around that or 0."""
+
     def path(self, course: Course, north_m: Array, east_m: Array, known: Array) -> Array:
         """The points at those offsets from the drone. `known` has the points that the map holds."""
 
@@ -49,6 +52,10 @@ class Squares:
         lat_deg = np.minimum((cells // (COLUMNS * LEVELS) + 0.5) * CELL_DEG - 90, 90)
         lon_deg = (cells // LEVELS % COLUMNS + 0.5) * CELL_DEG / np.cos(np.radians(lat_deg)) % 360 - 180
         return lat_deg, lon_deg, (cells % LEVELS).astype(np.float64) * CELL_M
+
+    def place(self, cell: int, course: Course | None) -> tuple[float, float, float]:
+        lat_deg, lon_deg, _ = self.centres(np.array([cell]))
+        return lat_deg.item(), lon_deg.item(), 0.0
 
     def points(self, cells: Cells) -> Array:
         lat_deg, lon_deg, height_m = self.centres(cells)
@@ -75,6 +82,9 @@ class Rings:
 
     def valid(self, cells: Cells) -> NDArray[np.bool_]:
         return (cells >= 0) & (cells < RINGS)
+
+    def place(self, cell: int, course: Course | None) -> tuple[float, float, float] | None:
+        return (*course.base, (cell + 0.5) * CELL_M) if course and course.base else None
 
     def points(self, cells: Cells) -> Array:
         return np.outer((cells + 0.5) * CELL_M, (1.0, 0.0, 0.0))

@@ -29,16 +29,21 @@ class Gauge:
         self._edge: object = None  # the run of the edge that the link last reached
         self._doubtful: deque[Reading] = deque(maxlen=MAX_DOUBTFUL)
 
-    def look(self, link: Link, cell: int | None, has_signal: bool, edge_answers: bool, now: float) -> list[Reading]:
-        """Call about once a second. `edge_answers` says that the other radio hears this link's edge."""
+    def look(
+        self, link: Link, cell: int | None, has_signal: bool, edge_answers: bool, excused: bool, now: float
+    ) -> list[Reading]:
+        """Call about once a second. `edge_answers` says that the other radio hears this link's edge.
+
+        An outage is held in doubt until that is so, or until the link finds the same run of the edge again.
+        """
         if cell != self._cell or now > self._reading_began_at + LONGEST_READING_S:
             if self._looks:
                 self._doubtful.append(self._reading(now))
             self._reading_began_at, self._cell = now, -1 if cell is None else cell
             self._forget_looks()
         self._time(link, now)
-        if link.unfit or link.allowance <= 0 or link.edge.id != self._edge:
-            # The radio was unplugged or barred, or the edge has started again: the outage was not the place's doing.
+        if excused or link.unfit or link.allowance <= 0 or link.edge.id != self._edge:
+            # The radio was unplugged or barred, or the edge stopped: the outage was not the place's doing.
             self._edge = link.edge.id
             self._doubtful.clear()
             self._forget_looks()

@@ -6,7 +6,7 @@ import numpy as np
 
 from uav_runtime.routing.link_map.cells import Grid
 from uav_runtime.routing.link_map.course import Array
-from uav_runtime.routing.link_map.readings import EARLIER, TODAY, Reading, Readings, Rows
+from uav_runtime.routing.link_map.readings import EARLIER, TODAY, Reading, Readings, Rows, is_first_hand
 from uav_runtime.routing.link_map.trust import MAX_SOURCES, Trust
 
 REACH = 5.0  # in spreads: a reading further off has no weight to speak of
@@ -42,18 +42,20 @@ class RadioMap:
             reading, visits = self._with_past(reading, row)
         self.readings.put(row, reading, True, TODAY, visits)
 
-    def told(self, reading: Reading, source: int, first_hand: bool) -> None:
+    def told(self, reading: Reading, source: int, first_hand: bool) -> bool:
+        """Says whether the reading was taken in."""
         readings = self.readings
         if not first_hand and readings.find(reading.cell, own=True) is not None:
-            return  # It may be our own, come back.
+            return False  # It may be our own, come back.
         row = readings.find(reading.cell, own=False)
         if row is not None:
             held, trust = readings.table[row], self.up_trust.of
-            # A reading that is passed on seems a little newer or older each time, as ages are rounded.
-            newer = reading.at > held["at"] + (0.0 if first_hand else SAME_PASS_S)
+            # The same reading seems a little newer or older each time that it comes, since ages are rounded.
+            newer = reading.at > held["at"] + SAME_PASS_S or (first_hand and not is_first_hand(held["source"]))
             if trust[source] < UNTRUSTED or not (newer or trust[held["source"]] < UNTRUSTED):
-                return
+                return False
         readings.put(row, reading, False, source)
+        return True
 
     def sources(self, rows: Rows, now: float) -> Rows:
         table = self.readings.table

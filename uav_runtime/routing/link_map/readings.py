@@ -14,6 +14,10 @@ MAX_READINGS = 4096  # of the drone's own, and as many of others': 120 km of lan
 FIRST_ROOM = 64
 
 
+def is_first_hand(source: int) -> bool:
+    return source % 2 == 0
+
+
 class Reading(msgspec.Struct):
     """What a radio did in one cell."""
 

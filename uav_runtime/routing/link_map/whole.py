@@ -19,6 +19,7 @@ from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.senses import Senses
 
 WIFI_SPREAD_M, LTE_SPREAD_M = 30.0, 55.0
+TOGETHER_S = 3.5  # an idle radio finds its silence only at its next probe
 CRUISE_FADE = 0.98  # a second: the cruising speed is the highest of about the last minute
 # The readings in a message, by route: the drone's newest, and a few of all the rest in turn. The newest span 40 s,
 # since a message may be lost, and those of a dead patch have to wait until it is crossed.
@@ -36,19 +37,25 @@ class LinkMap:
         self._gauges = {route: Gauge() for route in self.radios}
         self._foresights = {route: Foresight() for route in self.radios}
         self._turns = dict.fromkeys(self.radios, 0)
+        self.changes = self.dropped = 0  # readings taken in, and malformed news
+        self._both_up_at, self._fell_together = -inf, False
         self._cruise_mps = 0.0
         self._foreseen_at = -inf
         self._foreseen_for: object = None
 
-    def update(self, links: Sequence[Link], senses: Senses, course: Course | None, now: float) -> None:
-        """Learn from the links, and set each one's `ahead`."""
+    def update(
+        self, links: Sequence[Link], senses: Senses, course: Course | None, now: float
+    ) -> list[tuple[int, Reading]]:
+        """Learn from the links, and set each one's `ahead`. Returns the new readings, each with its route."""
+        new, excused = [], self._edge_is_out(links, now)
         for link in links:
             route, radio = link.route, self.radios[link.route]
             has_signal = (senses.rssi_dbm if route == WIFI else senses.rsrp_dbm) is not None
             edge_answers = any(other.up and other.edge is link.edge for other in links)
             gauge, cell = self._gauges[route], radio.grid.cell(course) if course else None
-            for reading in gauge.look(link, cell, has_signal, edge_answers, now):
+            for reading in gauge.look(link, cell, has_signal, edge_answers, excused, now):
                 radio.measured(reading)
+                new.append((route, reading))
             self._foresights[route].follow(link.up, gauge.log_bps, now)
         if course:
             self._cruise_mps = max(hypot(course.north_mps, course.east_mps), self._cruise_mps * CRUISE_FADE)
@@ -56,6 +63,16 @@ class LinkMap:
         if state != self._foreseen_for or now > self._foreseen_at + 0.75 * STEP_S:
             self._foreseen_at, self._foreseen_for = now, state
             self._foresee(links, course, now)
+        self.changes += len(new)
+        return new
+
+    def _edge_is_out(self, links: Sequence[Link], now: float) -> bool:
+        """Two radios that fall silent together have lost the edge, not their signals."""
+        up = sum(link.up for link in links)
+        if up > 1:
+            self._both_up_at = now
+        self._fell_together = not up and (self._fell_together or now - self._both_up_at < TOGETHER_S)
+        return self._fell_together
 
     def _foresee(self, links: Sequence[Link], course: Course | None, now: float) -> None:
         path = course and course.path(AFTER_S, self._cruise_mps)
@@ -80,21 +97,20 @@ class LinkMap:
                 news += pack(route, radio, np.array(rows), now)
         return news
 
-    def hear(self, sender: str, news: bytes, age_s: float, now: float) -> bool:
-        """Take in a neighbour's news, unless it is malformed, and say which."""
-        if len(news) > MAX_NEWS_BYTES:
-            return False
+    def hear(self, sender: str, news: bytes, age_s: float, now: float) -> None:
         try:
+            if len(news) > MAX_NEWS_BYTES or not 0 <= age_s < TODAY_S:
+                raise ValueError("too long or too old")
             told = unpack(news, self.radios, now - age_s)
         except ValueError:
-            return False
+            self.dropped += 1
+            return
         source = self.neighbours.get(sender, FIRST_NEIGHBOUR + 2 * len(self.neighbours))
         if source < MAX_SOURCES:
             self.neighbours[sender] = source
             for route, (table, of_today) in told.items():
                 for row, first_hand in zip(table.tolist(), of_today, strict=True):
-                    self.radios[route].told(Reading(*row[:5]), source + (not first_hand), first_hand)
-        return True
+                    self.changes += self.radios[route].told(Reading(*row[:5]), source + (not first_hand), first_hand)
 
     def saved(self, now: float) -> bytes:
         """All that is worth keeping for another flight."""

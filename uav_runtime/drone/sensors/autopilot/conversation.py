@@ -14,6 +14,7 @@ from uav_runtime.drone.sensors.autopilot.vehicle import VehicleState
 from uav_runtime.drone.sensors.autopilot.vehicle_picker import GONE_AFTER_S, VehiclePicker
 from uav_runtime.drone.sensors.autopilot.wire import GPS, HEARD, HEARTBEAT, INTERVAL, POSITION, Message, Reader, pack
 from uav_runtime.ground.geodesy import Base
+from uav_runtime.routing.link_map.course import Course
 
 _BEAT_S = 1.0
 _LISTEN_FIRST_S = 3.0  # how long the far end gets to speak first, or to answer empty datagrams
@@ -82,6 +83,9 @@ class Conversation:
 
     def flight(self, base: Base | None, now_s: float) -> Flight:
         return self._vehicle.flight(base, now_s) if self.picker.trusted else Flight()
+
+    def course(self, base: Base | None, now_s: float) -> Course | None:
+        return self._vehicle.course(base, now_s) if self.picker.trusted else None
 
     def position_at(self, at_s: float) -> Position | None:
         return self._vehicle.track.position_at(at_s) if self.picker.trusted else None

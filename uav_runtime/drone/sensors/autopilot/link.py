@@ -16,6 +16,7 @@ from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus, P
 from uav_runtime.drone.sensors.autopilot.uart import Uart
 from uav_runtime.drone.sensors.latest import LatestReading
 from uav_runtime.ground.geodesy import Base
+from uav_runtime.routing.link_map.course import Course
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,9 @@ class Autopilot:
     def position_at(self, at_s: float) -> Position | None:
         """Where the drone was at a time on the monotonic clock, if that is known."""
         return self._conversation.position_at(at_s)
+
+    def course(self, now_s: float) -> Course | None:
+        return self._conversation.course(self.base, now_s)
 
     def pose_at(self, at_s: float) -> Pose:
         return self._conversation.pose_at(at_s)

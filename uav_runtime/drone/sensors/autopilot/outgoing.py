@@ -15,6 +15,7 @@ from uav_runtime.drone.sensors.autopilot.wire import (
     RANGE,
     SYS_STATUS,
     SYSTEM_TIME,
+    TARGET,
     TERRAIN,
     Message,
 )
@@ -29,8 +30,10 @@ _STREAMS_S = {
     GIMBAL: (0.2, 3.0),
     RANGE: (0.25, 3.0),
     TERRAIN: (1.0, 5.0),
+    TARGET: (1.0, 5.0),
 }
-_OPTIONAL = (GIMBAL, RANGE, TERRAIN)  # Most vehicles lack these, so each is asked about only a few times.
+# Most vehicles lack these, and have a target only in some modes. So each is asked about only a few times.
+_OPTIONAL = (GIMBAL, RANGE, TERRAIN, TARGET)
 _OPTIONAL_TRIES = 4
 _BEFORE_FIX = (GPS, SYS_STATUS)  # The others are of no use before a fix, and PX4 does not send them all.
 _SLOWEST_ATTITUDE_S = 0.3  # Ground stations set 4 Hz, which is left alone. A slower stream misses gusts.

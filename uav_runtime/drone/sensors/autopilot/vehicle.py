@@ -25,12 +25,14 @@ from uav_runtime.drone.sensors.autopilot.wire import (
     RANGE,
     SYS_STATUS,
     SYSTEM_TIME,
+    TARGET,
     TERRAIN,
     Message,
 )
 from uav_runtime.ground.geodesy import Base, ground_distance_m
+from uav_runtime.routing.link_map.course import Course
 
-STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0}
+STALE_AFTER_S = {POSITION: 3.0, GPS: 5.0, GPS2: 5.0, SYS_STATUS: 10.0, TARGET: 3.0}
 _FIX_3D = mavlink.GPS_FIX_TYPE_3D_FIX
 _UNKNOWN = 65535  # in a 16-bit field
 _REORDERING_S = 3.0  # the autopilot's clock going back by more than this is a reboot
@@ -39,6 +41,7 @@ _CATCH_UP_S = 1.0  # a backlog that built up while we did not read is worked off
 _LONGEST_BACKLOG_S = 10.0  # the service's watchdog ends a longer stall, so a later message is from another boot
 _UNIX_FROM_S = 1e8  # a smaller timestamp counts from boot, or is the 0 that means "unknown"
 _DRIFT = 0.01  # how fast the estimate of the clock offset may rise, in seconds a second
+_NO_PLACE = mavlink.POSITION_TARGET_TYPEMASK_X_IGNORE | mavlink.POSITION_TARGET_TYPEMASK_Y_IGNORE
 _GROUND_M = 10.0  # barometer drift stays below this
 
 
@@ -122,6 +125,16 @@ class VehicleState:
             origin=origin,
             gimbal_pitch_deg=self._gimbal.pitch_deg(now_s),
         )
+
+    def course(self, base: Base | None, now_s: float) -> Course | None:
+        motion, here, aim = self.fresh(POSITION, now_s), self._position, self.fresh(TARGET, now_s)
+        if not (motion and here and here.height_m is not None):
+            return None
+        target = None
+        if aim and not aim.type_mask & _NO_PLACE and _is_place(aim.lat_int, aim.lon_int):
+            target = aim.lat_int / 1e7, aim.lon_int / 1e7
+        antenna = (base.lat_deg, base.lon_deg) if base else self._home and self._home[:2]
+        return Course(here.lat_deg, here.lon_deg, here.height_m, motion.vx / 100, motion.vy / 100, target, antenna)
 
     def _receive_pose(self, message: Message, now_s: float) -> None:
         kind = message.get_msgId()
