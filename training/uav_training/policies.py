@@ -26,6 +26,7 @@ from uav_training.sim.mechanisms import FIXED, PLAIN, PRODUCT, PUBLISHED, RESCUE
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.sweep.conditions import SweepConditions
 from uav_training.sim.sweep.fleet import SweepFleet
+from uav_training.sim.sweep.tuned import tuned_rules
 
 RESCUE_SUFFIX = "+rescue"
 QUICKEST = Weights(time=1.0, energy=0.0)
@@ -66,7 +67,7 @@ class PolicyRecipe:
     equip: Callable[[BaseFleet, PolicyInputs], None] = lambda fleet, inputs: None  # adds whatever needs the whole fleet
     method: str | None = None  # the trained baseline that takes the policy's place
     reference: bool = False  # it knows what no drone could
-    backlog: BacklogRules | None = None  # in a sweep, in place of the product's rules
+    backlog: Callable[[Scenario], BacklogRules] = lambda scenario: BacklogRules()  # for a sweep
     weights: Weights | None = None  # in a sweep, in place of the scenario's
     sweeps_only: bool = False
 
@@ -80,7 +81,7 @@ class PolicyRecipe:
 
     def sweep_fleet(self, scenario: Scenario, flights: Sequence[SweepConditions], inputs: PolicyInputs) -> SweepFleet:
         policy = self.make(inputs.model, inputs.seed)
-        fleet = SweepFleet(scenario, flights, policy, self.mechanisms, self.backlog, self.weights)
+        fleet = SweepFleet(scenario, flights, policy, self.mechanisms, self.backlog(scenario), self.weights)
         self.equip(fleet, inputs)
         return fleet
 
@@ -94,6 +95,8 @@ def _use_baseline(method: str, fleet: BaseFleet, inputs: PolicyInputs) -> None:
     put_in_charge(METHODS[method].agents(baseline, fleet.scenario, np.random.default_rng(inputs.seed)), fleet)
 
 
+_GREEDY = PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"])
+_THINNED = partial(tuned_rules, "thinned")
 _BASELINES = {
     **{
         name: PolicyRecipe(PUBLISHED, lambda *_: RULES["local"], partial(_use_baseline, name), name) for name in METHODS
@@ -108,13 +111,13 @@ _BASELINES = {
 POLICIES = {
     "actor": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight),
     "actor-frozen": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model)),
-    "greedy": PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"]),
+    "greedy": _GREEDY,
     **{
-        name: PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"], backlog=rules, weights=QUICKEST, sweeps_only=True)
-        for name, rules in BASELINES.items()
+        name: replace(_GREEDY, backlog=partial(tuned_rules, name), weights=QUICKEST, sweeps_only=True)
+        for name in BASELINES
     },
     **{
-        name + suffix: replace(recipe, mechanisms=mechanisms or recipe.mechanisms, backlog=BASELINES["thinned"])
+        name + suffix: replace(recipe, mechanisms=mechanisms or recipe.mechanisms, backlog=_THINNED)
         for suffix, mechanisms in (("", None), (RESCUE_SUFFIX, RESCUED))
         for name, recipe in _BASELINES.items()
     },

@@ -49,14 +49,10 @@ def holding_rates(rate_mbps: Array) -> Array:
     return rate_mbps[known[np.maximum(np.searchsorted(known, np.arange(len(rate_mbps)), side="right") - 1, 0)]]
 
 
-def draw_trace(traces: Sequence[Trace], rng: np.random.Generator) -> Trace:
-    lengths_s = np.array([trace.duration_s for trace in traces])
-    return traces[rng.choice(len(traces), p=lengths_s / lengths_s.sum())]
-
-
 def draw_stretch(traces: Sequence[Trace], duration_s: float, rng: np.random.Generator, whole_s: bool = False) -> Trace:
     """Every recorded second is equally likely to be the first."""
-    trace = draw_trace(traces, rng)
+    lengths_s = np.array([trace.duration_s for trace in traces])
+    trace = traces[rng.choice(len(traces), p=lengths_s / lengths_s.sum())]
     start_s = rng.uniform(0, trace.duration_s)
     return trace.stretch(start_s // 1 if whole_s else start_s, duration_s)
 

@@ -15,13 +15,14 @@ from uav_training.sim.conditions import RUN_TIME_NOISE, WARM_UP_S, Conditions, W
 from uav_training.sim.scenario import Sweep
 from uav_training.sim.sweep.lanes import Lanes
 from uav_training.sim.sweep.links import Site, modelled, wifi_beside_the_van
-from uav_training.sim.traces import Array, Indices, Trace, draw_stretch, draw_trace
+from uav_training.sim.traces import Array, Indices, Trace, draw_stretch
 
 LONGEST_ON_THE_GROUND_S = 2 * 3600  # A backlog that needs longer is reported as unfinished.
 LASTING_SHARE, LASTING_S = 0.5, 60.0  # of a pose error's variance, as from the GPS; the rest is new for each still
 GPS_ERROR_M = 2.0
 FOUND_SHARE = 0.7  # of the looks at a target
 VAN = (0.0, 0.0)  # on the equator, where a degree is as long either way
+GOLDEN_RATIO = (1 + sqrt(5)) / 2  # Its multiples spread most evenly.
 SITE_STREAM = 1_000_000  # past any drone's number
 
 
@@ -40,7 +41,7 @@ class SweepConditions(Conditions):
 def draw_sweep(
     world: World, duration_s: float, seed: Sequence[int], flight: int = 0, ground_s: float = LONGEST_ON_THE_GROUND_S
 ) -> list[SweepConditions]:
-    """Another `flight` of the same seed is over the same ground, perhaps with another recording of the cell.
+    """Another `flight` of the same seed is over the same ground, with other stretches of the recordings.
 
     The run ends `ground_s` after the last landing at the latest. With 0 it is quick, and still gives the late ground.
     """
@@ -59,7 +60,7 @@ def draw_sweep(
     if not (wifis and cells):
         modelled_wifis, modelled_cells = modelled(sweep.height_m, span_s, rng)
         wifis, cells = wifis or modelled_wifis, cells or modelled_cells
-    cell = draw_trace(cells, rng)  # The fleet shares one cell, and each drone replays its own stretch of it.
+    cell = _cell(cells, seed)
     targets_m = _targets_m(sweep, fleet, site_rng)
     flights = []
     for lanes in fleet:
@@ -70,6 +71,16 @@ def draw_sweep(
         links = {route: trace for route, trace in links.items() if ROUTE_NAMES[route] in scenario.links}
         flights.append(_draw(world, lanes, links, targets_m, span_s, rng, (*seed, flight)))
     return flights
+
+
+def _cell(recordings: Sequence[Trace], seed: Sequence[int]) -> Trace:
+    """The fleet shares one, and each drone replays its own stretch of it.
+
+    Runs are few and recordings differ greatly, so the seed's last number deals them out in proportion to their lengths.
+    """
+    ends_s = np.cumsum([recording.duration_s for recording in recordings])
+    share = (np.random.default_rng([*seed[:-1], SITE_STREAM]).random() + GOLDEN_RATIO * seed[-1]) % 1
+    return recordings[np.searchsorted(ends_s, share * ends_s[-1])]
 
 
 def _draw(

@@ -1,0 +1,61 @@
+"""Tunes the sweeps' baselines, one setting at a time: python -m benchmarks.tuning TUNING_TRACES
+
+Each is to use the least data with at most 1 % of its ground late, or else to be as punctual as it can.
+"""
+
+from dataclasses import replace
+from statistics import fmean
+
+import click
+
+from benchmarks.replaying import link_traces
+from uav_training.policies import POLICIES, PolicyInputs
+from uav_training.sim.conditions import World
+from uav_training.sim.scenario import SWEEPS
+from uav_training.sim.sweep.conditions import draw_sweep
+
+STREAM = 21  # apart from those of `eval` and `train`
+DURATION_S = 370  # three lanes
+ALLOWED_LATE_PCT, MB_PER_H_FOR_EACH_MORE = 1.0, 500.0
+CHOICES = {
+    "claim_margin": (-1.0, -0.5, 0.0, 0.25),
+    "rim": (1.0, 1.5, 2.0, 3.0),
+    "at_once": (2, 3, 5),
+    "try_s": (10.0, 20.0, None),
+}
+
+
+def tune(recipe, scenario, runs):
+    def fly(rules):
+        inputs = PolicyInputs(None, None, 0)
+        trial = replace(recipe, backlog=lambda scenario: rules)
+        scores = [trial.sweep_fleet(scenario, flights, inputs).run() for flights in runs]
+        late_pct, mb_per_h = fmean(each.late_pct for each in scores), fmean(each.lte_mb_per_h for each in scores)
+        return mb_per_h + MB_PER_H_FOR_EACH_MORE * max(late_pct - ALLOWED_LATE_PCT, 0), late_pct, mb_per_h
+
+    best = recipe.backlog(scenario)
+    tried = {best: fly(best)}
+    for setting, values in CHOICES.items():
+        for value in values:
+            if (rules := replace(best, **{setting: value})) not in tried:
+                tried[rules] = fly(rules)
+                print(f"  {setting} = {value}: {tried[rules][1]:.2f} % late, {tried[rules][2]:.0f} MB/h", flush=True)
+        best = min(tried, key=tried.get)
+    return {setting: getattr(best, setting) for setting in CHOICES}, tried[best][1:]
+
+
+@click.command(help=__doc__)
+@click.argument("traces", type=click.Path(exists=True, file_okay=False))
+@click.option("--policy", "policies", multiple=True, default=("thinned", "thinned-light"))
+@click.option("--scenario", "scenarios", multiple=True, default=tuple(SWEEPS), type=click.Choice(list(SWEEPS)))
+@click.option("--runs", default=5)
+def main(traces, policies, scenarios, runs):
+    for name in scenarios:
+        world = World(SWEEPS[name], link_traces(traces))
+        drawn = [draw_sweep(world, DURATION_S, (0, STREAM, run), ground_s=0) for run in range(runs)]
+        for policy in policies:
+            print(name, policy, *tune(POLICIES[policy], world.scenario, drawn), flush=True)
+
+
+if __name__ == "__main__":
+    main()
