@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import numbered, position, sample, task
+from tests.report import sweeps
 from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of, write_log, zero
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import LinkSample, MapReading
@@ -44,6 +45,19 @@ def open_report(browser, tmp_path):
 def columns(image, colour):
     """Those that have a pixel of about that colour."""
     return np.flatnonzero((abs(np.asarray(image, int) - colour).max(axis=2) < 40).any(axis=0))
+
+
+def test_a_find_shows_its_number_radius_and_sightings_and_a_gap_its_area(browser, tmp_path):
+    ground = sweeps.ground_with((100, 5))
+    write_log(tmp_path / "a", [sweeps.picture(n, ground, 70 + 20 * n, 0) for n in (1, 2)])
+    write_log(tmp_path / "b", sweeps.lane(0, blind=range(200, 301)), "drone-2")
+    write_report([tmp_path], tmp_path / "report.html")
+    browser.open((tmp_path / "report.html").as_uri())
+    browser.click("#list .row")
+    assert all(words in browser.text("#chosen") for words in ("No. 1 · person", "within 8 m of", "2 sightings"))
+    browser.click("#tab-gaps")
+    assert "Ground not examined" in browser.text("#list .row") and "5,8" in browser.text("#list .row")
+    assert "between the lanes is examined" in browser.text("#coverage") and not browser.errors()
 
 
 def test_unexamined_ground_is_not_painted_as_examined(browser, open_report):
@@ -131,7 +145,7 @@ def test_names_stay_text_and_what_has_no_position_is_listed(browser, open_report
 
 def test_the_gaps_of_a_flight_with_no_track_are_called_unknown(browser, open_report):
     open_report([task(n, n, position(10 * n)) for n in range(5)])
-    assert browser.text("#tab-gaps") == "Gaps (unknown)" and "no track was recorded" in browser.text("#alerts")
+    assert browser.text("#tab-gaps") == "Gaps (unknown)" and "Coverage is unknown" in browser.text("#alerts")
 
 
 def test_a_damaged_log_is_said_to_have_perhaps_more_gaps(browser, open_report, tmp_path):
@@ -191,7 +205,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
         )
         browser.wait_for_text(".row.new:first-child", "late")
         assert (browser.text("#tab-finds"), browser.text("#tab-gaps")) == ("Finds (2)", "Gaps (unknown)")
-        assert browser.text("#alerts") == "" and "not connected" in browser.text("#drones")
+        assert browser.text("#alerts").startswith("Coverage is unknown") and "not connected" in browser.text("#drones")
         browser.open("about:blank")
     assert [each for each in browser.errors() if "Failed to load resource" not in each] == []
 

@@ -74,8 +74,6 @@ def overview(
     drone.doubts = list(dict.fromkeys(why for run in runs for why in doubts(run, last_samples.get(run.name))))
     if count := sum(gap.count for _, gap in missing):
         drone.doubts.append(f"the records of {count:,} picture(s) are lost, or have not arrived")
-    if not placed and any(section.task_series for each in flown for section in each.ends):
-        drone.doubts.append("no track was recorded, so the ground between its pictures is unknown")
     drone.sample = sampled[-1].sample if sampled else None
     drone.fix = placed[-1].lasts[-1] if placed else None
     if now_s is not None:

@@ -1,5 +1,6 @@
 """Reads a search area: GeoJSON, KML, GPX, or a ground station's polygon, fence or plan."""
 
+import io
 import json
 import re
 import zipfile
@@ -31,11 +32,11 @@ class Outline(NamedTuple):
 def read_area(path: Path) -> Shape:
     """All the file's polygons together. A file that has none may have lines that go round the area."""
     try:
-        with _opened(path) as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
+        with io.TextIOWrapper(_opened(path), "utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
             raise ValueError(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-        return parse_area(data.decode("utf-8-sig"))
+        return parse_area(text)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeError as error:
@@ -172,18 +173,21 @@ def _around(items: Sequence[Item]) -> Ring:
 
 
 def _corners(text: str) -> list[Outline]:
-    """A latitude and a longitude on each line, as Mission Planner and MAVProxy save a polygon."""
+    """A latitude and a longitude on each line, as Mission Planner saves a polygon; or a table that names them."""
     corners: list[tuple[float, float]] = []
-    lon_first = False
+    lat, lon, columns = 0, 1, 2
     for index, (number, line) in enumerate(uncommented_lines(text)):
-        try:
-            first, second = (float(cell.strip('"').replace(",", ".").replace("−", "-")) for cell in cells_of(line))
-        except ValueError:
-            if corners or index >= TITLE_LINES or re.match(r"\W*\d+[.,]\d", line):
+        cells = [cell.strip('"').lower().replace(",", ".").replace("−", "-") for cell in cells_of(line)]
+        named = [[at for at, cell in enumerate(cells) if re.match(name, cell)] for name in ("lat|y$", "lon|lng|x$")]
+        if not corners and all(named):
+            (lat, *_), (lon, *_), columns = *named, len(cells)
+        elif corners or index >= TITLE_LINES or re.search(r"\d[.,]\d|^[-\d\s,;]+$", line):
+            try:
+                corners.append((float(cells[lon]), float(cells[lat])))
+                if len(cells) > columns:
+                    raise ValueError
+            except (ValueError, IndexError):
                 raise ValueError(f"line {number} is {line[:60]!r}, and not a latitude and a longitude") from None
-            lon_first = bool(re.match(r"(?i)\W*(lon|lng|x\b)", line))
-            continue
-        corners.append((first, second) if lon_first else (second, first))
     if len(corners) > 4 and corners[1] == corners[-1] != corners[0]:  # A .fen file begins with the point to return to.
         del corners[0]
     return [Outline(corners)] if corners else []

@@ -24,7 +24,7 @@ SIDE_SHARE, SLACK_WIDTHS, SLACK_M = 0.35, 0.0125, 1.5
 NEAR_DETAILS, NEAR_WIDTHS = 4, 0.2
 
 # Where the pictures cannot be laid over each other, the sightings' own pattern must do.
-WIDEST_BY_PLACE_M = 20.0  # With a wider radius, chance brings too many other objects near.
+WIDEST_BY_PLACE_M = 15.0  # With a wider radius, chance brings too many other objects near.
 MOST_BY_PLACE = 12  # sightings in either picture. In a crowd, some always fit by chance.
 TWIST = 0.12  # The poses' errors turn and stretch a pattern by up to this share.
 UNSEEN = 2.3  # How much less likely a pairing is, as a logarithm, for each object that only one picture shows.
