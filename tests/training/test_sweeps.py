@@ -16,7 +16,7 @@ from uav_training.sim.heat import Board
 from uav_training.sim.scenario import SWEEPS, Heat, Sweep, load_scenario
 from uav_training.sim.sweep import ground
 from uav_training.sim.sweep.conditions import draw_sweep
-from uav_training.sim.sweep.links import Site
+from uav_training.sim.sweep.links import Site, without_fade
 from uav_training.sim.traces import Trace
 from uav_training.sim.traffic import RECOVERY_S, SAMPLE_BYTES, UPLOAD_FACTOR, Outbox
 
@@ -73,6 +73,12 @@ def test_patches_cover_their_share_and_stay_put_between_flights_of_one_seed():
         return draw_sweep(world, 600, [seed], flight, ground_s=0)[0].links[LTE].rate_mbps.tolist()
 
     assert rates(0, 0) == rates(0, 1) != rates(1, 0) and set(rates(0, 0)) == {0, 10}
+
+
+def test_a_recording_that_left_wifis_range_does_not_fade_twice():
+    far_m = np.arange(0.0, 1000, 10)
+    trace = without_fade(Trace(np.arange(1.0, 101), 20 * (1 - far_m / 500).clip(0), {"distance_m": far_m}), 500)
+    assert trace.duration_s == 26 and trace.rate_mbps == pytest.approx(20)
 
 
 def test_a_board_slows_only_under_lasting_work_and_recovers():

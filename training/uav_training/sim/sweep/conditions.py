@@ -14,7 +14,7 @@ from uav_training.sim.channel import wander
 from uav_training.sim.conditions import RUN_TIME_NOISE, WARM_UP_S, Conditions, World, check_size, sensed
 from uav_training.sim.scenario import Sweep
 from uav_training.sim.sweep.lanes import Lanes
-from uav_training.sim.sweep.links import Site, modelled, wifi_beside_the_van
+from uav_training.sim.sweep.links import Site, modelled, wifi_beside_the_van, without_fade
 from uav_training.sim.traces import Array, Indices, Trace, draw_stretch
 
 LONGEST_ON_THE_GROUND_S = 2 * 3600  # A backlog that needs longer is reported as unfinished.
@@ -60,7 +60,7 @@ def draw_sweep(
     if not (wifis and cells):
         modelled_wifis, modelled_cells = modelled(sweep.height_m, span_s, rng)
         wifis, cells = wifis or modelled_wifis, cells or modelled_cells
-    cell = _cell(cells, seed)
+    wifis, cell = [without_fade(trace, sweep.wifi_range_m) for trace in wifis], _cell(cells, seed)
     targets_m = _targets_m(sweep, fleet, site_rng)
     flights = []
     for lanes in fleet:
@@ -80,7 +80,7 @@ def _cell(recordings: Sequence[Trace], seed: Sequence[int]) -> Trace:
     """
     ends_s = np.cumsum([recording.duration_s for recording in recordings])
     share = (np.random.default_rng([*seed[:-1], SITE_STREAM]).random() + GOLDEN_RATIO * seed[-1]) % 1
-    return recordings[np.searchsorted(ends_s, share * ends_s[-1])]
+    return recordings[int(np.searchsorted(ends_s, share * ends_s[-1]))]
 
 
 def _draw(

@@ -78,6 +78,16 @@ def modelled(height_m: float, span_s: int, rng: Generator) -> tuple[list[Trace],
     return laps, [channel.lte(np.full(span_s, 0.5), np.full(span_s, height_m), rng)]
 
 
+def without_fade(trace: Trace, range_m: float) -> Trace:
+    """A recording that flew past half of the range would fade twice, so its nearer part is scaled up to the van's."""
+    distance_m = trace.columns.get("distance_m", np.zeros(1))
+    near = np.flatnonzero(distance_m <= range_m / 2)
+    if not (len(near) and (distance_m > range_m / 2).any()):
+        return trace
+    kept = trace.resampled(np.cumsum(np.diff(trace.ends_s, prepend=0.0)[near]), near)
+    return Trace(kept.ends_s, kept.rate_mbps / (1 - distance_m[near] / range_m), kept.columns)
+
+
 def wifi_beside_the_van(traces: Sequence[Trace], span_s: int, rng: Generator) -> Trace:
     pieces = [draw_stretch(traces, WIFI_STRETCH_S, rng, whole_s=True) for _ in range(ceil(span_s / WIFI_STRETCH_S))]
     return joined(pieces, WIFI_STRETCH_S)
