@@ -92,8 +92,10 @@ def show(title, folders, on_board):
     print(f"{title}: {len(scores)} flight(s), {counts.total()} targets pictured")
     print("  targets with " + ", ".join(f"{finds} find(s): {count}" for finds, count in sorted(counts.items())))
     pairs = len(scores) * math.prod(PLOTS) // 3
-    merged, false = sum(each.merged for each in scores), sum(each.false for each in scores)
-    print(f"  finds that merge targets: {merged}, with {pairs} pairs {PAIR_M:g} m apart; finds of nothing: {false}")
+    merged_m = sorted(round(apart_m) for each in scores for apart_m in each.merged_m)
+    others = ", ".join(f"{apart_m} m apart" for apart_m in merged_m if apart_m > PAIR_M) or "none"
+    print(f"  merged: {merged_m.count(PAIR_M)} of the {pairs} pairs {PAIR_M:g} m apart; other targets: {others}")
+    print(f"  finds of nothing: {sum(each.false for each in scores)}")
     for name in ("finds", "sightings"):
         flights = [np.reshape(getattr(each, f"{name}_m"), (-1, 2)) for each in scores]
         errors_m, radii_m = np.vstack(flights).T

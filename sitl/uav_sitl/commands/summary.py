@@ -57,7 +57,7 @@ def search(report: SearchReport, truth: Sequence[TruePicture]) -> dict[str, Any]
         "found": sum(map(bool, result.finds_of.values())),
         "finds": len(report.finds),
         "detections": sum(len(find.sightings) for find in report.finds),
-        "merged": result.merged,
+        "merged": len(result.merged_m),
         "false": result.false,
         "error_median_m": median(errors_m) if errors_m else None,
         "error_max_m": max(errors_m, default=None),

@@ -1,5 +1,6 @@
 """Holds a flight's report against what its pictures truly showed."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -54,8 +55,8 @@ class Score:
     """A place's distance from its target is followed by its radius, if it has one."""
 
     finds_of: dict[Target, int]  # for each target that was in a picture, how many finds show it
-    merged: int = 0  # finds that show several targets
-    false: int = 0  # finds that show none
+    merged_m: list[float] = field(default_factory=list)  # how far apart the targets are, if a find shows several
+    false: int = 0  # finds that show no target
     finds_m: list[tuple[float, float]] = field(default_factory=list)
     sightings_m: list[tuple[float, float]] = field(default_factory=list)
     drone_m: list[float] = field(default_factory=list)  # from the drone, for each sighting
@@ -80,7 +81,8 @@ def score(report: SearchReport, truth: Sequence[TruePicture]) -> Score:
         shown = Counter(targets[seen] for seen in find.sightings if seen in targets)
         for target in shown:
             result.finds_of[target] = result.finds_of.get(target, 0) + 1
-        result.merged += len(shown) > 1
+        if len(shown) > 1:
+            result.merged_m.append(min(apart_m(a.place, b.place) for a, b in itertools.combinations(shown, 2)))
         result.false += not shown
         if shown and find.point and find.error_m is not None:
             place = Place(find.point.lat_deg, find.point.lon_deg)
