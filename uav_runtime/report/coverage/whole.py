@@ -140,13 +140,21 @@ class Coverage:
                 lines, meant = lines + more_lines, meant + skips
         lanes_m = shapely.simplify(shapely.transform(self._near(lines), lambda points: points * scale), LANE_WOBBLE_M)
         lanes_m = np.where(shapely.length(lanes_m) > 0, lanes_m, shapely.centroid(lanes_m))  # A hover is a point.
-        points_m = shapely.multipoints(shapely.get_coordinates(shapely.segmentize(lanes_m, LANE_POINTS_M)))
-        triangles = shapely.get_parts(shapely.delaunay_triangles(points_m, tolerance=0.1))
-        sides_m = np.linalg.norm(np.diff(shapely.get_coordinates(triangles).reshape(-1, 4, 2), axis=1), axis=2)
-        narrow = (sides_m <= np.hypot(WIDEST_LANES_M, LANE_POINTS_M)).all(axis=1)
-        between_m = shapely.coverage_union_all(triangles[narrow])
-        area_m = [shapely.make_valid(between_m), *shapely.buffer(lanes_m, LANE_WOBBLE_M, quad_segs=1)]
+        area_m = [_between(lanes_m), *shapely.buffer(lanes_m, LANE_WOBBLE_M, quad_segs=1)]
         return union([*shapely.transform(area_m, lambda points: points / scale), *self._near(meant)])
+
+
+def _between(lanes_m: Array) -> Shape:
+    """The triangles that join points of the lanes, where those are near enough."""
+    # In whole metres, the points of a straight lane make no triangles that are too thin to work with.
+    points_m = shapely.multipoints(shapely.get_coordinates(shapely.segmentize(lanes_m, LANE_POINTS_M)).round())
+    triangles = shapely.get_parts(shapely.delaunay_triangles(points_m))
+    sides_m = np.linalg.norm(np.diff(shapely.get_coordinates(triangles).reshape(-1, 4, 2), axis=1), axis=2)
+    narrow = triangles[(sides_m <= np.hypot(WIDEST_LANES_M, LANE_POINTS_M)).all(axis=1)]
+    try:
+        return shapely.make_valid(shapely.coverage_union_all(narrow))
+    except shapely.errors.GEOSException:  # That way is ten times quicker, but bears no overlap at all.
+        return union(narrow)
 
 
 def _area(m2: float) -> str:
