@@ -48,7 +48,7 @@ class Cameras:
         self._turn = rotation(np.nan_to_num(yaw_deg), pitch_deg, roll_deg)[:, 0]
         size = np.array(sizes, float).reshape(-1, 1, 2)
         self._size = np.where(size >= 1, size, math.nan)
-        hfov_deg = np.where((hfov_deg > 0) & (hfov_deg < 180), hfov_deg, math.nan)
+        hfov_deg = np.where((hfov_deg > 0.01) & (hfov_deg < 180), hfov_deg, math.nan)
         self._focal_px = self._size[..., 0] / 2 / np.tan(np.radians(hfov_deg) / 2)
 
     def footprints(self, margin: bool = True) -> Array:
