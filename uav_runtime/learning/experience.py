@@ -17,8 +17,8 @@ WORST_REWARD = -6.0  # one miss of a very light task must not outweigh a whole f
 
 
 def teaches(task: Task) -> bool:
-    """A task that failed, or timed a new workload, says nothing about its route's cost."""
-    return bool(task.choice) and task.status != "failed" and not task.measuring
+    """A task that waited, failed or timed a new workload says nothing about its route's cost. Nor does the backlog."""
+    return bool(task.choice) and task.status != "failed" and not (task.measuring or task.picture)
 
 
 def reward_of(task: Task, weights: Weights) -> float:
