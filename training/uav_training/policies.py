@@ -90,6 +90,10 @@ def _learn_in_flight(fleet: BaseFleet, inputs: PolicyInputs) -> None:
     attach(fleet, load_actor(inputs.model), inputs.seed)
 
 
+def _learn_places(fleet: BaseFleet, inputs: PolicyInputs) -> None:
+    attach(fleet, None, inputs.seed)
+
+
 def _use_baseline(method: str, fleet: BaseFleet, inputs: PolicyInputs) -> None:
     baseline, _ = load(baseline_path(inputs.baselines, method))
     put_in_charge(METHODS[method].agents(baseline, fleet.scenario, np.random.default_rng(inputs.seed)), fleet)
@@ -112,6 +116,7 @@ POLICIES = {
     "actor": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight),
     "actor-frozen": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model)),
     "greedy": _GREEDY,
+    "greedy+map": replace(_GREEDY, equip=_learn_places, sweeps_only=True),
     **{
         name: replace(_GREEDY, backlog=partial(tuned_rules, name), weights=QUICKEST, sweeps_only=True)
         for name in BASELINES

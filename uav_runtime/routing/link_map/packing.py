@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uav_runtime.routing.link_map.radio_map import RadioMap
-from uav_runtime.routing.link_map.readings import TODAY, Rows, empty_table
+from uav_runtime.routing.link_map.readings import TODAY, Rows, Table, empty_table
 from uav_runtime.routing.routes import LTE, WIFI
-
-Table = NDArray[np.void]
 
 PACKED = np.dtype([("cell", "<i8"), ("age_s", "<u2"), ("up", "u1"), ("rate", "u1"), ("flags", "u1")])
 IS_LTE, OWN, OF_TODAY, GUESSED = 1, 2, 4, 8
@@ -31,7 +29,7 @@ def pack(route: int, radio: RadioMap, rows: Rows, now: float) -> bytes:
     return packed.tobytes()
 
 
-def unpack(content: bytes, radios: dict[int, RadioMap], now: float) -> dict[int, tuple[Table, list[bool]]]:
+def unpack(content: bytes, radios: dict[int, RadioMap], now: float) -> dict[int, tuple[Table, NDArray[np.bool_]]]:
     """By route: the readings, and whether the packer measured each today. Raises ValueError."""
     everything, found = np.frombuffer(content, PACKED), {}
     for route in (WIFI, LTE):
@@ -47,5 +45,5 @@ def unpack(content: bytes, radios: dict[int, RadioMap], now: float) -> dict[int,
         table["log_bps"] = LEAST_LOG_BPS + RATE_STEP * packed["rate"].astype(float)
         table["rate_weight"] = np.where(packed["flags"] & GUESSED, GUESSED_WEIGHT, 1.0) * (packed["rate"] > 0)
         table["visits"], table["own"] = 1.0, packed["flags"] & OWN > 0
-        found[route] = table, (packed["flags"] & OF_TODAY > 0).tolist()
+        found[route] = table, packed["flags"] & OF_TODAY > 0
     return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from uav_runtime.routing.link_map.cells import Grid
 from uav_runtime.routing.link_map.course import Array
-from uav_runtime.routing.link_map.readings import EARLIER, TODAY, Reading, Readings, Rows, is_first_hand
+from uav_runtime.routing.link_map.readings import EARLIER, TODAY, Reading, Readings, Rows, Table, is_first_hand
 from uav_runtime.routing.link_map.trust import MAX_SOURCES, Trust
 
 REACH = 5.0  # in spreads: a reading further off has no weight to speak of
@@ -42,20 +42,21 @@ class RadioMap:
             reading, visits = self._with_past(reading, row)
         self.readings.put(row, reading, True, TODAY, visits)
 
-    def told(self, reading: Reading, source: int, first_hand: bool) -> bool:
-        """Says whether the reading was taken in."""
-        readings = self.readings
-        if not first_hand and readings.find(reading.cell, own=True) is not None:
-            return False  # It may be our own, come back.
-        row = readings.find(reading.cell, own=False)
-        if row is not None:
-            held, trust = readings.table[row], self.up_trust.of
-            # The same reading seems a little newer or older each time that it comes, since ages are rounded.
-            newer = reading.at > held["at"] + SAME_PASS_S or (first_hand and not is_first_hand(held["source"]))
-            if trust[source] < UNTRUSTED or not (newer or trust[held["source"]] < UNTRUSTED):
-                return False
-        readings.put(row, reading, False, source)
-        return True
+    def told(self, news: Table) -> int:
+        """Take in what is new of a neighbour's readings, and say how many that was."""
+        table, trust = self.readings.table, self.up_trust.of
+        which, rows = (news["cell"][:, None] == table["cell"]).nonzero()
+        new, held = news[which], table[rows]
+        first_hand = is_first_hand(new["source"])
+        # The same reading seems a little newer or older each time that it comes, since ages are rounded.
+        better = (new["at"] > held["at"] + SAME_PASS_S) | (first_hand & ~is_first_hand(held["source"]))
+        better = (better | (trust[held["source"]] < UNTRUSTED)) & (trust[new["source"]] >= UNTRUSTED)
+        # What is passed on about a place where we have been may be our own reading, come back.
+        refused = set(which[~np.where(held["own"], first_hand, better)].tolist())
+        for index, (*fields, _, source, _) in enumerate(news.tolist()):
+            if index not in refused:
+                self.readings.put(self.readings.find(fields[0], own=False), Reading(*fields), False, source)
+        return len(news) - len(refused)
 
     def sources(self, rows: Rows, now: float) -> Rows:
         table = self.readings.table

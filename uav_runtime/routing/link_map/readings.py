@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from uav_runtime.routing.link_map.cells import Grid
 
-Rows = NDArray[np.intp]
+Rows, Table = NDArray[np.intp], NDArray[np.void]
 
 # Who a reading is from. Each neighbour has two more numbers: for what it measured today, and for what it passes on.
 TODAY, EARLIER, FIRST_NEIGHBOUR = 0, 1, 2
@@ -14,8 +14,8 @@ MAX_READINGS = 4096  # of the drone's own, and as many of others': 120 km of lan
 FIRST_ROOM = 64
 
 
-def is_first_hand(source: int) -> bool:
-    return source % 2 == 0
+def is_first_hand(sources: Rows) -> NDArray[np.bool_]:
+    return np.equal(sources % 2, 0)
 
 
 class Reading(msgspec.Struct):
@@ -53,7 +53,7 @@ class Readings:
             self.points[row] = self.grid.points(np.array([reading.cell]))[0]
         self.table[row] = (*msgspec.structs.astuple(reading), visits, source, own)
 
-    def fill(self, table: NDArray[np.void]) -> None:
+    def fill(self, table: Table) -> None:
         self.table = self._room = table
         self.points = self._room_points = self.grid.points(table["cell"])
 
@@ -71,7 +71,7 @@ class Readings:
         return count
 
 
-def empty_table(count: int) -> NDArray[np.void]:
+def empty_table(count: int) -> Table:
     return np.zeros(count, _COLUMNS)
 
 

@@ -109,8 +109,8 @@ class LinkMap:
         if source < MAX_SOURCES:
             self.neighbours[sender] = source
             for route, (table, of_today) in told.items():
-                for row, first_hand in zip(table.tolist(), of_today, strict=True):
-                    self.changes += self.radios[route].told(Reading(*row[:5]), source + (not first_hand), first_hand)
+                table["source"] = source + ~of_today
+                self.changes += self.radios[route].told(table)
 
     def saved(self, now: float) -> bytes:
         """All that is worth keeping for another flight."""
