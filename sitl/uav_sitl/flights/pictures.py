@@ -86,7 +86,7 @@ class FilePictures:
     """They come round again and again, and show none of the ground flown over. So no camera is described."""
 
     files: Sequence[Path]
-    about = "The pictures are your own, so they are not put on the ground."
+    about = "The pictures are your own, so they are not put on the ground. Repeats may count as a frozen camera."
     take_s = 0.0
     table = None
 
