@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from uav_runtime.routing.link_map.cells import Grid
 
-Rows, Table = NDArray[np.intp], NDArray[np.void]
+Rows = NDArray[np.intp]
+Table = NDArray[np.void]
 
 # Who a reading is from. Each neighbour has two more numbers: for what it measured today, and for what it passes on.
 TODAY, EARLIER, FIRST_NEIGHBOUR = 0, 1, 2
