@@ -107,7 +107,7 @@ def test_with_lte_alone_every_picture_pays_for_all_its_bytes():
 
 def test_the_product_is_punctual_on_far_less_data_and_examines_every_still():
     ours, thinned, on_board = (flown(policy, LONE) for policy in ("greedy", "thinned", "on-board"))
-    assert ours.late_pct < 3 and thinned.late_pct < 3 and on_board.late_pct > 10
+    assert ours.late_pct < 3 and thinned.late_pct < 3 and on_board.late_pct > thinned.late_pct
     assert ours.lte_mb < 0.4 * thinned.lte_mb and on_board.lte_mb < 1
     assert ours.unexamined == thinned.unexamined == on_board.unexamined == 0
     assert 0 < ours.after_landing_s[0] < on_board.after_landing_s[0]

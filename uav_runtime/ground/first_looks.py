@@ -17,8 +17,8 @@ NEW_AGAIN_S = 60.0  # a person may have walked into it
 CLOSER = 2.0  # ground that is seen this many times as closely is new
 REMEMBERED = 256  # stills, which is a minute of four a second. Forgetting one early can only add a look.
 # Both margins are in standard deviations of the pose.
-CLAIM_MARGIN = 0.25  # A still claims its footprint less this. It is small since neighbours share most of their error.
-RIM = 1.5  # Points keep this far inside a footprint, or each error of pose would pass for a strip of new ground.
+CLAIM_MARGIN = 0.0  # A still claims its footprint less this. Neighbours share most of their error, so none is needed.
+RIM = 2.2  # Points keep this far inside a footprint, or each error of pose would pass for a strip of new ground.
 WIDEST_RIM = 0.3  # of the footprint, on each side
 LATTICE = 8  # points each way
 LEAD_S = 10.0  # a point may have lain in the rims of earlier stills for this long
@@ -43,7 +43,8 @@ class FirstLooks(Generic[Key]):
     def __init__(self, patience_s: float, claim_margin: float = CLAIM_MARGIN, rim: float = RIM) -> None:
         """Unseen ground waits for a better still for at most `patience_s`."""
         self.choose_at = math.inf  # when `choose` is next needed, if no still is added
-        self._patience_s, self._claim_margin, self._rim = patience_s, claim_margin, rim
+        self.claim_margin = claim_margin  # for the stills that are added from now on
+        self._patience_s, self._rim = patience_s, rim
         self._count = 0
         self._keys: list[Key | None] = [None] * REMEMBERED
         self._slots: dict[Key, int] = {}
@@ -71,16 +72,14 @@ class FirstLooks(Generic[Key]):
             ((a[1] - b[1]) / length_m, (b[0] - a[0]) / length_m, (a[0] * b[1] - a[1] * b[0]) / length_m)
             for (a, b), length_m in zip(sides(footprint.corners), lengths_m, strict=True)
         ]
-        across, along = (
-            1 - 2 * min(self._rim * footprint.error_m / length_m, WIDEST_RIM) for length_m in lengths_m[:2]
-        )
+        middle = footprint.middle
+        across, along = (1 - 2 * min(self._rim * footprint.error_m / each_m, WIDEST_RIM) for each_m in lengths_m[:2])
         self._wholes[slot] = _FROM_CORNERS @ np.array(footprint.corners)
         self._cores[slot] = self._wholes[slot] * [[1.0], [across], [along], [across * along]]
-        middle = footprint.middle
         self._middles[slot] = complex(*middle)
         self._reach_m[slot] = max(math.dist(middle, corner) for corner in footprint.corners)
         self._taken_at[slot], self._pixel_m[slot], self._area_m2[slot] = taken_at, footprint.pixel_m, area
-        self._margin_m[slot] = self._claim_margin * footprint.error_m
+        self._margin_m[slot] = self.claim_margin * footprint.error_m
         self._mark(slot)
         return True
 
@@ -110,7 +109,8 @@ class FirstLooks(Generic[Key]):
             near = self._near(oldest)
             near = near[self._states[near] == _FREE]
             shown = self._shown(near, unseen)
-            will_do = np.asarray(shown[:, unseen[:, _STILL] == oldest].all(axis=1))
+            before = (unseen[:, _STILL] == oldest) | (unseen[:, _TAKEN_AT] < self._taken_at[near, None])
+            will_do = np.asarray((shown | ~before).all(axis=1))  # It leaves nothing behind it.
             newest, next_forgotten = (self._count - 1) % REMEMBERED, self._count % REMEMBERED
             last_at = float(unseen[:, _FIRST_AT].min()) + self._patience_s
             # While the newest still would do, the next may reach further.

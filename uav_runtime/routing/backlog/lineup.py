@@ -50,12 +50,12 @@ class Lineup:
                 self.board_slack_s = picture.due_at - self._board_at
             if self.first.setdefault(route, picture) is not picture:
                 self.last = picture
-        if self.last and len(line) <= IN_VIEW and pace.goes_on(now):
+        if line and len(line) <= IN_VIEW and pace.goes_on(now):
             for count in range(1, EXPECTED + 1):
                 due_at = pace.due_at + count * pace.gap_s
                 if len(self.spills) >= MOST_SPILLS:
                     break
-                if self._deal(self.last, due_at, due_at - pace.lead_s) is None:
+                if self._deal(line[-1], due_at, due_at - pace.lead_s) is None:
                     self.spills.append(Spill(due_at, None))
 
     def _deal(self, picture: Picture, due_at: float, ready_at: float) -> int | None:

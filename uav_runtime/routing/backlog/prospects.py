@@ -3,7 +3,11 @@
 from math import exp, inf
 
 from uav_runtime.routing.link import Link
+from uav_runtime.routing.rate import TRICKLE_BPS
 
+RECENT_WEIGHT, RECENT_FOR_S = 0.3, 10.0  # of LTE's present rate against its typical one, and how fast that fades
+WIFI_RECENT_WEIGHT = 0.6  # Wi-Fi changes with every few metres
+LEAST_TYPICAL = 0.2  # taking the trickle out of the typical rate leaves at least this share
 PACE_GAIN = 0.15  # so that about the last seven first looks count
 PAUSE_GAPS = 3.0  # after so many usual gaps with no first look, none is expected
 CLOSING_S = 2.0  # the speed towards the base is taken over this long
@@ -11,6 +15,14 @@ CLOSING_S = 2.0  # the speed towards the base is taken over this long
 RETURN_S, OUTBOUND_RETURN_S = 100.0, 300.0
 RETURN_SPREAD_S = 6.0  # how far out the time of reaching Wi-Fi's range may be
 LEAST_SPEED_MPS = 2.0
+
+
+def steady_bps(link: Link, now: float) -> float:
+    """Over the next several seconds. The usual estimate follows each fade, and grows hopeful on an idle link."""
+    typical_bps = max(link.rate.typical_bps - TRICKLE_BPS, link.rate.typical_bps * LEAST_TYPICAL)
+    bps = link.rate.bps(now)
+    recent = RECENT_WEIGHT * exp((link.rate.sampled_at - now) / RECENT_FOR_S) if link.metered else WIFI_RECENT_WEIGHT
+    return float(bps**recent * typical_bps ** (1 - recent))
 
 
 class Pace:

@@ -7,6 +7,7 @@ less time for the spills.
 from math import exp
 
 from uav_runtime.routing.backlog.lineup import Spill
+from uav_runtime.routing.backlog.prospects import steady_bps
 from uav_runtime.routing.link import Link
 
 SHARPNESS = 2.5  # of the log-logistic scatter of what LTE carries over many seconds
@@ -14,13 +15,12 @@ SHARPNESS = 2.5  # of the log-logistic scatter of what LTE carries over many sec
 OUTAGE_EVERY_S, OUTAGE_S = 600.0, 20.0
 # A link that has died lately dies this often, and is forgiven in this time.
 FLAKY_EVERY_S, FLAKY_FOR_S = 60.0, 200.0
-DEAD_BELOW = 0.7  # a step of the map that is less likely to work is counted on for nothing
 
 
 class LteProspect:
     def __init__(self, link: Link, queued: float, edge_s: float, died_at: float, now: float) -> None:
         """`queued` is the bytes that are to go before any that is sent now."""
-        self.bps = min(link.rate.bps(now), link.rate.typical_bps)  # The estimate grows hopeful while a link is idle.
+        self.bps = steady_bps(link, now)
         self._ahead, self._queued, self._edge_s, self._now = link.ahead, queued, edge_s, now
         self._deaths_per_s = 1 / OUTAGE_EVERY_S + exp((died_at - now) / FLAKY_FOR_S) / FLAKY_EVERY_S
 

@@ -9,21 +9,26 @@ from math import inf
 
 from uav_runtime.routing.backlog.choice import Choice, Scene
 from uav_runtime.routing.backlog.lineup import MOST_SPILLS, WIFI_CAUTION, Free, Lineup
+from uav_runtime.routing.backlog.minding import Minder
+from uav_runtime.routing.backlog.prospects import steady_bps
 from uav_runtime.routing.backlog.rules import BacklogRules
 from uav_runtime.routing.backlog.spilling import LteProspect
-from uav_runtime.routing.backlog.tries import Copy, Tries, Try, dead
+from uav_runtime.routing.backlog.tries import Copy, Tries, dead
 from uav_runtime.routing.backlog.waiting import Waiting
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.picture import Picture
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_LTE, ON_WIFI, ROUTE_NAMES, WIFI, route_of
+from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ON_LTE, ON_WIFI, WIFI, route_of
 from uav_runtime.routing.shrinking import Shrinker
 
 LOOK_S = 0.5  # between looks at the backlog while nothing happens
 MOST_TRIES = 8  # each holds its picture in memory
 SPARES_ON_WIFI = 2  # one that is being sent, and one that the edge is examining
-JUDGED_AFTER_S = 1.0  # an upload has shown its rate by then
 HOPELESS = 0.75  # a spill that is likelier than this to be late over LTE is not worth its data
+SHORT_OF, SHORT_FOR_S = (
+    0.7,
+    8.0,
+)  # Routes are short while so many first looks are expected to be late, and a run longer.
 LATE_AVERSION = 1.0  # a late first look weighs this many times a task that missed as long a deadline
 WIFI_NEEDS_S = 8.0  # from the edge of its range until it has brought a result
 SPILL_COMES = 0.95  # the chance that a spill which is only expected comes about
@@ -47,38 +52,16 @@ class Thrift:
         self._shrinker, self._scene, self._choose = shrinker, scene, choose
         self._local = dispatch.local
         self._wifi, self._lte = (scene.links[WIFI], scene.links[LTE]) if rules.radios else (None, None)
+        self.short_until = -inf  # Until then, first looks are expected to be late for want of a route.
         self._lte_died_at = -inf
+        self._minder = Minder(tries, dispatch, self._wifi, self._lte, rules.within_s)
 
     def advance(self, spares: bool, spares_on_board: bool, now: float) -> None:
-        for attempt in list(self._tries.of.values()):
-            self._reconsider(attempt, now)
+        self._minder.review(now)
         while self._waiting.line and len(self._tries.of) < MOST_TRIES and self._start_first_look(now):
             pass
         if len(self._tries.of) < MOST_TRIES:
             self._start_others(spares, spares_on_board, now)
-
-    # Tries under way.
-
-    def _reconsider(self, attempt: Try, now: float) -> None:
-        task, picture = attempt.task, attempt.picture
-        if task is None or not task.id or attempt.route is None:
-            return
-        run_s = picture.times.local_run_s(self._rules.within_s)
-        if (link := self._scene.links[attempt.route]) is None:
-            if task is not self._local.running or now + self._local.left_s(now) <= picture.due_at:
-                return
-            if now < picture.due_at < self._local.since + run_s - LOOK_S and any(self._radios_up()):
-                self._tries.recall(attempt, "the board is too slow", now)
-            elif now > picture.due_at + run_s:  # A run that hangs must not keep the worker from the others.
-                attempt.spare = task.spare = True
-        elif dead(link, now):
-            # The edge keeps what LTE has brought, so that upload waits for as long as the board could still take it.
-            if link is self._wifi or not task.acked[LTE] or self._local.ready or picture.due_at - now < 2 * run_s:
-                self._tries.recall(attempt, f"{ROUTE_NAMES[link.route]} is down", now)
-        elif link is self._wifi and not attempt.spare and now > task.submitted_at + JUDGED_AFTER_S:
-            sent_at = now + (link.bytes_ahead(task) + task.unsent(WIFI)) / link.rate.bps(now)
-            if now + run_s < picture.due_at < sent_at:
-                self._tries.recall(attempt, "wifi is too slow", now)
 
     # First looks.
 
@@ -93,6 +76,8 @@ class Thrift:
             return False
         free = self._free(line[0], now)
         lineup = Lineup(line, free, self._scene.pace, rules.within_s, now)
+        if lineup.spills and not lte:
+            self.short_until = now + SHORT_FOR_S
         if wifi_open and (picture := lineup.first.get(WIFI)):
             return self._start_free(picture, ON_WIFI | (ON_BOARD if board_open else 0), free, lineup, now)
         # A copy needs the worker, so it is made before the next run begins.
@@ -116,8 +101,7 @@ class Thrift:
         return True
 
     def _lte_choice(self, lte: Link, free: Free, lineup: Lineup, board_open: bool, now: float) -> Choice | None:
-        like = lineup.spills[0].picture or lineup.last
-        assert like is not None
+        like = lineup.spills[0].picture or self._waiting.line[-1]
         copy, weights = self._copy(like, now), self._dispatch.weights
         kept = self._shrinker.expected(like.workload, like.size, copy == "light").kept if copy else 1.0
         whole = copy is not None and not board_open
@@ -127,6 +111,8 @@ class Thrift:
         size_now, start = (like.size, now) if whole else (size, now + free.copy_s)
         prospect = LteProspect(lte, queued, self._edge_s(lte, like, now), self._lte_died_at, now)
         spills = lineup.spills
+        if not whole and prospect.late(spills, [1.0] * len(spills), size, start) > SHORT_OF:
+            self.short_until = now + SHORT_FOR_S
         while spills and prospect.risk(size_now, start, spills[0].due_at) > HOPELESS:
             spills = spills[1:]
         spills = [each for each in spills[:1] if each.picture] if whole else spills[:MOST_SPILLS]
@@ -184,13 +170,15 @@ class Thrift:
             self._tries.start(picture, LTE, False, self._copy(picture, now))
             return
         picture = waiting.next_after_line()
-        if picture and (picture.first_look or (spares and spares_on_board)) and now >= self._local.rests_until:
+        pressing = picture and picture.first_look and not (wifi and wifi.up and picture.workload in wifi.workloads)
+        if (
+            picture
+            and (pressing or (spares_on_board and (spares or picture.first_look)))
+            and now >= self._local.rests_until
+        ):
             self._tries.start(picture, LOCAL, spare=True)
 
     # The state of the routes.
-
-    def _radios_up(self) -> list[bool]:
-        return [link.up for link in (self._wifi, self._lte) if link]
 
     def _board_promised(self) -> bool:
         """To a try that is being loaded."""
@@ -230,5 +218,5 @@ class Thrift:
         wifi = self._wifi
         if wifi is None or not wifi.up or wifi.allowance <= like.size:
             return Free(board_at, None, inf, 0.0, 0.0, copy_s)
-        bps = wifi.rate.bps(now)
+        bps = steady_bps(wifi, now)
         return Free(board_at, wifi, now + self._queued(wifi) / bps, bps, self._edge_s(wifi, like, now), copy_s)

@@ -22,6 +22,7 @@ from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.shrinking import Shrinker
 from uav_runtime.routing.task import Answer, PutBack, Task
 
+DUE_SHARE = 0.95  # of `within_s`, since the ground between two points may have come into view a still earlier
 CAMERA_STOPPED_S = 60.0  # with no first look for this long, the board need not be kept for the next
 
 
@@ -154,6 +155,7 @@ class Backlog:
             wifi = self._scene.links[WIFI]
             self._scene.wifi_return.follow(self.distance_m, bool(wifi and wifi.up), now)
             self._thrift.advance(spares, not (self.flying and self.busy(now)), now)
+            self._ground.claim_margin = self.rules.claim_margin - self.rules.stretch * (now < self._thrift.short_until)
         self.look_at = min(now + LOOK_S, self._ground.choose_at, self._waiting.rested_at) if self.pictures else inf
 
     def _choose_first_looks(self, now: float, at_once: bool = False) -> None:
@@ -162,7 +164,11 @@ class Backlog:
 
     def _promote(self, picture: Picture, photographed_at: float, new_m2: float, now: float) -> None:
         self._waiting.take(picture)
-        picture.first_look, picture.due_at, picture.new_m2 = True, photographed_at + self.rules.within_s, new_m2
+        picture.first_look, picture.due_at, picture.new_m2 = (
+            True,
+            photographed_at + DUE_SHARE * self.rules.within_s,
+            new_m2,
+        )
         self._scene.pace.chosen(picture.due_at, self.rules.within_s, now)
         if attempt := self.tries.of.get(picture):
             if picture.due_at > now:
