@@ -11,6 +11,7 @@ from PIL import Image
 from tests.capture.photos import SYDNEY, photo
 from tests.capture.test_views import dji
 from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
+from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.sources.folder.scanner import Scanner
 from uav_runtime.drone.sources.folder.watcher import Watcher
@@ -64,7 +65,7 @@ def test_each_picture_is_processed_once_and_a_half_written_one_waits(tmp_path):
     assert all((photos / name).read_bytes() == data for name, data in files.items())
 
 
-def test_an_expired_picture_is_tried_again_and_a_backlog_resumes(tmp_path):
+def test_a_picture_outlasts_its_workloads_deadline_and_a_backlog_resumes(tmp_path):
     with watching(tmp_path, "slow", start=False) as bench:
         drone = bench.drones[0]
         amend_config(drone.config, {"workloads": {"slow": {"deadline_s": 0.08}}})
@@ -77,10 +78,7 @@ def test_an_expired_picture_is_tried_again_and_a_backlog_resumes(tmp_path):
         wait_for_counts(drone, 6)
         wait_until_delivered(drone)
         records = stored(bench)
-    assert sorted(record.picture for record in records if record.result.status == "ok") == [
-        f"{n}.jpg" for n in range(6)
-    ]
-    assert len(records) > 6
+    assert sorted((each.picture, each.result.status) for each in records) == [(f"{n}.jpg", "ok") for n in range(6)]
 
 
 def test_a_view_outlasts_a_restart_and_a_client_gets_one_too(tmp_path):
@@ -139,7 +137,7 @@ def test_a_subfolder_that_cannot_be_read_is_a_fault_until_it_can(tmp_path, monke
         return scandir(path)
 
     async def faults_before_and_after():
-        watcher = Watcher(tmp_path, None, Placer())
+        watcher = Watcher(tmp_path, Card(tmp_path, None), Placer())
         await watcher._look()
         before = watcher.faults()[0], watcher.finished
         closed.remove("100CANON")

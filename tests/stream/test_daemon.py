@@ -85,7 +85,7 @@ def test_a_recording_is_played_once_and_its_finds_are_kept(tmp_path):
         wait_for(lambda: drone.status()["camera"]["picked"], "the first frame")
         readers(drone)[0].kill()
         wait_for(lambda: "to its end" in str(drone.status()["faults"]), "the end")
-        reload(drone, keep_mb=10)
+        reload(drone, hfov_deg=60)
         assert faults(drone) == {"camera.ended"} and not readers(drone)
         picked = drone.status()["camera"]["picked"]
         reload(drone, source=None)

@@ -7,7 +7,7 @@ import msgspec
 
 from uav_runtime.cli.common import printable
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.drone.status import CameraStatus, LinkStatus, Status, WatchStatus
+from uav_runtime.drone.status import BacklogStatus, CameraStatus, LinkStatus, Status, WatchStatus
 from uav_runtime.routing.link_map.status import RadioMapStatus
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -74,12 +74,25 @@ def _camera(camera: CameraStatus) -> list[str]:
     )
 
 
+def _backlog(backlog: BacklogStatus) -> list[str]:
+    needs_s = backlog.needs_s if backlog.pictures else None
+    parts = _known(
+        ("{} waiting", backlog.pictures),
+        ("{} of them first looks", backlog.first_looks or None),
+        ("{} late" + f" ({backlog.late_m2 / 1e4:.2g} ha)" * bool(backlog.late_m2), backlog.late or None),
+        ("needs about {}", (needs_s and (f"{needs_s:.0f} s" if needs_s < 90 else f"{needs_s / 60:.0f} min")) or None),
+        ("{} missed", backlog.missed or None),
+        ("room for {:.0f} MB more", backlog.room_mb),
+    )
+    return [*parts, "safe to switch off" if backlog.safe_to_switch_off else "NOT yet safe to switch off"]
+
+
 def _results(status: Status) -> list[str]:
     delivery = status.delivery
     if delivery.all_delivered:
         return ["all delivered"]
     return _known(
-        ("{} still to examine", max(status.watch.pending, status.tasks.pending) or None),
+        ("{} still to examine", status.backlog.pictures + status.tasks.pending or None),
         (f"{{}} to send, {delivery.pending_finds} of them finds", delivery.pending or None),
         ("{} discarded unsent", delivery.discarded or None),
     )
@@ -114,6 +127,7 @@ def status_text(state: dict[str, Any]) -> str:
         **{f"{name} map": _radio_map(radio) for name, radio in (mapped.radios if mapped else {}).items()},
         "watch": _watch(status.watch),
         "camera": _camera(status.camera) if status.camera else [],
+        "backlog": _backlog(status.backlog),
         "results": _results(status),
     }
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]

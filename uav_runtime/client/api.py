@@ -1,10 +1,12 @@
 """The `Client`."""
 
+import contextlib
 import itertools
 import math
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 from os import PathLike
 from pathlib import Path
@@ -24,10 +26,15 @@ from uav_runtime.system.picture_files import arrival_time_s, shown_name
 
 DEFAULT_SOCKET = "/run/uav-runtime/tasks.sock"
 REQUEST_S = 10.0
+ADDING_S = 60.0  # An SD card can stall for many seconds.
 WAIT_S = 2.0
 STARTING_S = 120.0  # A daemon that loads large models on a slow board may take this long.
 
 Payload = Any  # bytes or another buffer, a file's `Path`, a `Frame`, or a height × width × 3 array of 8-bit RGB
+
+
+class RefusedError(UserError):
+    """The backlog did not take the picture."""
 
 
 class Client:
@@ -93,18 +100,26 @@ class Client:
             future.set_result(lost(task, error))
         return future
 
+    def add(self, workload: str, payload: Payload, captured_at: float | None = None) -> None:
+        """Hand a picture to the backlog, and return once it is on the card. Its result goes to the log and the edge.
+
+        Raises `RefusedError` if it was not taken. After a `DaemonError` it may or may not have been.
+        """
+        task, body = self._task(workload, payload, ADDING_S, None, captured_at, frames.Add)
+        frame = payload if isinstance(payload, Frame) else None
+        with self._reaching():
+            result = body if isinstance(body, Result) else result_of(*self._exchange(task, body, frame))
+        if result.status != "ok":
+            raise RefusedError(f"the picture was not added: {result.error}")
+
     def status(self) -> dict[str, Any]:
         """What `uav-runtime status --json` prints."""
         return dict(self.request("status"))
 
     def request(self, command: str, argument: str = "") -> Any:
         """An operator's command. Raises `UserError` if the daemon refuses it."""
-        try:
+        with self._reaching():
             reply, body = self._exchange(frames.Request(next(self._ids), command, argument), memoryview(b""))
-        except DaemonError:
-            raise
-        except OSError as error:
-            raise DaemonError(f"the daemon at {self._path} did not answer: {error.strerror or error}") from error
         if reply.error:
             raise UserError(reply.error)
         return msgspec.json.decode(body) if body else None
@@ -127,8 +142,23 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except DaemonError:
+            raise
+        except OSError as error:
+            raise DaemonError(f"the daemon at {self._path} did not answer: {error.strerror or error}") from error
+
     def _task(
-        self, workload: str, payload: Payload, deadline_s: float | None, route: str | None, captured_at: float | None
+        self,
+        workload: str,
+        payload: Payload,
+        deadline_s: float | None,
+        route: str | None,
+        captured_at: float | None,
+        kind: type[frames.Submit] = frames.Submit,
     ) -> tuple[frames.Submit, memoryview | Result]:
         """The request and its body, or the result at once if the payload cannot be sent."""
         if self._closed:
@@ -137,7 +167,7 @@ class Client:
         taken_at = now if captured_at is None else now - (time.time() - captured_at)
         deadline_s = None if deadline_s is None else float(deadline_s)
         route = None if route is None else str(route)[:200]
-        task = frames.Submit(next(self._ids), str(workload)[:200], deadline_s, route, now, float(taken_at))
+        task = kind(next(self._ids), str(workload)[:200], deadline_s, route, now, float(taken_at))
         if isinstance(payload, PathLike):
             try:
                 payload, task.file = _read(Path(payload))

@@ -4,7 +4,6 @@ MAX_PAYLOAD_BYTES = 64_000_000
 MAX_PIXELS = 200_000_000
 MAX_OUTPUT_BYTES = 4_000_000
 MAX_SIGHTINGS = 5000  # in a result: as many detections as a model may give, and as fit in the head of a frame
-FILES_AT_ONCE = 2  # A watched folder's pictures are examined so many at a time: one on board and one on a radio.
 # IPv6 promises 1,280 bytes, and this leaves room for a WireGuard tunnel inside that. Headers take 4.3 % of such a
 # packet, against 3.5 % of one of 1,500 bytes.
 MAX_PACKET_BYTES = 1200

@@ -24,4 +24,3 @@ class CameraConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     workload: str = "anomaly"
     delay_s: Annotated[float, Meta(ge=0, le=10)] | None = None  # from the exposure to a frame's quickest arrival
     size: Annotated[list[_Side], Meta(min_length=2, max_length=2)] | None = None  # what to ask a device for
-    keep_mb: Annotated[float, Meta(ge=0, le=1e6)] = 2000.0  # of frames with finds

@@ -62,6 +62,7 @@ class RoutingConfig(Table):
     policy: Literal["actor", "greedy", "wifi-first", "local"] = "actor"
     model: Text | None = None  # None: the shipped actor
     queue_mb: Annotated[float, Meta(ge=64, le=64_000)] = 192.0
+    within_s: Annotated[float, Meta(ge=1, le=3600)] = 30.0  # from photographing ground to its first look
 
 
 class LearningConfig(Table):
@@ -100,6 +101,7 @@ class DroneConfig(CommonConfig, kw_only=True):
     socket_group: Text | None = None
     log_mb: Annotated[float, Meta(ge=1, le=1e6)] = 512.0
     outbox_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 256.0
+    backlog_mb: Annotated[float, Meta(ge=1, le=1e7)] = 8000.0  # our own copies: about four flights of 3.5 MB stills
     links: Links = field(default_factory=Links)
     routing: RoutingConfig = field(default_factory=RoutingConfig)
     cost: CostConfig = field(default_factory=CostConfig)

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.camera import CameraConfig
 from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.capture.files import read_file
 from uav_runtime.drone.capture.last_picture import LastPicture, described
 from uav_runtime.drone.capture.placing import CHECKED_CLOCK_ERROR_S
 from uav_runtime.drone.capture.tags import read_tags
 from uav_runtime.drone.capture.viewing import above_home_error_m, position_error_m
-from uav_runtime.drone.sources.folder.files import read_file
 from uav_runtime.drone.sources.folder.scanner import Scanner, is_raw
 from uav_runtime.ground.projection import Cameras
 from uav_runtime.ground.view import Array, PoseErrors, View

@@ -43,14 +43,15 @@ class Checker:
         self._repeats: dict[str, Repeats] = defaultdict(Repeats)
         self._verdicts: deque[_Verdict] = deque(maxlen=REMEMBERED)
 
-    def check(self, workload: str, inspection: Inspection, origin: Origin) -> PictureCheck:
-        """The worker's check, with what only the drone can know."""
+    def check(self, workload: str, inspection: Inspection, origin: Origin, news: bool = True) -> PictureCheck:
+        """The worker's check, with what only the drone can know. Only `news` tells how the camera is now."""
         check, position = inspection.check, origin.position
         if self._repeats[workload].is_frozen(inspection.signature, origin.time_s, position, origin.picture_id):
             check = replace(check, blind="frozen")
         landed = position is not None and position.height_m is not None and abs(position.height_m) < LANDED_M
         excused = landed and check.blind == "blurred"
-        self._verdicts.append(_Verdict(origin.time_s, workload, None if excused else check.blind))
+        if news:
+            self._verdicts.append(_Verdict(origin.time_s, workload, None if excused else check.blind))
         return check
 
     @property

@@ -11,6 +11,10 @@ from pathlib import Path
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.drone.backlog.arrivals import Arrivals
+from uav_runtime.drone.backlog.card import Card
+from uav_runtime.drone.backlog.progress import Progress
+from uav_runtime.drone.backlog.tries import Tries
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.delivery.courier import Courier
@@ -34,7 +38,6 @@ from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
 from uav_runtime.drone.sources.stream.camera import StreamCamera
-from uav_runtime.drone.sources.stream.kept_frames import KeptFrames
 from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
@@ -70,42 +73,46 @@ class Lasting:
         self.outbox = Outbox(Path(config.state_dir), int(config.outbox_mb * 1e6), Journal(Path(config.socket)))
         self.placer = Placer()
         self.checker = Checker()
-        self.client_captures = ClientCaptures(self.placer)
+        self.card = Card(Path(config.state_dir), self.outbox)
+        self.arrivals = Arrivals(self.card, self.outbox, self.placer)
+        self.client_captures = ClientCaptures(self.placer, self.arrivals)
         self.watcher: Watcher | None = None
         self.camera: StreamCamera | None = None
-        self._kept_frames = KeptFrames(Path(config.state_dir))  # A frame may be answered after its camera has gone.
         self.ground_status: Callable[[], GroundStatus] = GroundStatus  # The autopilot's link outlasts a reload too.
 
     def faults(self) -> list[Diagnosis | None]:
         sources = [fault for source in (self.watcher, self.camera) if source for fault in source.faults()]
-        return [*sources, self.placer.fault, *self.outbox.faults()]
+        return [*sources, self.card.fault, self.arrivals.fault, self.placer.fault, *self.outbox.faults()]
 
     async def follow(self, config: DroneConfig) -> None:
         self.outbox.resize(int(config.outbox_mb * 1e6))
+        await self.card.follow(config)
         folder = Path(config.watch.folder) if config.watch else None
         if self.watcher and self.watcher.folder != folder:
             self.watcher.close()
             self.watcher = None
         if folder and not self.watcher:
-            self.watcher = Watcher(folder, self.outbox, self.placer)
-            await self.watcher.recall()
+            self.watcher = Watcher(folder, self.card, self.placer)
         if self.camera and not self.camera.reads(config.camera):
             await self.camera.close()
             self.camera = None
 
-    def start_camera(self, config: DroneConfig, gate: ReloadGate) -> None:
-        """After `follow`, once there is an intake behind the gate."""
+    def start_camera(self, config: DroneConfig) -> None:
+        """After `follow`, once the placer has its autopilot."""
         if config.camera and self.camera:
             self.camera.follow(config.camera)
         elif config.camera and config.stream_source:
-            self.camera = StreamCamera(config.camera, self._kept_frames, self.placer, gate)
+            self.camera = StreamCamera(config.camera, self.placer, self.card, self.arrivals)
 
     async def close(self) -> None:
         if self.camera:
             await self.camera.close()
         if self.watcher:
             self.watcher.close()
-        await asyncio.gather(self.outbox.close(), self._kept_frames.close())
+        saving = asyncio.create_task(self.outbox.run())  # A picture that is being added waits for it.
+        await self.card.close()
+        saving.cancel()
+        await self.outbox.close()
 
 
 class Daemon:
@@ -141,6 +148,8 @@ class Daemon:
             lasting.checker,
             knows_poses,
         )
+        self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
+        self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.flight)
         self.courier = Courier(self.uplinks, outbox)
         self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
         self.reporter = Reporter(
@@ -153,12 +162,15 @@ class Daemon:
             router.run_times,
             policy,
             self.learner,
+            self.progress,
+            lasting.arrivals,
             lasting.watcher,
             lambda: lasting.camera,
             outbox,
             self.shipping,
             self.faults,
         )
+        self._sampled_waiting = 0
         lasting.ground_status = self.reporter.ground_status
 
     def commands(self) -> Commands:
@@ -172,6 +184,8 @@ class Daemon:
             *self.uplinks.faults(),
             *self.sensing.faults(),
             *self._lasting.faults(),
+            *self.tries.faults(),
+            self.progress.fault,
             *self.recorder.writer.faults(),
             self.run_times.file.fault,
             self.courier.exchange.fault,
@@ -187,15 +201,23 @@ class Daemon:
         uplinks, watcher = self.uplinks, self._lasting.watcher
         loops = [self.mesh.run(), *self.sensing.drivers(uplinks.interface_changed), *(each.run() for each in uplinks)]
         loops += [self._rounds(), self.run_times.keep(), self._lasting.outbox.run(), self.learner.run()]
+        loops.append(self.progress.run())
         if uplinks:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run(), self.mapper.run()]
         if watcher and self._config.watch:
-            loops.append(watcher.run(self._config.watch, self.intake))
+            loops.append(watcher.run(self._config.watch))
         if camera := self._lasting.camera:
             loops.append(camera.watch())
-        await service.run_until(stop, loops)
+        self.tries.take_over()
+        try:
+            await service.run_until(stop, loops)
+        finally:
+            self.tries.hand_back()
 
     async def close(self) -> None:
+        self.engine.stop()
+        if self._lasting.card.waiting or self._sampled_waiting:
+            self._sample(time.monotonic())
         await asyncio.gather(self.uplinks.close(), self.run_times.save(), self.learner.save())
         await asyncio.to_thread(self.recorder.writer.close)
 
@@ -213,10 +235,15 @@ class Daemon:
             engine.router.board_slowed(sensing.meter.slowing())
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
             if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
-                self.courier.sampled(self.recorder.sample(self.faults(), self.mapper.take_readings(), now))
+                self._sample(now)
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
             await asyncio.sleep(ROUND_S)
+
+    def _sample(self, now: float) -> None:
+        trying = [task.id for task in self.engine.router.tasks.values() if task.picture]
+        self._sampled_waiting = waiting = self._lasting.card.pending.total()
+        self.courier.sampled(self.recorder.sample(self.faults(), self.mapper.take_readings(), waiting, trying, now))
 
 
 async def run_daemon(path: Path, first: DroneConfig) -> None:
@@ -243,7 +270,7 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
                 gate = ReloadGate(daemon.intake, daemon.commands())
                 socket = task_socket(Path(first.socket), first.socket_group, gate, lasting.client_captures)
                 await cleanup.enter_async_context(socket)
-            lasting.start_camera(setup.config, gate)
+            lasting.start_camera(setup.config)
             log.info("%s takes tasks at %s, routed by %s", setup.name, first.socket, setup.active_policy.policy)
             service.notify("READY=1")
             await daemon.serve(stop)

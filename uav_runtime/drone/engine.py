@@ -11,6 +11,8 @@ from typing import Any
 from uav_runtime.common.picture_check import Crops, Inspection
 from uav_runtime.common.result import EnergySource
 from uav_runtime.config.files import DroneConfig
+from uav_runtime.routing.backlog.rules import BacklogRules
+from uav_runtime.routing.picture import Picture
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.router import ACTIVE_S, Router
@@ -32,16 +34,17 @@ class Work:
     crops: Crops | None = None
     inspection: Inspection | None = None  # The first one stands, since it is of the picture before any shrinking.
     energy_source: EnergySource = "modelled"
-    crashed: bool = False  # A worker died on it, which may not happen again.
 
 
 def make_router(config: DroneConfig, policy: Policy, busy_w: float) -> Router:
     board = config.board
     watts = {route: board.wifi_w if route == WIFI else board.lte_w for route in config.links.by_route()}
     revises = config.routing.policy in ("actor", "greedy")  # The other rules are meant to be predictable.
+    on_board = config.routing.policy == "local"
     mechanisms, max_bytes = Mechanisms(rescue=revises, pool=revises), int(config.routing.queue_mb * 1e6)
     shrinkable = {name for name, each in config.workloads.items() if each.model and each.shrink is not False}
-    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, config.links.shared_radios(), shrinkable)
+    shared, rules = config.links.shared_radios(), BacklogRules(config.routing.within_s, radios=not on_board)
+    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, shared, shrinkable, rules)
 
 
 class Engine:
@@ -65,12 +68,26 @@ class Engine:
         return time.monotonic() - self._submitted_at < ACTIVE_S
 
     def submit(self, workload: str, work: Work, deadline_s: float, pinned: int | None, now: float) -> None:
+        self._get_busy(now)
+        self.router.submit(workload, len(work.payload), deadline_s, now, pinned, work)
+        self.flush()
+
+    def loaded(self, picture: Picture, work: Work) -> None:
+        self._get_busy(now := time.monotonic())
+        self.router.loaded(picture, work, now)
+        self.flush()
+
+    def stop(self) -> None:
+        """A router with a backlog would go on asking to be woken after a reload had replaced it."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at = -inf
+
+    def _get_busy(self, now: float) -> None:
         if now - self._submitted_at > ACTIVE_S:
             for wake in self.when_busy:
                 wake()
         self._submitted_at = now
-        self.router.submit(workload, len(work.payload), deadline_s, now, pinned, work)
-        self.flush()
 
     def abandon_all(self, why: str) -> None:
         self.router.abandon_all(why, time.monotonic())

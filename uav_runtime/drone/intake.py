@@ -1,10 +1,11 @@
-"""The one door for pictures: takes a capture in, and turns the router's answer into a `Result` and a record."""
+"""Takes a client's capture in, and turns each of the router's answers into a `Result` and a record."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,11 +13,12 @@ from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.finds import is_find
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, MAX_SIGHTINGS, too_large
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Result, Status
-from uav_runtime.drone.capture.capture import Capture
+from uav_runtime.drone.capture.capture import Capture, Origin
 from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.engine import Engine, Work
-from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, Recorder, logged_output
+from uav_runtime.drone.recorder import FOR_A_CLIENT, MAX_LOGGED_OUTPUT_BYTES, Look, Recorder, logged_output
 from uav_runtime.ground.sightings import ExaminedPicture, picture_size, sightings
 from uav_runtime.routing.routes import LOCAL, ROUTE_NAMES
 from uav_runtime.routing.task import Task
@@ -66,14 +68,16 @@ class Intake:
         work = Work(capture.payload, partial(self._conclude, capture), self.knows_poses or not capture.bare)
         self.engine.submit(capture.workload, work, max(left_s, 1e-4), capture.pinned, now)
 
-    def refuse(self, capture: Capture, size: int, why: str, status: Status = "failed") -> None:
+    def refuse(
+        self, capture: Capture, size: int, why: str, status: Status = "failed", look: Look = FOR_A_CLIENT
+    ) -> None:
         """A picture that never becomes a task is recorded too, since its ground was not examined."""
         self.submitted += 1
         self.statuses[status] += 1
         origin = capture.origin()
         result = Result(status=status, error=why, workload=capture.workload, position=origin.position)
-        capture.respond(result, None, False)
-        self.recorder.refusal(size, result, origin)
+        capture.respond(result, None)
+        self.recorder.refusal(size, result, origin, look)
 
     def wind_up(self, dismissal: str | None) -> None:
         """Stop all work. Without a `dismissal` to answer them with, the captures are put back for a reloaded daemon."""
@@ -81,10 +85,38 @@ class Intake:
         self.engine.abandon_all(dismissal or "reloading")
 
     def _conclude(self, capture: Capture, task: Task) -> None:
-        assert task.status
         if self._reloading and task.status == "dropped":
             capture.put_back(capture)
             return
+        origin = capture.origin()
+        result, output, check = self._outcome(task, origin, time.monotonic() - capture.submitted_at)
+        answer = partial(capture.respond, result, task.context.output)
+        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin, check)
+        # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
+        for step in (record, answer) if _is_find(task, output) else (answer, record):
+            step()
+        self._count(task, result)
+
+    def conclude_try(self, task: Task, origin: Origin, look: Look, earlier_j: float) -> tuple[Result, bool]:
+        """Records the answer to a try at a picture of the backlog. Returns it, and whether it is a find."""
+        news = look.purpose == "first_look"
+        result, output, check = self._outcome(task, origin, task.shrink_s + task.latency_s, news)
+        result.energy_j += earlier_j
+        if task.light and result.status != "ok":  # The picture itself is still to be examined.
+            self.recorder.put_back(task)
+            return result, False
+        self.recorder.task(task, replace(result, output=output), task.deadline_s, origin, check, look)
+        if not task.light:
+            self.submitted += 1
+            self._count(task, result)
+        self.last_route = result.route or self.last_route
+        return result, _is_find(task, output)
+
+    def _outcome(
+        self, task: Task, origin: Origin, latency_s: float, news: bool = True
+    ) -> tuple[Result, Any, PictureCheck | None]:
+        """The result, its output for the log, and the check. Only `news` tells how the camera is now."""
+        assert task.status
         work: Work = task.context
         try:
             output = logged_output(work.output) if task.status == "ok" else None
@@ -92,14 +124,13 @@ class Intake:
             task.status, task.error, output = "failed", f"the edge sent a malformed output: {error}", None
         if task.status != "ok":
             work.output = work.crops = work.inspection = None
-        origin, route = capture.origin(), None if task.route is None else ROUTE_NAMES[task.route]
-        check = self.checker.check(task.workload, work.inspection, origin) if work.inspection else None
+        check = self.checker.check(task.workload, work.inspection, origin, news) if work.inspection else None
         result = Result(
             status=task.status,
             error=task.error,
-            route=route,
-            latency_s=time.monotonic() - capture.submitted_at,
-            energy_j=task.radio_j + task.local_j + task.shrink_j,
+            route=None if task.route is None else ROUTE_NAMES[task.route],
+            latency_s=latency_s,
+            energy_j=task.energy_j,
             energy_source=work.energy_source if task.route == LOCAL and not task.radio_j else "modelled",
             position=origin.position,
             workload=task.workload,
@@ -109,16 +140,15 @@ class Intake:
         if detections := detections_in(output, MAX_SIGHTINGS):
             examined = ExaminedPicture(origin.position, origin.view, picture_size(check, output), detections)
             [result.sightings] = sightings([examined])
-        answer = partial(capture.respond, result, work.output, work.crashed)
-        found = is_find(output, omitted=len(work.output or b"") > MAX_LOGGED_OUTPUT_BYTES)
-        if found and capture.keep:
-            origin = origin._replace(name=capture.keep())
-        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin, check)
-        # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
-        for step in (record, answer) if found else (answer, record):
-            step()
-        self.statuses[task.status] += 1
-        if task.status == "ok" and route:
-            self.routes[route] += 1
-            self.last_route = route
+        return result, output, check
+
+    def _count(self, task: Task, result: Result) -> None:
+        self.statuses[result.status] += 1
+        if result.status == "ok" and result.route:
+            self.routes[result.route] += 1
+            self.last_route = result.route
         self.learn_from(task)
+
+
+def _is_find(task: Task, output: Any) -> bool:
+    return is_find(output, omitted=len(task.context.output or b"") > MAX_LOGGED_OUTPUT_BYTES)

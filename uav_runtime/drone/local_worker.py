@@ -29,7 +29,7 @@ class LocalWorker:
             energy_j, source = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
             if task.status is None and not self._router.local.stopping:
                 task.context.output, task.context.energy_source = outcome.output, source
-                task.context.crops, task.context.crashed = outcome.crops, outcome.kind == "crashed"
+                task.context.crops = outcome.crops
                 task.context.inspection = task.context.inspection or outcome.inspection
             error = None if outcome.kind == "ok" else outcome.error or outcome.kind
             self._router.local_done(outcome.run_s, energy_j, time.monotonic(), error, outcome.kind == "crashed")

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.sensors.sensing import Sensing
 from uav_runtime.flightlog.files import LOG_FOLDER
-from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, MapReading, Move, Sample, TaskRecord
+from uav_runtime.flightlog.records import LOG_FORMAT, Header, LinkSample, MapReading, Move, Purpose, Sample, TaskRecord
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
 from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
@@ -32,6 +32,17 @@ from uav_runtime.system.identity import aircraft_id, fleet_id
 from uav_runtime.workloads.output import encode_output
 
 MAX_LOGGED_OUTPUT_BYTES = 1_000_000
+
+
+class Look(NamedTuple):
+    """Why a picture was examined, and how. These are fields of its record."""
+
+    purpose: Purpose = "client"
+    light: bool = False
+    late_s: float = 0.0
+
+
+FOR_A_CLIENT = Look()
 
 
 def logged_output(packed: bytes | memoryview | None) -> Any:
@@ -61,13 +72,23 @@ class Recorder:
             emulated=sensing.meter.status().emulated,
             fleet=fleet_id(config.credentials),
             aircraft=aircraft_id(),
+            within_s=config.routing.within_s,
         )
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
         self._uplinks, self._policy, self._sensing, self._outbox = uplinks, policy, sensing, outbox
         self._refusals = 0
+        self._put_back: list[int] = []  # since the last task's record
         self.started_at = self.sampled_at = time.monotonic()
 
-    def task(self, task: Task, result: Result, deadline_s: float, origin: Origin, check: PictureCheck | None) -> None:
+    def task(
+        self,
+        task: Task,
+        result: Result,
+        deadline_s: float,
+        origin: Origin,
+        check: PictureCheck | None,
+        look: Look = FOR_A_CLIENT,
+    ) -> None:
         work: Work = task.context
         crops = work.crops if task.route == LOCAL else None
         self._keep_task(
@@ -75,6 +96,7 @@ class Recorder:
             task.size,
             result,
             origin,
+            look,
             deadline_s=deadline_s,
             observation=task.observation,
             mask=task.mask,
@@ -93,23 +115,33 @@ class Recorder:
             check=check,
         )
 
-    def refusal(self, size: int, result: Result, origin: Origin) -> None:
-        self._refusals += 1
-        self._keep_task(-self._refusals, size, result, origin, reason="refused")
+    def put_back(self, task: Task) -> None:
+        """It gets no record, so the next one names it, or the report would take its number for a lost record."""
+        if task.id:
+            self._put_back.append(task.id)
 
-    def _keep_task(self, task_id: int, size: int, result: Result, origin: Origin, **details: Any) -> None:
-        at_s = time.monotonic() - self.started_at - (time.time() - origin.time_s)
+    def refusal(self, size: int, result: Result, origin: Origin, look: Look) -> None:
+        self._refusals += 1
+        self._keep_task(-self._refusals, size, result, origin, look, reason="refused")
+
+    def _keep_task(self, task_id: int, size: int, result: Result, origin: Origin, look: Look, **details: Any) -> None:
+        now_s = time.monotonic() - self.started_at
         record = TaskRecord(
             id=task_id,
             picture=origin.name,
             picture_id=origin.picture_id,
-            at_s=at_s,
+            at_s=now_s - (time.time() - origin.time_s),
             time_s=origin.time_s,
             size=size,
             result=replace(result, sightings=msgspec.UNSET, blind=msgspec.UNSET),  # which leaves them out
             view=origin.view,
             **details,
         )
+        if look is not FOR_A_CLIENT:
+            record.purpose, record.light, record.late_s = look
+            record.answered_s = round(now_s, 3)
+        if self._put_back:
+            record.put_back, self._put_back = self._put_back, []
         self.writer.write(record)
         record.observation, record.adapted_head = [], None
         if is_find(result.output, record.output_omitted):
@@ -126,8 +158,10 @@ class Recorder:
         self._outbox.add(row, journal)
         return row
 
-    def sample(self, faults: list[Diagnosis], mapped: list[MapReading], now: float) -> OutboxRow | None:
-        """Returns it as it went into the outbox."""
+    def sample(
+        self, faults: list[Diagnosis], mapped: list[MapReading], waiting: int, trying: list[int], now: float
+    ) -> OutboxRow | None:
+        """Returns it as it went into the outbox. `waiting` and `trying` are the backlog's pictures, and its tasks."""
         sensing = self._sensing
         links: dict[str, LinkSample] = {}
         for uplink in self._uplinks:
@@ -152,6 +186,8 @@ class Recorder:
             battery_pct=flight.battery_pct if flight else None,
             faults=[Diagnosis(fault.code, fault.level, fault.message) for fault in faults],
             link_map=mapped,
+            waiting=waiting,
+            trying=[*self._put_back, *trying],
         )
         self.writer.write(record)
         return self._post(record, TRACK)

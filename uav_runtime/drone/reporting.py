@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
+from uav_runtime.drone.backlog.arrivals import Arrivals
+from uav_runtime.drone.backlog.progress import LATE, Progress
 from uav_runtime.drone.capture.last_picture import described
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.delivery.log_shipping import LogShipping
@@ -51,7 +53,8 @@ PILOT_WARNINGS = {
     "camera.stalled": "Camera stalled: no pictures",
     "camera.ended": "Camera stream ended: no pictures",
     "camera.size": "Camera changed its picture size",
-    "camera.behind": "Ground is being missed: fly slower",
+    "backlog.full": "Card full: pictures are being missed",
+    LATE: "Ground is examined late: fly slower",
     OUTBOX_LOST: "Outbox full: unsent finds are going",
 }
 
@@ -98,6 +101,8 @@ class Reporter:
     run_times: Mapping[tuple[str, int], RunTimes]
     policy: ActivePolicy
     learner: FlightLearner
+    progress: Progress
+    arrivals: Arrivals
     watcher: Watcher | None
     camera: Callable[[], StreamCamera | None]
     outbox: Outbox
@@ -106,7 +111,10 @@ class Reporter:
 
     def status(self) -> Status:
         now, sensing, intake, policy, outbox = time.monotonic(), self.sensing, self.intake, self.policy, self.outbox
-        all_examined = not intake.pending and (self.watcher is None or self.watcher.finished)
+        watcher = self.watcher
+        settled = not intake.pending and outbox.settled and (watcher is None or watcher.settled)
+        backlog = self.progress.status(self.arrivals.unplaced + (watcher.unplaced if watcher else 0), settled)
+        all_examined = not (intake.pending or backlog.pictures) and (watcher is None or watcher.finished)
         return Status(
             drone=self.name,
             pid=os.getpid(),
@@ -126,7 +134,7 @@ class Reporter:
             ),
             workloads={name: self._workload(name) for name in self.intake.infos},
             learning=self.learner.status(),
-            watch=self.watcher.status() if self.watcher else WatchStatus(),
+            watch=watcher.status() if watcher else WatchStatus(),
             delivery=DeliveryStatus(
                 all_delivered=bool(self.uplinks) and outbox.all_delivered and all_examined,
                 pending=outbox.pending,
@@ -137,6 +145,7 @@ class Reporter:
             ),
             faults=self.faults(),
             camera=camera.status() if (camera := self.camera()) else None,
+            backlog=backlog,
         )
 
     def ground_status(self) -> GroundStatus:
@@ -145,7 +154,7 @@ class Reporter:
         heard_at = max((uplink.link.heard_at for uplink in uplinks), default=now)
         if not any(uplink.link.up for uplink in uplinks) and now - max(heard_at, self.started_at) > FLICKER_S:
             warnings["edge.lost"] = "No link to the edge: working on board"
-        failures = {fault.code: fault.message for fault in self.faults() if fault.level == "fail"}
+        failures = {fault.code: fault.message for fault in self.faults() if fault.level == "fail" or fault.code == LATE}
         texts = [text.format(message=failures[code]) for code, text in PILOT_WARNINGS.items() if code in failures]
         warnings |= {text: text for text in texts}  # A fault in other words is news to the pilot.
         budget = _budget(uplinks.by_route.get(LTE))

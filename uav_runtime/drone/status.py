@@ -91,10 +91,23 @@ class CameraStatus(msgspec.Struct, kw_only=True):
     fps: float | None
     frames: int  # that have arrived, since the source was configured
     picked: int
-    missed: int  # of those picked: expired, dropped or failed
-    gaps: int  # times that ground went by unpicked, because earlier frames were still being examined
+    missed: int  # of those picked: failed, or skipped for lack of room
+    gaps: int  # times that ground went by between two picked frames
     kept: int  # frames with finds, since the daemon started
     reopened: int
+
+
+class BacklogStatus(msgspec.Struct, kw_only=True):
+    pictures: int = 0  # that await their exact examination
+    size_mb: float = 0.0
+    first_looks: int = 0  # of those
+    late: int = 0  # of those first looks: past `within_s`
+    late_m2: float = 0.0  # their new ground. A picture with no footprint adds nothing.
+    needs_s: float | None = 0.0  # to examine them all, by the routes that they may take now
+    missed: int = 0  # since the daemon started: failed, gone or refused
+    copies_mb: float = 0.0  # our own, waiting or examined
+    room_mb: float | None = None  # for more of them
+    safe_to_switch_off: bool = False  # No picture, place or find is only in memory.
 
 
 class DeliveryStatus(msgspec.Struct):
@@ -125,3 +138,4 @@ class Status(msgspec.Struct, kw_only=True):
     delivery: DeliveryStatus
     faults: list[Diagnosis]
     camera: CameraStatus | None = None  # None without a `source`
+    backlog: BacklogStatus = msgspec.field(default_factory=BacklogStatus)

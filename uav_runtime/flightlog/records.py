@@ -1,5 +1,7 @@
 """What a flight log's lines hold. `at_s` is seconds since that run of the daemon started."""
 
+from typing import Literal
+
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
@@ -10,6 +12,8 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.senses import Senses
 
 LOG_FORMAT = 1
+
+Purpose = Literal["client", "first_look", "backlog"]  # The last is any other work on the backlog.
 
 
 class _Line(msgspec.Struct, tag_field="kind", kw_only=True, omit_defaults=True):
@@ -27,6 +31,7 @@ class Header(_Line, tag="header", kw_only=True):
     emulated: bool = False
     fleet: str | None = None  # tells this fleet from another whose drones have the same names
     aircraft: str | None = None  # tells this board from another that was given a copy of its folder
+    within_s: float | None = None  # for first looks
 
 
 class Move(msgspec.Struct, array_like=True):
@@ -62,6 +67,11 @@ class TaskRecord(_Line, tag="task", kw_only=True):
     overview: bytes | None = None  # a small grey JPEG of all of a picture with detections; it goes where the crops do
     view: View | None = None
     check: PictureCheck | None = None  # None: it was not examined, is not a picture, or could have no footprint
+    purpose: Purpose = "client"  # Release 0.1.0 did not say.
+    light: bool = False  # It is of a light copy, so it is provisional. The picture's own record follows.
+    late_s: float = 0.0  # of a first look, past the time at which it was due
+    answered_s: float | None = None  # for the backlog, on the clock of `at_s`
+    put_back: list[int] = []  # the numbers of earlier tries that ended with no answer, and so have no record
 
 
 class LinkSample(msgspec.Struct, omit_defaults=True):
@@ -95,6 +105,8 @@ class Sample(_Line, tag="sample", kw_only=True):
     battery_pct: float | None = None
     faults: list[Diagnosis] = []  # as in `status`, workload mismatches included
     link_map: list[MapReading] = []  # made since the last sample
+    waiting: int = 0  # pictures in the backlog
+    trying: list[int] = []  # the numbers of its tries that no record has accounted for yet
 
 
 AnyRecord = Header | TaskRecord | Sample

@@ -37,5 +37,5 @@ def _decided_tasks(files: Iterable[Path]) -> Iterator[tuple[TaskRecord, list[flo
                 if record.observation_version != OBSERVATION_VERSION:
                     raise UserError(f"{path} has observation v{record.observation_version}, not v{OBSERVATION_VERSION}")
                 columns = [record.features.index(name) if name in record.features else None for name in FEATURES]
-            elif isinstance(record, TaskRecord) and record.decision and record.reason != "pinned":
+            elif isinstance(record, TaskRecord) and record.decision and record.reason not in ("pinned", "backlog"):
                 yield record, [0.0 if column is None else record.observation[column] for column in columns]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uav_runtime.common.result import Position
+from uav_runtime.common.result import Position, Sighting
 from uav_runtime.ground.projection import Cameras, metres_per_deg
 from uav_runtime.ground.view import View
 
@@ -43,8 +43,11 @@ class Footprints:
         corners = corners + offset_m(self._origin, position)
         return Footprint([(east, north) for east, north in corners.tolist()], pixel_m, error_m)
 
+    def place_of(self, sighting: Sighting) -> Point | None:
+        return offset_m(self._origin, sighting) if self._origin else None
 
-def offset_m(start: Position, end: Position) -> Point:
+
+def offset_m(start: Position, end: Position | Sighting) -> Point:
     degrees = math.remainder(end.lon_deg - start.lon_deg, 360), end.lat_deg - start.lat_deg
     east_m, north_m = (metres_per_deg(start.lat_deg) * degrees).tolist()
     return east_m, north_m

@@ -33,6 +33,10 @@ class Submit(Head, tag=1):
     file: File | None = None
 
 
+class Add(Submit, tag=4):
+    """For the backlog. Its answer is "ok" once it is on the card. The deadline is for sending it."""
+
+
 class Request(Head, tag=2):
     """An operator's command, such as "status"."""
 
@@ -66,5 +70,5 @@ class Reply(Head, tag=23):
     error: str | None = None
 
 
-FromClient = Submit | Request | Share
+FromClient = Submit | Add | Request | Share
 FromDaemon = Greeting | Answered | Reply

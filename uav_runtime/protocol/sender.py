@@ -79,8 +79,8 @@ class Outgoing(NamedTuple):
 
 
 class PacedSender(Sender):
-    """A task's `context` gives its `payload` and whether to `inspect` it. It takes the edge's `output`, its
-    `inspection` unless it has one, and whether a worker `crashed` on it.
+    """A task's `context` gives its `payload` and whether to `inspect` it. It takes the edge's `output`, and its
+    `inspection` unless it has one.
 
     The driver calls `pump` after each command, frame or note that it has passed in, and when `Pacer.resume_at` comes.
     """
@@ -178,8 +178,6 @@ class PacedSender(Sender):
         elif isinstance(head, (frames.Done, frames.Refused, frames.Turn)):
             if isinstance(head, frames.Done) and (task := self._router.tasks.get(head.task)):
                 task.context.output, task.context.inspection = body, task.context.inspection or head.inspection
-            elif isinstance(head, frames.Refused) and (task := self._router.tasks.get(head.task)):
-                task.context.crashed = head.crashed
             self.reply(head, now)
         elif isinstance(head, frames.Pong):
             self._pong(head, now)

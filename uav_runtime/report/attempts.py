@@ -46,6 +46,7 @@ class Attempt(msgspec.Struct, gc=False):
     view: View
     check: PictureCheck | None
     size: tuple[float, float] | None  # of the upright picture
+    put_back: list[int] = []  # the numbers of earlier tasks that have no record
 
     @property
     def examined(self) -> ExaminedPicture:
@@ -94,6 +95,7 @@ def attempt_of(run: str, task: TaskRecord) -> Attempt:
         task.view or _NO_VIEW,
         check,
         picture_size(check, result.output) if check or detections else None,
+        put_back=task.put_back,
     )
 
 

@@ -1,6 +1,7 @@
 """Finds the records that a run made and that are not here. Any of them may have held a find.
 
 A run numbers its tasks up from 1 and its refusals down from -1, so a number that is left out is a missing record.
+The exceptions are tries at the backlog: those that a later record says were put back, and those still under way.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,8 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from uav_runtime.common.diagnosis import LOG_LOST, OUTBOX_LOST
-from uav_runtime.common.limits import FILES_AT_ONCE
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import Attempt
 from uav_runtime.report.places import SILENCE_S, length_m, rounded
@@ -19,6 +21,7 @@ from uav_runtime.report.times import RunClock
 
 WHY = "their records are lost, or have not arrived"
 ON_THE_WAY_S = 3.0  # A drone sends a find at once, and gathers other records for a second first.
+BEGUN_TOGETHER = 2  # Of tries that no sample has named yet: one on board and one on a radio.
 
 
 @dataclass
@@ -38,24 +41,27 @@ class _Missing:
 
 
 def task_series(attempts: Sequence[Attempt], clock: RunClock) -> list[TaskSeries]:
-    def mark(attempt: Attempt) -> TaskMark:
+    def mark(number: int, attempt: Attempt) -> TaskMark:
         at = attempt.position
         point = rounded(at.lon_deg, at.lat_deg) if at else None
-        return TaskMark(attempt.id, attempt.at_s, clock.of(attempt), point, attempt.deadline_s, bool(attempt.picture))
+        return TaskMark(number, attempt.at_s, clock.of(attempt), point, attempt.deadline_s, bool(attempt.picture))
 
-    series: list[list[Attempt]] = []
-    for attempt in sorted(attempts, key=attrgetter("id")):
-        if series and series[-1][-1].id == attempt.id - 1:
-            series[-1].append(attempt)
+    by_number = {number: each for each in attempts for number in each.put_back} | {each.id: each for each in attempts}
+    series: list[list[tuple[int, Attempt]]] = []
+    for number, attempt in sorted(by_number.items()):
+        if series and series[-1][-1][0] == number - 1:
+            series[-1].append((number, attempt))
         else:
-            series.append([attempt])
-    return [TaskSeries(mark(each[0]), mark(each[-1]), round(sum(one.latency_s for one in each), 2)) for each in series]
+            series.append([(number, attempt)])
+    busy_s = (sum(attempt.latency_s for number, attempt in each if number == attempt.id) for each in series)
+    return [TaskSeries(mark(*each[0]), mark(*each[-1]), round(next(busy_s), 2)) for each in series]
 
 
 def lost(run: Run, ends: Sequence[SectionEnds]) -> list[Gap]:
     """The gaps that missing records leave. `ends` are those of all the run's sections, in order."""
     series = sorted((each for section in ends for each in section.task_series), key=lambda each: each.first.task)
-    gaps = [each.gap(WHY) for each in _missing(run, series, ends[-1].at_s)] if series else []
+    trying = next((each.sample.trying for each in reversed(ends) if each.sample), [])
+    gaps = [each.gap(WHY) for each in _missing(run, _joined(series, trying), ends[-1].at_s)] if series else []
     last = series[-1].last if series else None
     for damage in run.damage:  # No number is left out if the damage took the run's last tasks.
         if damage.at_end and (last is None or damage.last_task is None or last.task <= damage.last_task):
@@ -73,6 +79,16 @@ def doubts(run: Run, last: Sample | None) -> Iterator[str]:
             yield fault.message
 
 
+def _joined(series: list[TaskSeries], trying: list[int]) -> list[TaskSeries]:
+    """With a series for each number that the backlog was still trying, in the place of the next task."""
+    added = []
+    for number in set(trying):
+        after = next((each.first for each in series if each.last.task >= number), None)
+        if after and after.task > number > 0:
+            added.append(TaskSeries(mark := replace(after, task=number), mark, 0.0))
+    return sorted(series + added, key=lambda each: each.first.task)
+
+
 def _missing(run: Run, series: list[TaskSeries], end_s: float) -> list[_Missing]:
     stretches: list[_Missing] = []
     unsure = 0 if run.damage else _under_way(series, end_s)
@@ -81,10 +97,10 @@ def _missing(run: Run, series: list[TaskSeries], end_s: float) -> list[_Missing]
         marks = sorted([before.last, after.first], key=attrgetter("at_s"))
         if before.last.task < 0 < after.first.task:  # No task is numbered 0, and these two are not neighbours in time.
             count, marks = count - 1, [after.first]
-        if count and stretches and stretches[-1].continues_with(marks):
+        if count > 0 and stretches and stretches[-1].continues_with(marks):
             stretches[-1].count += count
             stretches[-1].marks += marks
-        elif count:
+        elif count > 0:
             stretches.append(_Missing(count, marks))
     if series[0].first.task > 1:
         stretches.insert(0, _Missing(series[0].first.task - 1, [series[0].first]))
@@ -104,7 +120,7 @@ def _under_way(series: list[TaskSeries], end_s: float) -> int:
         mark, missing = after.first, after.first.task - before.last.task - 1
         # A file's time says when it was taken, which may be long before its task began.
         since_s = busy_s if mark.file else end_s - mark.at_s
-        if missing > FILES_AT_ONCE:
+        if missing > BEGUN_TOGETHER:
             since_s = end_s - before.last.at_s
         if missing and (mark.task < 0 or since_s > mark.deadline_s + ON_THE_WAY_S):
             return count

@@ -93,6 +93,10 @@ class Task:
         return self.lte_forgotten + max(self.acked[LTE], self.lte_reached)
 
     @property
+    def energy_j(self) -> float:
+        return self.radio_j + self.local_j + self.shrink_j
+
+    @property
     def run_s(self) -> float:
         """What a local run is expected to take."""
         return self.times.local_run_s(self.usual_deadline_s or self.deadline_s)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+def write_atomically(path: Path, data: bytes | memoryview, mode: int = 0o644) -> None:
     """After a power cut `path` holds either its old content or all of `data`."""
     partial = path.with_name(f".{path.name}.partial")
     with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

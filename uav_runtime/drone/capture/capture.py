@@ -1,4 +1,4 @@
-"""A picture on its way in. Every source hands the intake one of these."""
+"""A picture on its way in, which a client waits for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from typing import NamedTuple
 from uav_runtime.common.result import Position, Result
 from uav_runtime.ground.view import View
 
-# It is given the result, its output in msgpack, and whether a worker died on the picture.
-Respond = Callable[[Result, bytes | memoryview | None, bool], None]
+Respond = Callable[[Result, bytes | memoryview | None], None]  # It is given the result, and its output in msgpack.
 
 
 class Origin(NamedTuple):
@@ -18,7 +17,7 @@ class Origin(NamedTuple):
     time_s: float  # by the drone's wall clock
     position: Position | None
     picture_id: str | None = None  # the same in every try at one file
-    on_card: bool = False  # It is in the watched folder, so it would be examined again after a kill.
+    on_card: bool = False  # It is in the backlog, so it would be examined again after a kill.
     view: View | None = None
 
 
@@ -29,9 +28,8 @@ class Capture:
     origin: Callable[[], Origin]  # It is asked when the picture is answered, by which time the track covers it.
     submitted_at: float
     deadline_s: float
-    respond: Respond = lambda result, output, crashed: None
+    respond: Respond = lambda result, output: None
     pinned: int | None = None  # a route
     # A reload calls this in place of `respond`, and the source brings the picture again to the reloaded daemon.
     put_back: Callable[["Capture"], None] = lambda capture: None
-    keep: Callable[[], str | None] | None = None  # It saves a picture that has a find and no file, and gives its name.
-    bare: bool = False  # It is a client's bytes, with no pose in them, and not a file or a frame of the stream.
+    bare: bool = False  # It is a client's bytes, with no pose in them, and not a file.

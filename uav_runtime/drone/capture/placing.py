@@ -25,6 +25,7 @@ from uav_runtime.ground.view import View
 SAME_PLACE_M = 25.0  # Two GPS receivers on one aircraft, a second apart, agree this well.
 SEARCH_STEP_S = 0.1
 TRACK_DELAY_S = 5.0  # The autopilot's positions may be this late, as during a reload.
+CAMERA_QUIET_S = 12.0  # After this long with no picture, no more are waited for to check its clock.
 MAX_CAMERAS = 16
 KEPT_PICTURES = 500  # for each camera
 
@@ -111,7 +112,8 @@ class Placer:
         reading = self._clock(clues, last_chance=False)
         return bool(camera_s is not None and reading and self.track_at(camera_s + reading.offset_s))
 
-    def place(self, clues: Clues) -> Place:
+    def place(self, clues: Clues, for_now: bool = False) -> Place:
+        """`for_now` says that it will be asked again, so that no shot is used up."""
         tags, geotag = clues.tags, clues.tags.position
         if tags.view.size:
             self.last_tags = tags
@@ -120,7 +122,8 @@ class Placer:
             if when and not geotag and when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
                 return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, Moment()))
             if when:
-                return self._on_track(self.track_at, tags, self._by_trigger(when, clues), clues.arrived_at)
+                when = when if for_now else self._by_trigger(when, clues)
+                return self._on_track(self.track_at, tags, when, clues.arrived_at)
         view = view_of(tags, self.camera, Moment())
         if clues.stated_at is None and tags.camera_s is not None:
             return Place(tags.camera_s, geotag, view)
@@ -210,6 +213,11 @@ class Placer:
         if camera_s is not None:
             times += [_When(camera_s + offset_s, ESTIMATED_ERROR_S) for offset_s in offsets_s]
         return next((when for when in times if apart_m(when.at) <= SAME_PLACE_M), None)
+
+
+def place_by_file(tags: Tags, modified_s: float, camera: CameraConfig | None) -> Place:
+    """For a picture that no daemon saw come."""
+    return Place(tags.camera_s or modified_s, tags.position, view_of(tags, camera, Moment()))
 
 
 def _apart_m(one: Position, other: Position | None) -> float:

@@ -34,6 +34,10 @@ class TaggedView(NamedTuple):
     upright_roll_deg: float | None = 0.0  # from the sensor to the upright picture
     on_its_side: bool = False  # The upright picture's width is the stored one's height.
 
+    @property
+    def upright_size(self) -> Size | None:
+        return (self.size[1], self.size[0]) if self.size and self.on_its_side else self.size
+
 
 def tagged_view(exif: Fields, xmp: Fields, size: Size | None) -> TaggedView:
     both = xmp | exif

@@ -37,6 +37,8 @@ class Outbox:
         self._overflowed = Counter[int]()
         self._pictures: dict[bytes, bytes | None] = {}
         self._unsaved_pictures: dict[bytes, bytes | None] = {}  # the thread's own
+        self._notes_unsaved = False
+        self._after_save: list[Callable[[bool], None]] = []  # Each is told whether the next save worked.
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
 
     def resize(self, max_bytes: int) -> None:
@@ -60,6 +62,23 @@ class Outbox:
         self._pictures[name] = entry
         self._changed.set()
         self._urgent.set()
+
+    def when_saved(self, then: Callable[[], None]) -> None:
+        """Calls it once all that has been added or noted so far is on the disk."""
+        self._after_save.append(lambda saved: then() if saved else self.when_saved(then))
+
+    async def unsaved(self) -> str | None:
+        """Call it after `note_picture`. Waits for the next save, and says why that failed."""
+        outcome = asyncio.get_running_loop().create_future()
+        self._after_save.append(lambda saved: None if outcome.done() else outcome.set_result(saved))
+        fault = None if await outcome else self._disk.database.fault
+        return fault.message if fault else None
+
+    @property
+    def settled(self) -> bool:
+        """Whether every find, and all that is known of the card's pictures, is on the disk."""
+        finds = any(row.rank == FIND for row in self._rows + self._writing) or self._spare.counts[FIND]
+        return not (finds or self._pictures or self._notes_unsaved)
 
     @property
     def pending(self) -> int:
@@ -132,7 +151,9 @@ class Outbox:
         if self._write:  # A reload cut the last save short, and its journal file cannot be used until it is cleared.
             await asyncio.wait([self._write])
         rows, pictures, journal_file = self._rows, self._pictures, self._journal.turn()
+        after_save, self._after_save = self._after_save, []
         self._rows, self._row_bytes, self._pictures = [], 0, {}
+        self._notes_unsaved |= bool(pictures)
         self._changed.clear()
         self._urgent.clear()
 
@@ -153,7 +174,13 @@ class Outbox:
                 self._disk.trim()
             return True
 
+        def written(write: "asyncio.Future[bool]") -> None:
+            self._notes_unsaved &= not write.result()
+            for then in after_save:
+                then(write.result())
+
         self._writing, self._write = rows, self._on_thread(write)
+        self._write.add_done_callback(written)
         saved = await asyncio.shield(self._write)
         self._writing, self._write = [], None
         self.stocked.set()

@@ -1,4 +1,4 @@
-"""The drone's SQLite file: the outbox, and the ledger of watched pictures. Blocking; use it from one thread."""
+"""The drone's SQLite file: the outbox, and the ledger of the card's pictures. Blocking; use it from one thread."""
 
 import contextlib
 import logging

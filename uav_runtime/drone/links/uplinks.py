@@ -12,7 +12,7 @@ from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.links.budget import Budget, budget_fault, usage_file
 from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.protocol.radio_frames import PROTOCOL, Hello, Topic
-from uav_runtime.routing.task import Announce, Answer, Probe, Redial, Upload, Withdraw
+from uav_runtime.routing.task import Announce, Answer, Probe, PutBack, Redial, Upload, Withdraw
 from uav_runtime.system import tls
 
 SAVE_COUNTS_EVERY_S = 1.0
@@ -40,6 +40,7 @@ class Uplinks:
             engine.on(kind, self._obey)
         engine.on(Redial, lambda command: self.by_route[command.route].hang_up())
         engine.on(Answer, self._answered)
+        engine.on(PutBack, self._answered)
         engine.after_flush.append(self._pump)
 
     def __iter__(self) -> Iterator[Uplink]:
@@ -96,7 +97,7 @@ class Uplinks:
         if (connection := self.by_route[command.route].connection) and connection.sender:
             connection.sender.obey(command, time.monotonic())
 
-    def _answered(self, command: Answer) -> None:
+    def _answered(self, command: Answer | PutBack) -> None:
         for uplink in self.by_route.values():
             if uplink.connection and uplink.connection.sender:
                 uplink.connection.sender.answered(command.task)

@@ -34,7 +34,7 @@ class ReloadGate:
             self._missed.append(replace(capture, payload=memoryview(b""), respond=lambda *answer: None))
             why, latency_s = self._dismissal or RELOADING, time.monotonic() - capture.submitted_at
             result = Result(status="dropped", error=why, workload=capture.workload, latency_s=latency_s)
-            capture.respond(result, None, False)
+            capture.respond(result, None)
 
         left_s = capture.submitted_at + capture.deadline_s - TIMER_SLACK_S - time.monotonic()
         timer = asyncio.get_running_loop().call_later(0.0 if self._dismissal else left_s, give_up)

@@ -85,18 +85,26 @@ class ClientConnection(ServedStream):
         elif why := mistake_in(head):
             self._refuse(head, 0, why, "failed")
         else:
-            self._gate.accept(self._capture(head, body or self._shared.get(head.shared, _NO_PAYLOAD)))
+            self._take(head, body or self._shared.get(head.shared, _NO_PAYLOAD))
 
     def protocol_broken(self, error: FrameError) -> None:
         if self.transport and not self.transport.get_write_buffer_size():
             self.send(frames.Reply(0, str(error)))
         super().protocol_broken(error)
 
-    def _capture(self, head: frames.Submit, payload: memoryview = _NO_PAYLOAD) -> Capture:
-        def respond(result: Result, output: bytes | memoryview | None, crashed: bool) -> None:
-            self.send(frames.Answered(head.id, result), output)
+    def _take(self, head: frames.Submit, payload: memoryview) -> None:
+        if not isinstance(head, frames.Add):
+            self._gate.accept(self._capture(head, payload))
+        elif why := self._gate.intake.refusal(head.workload, len(payload)):
+            self._refuse(head, len(payload), why, "failed")
+        else:
+            self._captures.add(head, payload, partial(self._respond, head.id))
 
-        return self._captures.make(head, payload, self._gate.intake.deadlines_s, respond)
+    def _capture(self, head: frames.Submit, payload: memoryview = _NO_PAYLOAD) -> Capture:
+        return self._captures.make(head, payload, self._gate.intake.deadlines_s, partial(self._respond, head.id))
+
+    def _respond(self, number: int, result: Result, output: bytes | memoryview | None) -> None:
+        self.send(frames.Answered(number, result), output)
 
     def _refuse(self, head: frames.Submit, size: int, why: str, status: Status) -> None:
         self._refused = head

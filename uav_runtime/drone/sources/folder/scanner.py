@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from uav_runtime.drone.capture.files import Stamp, stamp_of
+
 DECODED_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".dib", ".webp"),
     *(".ppm", ".pgm", ".pbm", ".pnm"),
@@ -20,8 +22,6 @@ FULL_SCAN_SHARE = 0.002  # of the time; where the kernel gives no notices, only 
 FULL_SCAN_S = 5.0  # at the most often
 COARSE_CLOCK_NS = 3 * 10**9  # FAT keeps times to two seconds
 
-Stamp = tuple[int, int]  # size, and modification time in nanoseconds
-
 
 def split_suffix(name: str) -> tuple[str, str]:
     """Both in lower case."""
@@ -31,10 +31,6 @@ def split_suffix(name: str) -> tuple[str, str]:
 
 def is_raw(name: str) -> bool:
     return split_suffix(name)[1] in RAW_SUFFIXES
-
-
-def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_size, status.st_mtime_ns
 
 
 class _Listing(NamedTuple):

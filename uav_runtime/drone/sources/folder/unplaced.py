@@ -7,17 +7,16 @@ from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
-from uav_runtime.drone.capture.placing import Clues, Placer, on_monotonic_clock
-from uav_runtime.drone.sources.folder.backlog import Backlog
-from uav_runtime.drone.sources.folder.files import Version
-from uav_runtime.drone.sources.folder.ledger import Entry, Ledger
-from uav_runtime.drone.sources.folder.scanner import Stamp
+from msgspec.structs import replace
+
+from uav_runtime.drone.backlog.card import Card
+from uav_runtime.drone.backlog.ledger import Entry, row_of
+from uav_runtime.drone.capture.files import Stamp, Version
+from uav_runtime.drone.capture.placing import CAMERA_QUIET_S, Clues, Placer, on_monotonic_clock
 
 CLOCK_WAIT_S = 30.0  # the longest that a picture waits for others to show what its camera's clock says
-CAMERA_QUIET_S = 12.0  # After this long with no picture, no more are waited for.
 HELD_BYTES = 24_000_000  # New pictures stay in memory up to this, so that overwriting their files loses nothing.
 PLACING_S = 0.5  # After this long at a stretch, the watcher gets to read new files again.
-NAMES_TRIED = 8  # Of the files just like a new one, only the latest few are checked for being the same file.
 
 
 class _Picture(NamedTuple):
@@ -29,25 +28,25 @@ class _Picture(NamedTuple):
 
 
 class Unplaced:
-    def __init__(self, folder: Path, ledger: Ledger, placer: Placer, backlog: Backlog) -> None:
+    def __init__(self, folder: Path, placer: Placer, card: Card) -> None:
         self.trust_camera_clock = False
         self.pictures: deque[_Picture] = deque()  # in the order of their arrival
         self.newest: dict[str, _Picture] = {}  # of those, by name
-        self.reused: set[str] = set()  # names that have held more than one picture
-        self._folder, self._ledger, self._placer, self._backlog = folder, ledger, placer, backlog
+        self._folder, self._ledger, self._placer, self._card = folder, card.ledger, placer, card
         self._held_bytes = 0
 
     def last_stamp(self, name: str) -> Stamp | None:
         """Of the file when it was last read."""
-        last = self.newest[name].version if name in self.newest else self._ledger.entries.get(name)
+        last = self.newest[name].version if name in self.newest else self._ledger.watched.get(name)
         return last.stamp if last else None
 
     def add(self, name: str, version: Version, arrived_at: float | None, settled_at: float) -> bool:
         """Says whether the name has a new picture. `arrived_at` is None for a file that was there before the daemon."""
-        newest, entry = self.newest.get(name), self._ledger.entries.get(name)
+        newest, entry = self.newest.get(name), self._ledger.watched.get(name)
         if not newest and entry and entry.digest == version.digest:  # It was touched, or copied in again.
-            self._ledger.restamp(name, version.stamp)
-            self._backlog.add(name, entry)
+            entry.stamp = version.stamp
+            self._ledger.save(entry)
+            self._card.add(entry)
             return False
         was_there, is_new = arrived_at is None, not (newest and version.continues(newest.version))
         if newest and not is_new:
@@ -55,8 +54,8 @@ class Unplaced:
             self.pictures.remove(newest)
             self._held_bytes -= len(newest.version.data or b"")
         elif newest or entry:
-            self.reused.add(name)
-        if was_there or self._held_bytes + self._backlog.held_bytes + version.stamp[0] > HELD_BYTES:
+            self._card.reused.add(name)
+        if was_there or self._held_bytes + version.stamp[0] > HELD_BYTES:
             version.data = None
         written_at = on_monotonic_clock(version.stamp[1] / 1e9)
         clues = Clues(version.tags, arrived_at, None, written_at, self.trust_camera_clock, is_file=True)
@@ -78,25 +77,27 @@ class Unplaced:
             await asyncio.sleep(0)
             entry = await self._under_another_name(name, version)
             if entry is None:
-                time_s, position, view = self._placer.place(oldest.clues)
-                entry = Entry(version.stamp, version.digest, time_s, position, picture_id=version.picture_id, view=view)
+                entry = Entry(name, row_of(version, self._placer.place(oldest.clues)))
             self.pictures.popleft()
             self._held_bytes -= len(version.data or b"")
             if self.newest[name] is oldest:
                 del self.newest[name]
-            self._ledger.put(name, entry)
-            self._backlog.add(name, entry, version.data)
+            overwritten, entry.name = self._ledger.watched.get(name), name
+            self._ledger.put(entry)
+            if overwritten:
+                self._card.lose(overwritten)
+            self._card.add(entry, oldest.clues.arrived_at, version.data)
 
     async def _under_another_name(self, name: str, version: Version) -> Entry | None:
         """The picture's entry, if its file or folder was renamed, or is linked to from two places."""
-        for other in self._ledger.names_of(version.digest, version.stamp)[-NAMES_TRIED:]:
+        for other in self._ledger.names_of(version.digest, version.stamp):
             if other == name:
                 continue
-            entry, path = self._ledger.entries[other], self._folder / other
+            entry, path = self._ledger.watched[other], self._folder / other
             with contextlib.suppress(OSError):
                 if not await asyncio.to_thread(path.exists):
                     self._ledger.remove(other)
                     return entry
                 if await asyncio.to_thread(path.samefile, self._folder / name):
-                    return Entry(entry.stamp, entry.digest, entry.time_s, entry.position, done=True)
+                    return Entry(name, replace(entry.row(), done=True))
         return None

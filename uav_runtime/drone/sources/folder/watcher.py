@@ -8,15 +8,12 @@ from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.files import WatchConfig
+from uav_runtime.drone.backlog.card import OVERWRITTEN, REMOVED, Card
 from uav_runtime.drone.capture.capture import Origin
+from uav_runtime.drone.capture.files import Stamp, Version, read_version
 from uav_runtime.drone.capture.placing import Placer, on_monotonic_clock
-from uav_runtime.drone.delivery.outbox import Outbox
-from uav_runtime.drone.intake import Intake
-from uav_runtime.drone.sources.folder.backlog import OVERWRITTEN, REMOVED, Backlog
-from uav_runtime.drone.sources.folder.files import Version, read_version
-from uav_runtime.drone.sources.folder.ledger import Ledger
 from uav_runtime.drone.sources.folder.notices import Notices
-from uav_runtime.drone.sources.folder.scanner import Scanner, Stamp, is_raw
+from uav_runtime.drone.sources.folder.scanner import Scanner, is_raw
 from uav_runtime.drone.sources.folder.unplaced import Unplaced
 from uav_runtime.drone.status import WatchStatus
 from uav_runtime.system.picture_files import shown_name
@@ -43,13 +40,12 @@ class _Unsettled:
 class Watcher:
     """It outlasts a reload, so the pictures on their way through it keep their places."""
 
-    def __init__(self, folder: Path, outbox: Outbox, placer: Placer) -> None:
+    def __init__(self, folder: Path, card: Card, placer: Placer) -> None:
         self.folder = folder
-        self.ledger = Ledger(outbox)
+        self._card = card
         self._notices = Notices(folder)
         self._scanner = Scanner(folder, self._notices.follow)
-        self._backlog = Backlog(folder, self.ledger, self._complain)
-        self._unplaced = Unplaced(folder, self.ledger, placer, self._backlog)
+        self._unplaced = Unplaced(folder, placer, card)
         self._unreadable: Diagnosis | None = None
         self._complained_at = 0.0
         self._found_at_start: dict[str, Stamp | None] = {}  # The clock may have jumped since these came.
@@ -59,47 +55,45 @@ class Watcher:
         self._vanished: dict[Stamp, tuple[str, float]] = {}  # before they were read: the name, and when
 
     @property
-    def pending(self) -> int:
+    def unplaced(self) -> int:
+        """The pictures that have yet to reach the backlog."""
         unread = self._unsettled.keys() | self._notices.writes.keys()
-        return len(unread) + len(self._vanished) + len(self._unplaced.pictures) + len(self._backlog)
+        return len(unread) + len(self._vanished) + len(self._unplaced.pictures)
+
+    @property
+    def settled(self) -> bool:
+        """Whether every picture that came while the daemon ran has its place, which only the track in memory gives."""
+        live = (each.clues.arrived_at is not None for each in self._unplaced.pictures)
+        return not (self._notices.writes or any(live)) and self._unsettled.keys() <= self._found_at_start.keys()
 
     @property
     def finished(self) -> bool:
         """Whether the whole folder has been seen, and nothing in it waits."""
-        return self._looked_at is not None and not self.pending and not self._unreadable
+        return self._looked_at is not None and not self.status().pending and not self._unreadable
 
     def status(self) -> WatchStatus:
-        counts = self.ledger.counts
-        return WatchStatus(counts.done, self.pending, counts.failed, counts.missed, self._scanner.passed_over)
+        counts, pending = self._card.ledger.counts, self.unplaced + self._card.pending["folder"]
+        return WatchStatus(counts.done, pending, counts.failed, counts.missed, self._scanner.passed_over)
 
     def faults(self) -> list[Diagnosis | None]:
         name, nothing = self._scanner.first_passed_over, None
-        if name and not (self.ledger.entries or self.pending):
+        if name and not (self._card.ledger.watched or self.unplaced):
             message = f"the watched folder has no pictures, only other files such as {shown_name(name)}"
             nothing = Diagnosis("watch.no_pictures", "warn", message, "have the camera write stills, as JPEG")
-        return [self._unreadable, self._backlog.fault, nothing]
+        return [self._unreadable, nothing]
 
-    async def recall(self) -> None:
-        await self.ledger.recall()
-        for name, entry in self.ledger.entries.items():
-            if not entry.missed:  # If its file has gone since, the backlog finds that out.
-                self._backlog.add(name, entry)
-
-    async def run(self, config: WatchConfig, intake: Intake) -> None:
+    async def run(self, config: WatchConfig) -> None:
         self._unplaced.trust_camera_clock = config.trust_camera_clock
-        self._backlog.work_for(intake, config.workload)
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._backlog.run())
-            look_at = 0.0
-            while True:
-                await self._read_written()
-                if time.monotonic() >= look_at:
-                    await self._look()
-                    look_at = time.monotonic() + LOOK_S
-                await self._unplaced.place()
-                self._give_up_on_gone()
-                wake_at = min(look_at, time.monotonic() + SETTLE_S / 4) if self._unplaced.pictures else look_at
-                await wait_at_most(self._notices.came, wake_at - time.monotonic())
+        look_at = 0.0
+        while True:
+            await self._read_written()
+            if time.monotonic() >= look_at:
+                await self._look()
+                look_at = time.monotonic() + LOOK_S
+            await self._unplaced.place()
+            self._give_up_on_gone()
+            wake_at = min(look_at, time.monotonic() + SETTLE_S / 4) if self._unplaced.pictures else look_at
+            await wait_at_most(self._notices.came, wake_at - time.monotonic())
 
     def close(self) -> None:
         self._notices.close()
@@ -118,7 +112,7 @@ class Watcher:
             if not writes[name]:
                 del writes[name]
             is_new = self._take(name, version, None)
-            if name in self._unplaced.reused and (is_new or version.stamp == before):
+            if name in self._card.reused and (is_new or version.stamp == before):
                 # Each gets a time of its own, since the report takes one name at one time for one picture.
                 for earlier in range(1, count - is_new + 1):
                     self._miss(name, version.arrived_s - earlier / 1000, OVERWRITTEN)
@@ -168,10 +162,12 @@ class Watcher:
             self._notices.writes.pop(name, None)
             if self._unsettled.pop(name, None) and unsettled and unsettled.whole and stamp is None:
                 self._vanished[unsettled.stamp] = name, now
+            if stamp is None and (entry := self._card.ledger.watched.get(name)):
+                self._card.lose(entry)
         elif stamp == self._unplaced.last_stamp(name):
             self._unsettled.pop(name, None)
             if name not in self._unplaced.newest:
-                self._backlog.add(name, self.ledger.entries[name])
+                self._card.add(self._card.ledger.watched[name])
         elif unsettled is None or unsettled.stamp != stamp:
             self._unsettled[name] = _Unsettled(stamp, self._looked_at or now, now)
         elif now - unsettled.since >= (RAW_SETTLE_S if is_raw(name) else SETTLE_S):
@@ -201,7 +197,7 @@ class Watcher:
     def _give_up_on_gone(self) -> None:
         """While new names are still being read, any of them may prove to be a renamed file, so wait longer."""
         gone_before = time.monotonic() - (GIVE_UP_S if self._unsettled or self._unplaced.pictures else RENAME_S)
-        self._backlog.give_up_on_gone(gone_before)
+        self._card.give_up_on_gone(gone_before)
         for stamp, (name, at) in list(self._vanished.items()):
             if at < gone_before:
                 del self._vanished[stamp]
@@ -209,7 +205,7 @@ class Watcher:
 
     def _miss(self, name: str, time_s: float, why: str) -> None:
         """A picture that was never read. Its place is unknown."""
-        self._backlog.miss(Origin(shown_name(name), time_s, None), 0, why)
+        self._card.miss("folder", Origin(shown_name(name), time_s, None), 0, why)
 
     def _complain(self, path: Path, error: OSError) -> None:
         fix = "check watch.folder, and that the daemon's user may read it (`uav-runtime install` grants that)"
