@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median, pstdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import Header, Sample, TaskRecord
+from uav_runtime.ground.view import View
+from uav_runtime.routing.backlog.rules import BacklogRules
 from uav_runtime.routing.runtimes import EDGE_SPEED_UP
 from uav_runtime.routing.senses import Senses
-from uav_training.sim.scenario import Scenario
+from uav_training.recordings import lanes_flown
+from uav_training.sim.scenario import Scenario, Sweep
 from uav_training.sim.traces import Trace, holding_rates
 
 IDLE_AFTER_S = 5.0  # samples further apart were taken on the ground
@@ -34,6 +38,10 @@ class LoggedTask(NamedTuple):
     local_s: float | None
     edge_s: float | None
     local_w: float
+    from_backlog: bool
+    light: bool
+    view: View | None
+    check: PictureCheck | None
 
 
 @dataclass
@@ -43,6 +51,11 @@ class LoggedRun:
     header: Header
     tasks: dict[int, LoggedTask] = field(default_factory=dict)
     samples: dict[float, Sample] = field(default_factory=dict)
+
+    @property
+    def exact(self) -> list[LoggedTask]:
+        """A light copy's picture has a task of its own as well."""
+        return [task for task in self.tasks.values() if not task.light]
 
 
 def read_runs(path: Path) -> list[LoggedRun]:
@@ -58,7 +71,8 @@ def read_runs(path: Path) -> list[LoggedRun]:
                 run.samples[record.at_s] = record
             elif isinstance(record, TaskRecord) and record.decision and record.result.status != "failed":
                 times = record.deadline_s, record.local_s, record.edge_s, record.local_w
-                run.tasks[record.id] = LoggedTask(record.at_s, record.result.workload, record.size, *times)
+                picture = record.purpose != "client", record.light, record.view, record.check
+                run.tasks[record.id] = LoggedTask(record.at_s, record.result.workload, record.size, *times, *picture)
     if not runs:
         raise UserError(f"there is no flight log in {path}: give a drone's or the edge's state folder, or one above it")
     return list(runs.values())
@@ -87,12 +101,12 @@ def _trace(run: LoggedRun, link: str) -> Trace | None:
 
 def scenario_of(runs: list[LoggedRun]) -> tuple[Scenario, list[str]]:
     """For the workload with the most tasks, and notes on what the logs could not tell."""
-    counts = Counter(task.workload for run in runs for task in run.tasks.values())
+    counts = Counter(task.workload for run in runs for task in run.exact)
     name, count = counts.most_common(1)[0] if counts else ("", 0)
     if count < FEWEST_TASKS:
         raise UserError(f"the logs hold {count} tasks of one workload and {FEWEST_TASKS} are needed: or add --scenario")
     notes = [f"Only {name!r} is modelled, which made {count} of {counts.total()} tasks."] * (len(counts) > 1)
-    flown = [(run, tasks) for run in runs if (tasks := [task for task in run.tasks.values() if task.workload == name])]
+    flown = [(run, tasks) for run in runs if (tasks := [task for task in run.exact if task.workload == name])]
     tasks = [task for _, some in flown for task in some]
     timed = [task for task in tasks if task.local_s]
     if not timed:
@@ -118,11 +132,32 @@ def scenario_of(runs: list[LoggedRun]) -> tuple[Scenario, list[str]]:
         "board": board | {"local_w": _rounded(median(task.local_w for task in timed))},
         "cost": msgspec.to_builtins(header.weights),
     }
+    if 2 * sum(task.from_backlog for task in tasks) > len(tasks):
+        workload["deadline_s"] = header.within_s or BacklogRules.within_s
+        table["sweep"], table["heat"] = _sweep([run for run, _ in flown], tasks, notes), {}
     notes += ["The board's power in these logs was emulated."] * any(run.header.emulated for run, _ in flown)
     try:
         return msgspec.convert(table, Scenario), notes
     except msgspec.ValidationError as error:
         raise UserError(f"the logs give a fleet that cannot be simulated ({error}): add --scenario") from error
+
+
+def _sweep(runs: list[LoggedRun], tasks: list[LoggedTask], notes: list[str]) -> dict[str, Any]:
+    """What the logs tell of a scenario's `[sweep]`. Adds to `notes` what they do not."""
+    tracks = [[sample for _, sample in sorted(run.samples.items())] for run in runs]
+    posed = [(task.view, (task.check.width, task.check.height)) for task in tasks if task.view and task.check]
+    light_sizes = [task.size for run in runs for task in run.tasks.values() if task.light]
+    kept = _rounded(min(fmean(light_sizes or [0]) / max(fmean(task.size for task in tasks), 1), 1))
+    parts = {
+        "the lanes": lanes_flown.lanes(tracks),
+        "the footprint": lanes_flown.footprint([view for view, _ in posed], [size for _, size in posed]),
+        "Wi-Fi's range": lanes_flown.wifi_range([sample for track in tracks for sample in track]),
+        "a light copy's size": {"light": {"kept": kept, "run_s": Sweep().light.run_s}} if light_sizes else {},
+    }
+    unknown = [name for name, keys in parts.items() if not keys]
+    notes.append("The pictures came from the backlog, so the fleet is taken to fly a sweep.")
+    notes.append(f"Logs do not tell {', '.join([*unknown, 'the error of the poses'])} or the heat: defaults stand in.")
+    return {key: value for keys in parts.values() for key, value in keys.items()}
 
 
 def _gaps(times_by_run: list[list[float]]) -> tuple[float, float]:
