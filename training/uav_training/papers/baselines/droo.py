@@ -72,7 +72,8 @@ class Droo(Agents):
         rates = [mbps * (mask >> WIFI + radio & 1) for radio, mbps in enumerate(readings.rate_mbps)]
         upload_s = [8 * scenario.workload.payload_mb / (self.settings.trust * mbps + 1e-9) for mbps in rates]
         times_s = [sum(pair) for pair in zip(upload_s, readings.rtt_s, strict=True)]
-        radio = min((0, 1), key=lambda radio: scenario.cost.of(times_s[radio], times_s[radio] * watts[radio]))
+        lte_mb = (0.0, scenario.workload.payload_mb)
+        radio = min((0, 1), key=lambda at: scenario.cost.of(times_s[at], times_s[at] * watts[at], lte_mb[at]))
         self._inputs[index] = [rate_feature(mbps) for mbps in rates]
         self._upload_s[index], self._rtt_s[index] = upload_s[radio], readings.rtt_s[radio]
         self._watts[index] = watts[radio]
@@ -88,6 +89,7 @@ class Droo(Agents):
         time_s, joules = air_s + work.edge_s, np.minimum(air_s, work.deadline_s) * self._watts[group]
         miss = weights.of_miss(work.deadline_s, 0.0, self.scenario.local_j)
         offloaded = np.where(time_s > work.deadline_s, miss, weights.time * time_s) + weights.energy * joules
+        offloaded = offloaded + weights.data * work.payload_mb * radios[:, 1]
         local = weights.of(work.local_s, self.scenario.local_j) if work.local_s <= work.deadline_s else miss
         costs: Floats = (candidates * (offloaded - local)).sum(1)
         return costs
