@@ -3,11 +3,11 @@
 35 runs of each scenario, as `uav-train eval` flies them, with the floor beside them.
 """
 
-import os
 from pathlib import Path
 
 import click
 
+from benchmarks.kept import ratio, runs_of, spread
 from benchmarks.replaying import link_traces, with_cell
 from uav_runtime.system.shipped import shipped_model
 from uav_training.evaluation.evaluate import EVALUATION_STREAM, Comparison, summarise
@@ -24,18 +24,14 @@ FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
 METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}
 
 
-def fly(scenario, traces, baselines, duration_s):
+def fly(scenario, traces, baselines, duration_s, keep, jobs):
     world = World(scenario, traces)
     comparison = Comparison(world, FLOWN, shipped_model("actor.onnx"), duration_s, 0, baselines)
     print(*comparison.notes(), sep="\n", end="\n\n")
-    runs = list(comparison.runs(RUNS, os.cpu_count()))
+    runs = runs_of(comparison, RUNS, keep, jobs)
     for number, run in enumerate(runs):
         run["floor"] = floor(scenario, draw_flights(world, duration_s, (0, EVALUATION_STREAM, number)))
     return runs
-
-
-def spread(value, interval):
-    return f"{value:.3g} ({interval[0]:.3g}-{interval[1]:.3g})" if interval else f"{value:.3g}"
 
 
 def print_tables(runs, figures):
@@ -51,8 +47,7 @@ def print_tables(runs, figures):
         cells = []
         for metric in METRICS:
             best = min(group, key=lambda name, metric=metric: figures[name][metric])
-            ours = summarise([{best: run[best], "actor": run["actor"]} for run in runs])["policies"]["actor"]
-            cells.append(f"{spread(ours['ratio'][metric], ours['ratio_ci95'][metric])} `{best}`")
+            cells.append(f"{ratio(runs, 'actor', best, metric)} `{best}`")
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
@@ -85,12 +80,17 @@ def plot(results, path):
 @click.option("--cell-capacity", type=float, help="In place of the scenario's; inf is unshared.")
 @click.option("--duration", type=click.IntRange(10), help="Seconds of a run.  [default: 600, and 120 for `search`]")
 @click.option("--baselines", type=click.Path(exists=True, path_type=Path), help="From `uav-train train-baselines`.")
-def main(traces, picture, scenarios, cell_capacity, duration, baselines):
+@click.option("--jobs", type=click.IntRange(1), help="Processes.")
+@click.option(
+    "--keep", type=click.Path(path_type=Path), help="A folder for the scores. Those in it are not flown again."
+)
+def main(traces, picture, scenarios, cell_capacity, duration, baselines, jobs, keep):
     results = {}
     for name in scenarios:
         print(f"\n`{name}`\n")
         duration_s = duration or (SEARCH_DURATION_S if name == "search" else DURATION_S)
-        runs = fly(with_cell(load_scenario(name), cell_capacity), link_traces(traces), baselines, duration_s)
+        scenario = with_cell(load_scenario(name), cell_capacity)
+        runs = fly(scenario, link_traces(traces), baselines, duration_s, keep and keep / Path(name).stem, jobs)
         results[name] = summarise(runs)["policies"]
         print_tables(runs, results[name])
     if picture:

@@ -30,7 +30,9 @@ def logged(folder, placed):
     for number, at_s in enumerate(flight.arrivals_s):
         writer.write(TaskRecord(id=2 * number, at_s=at_s, size=2_000_000, purpose="backlog", **common))
         if number % 2:
-            writer.write(TaskRecord(id=2 * number + 1, at_s=at_s, size=500_000, purpose="first_look", light=True, **common))
+            writer.write(
+                TaskRecord(id=2 * number + 1, at_s=at_s, size=500_000, purpose="first_look", light=True, **common)
+            )
     writer.close()
     return scenario_of(read_runs(folder))
 
@@ -39,7 +41,9 @@ def test_a_fleet_that_flew_a_backlog_gives_the_sweep_that_it_flew(tmp_path):
     scenario, _ = logged(tmp_path, placed=True)
     sweep = scenario.sweep
     assert (scenario.workload, scenario.cost) == (ScenarioWorkload(2, (3, 3), 20, 5, 0.2), FIELD_WEIGHTS)
-    assert [sweep.lane_m, sweep.spacing_m, sweep.speed_mps, sweep.wifi_range_m] == pytest.approx([700, 40, 8, 300], 0.06)
+    assert [sweep.lane_m, sweep.spacing_m, sweep.speed_mps, sweep.wifi_range_m] == pytest.approx(
+        [700, 40, 8, 300], 0.06
+    )
     assert (sweep.footprint_m, sweep.height_m, sweep.light.kept) == ((100, 75), 50, 0.25)
 
 
