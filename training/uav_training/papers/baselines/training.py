@@ -26,7 +26,7 @@ THINNED_STEP = 0.75  # of a footprint
 
 
 def _one_lane(world: World, seed: Sequence[int]) -> Sequence[Conditions]:
-    """A sweep's links, with about the stills that thinning would keep. They are flown as tasks, which is far quicker."""
+    """A sweep's links, with about the stills that thinning would keep. Flying them as tasks is far quicker."""
     work, sweep = world.scenario.workload, world.scenario.sweep
     assert sweep
     gap_s = max(THINNED_STEP * sweep.footprint_m[1] / sweep.speed_mps, sum(work.gap_s) / 2)
