@@ -117,7 +117,17 @@ def test_eval_scores_a_teams_own_sweep(tmp_path):
     workload = "workload = { payload_mb = 2, gap_s = [2, 2], deadline_s = 20, local_s = 4, edge_s = 0.2 }"
     (file := tmp_path / "team.toml").write_text(f"drones = 5\n{workload}\n[sweep]\nlane_m = 300\nwobble_m = 2\n")
     assert load_scenario(str(file)).cost == FIELD_WEIGHTS
-    words = ["eval", "--scenario", str(file), "--runs", "1", "--duration", "30", "--policies", "actor,droo+rescue"]
+    words = [
+        "eval",
+        "--scenario",
+        str(file),
+        "--runs",
+        "1",
+        "--duration",
+        "30",
+        "--policies",
+        "actor,actor-again,droo+rescue",
+    ]
     actor = json.loads(CliRunner().invoke(main, [*words, "--json"]).stdout)["policies"]["actor"]
     assert 0 <= actor["late_pct"] < 50 and actor["ratio"]["lte_mb_per_h"] == 1
     assert "Late" in CliRunner().invoke(main, [*words, "--plots", str(tmp_path)]).output

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class PolicyInputs:
     model: Path  # the actor's file
     baselines: Path  # the folder of trained baselines
     seed: int
+    maps: Sequence[bytes] = ()  # by drone, from an earlier flight
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class PolicyRecipe:
     backlog: Callable[[Scenario], BacklogRules] = lambda scenario: BacklogRules()  # for a sweep
     weights: Weights | None = None  # in a sweep, in place of the scenario's
     sweeps_only: bool = False
+    earlier_ground: Literal["same", "other"] | None = None  # of the flight whose maps it takes off with
 
     def flies(self, scenario: Scenario) -> bool:
         return not (self.reference if scenario.sweep else self.sweeps_only)
@@ -86,8 +89,8 @@ class PolicyRecipe:
         return fleet
 
 
-def _learn_in_flight(fleet: BaseFleet, inputs: PolicyInputs) -> None:
-    attach(fleet, load_actor(inputs.model), inputs.seed)
+def _learn_in_flight(fleet: BaseFleet, inputs: PolicyInputs, consensus: bool = True) -> None:
+    attach(fleet, load_actor(inputs.model), inputs.seed, consensus, inputs.maps)
 
 
 def _learn_places(fleet: BaseFleet, inputs: PolicyInputs) -> None:
@@ -99,6 +102,7 @@ def _use_baseline(method: str, fleet: BaseFleet, inputs: PolicyInputs) -> None:
     put_in_charge(METHODS[method].agents(baseline, fleet.scenario, np.random.default_rng(inputs.seed)), fleet)
 
 
+_ACTOR = PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight)
 _GREEDY = PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"])
 _THINNED = partial(tuned_rules, "thinned")
 _BASELINES = {
@@ -113,7 +117,10 @@ _BASELINES = {
     "random": PolicyRecipe(PLAIN, lambda model, seed: Random(seed)),
 }
 POLICIES = {
-    "actor": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight),
+    "actor": _ACTOR,
+    "actor-alone": replace(_ACTOR, equip=partial(_learn_in_flight, consensus=False), sweeps_only=True),
+    "actor-again": replace(_ACTOR, earlier_ground="same", sweeps_only=True),
+    "actor-wrong-map": replace(_ACTOR, earlier_ground="other", sweeps_only=True),
     "actor-frozen": PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model)),
     "greedy": _GREEDY,
     "greedy+map": replace(_GREEDY, equip=_learn_places, sweeps_only=True),

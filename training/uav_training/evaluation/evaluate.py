@@ -1,7 +1,7 @@
 """Flies several policies through the same runs and compares them by the yardstick."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,18 @@ from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_training.papers.baselines.baseline import essentials, load
 from uav_training.papers.baselines.shipped import baseline_path, shipped_baselines
 from uav_training.papers.claims import resamples
-from uav_training.policies import POLICIES, PolicyInputs
+from uav_training.policies import POLICIES, PolicyInputs, PolicyRecipe
 from uav_training.sim.conditions import World, draw_flights
 from uav_training.sim.fleet import MISSED, TaskScores
+from uav_training.sim.fleet_learning import saved_maps
 from uav_training.sim.parallel import mapping
-from uav_training.sim.sweep.conditions import draw_sweep
+from uav_training.sim.sweep.conditions import SweepConditions, draw_sweep
 from uav_training.sim.sweep.fleet import SweepScores
 from uav_training.sim.traces import Array
 
 REPORT_VERSION = 1
 EVALUATION_STREAM = 0  # training draws its flights from other random streams
+OTHER_GROUND_STREAM = 20
 FEWEST_RUNS_FOR_INTERVALS = 5
 
 # The times to a find are counted into bins, each 1 % wider than the last, so that resampling them is quick.
@@ -69,8 +71,19 @@ class Comparison:
             raise UserError(f"a run of {self.duration_s:g} s had no task in it: give a longer --duration")
         inputs = PolicyInputs(self.model, self.baselines_folder, run)
         if scenario.sweep:
-            return {name: POLICIES[name].sweep_fleet(scenario, flights, inputs).run() for name in self.policies}
+            return {name: self._sweep(POLICIES[name], flights, inputs, seed) for name in self.policies}
         return {name: POLICIES[name].fleet(scenario, flights, inputs).run() for name in self.policies}
+
+    def _sweep(
+        self, recipe: PolicyRecipe, flights: Sequence[SweepConditions], inputs: PolicyInputs, seed: Sequence[int]
+    ) -> SweepScores:
+        if recipe.earlier_ground:
+            site = seed if recipe.earlier_ground == "same" else (self.seed, OTHER_GROUND_STREAM, inputs.seed)
+            earlier_flights = draw_sweep(self.world, self.duration_s, site, flight=1, ground_s=0)
+            earlier = recipe.sweep_fleet(self.world.scenario, earlier_flights, inputs)
+            earlier.run()
+            inputs = replace(inputs, maps=saved_maps(earlier))
+        return recipe.sweep_fleet(self.world.scenario, flights, inputs).run()
 
     def runs(self, count: int, jobs: int) -> Iterator[Outcomes]:
         with mapping(min(jobs, count)) as spread:
