@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import click
+from msgspec import structs
 
 from benchmarks.replaying import link_traces
 from uav_training.policies import POLICIES, PolicyInputs
@@ -16,12 +17,13 @@ from uav_training.sim.sweep.conditions import draw_sweep
 
 STREAM = 21  # apart from those of `eval` and `train`
 DURATION_S = 370  # three lanes
+WIFI_RANGE_M = 360  # which gives those as much Wi-Fi as the ten of a whole sweep have
 ALLOWED_LATE_PCT, MB_PER_H_FOR_EACH_MORE = 1.0, 500.0
 CHOICES = {
-    "claim_margin": (-1.0, -0.5, 0.0, 0.25),
-    "rim": (1.0, 1.5, 2.0, 3.0),
+    "claim_margin": (-1.4, -1.0, -0.7, -0.35, 0.0),
+    "rim": (1.5, 2.2, 3.0),
     "at_once": (2, 3, 5),
-    "try_s": (10.0, 20.0, None),
+    "try_s": (15.0, None),
 }
 
 
@@ -51,7 +53,8 @@ def tune(recipe, scenario, runs):
 @click.option("--runs", default=5)
 def main(traces, policies, scenarios, runs):
     for name in scenarios:
-        world = World(SWEEPS[name], link_traces(traces))
+        sweep = structs.replace(SWEEPS[name].sweep, wifi_range_m=WIFI_RANGE_M)
+        world = World(structs.replace(SWEEPS[name], sweep=sweep), link_traces(traces))
         drawn = [draw_sweep(world, DURATION_S, (0, STREAM, run), ground_s=0) for run in range(runs)]
         for policy in policies:
             print(name, policy, *tune(POLICIES[policy], world.scenario, drawn), flush=True)
