@@ -31,6 +31,7 @@ def test_paths_follow_the_config_and_anomaly_is_built_in(tmp_path):
         ('a.call = "count"', "module:function"),
         ('a = {call = "a:b", threshold = 0.5}', "`threshold` does not apply"),
         ('anomaly.model = "m"', "another name"),
+        ("anomaly = {light = false, light_quality = 50}", "`light_quality` does not apply"),
         ("anomaly.threshold = 0.01", "ordinary ground"),
         ('"a b".call = "a:b"', "name"),
         ('a = {model = "m", tiles = false, overlap = 0.3}', "`overlap` does not apply"),

@@ -202,9 +202,8 @@ def test_slowdown_stretches_the_work_and_not_the_wait_for_a_core(monkeypatch):
     monkeypatch.setattr(worker, "time", clock)
     monkeypatch.setattr(worker, "_queued_s", lambda: sum(waited_s))
     workload = Workload(lambda *_: (worked_s.append(2), waited_s.append(1)), None)
-    outcome = worker._run(
-        workload, b"", False, False, SimpleNamespace(check=lambda: None, sleep=slept_s.append), slowdown=4
-    )
+    request = worker._Request(b"", pool.Action.RUN, False, ACT)
+    outcome = worker._run(workload, request, SimpleNamespace(check=lambda: None, sleep=slept_s.append), slowdown=4)
     assert (outcome.kind, outcome.run_s, outcome.cpu_s) == ("ok", 8, 8)
 
 

@@ -21,6 +21,7 @@ _Fraction = Annotated[float, Meta(gt=0, le=1)]
 _Side = Annotated[int, Meta(ge=8, le=4096)]
 # Not a tuple: in a union with a bounded int, that makes msgspec 0.23 crash the garbage collector.
 _Sides = Annotated[list[_Side], Meta(min_length=2, max_length=2)]
+_Quality = Annotated[int, Meta(ge=10, le=100)]  # of a JPEG
 _Mean = Annotated[float, Meta(ge=0, le=1)]
 _Std = Annotated[float, Meta(ge=0.001, le=1)]
 
@@ -55,10 +56,23 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     overlap: Annotated[float, Meta(ge=0.05, le=0.5)] | None = None
 
     shrink: bool | None = None  # resize on board before an upload, where that pays; True by default
-    shrink_quality: Annotated[int, Meta(ge=10, le=100)] | None = None  # send it as a JPEG, which changes pixels
+    shrink_quality: _Quality | None = None  # send it as a JPEG, which changes pixels
+    light: bool | None = None  # a first look may go as a light copy
+    light_quality: _Quality | None = None
 
     server: Text | None = None  # http://HOST:PORT/v2/models/NAME
     server_timeout_s: _Seconds | None = None
+
+    @property
+    def allows_shrinking(self) -> bool:
+        return self.model is not None and self.shrink is not False
+
+    @property
+    def allows_light(self) -> bool:
+        """A function must ask for light copies, since it may read exact bytes, or act on each call."""
+        if self.light is not None:
+            return self.light
+        return self.call is None or self.light_quality is not None
 
     def stray(self, keys: set[str], kind: str) -> str | None:
         """A complaint if the table sets any of `keys`, which mean nothing to this kind of workload."""
@@ -66,9 +80,9 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
         return f"`{given[0]}` does not apply to {kind}" if given else None
 
 
-_KEYS = set(WorkloadConfig.__struct_fields__)
-_NOT_FOR_ANOMALY = _KEYS - {"deadline_s", "threshold", "max_results"}
-_NOT_FOR_CALL = _KEYS - {"deadline_s", "call", "path"}
+_KEYS = set(WorkloadConfig.__struct_fields__) - {"deadline_s", "light", "light_quality"}  # Those suit every kind.
+_NOT_FOR_ANOMALY = _KEYS - {"threshold", "max_results"}
+_NOT_FOR_CALL = _KEYS - {"call", "path"}
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
@@ -94,6 +108,8 @@ def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[s
 def _problem(name: str, table: WorkloadConfig) -> str | None:
     if not _NAME.fullmatch(name):
         return "a workload's name is up to 64 letters, digits, dots, dashes and underscores"
+    if table.light is False and (problem := table.stray({"light_quality"}, "a workload with light = false")):
+        return problem
     if name == "anomaly":
         if table.threshold is not None and table.threshold < 0.2:
             return "a `threshold` under 0.2 would mark ordinary ground"

@@ -1,11 +1,11 @@
-"""Runs tasks and shrinks pictures on board when the router says so, and measures the energy."""
+"""Runs tasks, shrinks pictures and makes light copies on board when the router says so, and measures the energy."""
 
 import time
 
 from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.sensors.energy.meter import EnergyMeter
 from uav_runtime.routing.task import RunLocally, Shrink, StopLocally, Task
-from uav_runtime.workloads.pool import WorkerCall, WorkerResult, Workers
+from uav_runtime.workloads.pool import Action, WorkerCall, WorkerResult, Workers
 
 
 class LocalWorker:
@@ -46,12 +46,14 @@ class LocalWorker:
         def done(outcome: WorkerResult) -> None:
             self._call = None
             energy_j, _ = self._meter.end(mark, outcome.run_s, outcome.cpu_s)
-            payload = memoryview(outcome.output or b"")
-            if self._router.shrunk(len(payload), outcome.run_s, energy_j, time.monotonic(), outcome.kind == "failed"):
+            payload, failed = memoryview(outcome.output or b""), outcome.kind == "failed"
+            task.light &= outcome.light  # A picture that was shrunk instead gets its final answer.
+            if self._router.shrunk(len(payload), outcome.run_s, energy_j, time.monotonic(), failed):
                 task.context.payload, task.context.inspection = payload, outcome.inspection
             self._engine.flush()
 
-        self._call = self._workers.run(task.workload, task.context.payload, done, shrink=True)
+        action = Action.LIGHTEN if task.light else Action.SHRINK
+        self._call = self._workers.run(task.workload, task.context.payload, done, action)
 
     def _stop(self) -> None:
         if self._call:

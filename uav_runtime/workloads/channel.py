@@ -6,6 +6,7 @@ says that the pool is gone.
 """
 
 import struct
+from enum import IntEnum
 from typing import Literal
 
 import msgspec
@@ -14,10 +15,16 @@ from uav_runtime.common.picture_check import Crops, Inspection
 from uav_runtime.config.workloads import WorkloadConfig
 
 LENGTH = struct.Struct("<I")
-# The call's number, the workload's index, the payload's size, whether it is in shared memory, whether to shrink it,
+# The call's number, the workload's index, the payload's size, whether it is in shared memory, the `Action`,
 # and whether to inspect it even if the workload does not decode it.
-REQUEST = struct.Struct("<QII???")
+REQUEST = struct.Struct("<QII?B?")
 CANCEL = struct.Struct("<Q")
+
+
+class Action(IntEnum):
+    RUN = 0
+    SHRINK = 1
+    LIGHTEN = 2  # make a light copy, or shrink if that gives fewer bytes
 
 
 class WorkloadInfo(msgspec.Struct, frozen=True):
@@ -32,13 +39,14 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
 class WorkerResult(msgspec.Struct):
     """How a call ended. "failed" would fail on any route; "crashed" may succeed on another."""
 
-    output: bytes | None  # the workload's output as msgpack, or the new payload if the call was to shrink it
+    output: bytes | None  # the workload's output as msgpack, or the new payload if the `Action` was to make one
     error: str | None
     kind: Literal["ok", "failed", "crashed", "cancelled"]
     run_s: float = 0.0
     cpu_s: float = 0.0  # of the whole worker process; 0 if it died
     crops: Crops | None = None
     inspection: Inspection | None = None
+    light: bool = False  # The new payload is a light copy.
 
 
 class WorkerSetup(msgspec.Struct):

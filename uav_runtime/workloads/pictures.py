@@ -49,6 +49,7 @@ class DecodedPicture(NamedTuple):
     width: int
     height: int
     fitted: bool = False  # `image` has already been resized for the model
+    deep: bool = False  # It had more than 8 bits a sample.
 
 
 class PictureOutput(dict[str, object], HoldsPicture):
@@ -116,7 +117,8 @@ def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) ->
         height, width, _ = samples.shape
         _check_size(width, height)
         factor = reduction(width, height)
-        return _upright(_to_rgb(depth.to_8_bits(samples, tags)).reduce(factor), width, height, orientation)
+        image = _to_rgb(depth.to_8_bits(samples, tags)).reduce(factor)
+        return _upright(image, width, height, orientation, deep=True)
 
     image = open_picture(jpeg.checked(payload, open_picture, stop) if payload.startswith(jpeg.MAGIC) else payload)
     width, height = image.size
@@ -128,10 +130,10 @@ def _decode(payload: bytes, stop: Stop, reduction: Callable[[int, int], int]) ->
     if not drafted:
         width, height = image.size  # TIFF turns itself upright as it loads
     orientation = _orientation(image)
-    if image.mode[0] in "IF":  # one deep channel, which Pillow reads whole but would clip to white
+    if is_deep := image.mode[0] in "IF":  # one deep channel, which Pillow reads whole but would clip to white
         image = depth.to_8_bits(np.atleast_3d(np.asarray(image)), tags)
     image = _to_rgb(image)
-    return _upright(image.reduce(factor) if factor > 1 and not drafted else image, width, height, orientation)
+    return _upright(image.reduce(factor) if factor > 1 and not drafted else image, width, height, orientation, is_deep)
 
 
 def _read_deep(
@@ -155,12 +157,19 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _upright(image: Image.Image, width: int, height: int, orientation: int) -> DecodedPicture:
+def _upright(image: Image.Image, width: int, height: int, orientation: int, deep: bool) -> DecodedPicture:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
         if orientation >= 5:  # these lie on their side
             width, height = height, width
-    return DecodedPicture(image, width, height)
+    return DecodedPicture(image, width, height, deep=deep)
+
+
+def as_stored(image: Image.Image) -> Image.Image:
+    """Turns a decoded JPEG back to how it lay in its file."""
+    orientation = _orientation(image)
+    back = _UPRIGHT.get({6: 8, 8: 6}.get(orientation, orientation))  # The others undo themselves.
+    return image if back is None else image.transpose(back)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -12,10 +12,10 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.workloads.channel import LENGTH, REQUEST, WorkerResult, WorkerSetup, WorkloadInfo, frame
+from uav_runtime.workloads.channel import LENGTH, REQUEST, Action, WorkerResult, WorkerSetup, WorkloadInfo, frame
 from uav_runtime.workloads.process import WorkerProcess
 
-__all__ = ["WorkerCall", "WorkerResult", "Workers", "WorkloadInfo"]
+__all__ = ["Action", "WorkerCall", "WorkerResult", "Workers", "WorkloadInfo"]
 
 log = logging.getLogger(__name__)
 
@@ -85,15 +85,15 @@ class _PooledWorker(asyncio.Protocol):
                 raise UserError(f"[workloads.{name}]: {loaded}")
         return infos
 
-    def send(self, call: WorkerCall, index: int, payload: Payload, shrink: bool, inspect: bool) -> None:
+    def send(self, call: WorkerCall, index: int, payload: Payload, action: Action, inspect: bool) -> None:
         self.call = call
         self._number += 1
         shared = self.process.shared
         if shared is None or call.size <= INLINE_BYTES:
-            self._write(REQUEST.pack(self._number, index, call.size, False, shrink, inspect) + payload)
+            self._write(REQUEST.pack(self._number, index, call.size, False, action, inspect) + payload)
             return
         shared[: call.size] = payload
-        self._write(REQUEST.pack(self._number, index, call.size, True, shrink, inspect))
+        self._write(REQUEST.pack(self._number, index, call.size, True, action, inspect))
         self._shared_at_s = call.started_at_s
         if self._release_timer is None:
             self._release_timer = self._loop.call_later(KEEP_SHARED_S, self._release_if_unused)
@@ -209,7 +209,7 @@ class Workers:
         workload: str,
         payload: Payload,
         done: Callable[[WorkerResult], None],
-        shrink: bool = False,
+        action: Action = Action.RUN,
         inspect: bool = False,
     ) -> WorkerCall:
         """Start a call on an idle worker. `done` is called once, later. `payload` may be reused on return.
@@ -221,7 +221,7 @@ class Workers:
         grace_s = CALLABLE_GRACE_S if self._setup.workloads[workload].call else GRACE_S
         worker = self._idle.pop()
         call = WorkerCall(worker, done, len(payload), grace_s, time.monotonic())
-        worker.send(call, list(self._setup.workloads).index(workload), payload, shrink, inspect)
+        worker.send(call, list(self._setup.workloads).index(workload), payload, action, inspect)
         return call
 
     async def close(self) -> None:

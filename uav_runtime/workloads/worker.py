@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO, NamedTuple, NoReturn
 
 import msgspec
 
@@ -17,10 +17,17 @@ from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, HoldsPicture, Stop, Unavailable, Workload
-from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, WorkerResult, WorkerSetup, frame
+from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Action, WorkerResult, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 
 _PR_SET_PDEATHSIG = 1
+
+
+class _Request(NamedTuple):
+    payload: bytes
+    action: Action
+    inspect: bool
+    config: WorkloadConfig  # the workload's
 
 
 class _Cancellations:
@@ -78,17 +85,24 @@ def _try_load(name: str, setup: WorkerSetup) -> Workload | str:
     return workload
 
 
-def _answer(workload: Workload, payload: bytes, shrink: bool, inspect: bool, stop: Stop) -> WorkerResult:
-    """A picture is inspected as it is shrunk, since the smaller copy might get another verdict."""
+def _answer(workload: Workload, request: _Request, stop: Stop) -> WorkerResult:
+    """A picture is inspected as it is shrunk or copied, since the smaller one might get another verdict."""
+    (payload, action, inspect, config), light = request, False
     value: object
-    if shrink:
-        value = workload.shrink(payload, stop) if workload.shrink else b""
-        output, detections, inspect = bytes(value), [], False
-    else:
+    if action == Action.RUN:
         value = workload.run(payload, stop)
         output = encode_output(value)
         detections = detections_in(msgspec.msgpack.decode(output))
-    outcome, picture = WorkerResult(output, None, "ok"), value.picture if isinstance(value, HoldsPicture) else None
+    else:
+        if action == Action.SHRINK:
+            value = workload.shrink(payload, stop) if workload.shrink else b""
+        else:
+            from uav_runtime.workloads.light import lightest
+
+            value, light = lightest(payload, workload, config, stop)
+        output, detections, inspect = bytes(value), [], False
+    outcome = WorkerResult(output, None, "ok", light=light)
+    picture = value.picture if isinstance(value, HoldsPicture) else None
     if inspect or picture or any(each.box for each in detections):
         from uav_runtime.workloads import inspection
 
@@ -104,16 +118,14 @@ def _queued_s() -> float:
         return 0.0
 
 
-def _run(
-    workload: Workload | str, payload: bytes, shrink: bool, inspect: bool, stop: Stop, slowdown: float
-) -> WorkerResult:
+def _run(workload: Workload | str, request: _Request, stop: Stop, slowdown: float) -> WorkerResult:
     queued_s = _queued_s() if slowdown > 1 else 0.0
     started_s, started_cpu_s = time.perf_counter(), time.process_time()
     try:
         stop.check()
         if isinstance(workload, str):
             raise Unavailable(f"the workload could not be loaded again: {workload}")
-        outcome = _answer(workload, payload, shrink, inspect, stop)
+        outcome = _answer(workload, request, stop)
     except Cancelled:
         outcome = WorkerResult(None, "cancelled", "cancelled")
     except (Unavailable, MemoryError) as cause:
@@ -143,15 +155,16 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancellat
         return data
 
     setup = msgspec.msgpack.decode(receive(*LENGTH.unpack(receive(LENGTH.size))), type=WorkerSetup)
-    workloads = []
+    workloads, configs = [], list(setup.workloads.values())
     for name in setup.workloads:
         workloads.append(workload := _try_load(name, setup))
         channel.sendall(frame(workload if isinstance(workload, str) else workload.info))
     while True:
-        number, index, size, is_shared, shrink, inspect = REQUEST.unpack(receive(REQUEST.size))
+        number, index, size, is_shared, action, inspect = REQUEST.unpack(receive(REQUEST.size))
         payload = shared[:size] if is_shared and shared is not None else receive(size)
-        channel.sendall(frame(_run(workloads[index], payload, shrink, inspect, cancels.begin(number), setup.slowdown)))
-        del payload
+        request = _Request(payload, action, inspect, configs[index])
+        channel.sendall(frame(_run(workloads[index], request, cancels.begin(number), setup.slowdown)))
+        del payload, request
 
 
 def main(channel_fd: int, shared_fd: int | None = None) -> NoReturn:
