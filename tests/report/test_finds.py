@@ -16,7 +16,7 @@ from tests.report.flights import caught_up, write_log
 from tests.report.sweeps import CHART, ground_with, picture
 from uav_runtime.cli import main
 from uav_runtime.common.picture_check import Crops
-from uav_runtime.ground.view import View
+from uav_runtime.ground.view import PoseErrors, View
 from uav_runtime.report.finds import keeper
 from uav_runtime.report.gather import gather
 from uav_runtime.report.updates import PageUpdates
@@ -81,6 +81,14 @@ def test_on_bare_ground_a_sighting_between_twins_joins_neither(tmp_path):
     ground = ground_with(*TWINS)
     lone = picture(2, ground, 110, 0, off_m=(0, 2.5), bare=True, sees=lambda point: point[1] < 7)
     assert len(finds_of(tmp_path, [picture(1, ground, 90, 0, bare=True), lone])) == 3
+
+
+def test_a_rough_sighting_does_not_tie_two_far_finds_together(tmp_path):
+    """The same picture stands for two places that look alike."""
+    rough = View(60.0, 90.0, -90.0, 0.0, 67.4, PoseErrors(position_m=15.0))
+    ground = ground_with(*ONE)
+    records = [picture(1, ground, 100, 0), picture(2, ground, 100, 0, off_m=(40, 0), view=rough)]
+    assert tasks_of(finds_of(tmp_path, [*records, picture(3, ground, 100, 0, off_m=(80, 0))])) == [[1, 2], [3]]
 
 
 def test_things_with_different_labels_stay_apart(tmp_path):

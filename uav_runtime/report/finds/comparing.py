@@ -18,6 +18,7 @@ MOST_PIXELS = 1_000_000  # No drone makes a larger overview.
 KEPT = 500  # overviews' details, and as many sightings' surroundings, at 25 kB each
 MOST_LIKENESSES = 100  # for two pictures. The rest of a crowd is left to their details.
 ALIKE, CLEAR_LEAD = 0.5, 0.1  # On the bench, four in five true pairs reach these, and 1 in 700 false ones.
+VERY_ALIKE = 0.7  # It takes this to overrule the poses.
 APART = 2.0  # times the furthest that two boxes of one object may be
 
 
@@ -32,10 +33,11 @@ class Comparer:
     def by_surroundings(self, new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict:
         """It is quick, and bears a steep view, but needs both poses."""
         shifts_m, unlike = np.full(asked.shape, np.nan), np.zeros(asked.shape, bool)
+        needed = np.where(pairing.may_be_same(new, old, pairing.LIKELY_RADII), ALIKE, VERY_ALIKE)
         for mine, its in np.argwhere(asked)[:MOST_LIKENESSES].tolist():
             one, other = self._surroundings(new, mine), self._surroundings(old, its)
             if one and other and (found := likeness(one, other)):
-                if found.score >= ALIKE and found.lead >= CLEAR_LEAD:
+                if found.score >= needed[mine, its] and found.lead >= CLEAR_LEAD:
                     shifts_m[mine, its] = found.shift_m
                 unlike[mine, its] = found.score < ALIKE
         sides_m = new.sides * new.width_m, old.sides * old.width_m

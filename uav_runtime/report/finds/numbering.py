@@ -8,10 +8,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from uav_runtime.ground.geodesy import ground_distance_m
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.finds import pairing
@@ -28,14 +29,29 @@ MOST_COMPARISONS = 8  # in each way
 MOST_CHECKED = 100
 
 
+class _Best(NamedTuple):
+    """A group's closest sighting."""
+
+    error_m: float
+    lat_deg: float
+    lon_deg: float
+
+
 class _Group:
     """Sightings of one object."""
 
-    __slots__ = ("joined", "number", "pictures")
+    __slots__ = ("best", "joined", "number", "pictures")
 
     def __init__(self, pictures: set[PictureKey], number: int | None = None) -> None:
         self.pictures, self.number = pictures, number
+        self.best = _Best(math.inf, 0.0, 0.0)
         self.joined: _Group | None = None  # the one that it has become part of
+
+    def may_join(self, other: "_Group") -> bool:
+        """Two objects in one picture are never one find. Nor may a rough sighting tie two far places together."""
+        (error_m, *place), (other_error_m, *other_place) = self.best, other.best
+        near = ground_distance_m(*place, *other_place) <= pairing.FURTHEST_RADII * math.hypot(error_m, other_error_m)
+        return near and self.pictures.isdisjoint(other.pictures)
 
     def whole(self) -> "_Group":
         group = self
@@ -74,6 +90,7 @@ class Numbering:
                 number = self.merged[number]
             groups.append(self._restored.setdefault(number, _Group(set(), number)))
             groups[-1].pictures.add(picture.key)
+        self._place(picture)
         if compared:
             self._remember(picture)
 
@@ -82,6 +99,7 @@ class Numbering:
         key = picture.key
         if key not in self._groups:
             self._groups[key] = [_Group({key}) for _ in range(key.detections)]
+            self._place(picture)
         if compare and picture.cells:
             self._compare(picture)
             self._remember(picture)
@@ -126,20 +144,28 @@ class Numbering:
             for known in ruled_out:
                 mask[:, its] &= ~known.get(group, np.False_)
         for mine, its in np.argwhere(mask)[:MOST_CHECKED].tolist():  # This only spares work: `_join` checks them all.
-            mask[mine, its] = self._group(new, mine).pictures.isdisjoint(self._group(old, its).pictures)
+            mask[mine, its] = self._group(new, mine).may_join(self._group(old, its))
         return mask
 
     def _group(self, picture: SightedPicture, row: int) -> _Group:
         return self._groups[picture.key][picture.cells[row]].whole()
 
+    def _place(self, picture: SightedPicture) -> None:
+        for row, (error_m, (lon_deg, lat_deg)) in enumerate(
+            zip(picture.errors_m, picture.places.tolist(), strict=True)
+        ):
+            group = self._group(picture, row)
+            group.best = min(group.best, _Best(float(error_m), lat_deg, lon_deg))
+
     def _join(self, one: _Group, other: _Group) -> None:
-        if not one.pictures.isdisjoint(other.pictures):  # Two objects in one picture are never one find.
+        if not one.may_join(other):
             return
         smaller, larger = sorted((one, other), key=lambda group: len(group.pictures))
         numbers = sorted(group.number for group in (one, other) if group.number)
         if len(numbers) == 2:
             self.merged[numbers[1]] = numbers[0]
         larger.number = numbers[0] if numbers else None
+        larger.best = min(one.best, other.best)
         larger.pictures |= smaller.pictures
         smaller.joined, smaller.pictures = larger, set()
 
