@@ -62,3 +62,9 @@ def test_footprints_share_one_frame():
     assert area_m2(first.corners) == pytest.approx(4800, rel=0.01)
     assert first.middle == pytest.approx((0, 0), abs=0.1) and second.middle == pytest.approx((0, 111.2), abs=0.1)
     assert footprints.of(Position(47.0, 8.0, 500.0, 60.0), View(), (4000, 3000)) is None
+
+
+def test_noise_in_the_pose_adds_few_looks_and_leaves_no_hole():
+    noise = np.random.default_rng(1).normal(0, 4, (300, 2))
+    picked = chosen([still_at(24 * number + north, east, error_m=5.7) for number, (north, east) in enumerate(noise)])
+    assert len(picked) < 160 and np.diff(sorted(look.still for look in picked)).max() == 2

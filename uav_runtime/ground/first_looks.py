@@ -11,14 +11,15 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from uav_runtime.ground.footprint import Footprint, area_m2, sides
+from uav_runtime.ground.steadying import Steadier
 from uav_runtime.ground.view import Array
 
 NEW_AGAIN_S = 60.0  # a person may have walked into it
 CLOSER = 2.0  # ground that is seen this many times as closely is new
 REMEMBERED = 256  # stills, which is a minute of four a second. Forgetting one early can only add a look.
 # Both margins are in standard deviations of the pose.
-CLAIM_MARGIN = 0.0  # A still claims its footprint less this. Neighbours share most of their error, so none is needed.
-RIM = 2.2  # Points keep this far inside a footprint, or each error of pose would pass for a strip of new ground.
+CLAIM_MARGIN = 0.1  # A still claims its footprint less this. It is small, since neighbours share most of their error.
+RIM = 1.5  # Points keep this far inside a footprint, or each error of pose would pass for a strip of new ground.
 WIDEST_RIM = 0.3  # of the footprint, on each side
 LATTICE = 8  # points each way
 LEAD_S = 10.0  # a point may have lain in the rims of earlier stills for this long
@@ -46,6 +47,7 @@ class FirstLooks(Generic[Key]):
         self.claim_margin = claim_margin  # for the stills that are added from now on
         self._patience_s, self._rim = patience_s, rim
         self._count = 0
+        self._steadier = Steadier()
         self._keys: list[Key | None] = [None] * REMEMBERED
         self._slots: dict[Key, int] = {}
         self._states = np.full(REMEMBERED, _UNUSABLE)
@@ -63,6 +65,7 @@ class FirstLooks(Generic[Key]):
         lengths_m = [math.dist(*side) for side in sides(footprint.corners)]
         if not (0 < area < math.inf and min(lengths_m) > 0 and footprint.error_m >= 0):
             return False
+        footprint = self._steadier.steadied(footprint, taken_at)
         slot = self._count % REMEMBERED
         self._count += 1
         if (forgotten := self._keys[slot]) is not None:
