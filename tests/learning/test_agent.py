@@ -12,8 +12,9 @@ from uav_runtime.learning.guard import REST_TASKS, Guard
 from uav_runtime.learning.messages import MAX_DRIFT, Message
 from uav_runtime.learning.network import pack, unpack
 from uav_runtime.learning.saved import Learned
+from uav_runtime.routing import remote_edge
 from uav_runtime.routing.observation import FEATURES
-from uav_runtime.routing.routes import LOCAL, LTE, ROUTE_NAMES, WIFI
+from uav_runtime.routing.routes import LOCAL, LTE, ROUTE_NAMES, WAIT, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.task import Task
 from uav_training.sim.conditions import World, draw_flights
@@ -112,7 +113,7 @@ def test_it_leaves_the_installed_choice_only_for_a_timely_allowed_route(actor, f
     acting = Acting(actor)
     acting.adopt(favouring(actor, favourite))
     plan, reason = acting.decide(features, mask, trial)
-    assert plan & mask
+    assert plan & mask or plan == actor.choose(features, mask)[0] == WAIT
     if plan != actor.choose(features, mask)[0]:
         assert reason in (ADAPTED, EXPLORE)
         assert features[FEATURES.index(f"{ROUTE_NAMES[plan.bit_length() - 1]}_risk")] < MAX_RISK
@@ -150,7 +151,8 @@ def test_poisoned_critics_end_in_the_installed_weights(actor):
     assert (agent.status().state, agent.status().adapted, agent.guard.trips) == ("guarded", False, 1)
 
 
-def test_it_learns_to_shun_a_link_whose_results_come_late(actor):
+def test_it_learns_to_shun_a_link_whose_results_come_late(actor, monkeypatch):
+    monkeypatch.setattr(remote_edge, "LEAST_DELAY_S", np.inf)  # so that the forecasts cannot see it
     frozen, learning = steady_fleet(actor, 150, 0.0, 8.0), steady_fleet(actor, 150, 0.0, 8.0)
     agents = attach(learning, actor, 0)
     for fleet in (frozen, learning):

@@ -77,4 +77,4 @@ def test_freeze_and_reset_reach_the_saved_state(run, actor, tmp_path):
 
 def test_inspect_says_how_a_file_was_made(actor):
     output = CliRunner().invoke(main, ["model", "inspect", str(shipped_model("actor.onnx"))]).output
-    assert actor.hash in output and "uav-train train" in output
+    assert actor.hash in output and actor.card.provenance["command"] in output

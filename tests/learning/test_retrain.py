@@ -12,7 +12,7 @@ from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.senses import Senses
 from uav_sitl.processes import wait_for
-from uav_training.actor.rollout import draw_episodes
+from uav_training.actor.episodes import draw_episodes
 from uav_training.cli import main
 from uav_training.recordings.flight_logs import read_runs, scenario_of
 from uav_training.recordings.trace_files import load_traces

@@ -1,11 +1,20 @@
+from itertools import compress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from tests.learning.made import observation
+from tests.released.test_stored_fleet import STORED
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.policy.installed import load_actor
-from uav_runtime.routing.observation import FEATURES
+from uav_runtime.routing.observation import FEATURES, WAIT_ALLOWED
+from uav_runtime.routing.policy import RULES
+from uav_runtime.routing.routes import CHOICES, ON_WIFI, WAIT
 from uav_runtime.system.shipped import shipped_model
+from uav_training.actor.episodes import draw_episodes
+from uav_training.sim.scenario import SWEEPS
 
 SHIPPED = shipped_model("actor.onnx")
 
@@ -16,11 +25,19 @@ def actor():
 
 
 @given(st.lists(st.floats(-3, 3), min_size=len(FEATURES), max_size=len(FEATURES)), st.sampled_from([1, 3, 5, 7]))
-def test_it_takes_the_best_route_that_the_mask_allows(actor, observation, mask):
+def test_it_takes_the_best_choice_that_is_open(actor, observation, mask):
     plan, reason = actor.choose(observation, mask)
     scores = actor.scores(observation)
-    assert plan & mask and reason == "actor"
-    assert scores[plan.bit_length() - 1] == max(score for route, score in enumerate(scores) if mask >> route & 1)
+    is_open = [bool(each & mask) or (each == WAIT and observation[WAIT_ALLOWED] > 0) for each in CHOICES]
+    assert is_open[CHOICES.index(plan)] and reason == "actor"
+    assert scores[CHOICES.index(plan)] == max(compress(scores, is_open))
+
+
+def test_an_actor_of_the_first_release_routes_tasks_and_leaves_the_backlog_to_the_rule():
+    old = load_actor(next((STORED / "drone-1/state/models").glob("*.onnx")))
+    assert old.choose(observation(local_cost=3, lte_cost=3, wait_allowed=1, wait_cost=-3), 7) == (ON_WIFI, "actor")
+    (sweep,) = draw_episodes(replace(SWEEPS["sweep"], drones=1), {}, 1, (0,))
+    assert sweep.cost(old) == sweep.cost(RULES["greedy"])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from math import inf, isfinite
 
-import numpy as np
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -15,7 +14,6 @@ from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.planner import Mechanisms
 from uav_runtime.routing.router import MAX_TASKS, Router
 from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, WIFI
-from uav_runtime.routing.steering import SHAPES, Steering
 from uav_runtime.routing.task import (
     Announce,
     Answer,
@@ -35,13 +33,9 @@ picks = st.integers(0, 1000)
 
 
 class Whim:
-    """A policy that takes whichever allowed route it is told to, and may steer wildly."""
+    """A policy that takes whichever allowed route it is told to."""
 
     pick = 0
-
-    def __init__(self, seed):
-        rng = np.random.default_rng(seed)
-        self.steering = Steering({name: rng.normal(size=shape) for name, shape in SHAPES.items()}) if seed else None
 
     def choose(self, observation, mask):
         assert len(observation) == len(FEATURES)
@@ -66,15 +60,12 @@ class AnyOrder(RuleBasedStateMachine):
         weights=st.sampled_from([Weights(), Weights(1, 0), Weights(0, 1), *[FIELD_WEIGHTS] * 3]),
         connected=st.booleans(),
         two_edges=st.booleans(),
-        seed=st.integers(0, 3),
         shrinkable=st.sampled_from(["", "a", "ab"]),
         rules=st.sampled_from([BacklogRules()] * 4 + list(BASELINES.values())),
     )
-    def start(self, routes, mechanisms, weights, connected, two_edges, seed, shrinkable, rules):
+    def start(self, routes, mechanisms, weights, connected, two_edges, shrinkable, rules):
         watts = dict.fromkeys(routes, 1.0)
-        self.router = Router(
-            Whim(seed), watts, 4.6, weights, mechanisms, MAX_BYTES, routes, list(shrinkable), rules, ["a"]
-        )
+        self.router = Router(Whim(), watts, 4.6, weights, mechanisms, MAX_BYTES, routes, list(shrinkable), rules, ["a"])
         self.pictures, self.loading, self.tries, self.final, self.provisional, self.removed = [], [], [], [], [], set()
         self.north_m = 0.0
         self.claims, self.shrinking = {}, False

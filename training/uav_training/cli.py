@@ -34,7 +34,7 @@ EXTRA_PACKAGES = ("torch", "onnx", "matplotlib")
 EXISTING = click.Path(exists=True, path_type=Path)
 DEFAULT_RUN = Path("runs/actor")
 SCENARIO_HELP = f"{', '.join(BUILT_IN)} or a TOML file."
-CRITIC_BATCHES = 10
+CRITIC_BATCHES = 5
 
 
 class _TrainCommands(click.Group):
@@ -139,9 +139,9 @@ def evaluate(
 @click.option("--logs", type=EXISTING, help="Flight logs, for the fleet, workload, board and links.")
 @click.option("--scenario", metavar="NAME|FILE", help="Train for this fleet alone.  [default: randomised fleets]")
 @_world_options
-@click.option("--updates", type=click.IntRange(1), default=50, help="Rounds of flying and learning.")
+@click.option("--updates", type=click.IntRange(1), default=30, help="Rounds of flying and learning.")
 @click.option(
-    "--batch", type=click.IntRange(100, 1_000_000), default=6000, help="Tasks in a batch; a round flies nine."
+    "--batch", type=click.IntRange(100, 1_000_000), default=6000, help="Pictures in a round; each flies twice."
 )
 @click.option("--out", type=FOLDER, default=DEFAULT_RUN, help="Where the checkpoint is kept.")
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
@@ -149,8 +149,9 @@ def train(out: Path, resume: bool, **options: Any) -> None:
     """Train an actor, and compare it with the shipped one."""
     from uav_training.actor import critics, retrain
     from uav_training.actor import train as training
-    from uav_training.actor.checkpoint import FILE_NAME
-    from uav_training.actor.rollout import TrainingSettings
+    from uav_training.actor.checkpoint import FILE_NAME, arrays
+    from uav_training.actor.episodes import TrainingSettings
+    from uav_training.actor.network import ArrayPolicy
 
     scenario, traces = _scenario_and_traces(options)
     traces_kept, traces_held = retrain.hold_out(traces)
@@ -162,26 +163,22 @@ def train(out: Path, resume: bool, **options: Any) -> None:
         (out / "scenario.toml").write_text(retrain.scenario_toml(scenario), "utf-8")
         click.echo(f"The logs show this fleet, now in {out / 'scenario.toml'}:\n\n{retrain.scenario_toml(scenario)}")
     with Progress(console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task("Trying the shipped actor", total=settings.updates)
-        if (scenario or traces) and not (resume or begun):
-            resume = retrain.start_from_shipped(settings, out)
+        bar = progress.add_task("Training", total=settings.updates)
         for state in training.train(settings, out, resume, os.cpu_count() or 1):
-            progress.update(bar, completed=state.updates, description=f"Training (best {state.best_ratio:.3f}× greedy)")
-        actor = state.best_policy()
+            progress.update(bar, completed=state.updates)
+        layers, shipped = arrays(state.layers), retrain.shipped_actor()
         progress.update(bar, description="Fitting the critics")
-        episodes = settings.episodes(CRITIC_BATCHES * settings.batch, critics.STREAM)
-        state.keep_critics(critics.fit_critics(actor, episodes, settings.seed))
+        tasks = settings.task_episodes(CRITIC_BATCHES * settings.batch, critics.STREAM)
+        state.keep_critics(critics.fit_critics(layers, shipped.critics if shipped else None, tasks, settings.seed))
         progress.update(bar, description="Comparing with the shipped actor")
         unseen = replace(settings, traces=traces_held)
         episodes = unseen.episodes(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
-        verdict = retrain.verdict(actor, episodes)
+        verdict = retrain.verdict(ArrayPolicy(layers), episodes)
         state.verdict = verdict if scenario or traces else None  # else it may become the shipped actor itself
         state.save(out)
-    if state.best_update:
-        click.echo(f"Kept update {state.best_update}: {state.best_ratio:.3f}× greedy's cost on held-out flights.")
-    else:
-        start = "the shipped actor" if state.started_from else "the greedy rule"
-        click.echo(f"No update beat {start} on held-out flights, so the actor kept is equal to it.")
+    for kind, ratio in state.ratios.items():
+        kept = "that is kept" if kind in state.kept else "that is no sure gain, so the actor keeps to the rule"
+        click.echo(f"On held-out {kind} it cost {ratio:.3f}× as much as the greedy rule: {kept}.")
     click.echo(verdict)
     click.echo(f"To write it as a model file: uav-train export {shlex.quote(str(out))}")
 
@@ -216,16 +213,17 @@ def _command(name: str, options: dict[str, Any]) -> str:
 @main.command()
 @click.argument("run", type=FOLDER, default=DEFAULT_RUN)
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/actor.onnx]")
-def export(run: Path, out: Path | None) -> None:
-    """Write the best actor of a training run as ONNX, checked against torch."""
+@click.option("--inherit", is_flag=True, help="Drones keep what they learned in flight under the shipped actor.")
+def export(run: Path, out: Path | None, inherit: bool) -> None:
+    """Write the actor of a training run as ONNX, checked against the trained weights."""
     from uav_training.actor.checkpoint import arrays, load_checkpoint
     from uav_training.actor.export import export as write
 
     state, out = load_checkpoint(run), out or run / "actor.onnx"
     if not state.critics:
         raise UserError(f"the training in {run} has not ended: {state.command} --out {shlex.quote(str(run))} --resume")
-    difference = write(state.best_actor(), state.provenance(), out, state.kept_critics(), arrays(state.best_steering))
-    click.echo(f"Wrote {out}. Its scores are within {difference:.1g} of torch's.")
+    difference = write(arrays(state.layers), state.provenance(), out, state.kept_critics(), state.kin * inherit)
+    click.echo(f"Wrote {out}. Its scores are within {difference:.1g} of the trained ones.")
     if state.verdict:
         click.echo(state.verdict)
 

@@ -100,7 +100,7 @@ class Recorder:
             deadline_s=deadline_s,
             observation=task.observation,
             mask=task.mask,
-            decision=plan_name(task.choice) if task.choice else None,
+            decision=plan_name(task.choice) if task.choice or task.mask else None,
             reason=task.reason,
             **self._policy.credits(task.id),
             advice=plan_name(task.advice) if task.advice else None,

@@ -7,8 +7,9 @@ from math import log
 
 from uav_runtime.learning.actor import Actor
 from uav_runtime.learning.network import unpack
+from uav_runtime.routing.backlog.choice import Choice
 from uav_runtime.routing.observation import COST_FEATURES, FEATURES
-from uav_runtime.routing.routes import ROUTE_NAMES, route_of, routes_in
+from uav_runtime.routing.routes import ROUTE_NAMES, WAIT, route_of, routes_in
 
 # A decision's reason, when it is not simply the installed actor's.
 ADAPTED = "adapted"  # the adapted weights overruled the installed ones
@@ -27,7 +28,6 @@ class Acting:
 
     def __init__(self, installed: Actor, seed: int | None = None) -> None:
         self.installed = installed
-        self.steering = installed.steering
         self.head: bytes | None = None
         self.version: str | None = None  # names `head`
         self.trying = False
@@ -37,9 +37,7 @@ class Acting:
     def adopt(self, head: bytes | None) -> None:
         self.head = self.version = None
         if head is not None and self.installed.network:
-            self._adapted = self._adapted or self.installed.running_on(self.installed.network.copy())
-            assert self._adapted.network
-            self._adapted.network.head[:] = unpack(head)
+            self._adapted = self.installed.with_head(unpack(head))
             self.head, self.version = head, hashlib.sha256(head).hexdigest()[:12]
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
@@ -47,12 +45,17 @@ class Acting:
         trial = EXPLORE if draw < EXPLORE_CHANCE else CHECK if draw < EXPLORE_CHANCE + CHECK_CHANCE else ""
         return self.decide(observation, mask, trial)
 
+    def choose_look(self, choice: Choice) -> tuple[int, str]:
+        return self.installed.choose_look(choice)
+
     def decide(self, observation: Sequence[float], mask: int, trial: str) -> tuple[int, str]:
         """Nothing is left to chance here, so a logged reason given as `trial` brings the same decision again."""
         plan, reason = self.installed.choose(observation, mask)
+        if plan == WAIT:  # The critics know only the routes.
+            return plan, reason
         if self._adapted and self.version:
             other = self._adapted.choose(observation, mask)[0]
-            if other != plan and _timely(observation, route_of(other)):
+            if other not in (plan, WAIT) and _timely(observation, route_of(other)):
                 if trial == CHECK and _timely(observation, route_of(plan)):
                     return plan, CHECK
                 plan, reason = other, ADAPTED

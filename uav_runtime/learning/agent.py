@@ -34,7 +34,7 @@ SETTLING_TASKS = 50  # before the first try of another route
 
 
 class Agent:
-    """Changes the weights of `acting`, whose model must have critics. Another model's `learned` is ignored."""
+    """Changes the weights of `acting`, whose model must have critics. It ignores an unrelated model's `learned`."""
 
     def __init__(self, acting: Acting, weights: Weights, learned: Learned | None = None) -> None:
         model = acting.installed
@@ -52,7 +52,7 @@ class Agent:
         self._pull_limit = PullLimit()
         acting.trying = False
         acting.adopt(None)
-        if learned and learned.model == model.hash:
+        if learned and learned.model in (model.hash, *model.card.inherits):
             self._restore(learned)
 
     def finished(self, task: Task) -> None:
@@ -118,12 +118,13 @@ class Agent:
     def _learn(self, window: Samples, reasons: list[str], fresh: int, busy_peers: int) -> None:
         """The last `fresh` tasks of `window` are new. Its very last has no next state yet."""
         self.updates += 1
-        self.acting.trying = self._experience.count >= SETTLING_TASKS
         critics, moves = self._critics, slice(-fresh - 1, -1)
         if ADAPTED in reasons[moves] or CHECK in reasons[moves]:
             self.guard.compare(reasons[moves], update.td_errors(critics, window[moves], window.reward[moves]).tolist())
         self.guard.flew(fresh)
         self._step_actor(window)  # by the averaged critics, before our own step makes them noisy
+        # While the forecasts hold, other routes cost what they say, and a try would only waste the difference.
+        self.acting.trying = self._experience.count >= SETTLING_TASKS and self.acting.head is not None
 
         # Averaging will divide this step among the neighbours, so it can be that much longer for the same noise.
         gain = min(CRITIC_GAIN * fresh * (1 + busy_peers), MAX_GAIN)

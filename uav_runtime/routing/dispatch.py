@@ -10,14 +10,15 @@ from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.routes import LOCAL, ON_BOARD, ON_LTE, ROUTE_NAMES, WAIT, plan_name, route_of
 from uav_runtime.routing.task import Answer, Command, PutBack, RunLocally, StopLocally, Task, Upload, Withdraw
 
+LATER_STILL = 1.5  # a result that was given up on is taken to have been this many times as late
 EDGE_GRACE = 1.2  # run times at the edge vary, so a result is overdue only after this many times the usual one
 LONGEST_REST_S = 30.0  # after a spare picture has made way on board, the next waits for one run's time, up to this
 
 
-def note_delay(task: Task, link: Link, now: float) -> None:
+def note_delay(task: Task, link: Link, now: float, factor: float = 1.0) -> None:
     """The wait for the task's result has ended. One that sat out an outage says nothing about the next."""
     if task.uploaded_to is link.edge and link.up and link.failed_at < task.uploaded_at and task.times.edge_s:
-        link.edge.delayed(link.route, now - task.prompt_result_at, now)
+        link.edge.delayed(link.route, factor * (now - task.prompt_result_at), now)
 
 
 class Dispatch:
@@ -71,8 +72,8 @@ class Dispatch:
         deserted = task.uploaded_to.routes if task.uploaded_to and not plan & task.uploaded_to.routes else 0
         for link in self.links:
             if removed & link.bit:
-                if now > task.edge_due_at:  # The result would have been later still.
-                    note_delay(task, link, now)
+                if now > task.edge_due_at:
+                    note_delay(task, link, now, LATER_STILL)
                 link.withdraw(task, now)
                 forget = task.status is not None or bool(deserted & link.bit)
                 self.commands.append(Withdraw(link.route, task, forget))

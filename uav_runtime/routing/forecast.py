@@ -1,14 +1,15 @@
 """What a plan is predicted to take and cost from now on. First decisions and revisions use the same figures."""
 
 from collections.abc import Sequence
+from math import inf
 
 import msgspec
 
+from uav_runtime.routing.corrections import corrected
 from uav_runtime.routing.cost import TINY, Weights
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import OVERDUE_FACTOR, LocalQueue
 from uav_runtime.routing.remote_edge import RemoteEdge
-from uav_runtime.routing.steering import Steer
 from uav_runtime.routing.task import Task
 
 MISS_AVERSION = 1.9  # a missed picture is unexamined ground, so plans weigh it above the cost that it is scored at
@@ -31,6 +32,7 @@ class Outlook(msgspec.Struct, frozen=True, gc=False):
     energy_j: float
     risk: float  # the chance of missing the deadline
     charged_mb: float = 0.0  # see `Link.charged_mb`
+    delay_s: float = 0.0  # the part of `time_s` for which the result is expected to be held up
 
 
 class Stakes(msgspec.Struct, frozen=True, gc=False):
@@ -38,6 +40,10 @@ class Stakes(msgspec.Struct, frozen=True, gc=False):
 
     miss: float  # for a plan with nothing to fall back on
     late_upload: float  # for a plan of radios alone: less than a miss while a local run could still follow it
+
+    def of_upload(self, upload: Outlook) -> float:
+        """A result that is held up shows that it is late only when a local run can no longer follow."""
+        return self.miss if upload.delay_s else self.late_upload
 
 
 def on_board(task: Task, local: LocalQueue, now: float) -> Outlook:
@@ -49,32 +55,34 @@ def on_board(task: Task, local: LocalQueue, now: float) -> Outlook:
     return Outlook(time_s, run_s * task.times.local_w, _risk(task.due_at - now, time_s, LOCAL_SHARPNESS))
 
 
-def on_radio(task: Task, link: Link, steer: Steer, now: float) -> Outlook:
-    bps = link.rate.bps(now) * steer.rate[link.route]
+def on_radio(task: Task, link: Link, weights: Weights, now: float) -> Outlook:
+    bps, watts = corrected(task, link, weights, now)
     unsent, flying_s = task.unsent(link.route), link.flying_s(task, now)
     air_s = _outage_s(task, link, now) + (unsent / bps - flying_s if unsent > bps * flying_s else 0.0)
-    energy_j = link.watts * steer.watts[link.route] * (air_s + link.rtt_s - flying_s) if unsent else 0.0
+    energy_j = watts * (air_s + link.rtt_s - flying_s) if unsent else 0.0
     sending_s = _queue_s(task, link, bps, now) + air_s
-    return_s = link.rtt_s + link.edge.delay_s(link.route, now)
-    time_s, risk = _through_edge(task, sending_s, return_s, link.edge, link.crowding, now)
-    return Outlook(time_s, energy_j, risk, link.charged_mb(max(unsent - bps * flying_s, 0.0)))
+    # The delay scatters as widely as an upload does. Once the picture is up, `edge_due_at` includes it.
+    delay_s = 0.0 if task.uploaded_to is link.edge else link.edge.delay_s(link.route, now)
+    time_s, risk = _through_edge(task, sending_s + delay_s, link.rtt_s, link.edge, link.crowding, now)
+    return Outlook(time_s, energy_j, risk, link.charged_mb(max(unsent - bps * flying_s, 0.0)), delay_s)
 
 
-def on_both_radios(task: Task, one: Link, other: Link, steer: Steer, now: float) -> Outlook:
+def on_both_radios(task: Task, one: Link, other: Link, weights: Weights, now: float) -> Outlook:
     """Each radio starts when it is free, and they meet in the middle of the payload. `other` is LTE."""
-    one_bps, other_bps = one.rate.bps(now) * steer.rate[one.route], other.rate.bps(now) * steer.rate[other.route]
+    one_bps, one_watts = corrected(task, one, weights, now)
+    other_bps, other_watts = corrected(task, other, weights, now)
     one_wait_s = _queue_s(task, one, one_bps, now) + _outage_s(task, one, now)
     other_wait_s = _queue_s(task, other, other_bps, now) + _outage_s(task, other, now)
     one_flying_s, other_flying_s = one.flying_s(task, now), other.flying_s(task, now)
     # A radio's wait counts as the bytes that it could have sent meanwhile.
     size = task.unsent(one.route) + (one_wait_s - one_flying_s) * one_bps + (other_wait_s - other_flying_s) * other_bps
     sending_s = max(size / (one_bps + other_bps), one_wait_s, other_wait_s)
-    energy_j = one.watts * steer.watts[one.route] * (sending_s - one_wait_s + one.rtt_s - one_flying_s)
-    energy_j += other.watts * steer.watts[other.route] * (sending_s - other_wait_s + other.rtt_s - other_flying_s)
+    energy_j = one_watts * (sending_s - one_wait_s + one.rtt_s - one_flying_s)
+    energy_j += other_watts * (sending_s - other_wait_s + other.rtt_s - other_flying_s)
     crowding = (one.crowding + other.crowding) / 2
     delay_s = min(one.edge.delay_s(one.route, now), one.edge.delay_s(other.route, now))  # Both bring the result.
-    time_s, risk = _through_edge(task, sending_s, max(one.rtt_s, other.rtt_s) + delay_s, one.edge, crowding, now)
-    return Outlook(time_s, energy_j, risk, other.charged_mb((sending_s - other_wait_s) * other_bps))
+    time_s, risk = _through_edge(task, sending_s + delay_s, max(one.rtt_s, other.rtt_s), one.edge, crowding, now)
+    return Outlook(time_s, energy_j, risk, other.charged_mb((sending_s - other_wait_s) * other_bps), delay_s)
 
 
 def raced(one: Outlook, other: Outlook) -> Outlook:
@@ -90,16 +98,14 @@ def run_energy_cost(task: Task, weights: Weights) -> float:
     return weights.energy * task.run_s * task.times.local_w
 
 
-def stakes(
-    task: Task, fallback: Outlook | None, links: Sequence[Link], weights: Weights, steer: Steer, now: float
-) -> Stakes:
+def stakes(task: Task, fallback: Outlook | None, links: Sequence[Link], weights: Weights, now: float) -> Stakes:
     """`fallback` is of a local run that has not begun, if one is possible."""
     miss = MISS_AVERSION * (weights.time * task.deadline_s + run_energy_cost(task, weights))
     if weights.data and links:
         miss += DATA_AVERSION * weights.data * links[-1].charged_mb(task.size)
     if fallback and task.due_at - now - fallback.time_s > SPARE_SHARE * task.deadline_s:
-        return Stakes(miss, min(FALLBACK_FACTOR * steer.stake * weights.of(fallback.time_s, fallback.energy_j), miss))
-    return Stakes(miss * steer.stake, miss * steer.stake)
+        return Stakes(miss, min(FALLBACK_FACTOR * weights.of(fallback.time_s, fallback.energy_j), miss))
+    return Stakes(miss, miss)
 
 
 def price(task: Task, outlook: Outlook, weights: Weights, stake: float, now: float) -> float:
@@ -109,6 +115,21 @@ def price(task: Task, outlook: Outlook, weights: Weights, stake: float, now: flo
     if time_s > slack_s > 0:  # Everything stops at the deadline.
         cost *= slack_s / time_s
     return cost + outlook.risk * stake + TINY
+
+
+def price_of_waiting(task: Task, fallback: Outlook, links: Sequence[Link], weights: Weights, now: float) -> float:
+    """For Wi-Fi that the link map expects back. It is infinite unless the board could still follow a vain wait."""
+    wifi = links[0] if links else None
+    if wifi is None or wifi.ahead is None or wifi.up or wifi.metered or task.times.local_s is None:
+        return inf
+    if task.barred or task.workload not in wifi.workloads or wifi.allowance <= task.size:
+        return inf
+    sent_at = wifi.ahead.done_at(task.unsent(wifi.route), now)
+    time_s = sent_at - now + wifi.edge.run_s(task.times, task.deadline_s, now)
+    if task.due_at - now - time_s - FALLBACK_FACTOR * fallback.time_s < SPARE_SHARE * task.deadline_s:
+        return inf
+    doubt = 1 - wifi.ahead.up_at(sent_at) * wifi.ahead.sure_at(sent_at)
+    return weights.time * time_s + doubt * weights.of(fallback.time_s, fallback.energy_j) + TINY
 
 
 def _risk(available_s: float, needed_s: float, sharpness: float) -> float:
@@ -138,11 +159,11 @@ def _queue_s(task: Task, link: Link, bps: float, now: float) -> float:
 
 
 def _through_edge(
-    task: Task, sending_s: float, return_s: float, edge: RemoteEdge, crowding: float, now: float
+    task: Task, sending_s: float, rtt_s: float, edge: RemoteEdge, crowding: float, now: float
 ) -> tuple[float, float]:
     """Adds the edge's queue, its run and the result's way back to an upload, and returns the time and the risk."""
     if task.uploaded_to is not edge:
-        edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + return_s
+        edge_s = edge.wait_s + edge.run_s(task.times, task.deadline_s, now) + rtt_s
     else:
         edge_s = max(task.edge_due_at - now, 0.0)
         sending_s += OVERDUE_FACTOR * max(now - task.edge_due_at, 0.0)  # An overdue result may never come.

@@ -5,12 +5,12 @@ changing what a name means needs a new `OBSERVATION_VERSION`.
 """
 
 from collections.abc import Sequence
-from math import exp, log, log1p
+from math import exp, inf, log, log1p
 
 from uav_runtime.routing.cost import TINY, Weights
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.link import Link
-from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
+from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WAITING, WIFI
 from uav_runtime.routing.senses import MBPS, Senses
 from uav_runtime.routing.task import Task
 
@@ -37,8 +37,10 @@ FEATURES = (
     *(f"{route}_{name}" for route in ROUTE_NAMES for name in _PER_ROUTE),
     *(f"{route}_{name}" for route in ROUTE_NAMES[1:] for name in _PER_LINK),
     *(f"{route}_{name}" for route in ROUTE_NAMES[1:] for name in _AHEAD),
+    *("wait_allowed", "wait_cost"),
 )
-COST_FEATURES = tuple(FEATURES.index(f"{route}_cost") for route in ROUTE_NAMES)
+COST_FEATURES = tuple(FEATURES.index(f"{choice}_cost") for choice in (*ROUTE_NAMES, "wait"))
+WAIT_ALLOWED = FEATURES.index("wait_allowed")
 
 # These only bring each feature to about -1..1. Models are trained on them, so changing one changes the version.
 _MAX_SPANS = 3.0  # of a sensor's reading from its centre
@@ -77,18 +79,20 @@ def observe(
     gap_s: float | None,
     now: float,
 ) -> list[float]:
-    """`links`, `outlooks` and `prices` are by route; a route that cannot be used has no outlook."""
+    """`links`, `outlooks` and `prices` are by route, and a last price is of waiting. A closed route has no outlook."""
     wifi, lte = links[WIFI], links[LTE]
     # If each radio has its own edge, the features are of the one that the cheaper radio reaches.
     radio = wifi if wifi and (lte is None or prices[WIFI] <= prices[LTE]) else lte
     features = [*sensed, *_of_task(task, radio, weights, gap_s, now)]
-    cheapest = min(prices)
-    for outlook, price in zip(outlooks, prices, strict=True):
+    cheapest = min(prices[:WAITING])
+    for outlook, price in zip(outlooks, prices, strict=False):
         features += _of_route(outlook, price / cheapest, task.deadline_s) if outlook else _NO_ROUTE
     for link in wifi, lte:
         features += _of_link(task, link, now) if link and link.connected else _NO_LINK
     for link in wifi, lte:
         features += _ahead(task, link, now) if link and link.connected else _NOTHING_AHEAD
+    waiting = prices[WAITING]
+    features += (1.0, max(-_MAX_LOG_COST, min(log(waiting / cheapest), _MAX_LOG_COST))) if waiting < inf else (0.0, 0.0)
     return features
 
 

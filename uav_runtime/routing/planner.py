@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from math import inf
 
 from uav_runtime.common.result import Status
-from uav_runtime.routing import cues, forecast
+from uav_runtime.routing import forecast
 from uav_runtime.routing.cost import TINY
 from uav_runtime.routing.dispatch import Dispatch
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.observation import observe, sensor_features
 from uav_runtime.routing.policy import Policy
 from uav_runtime.routing.revise import best_plan, settled_s
-from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WAIT, WIFI, route_of
+from uav_runtime.routing.routes import LOCAL, LTE, ON_BOARD, ROUTE_NAMES, WAIT, WAITING, WIFI, route_of
 from uav_runtime.routing.senses import Senses
 from uav_runtime.routing.task import NO_PREMIUM, Revision, Task
 
@@ -50,7 +50,6 @@ class Planner:
         allowed = self.allowed(task)
         if allowed == ON_BOARD:
             _doubt_slow_board(task, now)
-        task.steering = policy.steering if task.pinned is None else None
         outlooks, prices = self.look(task, allowed, gap_s, now)
         if task.pinned is None:
             task.choice, task.reason = policy.choose(task.observation, task.mask)
@@ -59,14 +58,13 @@ class Planner:
             if task.pinned != LOCAL and (why := self.unusable(task, task.pinned)):
                 self._dispatch.answer(task, "failed", why, None, now)
                 return
-        route = route_of(task.choice)
-        if not task.choice & ~allowed:
-            paid = prices[route]
-            task.premium = tuple([paid - price if paid > price else 0.0 for price in prices])
-        self._start(task, route, outlooks[route], now)
+        route = route_of(task.choice) if task.choice else WAITING
+        if not task.choice & ~allowed and (paid := prices[route]) < inf:
+            task.premium = tuple([paid - price if paid > price else 0.0 for price in prices[:WAITING]])
+        self._start(task, route, outlooks[route] if task.choice else None, now)
 
     def _start(self, task: Task, route: int, outlook: Outlook | None, now: float) -> None:
-        """Set the task going on the route that was chosen. A route that is not usable now has no `outlook`."""
+        """Set the task going as was chosen. A wait, or a route that is not usable now, has no `outlook`."""
         task.measuring = task.times.local_s is None and self.local.ready and task.pinned in (None, LOCAL)
         self._dispatch.move(task, task.choice | ON_BOARD if task.measuring else task.choice, now)
         review_s = task.deadline_s / REVIEWS_PER_DEADLINE
@@ -85,24 +83,24 @@ class Planner:
 
     def advise(self, task: Task, adviser: Policy, gap_s: float | None, now: float) -> None:
         """Note what another policy would choose. Comes before `decide`, which replaces all else that it sets."""
-        task.steering = adviser.steering
         self.look(task, self.allowed(task), gap_s, now)
         task.advice = adviser.choose(task.observation, task.mask)[0]
 
     def look(
         self, task: Task, allowed: int, gap_s: float | None, now: float
     ) -> tuple[list[Outlook | None], list[float]]:
-        """Set the task's observation and mask, and return each route's outlook and price."""
+        """Set the task's observation and mask, and return each route's outlook and the price of each of `CHOICES`."""
         weights = self.weights
-        steer = cues.steer(task, self.local, self.links, weights, now)
         on_board = forecast.on_board(task, self.local, now)
-        stakes = forecast.stakes(task, on_board, self.links, weights, steer, now)
+        stakes = forecast.stakes(task, on_board, self.links, weights, now)
         outlooks: list[Outlook | None] = [on_board, None, None]
-        prices = [forecast.price(task, on_board, weights, stakes.miss, now), inf, inf]
+        prices = [forecast.price(task, on_board, weights, stakes.miss, now), inf, inf, inf]
+        if self.mechanisms.rescue and task.pinned is None and not task.picture:  # Only a revision ends a wait.
+            prices[WAITING] = forecast.price_of_waiting(task, on_board, self.links, weights, now)
         for link in self.links:
             if allowed & link.bit:
-                outlooks[link.route] = upload = forecast.on_radio(task, link, steer, now)
-                prices[link.route] = forecast.price(task, upload, weights, stakes.late_upload, now)
+                outlooks[link.route] = upload = forecast.on_radio(task, link, weights, now)
+                prices[link.route] = forecast.price(task, upload, weights, stakes.of_upload(upload), now)
         task.observation = observe(task, self.sensed, self.by_route, outlooks, prices, weights, gap_s, now)
         task.mask = allowed if self.mechanisms.mask else ON_BOARD + sum(link.bit for link in self.links)
         return outlooks, prices

@@ -3,26 +3,24 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from uav_runtime.routing.observation import COST_FEATURES
-from uav_runtime.routing.routes import LTE, ON_BOARD, WIFI, best_route
-from uav_runtime.routing.steering import Steering
+from uav_runtime.routing.observation import COST_FEATURES, WAIT_ALLOWED
+from uav_runtime.routing.routes import LTE, ON_BOARD, WIFI, best_choice
 
 
 class Policy(Protocol):
-    @property
-    def steering(self) -> Steering | None:
-        """Its corrections to the forecasts, for the first decision and for revisions."""
-        return None
-
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        """A plan (usually one route's bit) within `mask`, which always allows local, and the reason for it."""
+        """A plan (usually one route's bit) within `mask`, which always allows local, and the reason for it.
+
+        It may be `WAIT` where the observation allows that. A policy may also have `choose_look`, for the backlog.
+        """
 
 
 class Greedy(Policy):
-    """The route with the least predicted cost."""
+    """The choice with the least predicted cost."""
 
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
-        return 1 << best_route([-observation[feature] for feature in COST_FEATURES], mask), "greedy"
+        scores = [-observation[feature] for feature in COST_FEATURES]
+        return best_choice(scores, mask, observation[WAIT_ALLOWED] > 0), "greedy"
 
 
 class InOrder(Policy):

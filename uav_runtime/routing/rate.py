@@ -23,6 +23,8 @@ class RateEstimate:
     that is still bad is soon moved, and keeps what it has sent.
     """
 
+    certain = False  # True in a simulator's stand-in that knows the future
+
     def __init__(self, prior_bps: float) -> None:
         self.prior_bps = prior_bps
         self.hope_bps = 0.0  # for a link that only real tasks can measure: the longer it goes untried, the nearer this

@@ -6,13 +6,12 @@ Every plan that is open to the task is given a price. The task keeps its plan un
 from collections.abc import Sequence
 from math import inf
 
-from uav_runtime.routing import cues, forecast
+from uav_runtime.routing import forecast
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.forecast import Outlook
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.local import LocalQueue
 from uav_runtime.routing.routes import ON_BOARD, ON_RADIOS, WAIT, route_of
-from uav_runtime.routing.steering import Steer
 from uav_runtime.routing.task import Task
 
 # A new plan must be cheaper by these shares of the present one's price, or noise would toss tasks back and forth.
@@ -27,8 +26,7 @@ NEARLY_SENT_S = 0.06  # an upload with less than this left to send ends before a
 
 def best_plan(task: Task, local: LocalQueue, links: Sequence[Link], mask: int, weights: Weights, now: float) -> int:
     """The set of routes within `mask` that the task should use from now on, or `WAIT` if none is worth its energy."""
-    steer = cues.steer(task, local, links, weights, now)
-    prices = _prices(task, local, links, mask, weights, steer, now)
+    prices = _prices(task, local, links, mask, weights, now)
     # The present plan may have lost a route. Then what is left of it on the radios is the one to beat.
     present = task.plan if task.plan in prices else task.plan & ON_RADIOS
     if present == WAIT or present not in prices:
@@ -38,7 +36,7 @@ def best_plan(task: Task, local: LocalQueue, links: Sequence[Link], mask: int, w
     # than a local run's cost.
     run_energy_cost = forecast.run_energy_cost(task, weights)
     route_stake = min(prices[present], weights.time * task.run_s + run_energy_cost)
-    run_stake = min(prices[present], run_energy_cost) * steer.local_margin
+    run_stake = min(prices[present], run_energy_cost)
     best, lowest = present, prices[present]
     for plan, price in prices.items():
         if price < lowest:
@@ -61,17 +59,17 @@ def _run_margin(present: int, plan: int, stake: float) -> float:
 
 
 def _prices(
-    task: Task, local: LocalQueue, links: Sequence[Link], mask: int, weights: Weights, steer: Steer, now: float
+    task: Task, local: LocalQueue, links: Sequence[Link], mask: int, weights: Weights, now: float
 ) -> dict[int, float]:
     """By plan: each radio, both radios, any of those racing the board, the board alone, and waiting."""
-    uploads = {link.bit: forecast.on_radio(task, link, steer, now) for link in links if mask & link.bit}
+    uploads = {link.bit: forecast.on_radio(task, link, weights, now) for link in links if mask & link.bit}
     if len(uploads) == 2 and task.pooled and task.uploaded_to is None:
-        uploads[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], steer, now)
+        uploads[ON_RADIOS] = forecast.on_both_radios(task, links[0], links[1], weights, now)
     on_board = forecast.on_board(task, local, now) if mask & ON_BOARD else None
     # A run under way is no fallback for an upload, because stopping it throws its progress away.
-    stakes = forecast.stakes(task, None if local.running is task else on_board, links, weights, steer, now)
+    stakes = forecast.stakes(task, None if local.running is task else on_board, links, weights, now)
 
-    prices = {plan: forecast.price(task, upload, weights, stakes.late_upload, now) for plan, upload in uploads.items()}
+    prices = {plan: forecast.price(task, upload, weights, stakes.of_upload(upload), now) for plan, upload in uploads.items()}
     if on_board:
         can_start_later = stakes.late_upload < stakes.miss and not task.plan & ON_BOARD
         if on_board.risk < MAX_RACE_RISK and not can_start_later:
@@ -81,6 +79,9 @@ def _prices(
         prices[ON_BOARD] = forecast.price(task, on_board, weights, stakes.miss, now)
     waiting = Outlook(time_s=task.due_at - now, energy_j=0.0, risk=1.0)
     prices[WAIT] = forecast.price(task, waiting, weights, stakes.miss, now)
+    if on_board and task.plan == WAIT:  # If the policy knowingly paid more to wait, a route must win that back.
+        for_wifi = forecast.price_of_waiting(task, on_board, links, weights, now) - max(task.premium)
+        prices[WAIT] = min(prices[WAIT], for_wifi)
     return prices
 
 

@@ -11,7 +11,6 @@ from uav_runtime.routing.picture import Picture
 from uav_runtime.routing.remote_edge import RemoteEdge
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.runtimes import RunTimes
-from uav_runtime.routing.steering import Steering
 from uav_runtime.scheduling.turns import Claim
 
 NO_PREMIUM = (0.0, 0.0, 0.0)
@@ -55,7 +54,6 @@ class Task:
     choice: int = 0  # a plan
     reason: str = ""
     advice: int = 0  # the plan that the router's adviser would have chosen
-    steering: Steering | None = None  # the policy's, which stays with the task to its end
     premium: tuple[float, ...] = NO_PREMIUM  # per route: how much dearer the policy's choice was forecast to be
 
     # Progress.

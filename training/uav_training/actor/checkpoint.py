@@ -9,16 +9,14 @@ import msgspec
 import torch
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.learning.actor import INPUTS
 from uav_runtime.learning.network import Floats, Network
 from uav_runtime.learning.update import Critics
-from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.routing.observation import OBSERVATION_VERSION
 from uav_runtime.system.storage import write_atomically
-from uav_training.actor.evolve import no_steering
-from uav_training.actor.network import ActorNetwork
-from uav_training.actor.rollout import ArrayPolicy
 
 FILE_NAME = "checkpoint.pt"
-FORMAT = [1, OBSERVATION_VERSION, *FEATURES]
+FORMAT = [2, OBSERVATION_VERSION, *INPUTS]
 
 
 def tensors(weights: Mapping[str, Floats]) -> dict[str, Any]:
@@ -32,32 +30,21 @@ def arrays(weights: Mapping[str, Any]) -> dict[str, Floats]:
 class Checkpoint(msgspec.Struct):
     command: str
     seed: int
-    best: dict[str, Any]  # the actor that did best on the held-out flights
-    best_steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(no_steering()))
-    best_update: int = 0
-    best_ratio: float = 1.0  # its cost there, over the greedy rule's
+    layers: dict[str, Any]  # the actor's
     updates: int = 0
-    greedy_costs: list[float] = []  # by held-out episode
-    learner: dict[str, Any] = {}
-    optimiser: dict[str, Any] = {}
-    steering: dict[str, Any] = msgspec.field(default_factory=lambda: tensors(no_steering()))
-    critics: dict[str, Any] = {}  # fitted under `best` once training has ended
     started_from: str | None = None  # the hash of the shipped actor, if not from the greedy rule
-    verdict: str | None = None  # on `best` against the shipped actor
+    kin: list[str] = []  # the hashes of models whose hidden layers it shares
+    # Once training has ended.
+    ratios: dict[str, float] = {}  # by kind of episode: its cost on held-out flights, over the greedy rule's
+    kept: list[str] = []  # the kinds in which it beat that rule; in the others it is the rule again
+    critics: dict[str, Any] = {}
+    verdict: str | None = None  # against the shipped actor
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
         torch.save({"format": FORMAT, **msgspec.structs.asdict(self)}, content)
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / FILE_NAME, content.getvalue())
-
-    def best_actor(self) -> ActorNetwork:
-        network = ActorNetwork()
-        network.load_state_dict(self.best)
-        return network
-
-    def best_policy(self) -> ArrayPolicy:
-        return ArrayPolicy(arrays(self.best), arrays(self.best_steering))
 
     def keep_critics(self, critics: Critics) -> None:
         self.critics = {"mean": critics.mean} | {
@@ -72,8 +59,8 @@ class Checkpoint(msgspec.Struct):
         return {
             "command": self.command,
             "seed": self.seed,
-            "update": self.best_update,
-            "held_out_cost_over_greedy": round(self.best_ratio, 4),
+            "held_out_cost_over_greedy": self.ratios,
+            "learned_for": self.kept,
             "torch": str(torch.__version__),
             **{name: value for name in ("started_from", "verdict") if (value := getattr(self, name))},
         }

@@ -1,48 +1,65 @@
-"""Trains the steering by evolution strategies, on whole fleets' costs.
+"""Trains the actor by evolution strategies, on whole fleets' costs.
 
-The router revises a task's plan many times a second, so a policy gradient would give any one revision next to no
-credit. Instead each episode is flown twice, with the weights nudged one way and then the other. The difference in cost
-holds all of the nudge's effects, including those on other drones.
+A picture that waits is asked about again and again, and a task's route is revised, so a policy gradient would give any
+one choice next to no credit. Instead each episode is flown twice, with the weights nudged one way and then the other.
+The difference in cost holds all of the nudge's effects, including those on other drones.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import log
 
 import numpy as np
 
+from uav_runtime.learning.actor import INPUTS
 from uav_runtime.learning.network import Floats
-from uav_runtime.routing.steering import SHAPES
-from uav_training.actor.rollout import ArrayPolicy, TrainingSettings
+from uav_runtime.routing.routes import CHOICES, LOCAL, LTE, WIFI
+from uav_training.actor.episodes import Kind, TrainingSettings
+from uav_training.actor.network import ArrayPolicy
 
 EPISODE_STREAM, NUDGE_STREAM = 5, 6
-BATCHES = 4  # in each update
-NUDGE = 0.15
-STEP = 0.55  # nudges, per episode and per unit of log cost
-DECAY = 9e-4  # per unit of step: weights that the flights say nothing about go back to zero
-MOST_STEPS = 60  # for one batch; the episodes of a larger one share them, or it would overshoot
+PARTS = 4  # of each update's batch, which processes share
+NUDGE = 0.3
+STEP = 2.0  # nudges, per episode and per unit of log cost
+MOST_STEPS = 15  # for one part; the episodes of a larger one share them, or it would overshoot
 LARGEST_EFFECT = 0.15  # of a nudge on an episode's log cost; a larger one is put down to luck
 
-Arrays = dict[str, Floats]
+
+def _weights_from(inputs: Mapping[int, Sequence[str]]) -> Floats:
+    chosen = np.zeros((len(INPUTS), len(CHOICES)), np.float32)
+    for choice, names in inputs.items():
+        chosen[[INPUTS.index(name) for name in names], choice] = 1.0
+    return chosen
 
 
-def no_steering() -> Arrays:
-    return {name: np.zeros(shape, np.float32) for name, shape in SHAPES.items()}
+# The weights of `skip` that each kind of episode trains. They are few, since an episode gives only one number.
+_OF_RADIO = ("allowed", "risk", "crowding", "outage", "signal_trend")
+TRAINED: dict[Kind, Floats] = {
+    "tasks": _weights_from(
+        {
+            LOCAL: ("local_allowed", "local_risk", "local_time", "pace", "time_share"),
+            WIFI: [f"wifi_{name}" for name in _OF_RADIO],
+            LTE: [f"lte_{name}" for name in _OF_RADIO],
+        }
+    ),
+    "sweeps": _weights_from(
+        {
+            LTE: (
+                *("look", "look_spills", "look_spill_slack", "look_board_slack", "look_upload", "look_rescue"),
+                *("look_whole", "look_wifi_up", "look_closing", "look_lte_outage", "look_lte_sure"),
+                *("look_lte_up_later", "look_wifi_up_later"),
+            )
+        }
+    ),
+}
 
 
-def descent(
-    settings: TrainingSettings, layers: Mapping[str, Floats], weights: Arrays, update: int, batch: int
-) -> Arrays:
-    """The change to `weights` that one batch of episodes asks for, under the actor with these `layers`."""
-    rng, change = np.random.default_rng([settings.seed, NUDGE_STREAM, update, batch]), no_steering()
-    flown = 0
-    for episode in settings.episodes(settings.batch, EPISODE_STREAM, update, batch):
+def descent(settings: TrainingSettings, layers: Mapping[str, Floats], update: int, part: int) -> Floats:
+    """The change to `skip` that one part of an update's episodes asks for."""
+    rng, skip = np.random.default_rng([settings.seed, NUDGE_STREAM, update, part]), layers["skip"]
+    change, flown = np.zeros_like(skip), 0
+    for episode in settings.episodes(settings.batch // PARTS, EPISODE_STREAM, update, part):
         flown += 1
-        nudges = {name: rng.choice([-NUDGE, NUDGE], shape) for name, shape in SHAPES.items()}
-        up, down = (
-            episode.mean_cost(ArrayPolicy(layers, {name: weights[name] + sign * nudges[name] for name in SHAPES}))
-            for sign in (1, -1)
-        )
-        effect = min(max(log(up / down) / 2, -LARGEST_EFFECT), LARGEST_EFFECT)
-        for name in SHAPES:
-            change[name] -= STEP * (effect * nudges[name] + DECAY * weights[name])
-    return {name: each * min(MOST_STEPS / flown, 1.0) for name, each in change.items()}
+        nudge = TRAINED[episode.kind] * rng.choice([-NUDGE, NUDGE], skip.shape)
+        up, down = (episode.cost(ArrayPolicy({**layers, "skip": skip + sign * nudge})) for sign in (1, -1))
+        change -= STEP * min(max(log(up / down) / 2, -LARGEST_EFFECT), LARGEST_EFFECT) * nudge
+    return change * min(MOST_STEPS / flown, 1.0)

@@ -2,43 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.learning.actor import CARD_KEY, MEAN, MODEL_FORMAT, REWARD, STEERING, VALUE, Actor, ModelCard, seal
-from uav_runtime.learning.network import Floats
-from uav_runtime.learning.update import ROUTES, Critics
-from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
+from uav_runtime.learning.actor import CARD_KEY, INPUTS, MEAN, MODEL_FORMAT, REWARD, VALUE, Actor, ModelCard, seal
+from uav_runtime.learning.network import Floats, Network
+from uav_runtime.learning.update import Critics
+from uav_runtime.routing.observation import OBSERVATION_VERSION
 from uav_runtime.system.storage import write_atomically
-
-if TYPE_CHECKING:
-    from uav_training.actor.network import ActorNetwork
 
 OPSET, IR_VERSION = 13, 8  # old enough for every supported onnxruntime
 TOLERANCE = 1e-3
 
 
 def export(
-    network: "ActorNetwork",
-    provenance: dict[str, Any],
-    path: Path,
-    critics: Critics | None = None,
-    steering: Mapping[str, Floats] | None = None,
+    layers: Mapping[str, Floats], provenance: dict[str, Any], path: Path, critics: Critics, inherits: Sequence[str]
 ) -> float:
-    """Returns the largest difference from torch's scores. A model that differs is not written."""
-    import torch
-
-    content = serialise(network.arrays(), FEATURES, provenance, critics, steering)
+    """Returns the largest difference from the scores in training. A model that differs is not written."""
+    content = serialise(layers, INPUTS, provenance, critics, inherits)
     actor = Actor(content, str(path))
-    rows = np.random.default_rng(0).uniform(-2, 2, (256, len(FEATURES))).astype(np.float32)
-    expected = network(torch.from_numpy(rows)).detach().numpy()
-    difference = float(np.abs(np.array([actor.scores(row.tolist()) for row in rows]) - expected).max())
+    rows = np.random.default_rng(0).uniform(-2, 2, (256, len(INPUTS))).astype(np.float32)
+    difference = float(np.abs(np.array([actor.score(row.tolist()) for row in rows]) - Network(layers)(rows)).max())
     if not difference < TOLERANCE:
-        raise UserError(f"{path} was not written: its scores differ from torch's by {difference:.2g}")
+        raise UserError(f"{path} was not written: its scores differ from the trained ones by {difference:.2g}")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
     return difference
@@ -49,10 +39,10 @@ def serialise(
     features: Sequence[str],
     provenance: dict[str, Any],
     critics: Critics | None = None,
-    steering: Mapping[str, Floats] | None = None,
+    inherits: Sequence[str] = (),
 ) -> bytes:
     """`layers` are a `Network`'s, of any width, with or without the skip."""
-    stored = dict(layers) | {STEERING + name: weights for name, weights in (steering or {}).items()}
+    stored = dict(layers)
     if critics:
         stored[MEAN] = np.array([critics.mean], np.float32)
         for prefix, network in ((VALUE, critics.value), (REWARD, critics.reward)):
@@ -68,13 +58,13 @@ def serialise(
         # A weight that is an input keeps its stored value unless the caller feeds another.
         _declared("observation", len(features), layers),
         # One that is an output can be read with onnxruntime alone.
-        _declared("scores", ROUTES, stored),
+        _declared("scores", len(layers["b2"]), stored),
         [numpy_helper.from_array(weight, name) for name, weight in stored.items()],
     )
     model = helper.make_model(
         graph, producer_name="uav-train", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
     )
-    card = ModelCard(MODEL_FORMAT, OBSERVATION_VERSION, list(features), provenance)
+    card = ModelCard(MODEL_FORMAT, OBSERVATION_VERSION, list(features), provenance, list(inherits))
     helper.set_model_props(model, {CARD_KEY: msgspec.json.encode(card).decode()})
     checker.check_model(model)
     return seal(model.SerializeToString())

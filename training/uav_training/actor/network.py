@@ -1,32 +1,36 @@
-"""The actor as torch trains it."""
+"""The actor's weights in training, and a policy that flies them."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
 
-from uav_runtime.routing.observation import COST_FEATURES, FEATURES
+from uav_runtime.learning.actor import INPUTS, Actor, Scorer
+from uav_runtime.learning.network import Floats, Network
+from uav_runtime.routing.observation import COST_FEATURES
+from uav_runtime.routing.routes import CHOICES, ROUTE_NAMES
 
 HIDDEN = 64
-GREEDY_SHARPNESS = 5.0  # at the start, a route predicted to cost a fifth more is tried 0.4 times as often
+SHARPNESS = 5.0  # scores per unit of log price
+LOOK_COSTS = [INPUTS.index(f"look_{name}_cost") for name in (*ROUTE_NAMES, "wait")]
 
 
-class ActorNetwork(nn.Module):
-    """One hidden layer and a linear skip. Untrained, its best route is exactly the greedy rule's."""
+def greedy_layers(shipped: Actor | None, seed: int) -> dict[str, Floats]:
+    """Its best choice is exactly the greedy rule's. The hidden layer, which only learning in flight uses, is the
+    shipped actor's if there is one."""
+    layers = Network.random(len(INPUTS), HIDDEN, len(CHOICES), np.random.default_rng(seed), skip=True).layers
+    if shipped:
+        layers["w1"][:], layers["b1"][:] = 0.0, shipped.layers["b1"]
+        layers["w1"][[INPUTS.index(name) for name in shipped.card.features]] = shipped.layers["w1"]
+    for costs in COST_FEATURES, LOOK_COSTS:
+        layers["skip"][list(costs), range(len(CHOICES))] = -SHARPNESS
+    return layers
 
-    def __init__(self) -> None:
-        super().__init__()
-        inputs = len(FEATURES)
-        skip = torch.zeros(inputs, 3)
-        skip[list(COST_FEATURES), [0, 1, 2]] = -GREEDY_SHARPNESS
-        self.w1 = nn.Parameter(torch.randn(inputs, HIDDEN) / inputs**0.5)
-        self.b1 = nn.Parameter(torch.zeros(HIDDEN))
-        self.w2 = nn.Parameter(torch.zeros(HIDDEN, 3))
-        self.b2 = nn.Parameter(torch.zeros(3))
-        self.skip = nn.Parameter(skip)
 
-    def forward(self, observation: Tensor) -> Tensor:
-        return torch.relu(observation @ self.w1 + self.b1) @ self.w2 + self.b2 + observation @ self.skip
+class ArrayPolicy(Scorer):
+    """An actor's weights in numpy."""
 
-    def arrays(self) -> dict[str, NDArray[np.float32]]:
-        return {name: weight.detach().numpy().copy() for name, weight in self.named_parameters()}
+    def __init__(self, layers: Mapping[str, Floats]) -> None:
+        self._network = Network(layers)
+
+    def score(self, inputs: Sequence[float]) -> list[float]:
+        return self._network(np.array(inputs, np.float32)).tolist()  # type: ignore[no-any-return]

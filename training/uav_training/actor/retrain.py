@@ -1,22 +1,18 @@
-"""For a team's own training: holds links out, starts from the shipped actor, and compares with it at the end."""
+"""For a team's own training: holds links out, and compares with the shipped actor at the end."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from math import log
 
 import msgspec
 import numpy as np
 import tomlkit
-import torch
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.policy.installed import load_actor
-from uav_runtime.routing.observation import FEATURES
+from uav_runtime.learning.actor import Actor
 from uav_runtime.routing.policy import Policy
 from uav_runtime.system.shipped import shipped_model
-from uav_training.actor.checkpoint import Checkpoint, tensors
-from uav_training.actor.ppo import PpoLearner
-from uav_training.actor.rollout import Episode, TrainingSettings
-from uav_training.actor.train import held_out_ratio
+from uav_training.actor.episodes import Episode
 from uav_training.papers.claims import resamples
 from uav_training.sim.scenario import Scenario
 from uav_training.sim.traces import Trace
@@ -43,37 +39,23 @@ def hold_out(traces: Traces) -> tuple[Traces, Traces]:
     return kept, held
 
 
-def start_from_shipped(settings: TrainingSettings, folder: Path) -> bool:
-    """If the shipped actor beats the greedy rule on this team's flights, save it as a run to resume."""
-    shipped = load_actor(shipped_model("actor.onnx"))
-    if shipped.network is None or shipped.card.features != list(FEATURES):
-        return False
-    state = Checkpoint(settings.command, settings.seed, tensors(shipped.network.layers), started_from=shipped.hash)
-    state.best_ratio = held_out_ratio(settings, shipped, state)
-    if state.best_ratio >= 1:
-        return False
-    if shipped.steering:
-        state.steering = state.best_steering = tensors(shipped.steering.weights)
-    torch.manual_seed(settings.seed)
-    learner = PpoLearner()
-    learner.actor.load_state_dict(state.best)
-    state.learner, state.optimiser = learner.state_dict(), learner.optimiser.state_dict()
-    state.save(folder)
-    return True
+def shipped_actor() -> Actor | None:
+    """None while it is being rebuilt for a new observation."""
+    try:
+        return load_actor(shipped_model("actor.onnx"))
+    except UserError:
+        return None
 
 
 def verdict(new: Policy, episodes: Iterable[Episode]) -> str:
     """Both fly the same episodes on their installed weights, and the 95 % interval resamples whole episodes."""
-    try:
-        shipped = load_actor(shipped_model("actor.onnx"))
-    except UserError as error:  # as when it is being rebuilt for a new observation
-        return f"Not compared: {error}."
-    costs = np.array([[each.mean_cost(policy, miss_weight=1.0) for policy in (new, shipped)] for each in episodes])
-    picks = resamples(len(costs))
-    low, high = np.percentile(np.divide(*costs[picks].sum(1).T), [2.5, 97.5])
-    ratio = np.divide(*costs.sum(0))
-    figure = f"it costs {ratio:.3f} times as much on {len(costs)} flights that it did not train on"
-    if len(costs) < FEWEST_EPISODES:
+    if (shipped := shipped_actor()) is None:
+        return "Not compared: the shipped actor is not usable."
+    logs = np.array([log(each.cost(new) / each.cost(shipped)) for each in episodes])
+    low, high = np.exp(np.percentile(logs[resamples(len(logs))].mean(1), [2.5, 97.5]))
+    ratio = np.exp(logs.mean())
+    figure = f"it costs {ratio:.3f} times as much on {len(logs)} flights that it did not train on"
+    if len(logs) < FEWEST_EPISODES:
         return f"Too few flights to compare it with the shipped actor: {figure}. Train with a larger --batch."
     figure += f" (95 % interval {low:.3f} to {high:.3f})"
     if low > 1:

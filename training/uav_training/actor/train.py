@@ -1,85 +1,74 @@
-"""The training loop: fly, learn, and keep the actor that does best on flights it never trained on.
+"""The training loop: fly, learn, and keep what does better on flights that it never trained on."""
 
-PPO trains the first choice in this process, while others fly the steering's trials.
-"""
-
+from collections import defaultdict
 from collections.abc import Iterator
-from copy import deepcopy
 from functools import partial
+from math import log
 from pathlib import Path
-from statistics import geometric_mean
 
-import torch
+import numpy as np
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.routing.policy import RULES, Policy
+from uav_runtime.routing.policy import RULES
 from uav_training.actor import evolve
 from uav_training.actor.checkpoint import FILE_NAME, Checkpoint, arrays, load_checkpoint, tensors
-from uav_training.actor.ppo import PpoLearner
-from uav_training.actor.rollout import ArrayPolicy, TrainingSettings, trajectories
+from uav_training.actor.episodes import Kind, TrainingSettings
+from uav_training.actor.network import ArrayPolicy, greedy_layers
+from uav_training.actor.retrain import shipped_actor
 from uav_training.sim.parallel import mapping
 
-TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
-CRITIC_ONLY_SHARE = 0.04  # of the updates: advantages mean little until the critic has learned
-HELD_OUT_BATCHES = 3
-CHECKS = (0.7, 0.85, 1.0)  # shares of the run; before these, the steps are so large that a good result is luck
+HELD_OUT_STREAM = 2
+HELD_OUT_SHARE = 0.2  # as many pictures as this share of the training's
+SURE_ERRORS = 1.0  # a gain of fewer standard errors than this is put down to luck
 
 
 def train(settings: TrainingSettings, folder: Path, resume: bool, processes: int = 1) -> Iterator[Checkpoint]:
     """Saves and yields after every update. A resumed run ends exactly as an unbroken one would, on any `processes`."""
-    torch.set_num_threads(1)
-    torch.manual_seed(settings.seed)
-    learner = PpoLearner()
-    state = _begin(settings, learner, folder, resume)
+    state = _resume(settings, folder) if resume else _begin(settings, folder)
     yield state
-    checked = {round(settings.updates * share) for share in CHECKS}
-    with mapping(min(processes, evolve.BATCHES)) as spread:
+    with mapping(min(processes, evolve.PARTS)) as spread:
         for update in range(state.updates + 1, settings.updates + 1):
-            torch.manual_seed(seed := settings.seed * 1_000_003 + update)
-            layers, steering = learner.actor.arrays(), arrays(state.steering)
-            changes = spread(partial(evolve.descent, settings, layers, steering, update), range(evolve.BATCHES))
-
-            explorer = ArrayPolicy(layers, steering, seed)
-            episodes = settings.episodes(settings.batch, TRAINING_STREAM, update)
-            pace = 1 - (update - 1) / settings.updates
-            actor_pace = 0.0 if update <= CRITIC_ONLY_SHARE * settings.updates else pace
-            learner.learn(
-                [trajectory for episode in episodes for trajectory in trajectories(episode, explorer)], actor_pace
-            )
-            for change in changes:
-                steering = {name: steering[name] + pace * change[name] for name in steering}
-            state.steering = tensors(steering)
-
-            if update in checked:
-                ratio = held_out_ratio(settings, ArrayPolicy(learner.actor.arrays(), steering), state)
-                if ratio < state.best_ratio:
-                    state.best, state.best_steering = deepcopy(learner.actor.state_dict()), state.steering
-                    state.best_update, state.best_ratio = update, ratio
-            state.updates, state.learner, state.optimiser = update, learner.state_dict(), learner.optimiser.state_dict()
+            layers, pace = arrays(state.layers), 1 - (update - 1) / settings.updates
+            changes = spread(partial(evolve.descent, settings, layers, update), range(evolve.PARTS))
+            state.layers, state.updates = tensors({**layers, "skip": layers["skip"] + pace * sum(changes)}), update
+            if update == settings.updates:
+                _keep_what_gains(settings, state)
             state.save(folder)
             yield state
 
 
-def _begin(settings: TrainingSettings, learner: PpoLearner, folder: Path, resume: bool) -> Checkpoint:
-    if not resume:
-        if (folder / FILE_NAME).exists():
-            raise UserError(f"{folder} already holds a training run: add --resume, or give another --out")
-        return Checkpoint(settings.command, settings.seed, deepcopy(learner.actor.state_dict()))
-    state = load_checkpoint(folder)
-    if state.command != settings.command:
-        raise UserError(f"{folder} was begun with other options. Resume it with the same: {state.command}")
-    learner.load_state_dict(state.learner)
-    learner.optimiser.load_state_dict(state.optimiser)
+def _begin(settings: TrainingSettings, folder: Path) -> Checkpoint:
+    """A team's own training starts from the shipped actor, and one for any fleet from the greedy rule."""
+    if (folder / FILE_NAME).exists():
+        raise UserError(f"{folder} already holds a training run: add --resume, or give another --out")
+    shipped = shipped_actor()
+    state = Checkpoint(settings.command, settings.seed, tensors(layers := greedy_layers(shipped, settings.seed)))
+    if shipped:
+        state.kin = [shipped.hash, *shipped.card.inherits]
+        if settings.scenario and shipped.layers["skip"].shape == layers["skip"].shape:
+            state.layers, state.started_from = tensors(shipped.layers), shipped.hash
     return state
 
 
-def held_out_ratio(settings: TrainingSettings, policy: Policy, state: Checkpoint) -> float:
-    """Its cost over the greedy rule's. Each episode counts equally, so that one overloaded fleet cannot dominate."""
+def _resume(settings: TrainingSettings, folder: Path) -> Checkpoint:
+    state = load_checkpoint(folder)
+    if state.command != settings.command:
+        raise UserError(f"{folder} was begun with other options. Resume it with the same: {state.command}")
+    return state
 
-    def costs(policy: Policy) -> list[float]:
-        return [
-            each.mean_cost(policy) for each in settings.episodes(HELD_OUT_BATCHES * settings.batch, HELD_OUT_STREAM)
-        ]
 
-    state.greedy_costs = state.greedy_costs or costs(RULES["greedy"])
-    return geometric_mean(cost / greedy for cost, greedy in zip(costs(policy), state.greedy_costs, strict=True))
+def _keep_what_gains(settings: TrainingSettings, state: Checkpoint) -> None:
+    """For each kind of episode, go back to the greedy rule unless the actor beats it. Each episode counts equally."""
+    layers = arrays(state.layers)
+    policy, logs = ArrayPolicy(layers), defaultdict[Kind, list[float]](list)
+    pictures = round(HELD_OUT_SHARE * settings.updates * settings.batch)
+    for episode in settings.episodes(pictures, HELD_OUT_STREAM):
+        logs[episode.kind].append(log(episode.cost(policy) / episode.cost(RULES["greedy"])))
+    skip, greedy = layers["skip"], greedy_layers(None, settings.seed)["skip"]
+    for kind, each in logs.items():
+        state.ratios[kind] = round(float(np.exp(np.mean(each))), 4)
+        if len(each) > 1 and np.mean(each) + SURE_ERRORS * np.std(each, ddof=1) / len(each) ** 0.5 < 0:
+            state.kept.append(kind)
+        else:
+            skip = np.where(evolve.TRAINED[kind], greedy, skip)
+    state.layers = tensors({**layers, "skip": skip})

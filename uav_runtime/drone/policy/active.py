@@ -10,8 +10,8 @@ from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.policy.installed import InstalledActor, InstalledActors, first_usable
 from uav_runtime.learning.acting import Acting
 from uav_runtime.learning.actor import Actor
+from uav_runtime.routing.backlog.choice import Choice
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.steering import Steering
 
 log = logging.getLogger(__name__)
 
@@ -64,14 +64,15 @@ class ActivePolicy:
     def policy(self) -> str:
         return "greedy" if self._wanted == "actor" and self.acting is None else self._wanted
 
-    @property
-    def steering(self) -> Steering | None:
-        return self.acting.steering if self.acting and self._wanted == "actor" else None
-
     def choose(self, observation: Sequence[float], mask: int) -> tuple[int, str]:
         if self.acting and self._wanted == "actor":
             return self.acting.choose(observation, mask)
         return RULES[self.policy].choose(observation, mask)
+
+    def choose_look(self, choice: Choice) -> tuple[int, str]:
+        if self.acting and self._wanted == "actor":
+            return self.acting.choose_look(choice)
+        return choice.cheapest(), "greedy"
 
     def adviser(self) -> Actor | None:
         """The actor, while a fixed rule flies."""

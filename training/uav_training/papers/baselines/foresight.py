@@ -15,6 +15,8 @@ from uav_training.sim.fleet import BaseFleet
 class TrueRate(RateEstimate):
     """It knows the link's future and who is sending now, but not what the other drones will do."""
 
+    certain = True
+
     def __init__(self, fleet: BaseFleet, drone: SimulatedDrone, route: int) -> None:
         super().__init__(drone.router.link(route).rate.prior_bps)
         trace = drone.flight.links[route]
