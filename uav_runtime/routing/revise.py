@@ -69,7 +69,9 @@ def _prices(
     # A run under way is no fallback for an upload, because stopping it throws its progress away.
     stakes = forecast.stakes(task, None if local.running is task else on_board, links, weights, now)
 
-    prices = {plan: forecast.price(task, upload, weights, stakes.of_upload(upload), now) for plan, upload in uploads.items()}
+    prices = {
+        plan: forecast.price(task, upload, weights, stakes.of_upload(upload), now) for plan, upload in uploads.items()
+    }
     if on_board:
         can_start_later = stakes.late_upload < stakes.miss and not task.plan & ON_BOARD
         if on_board.risk < MAX_RACE_RISK and not can_start_later:
