@@ -84,7 +84,7 @@ def calibrate(config_path: Path, seconds: float, as_json: bool) -> None:
 
 @click.command()
 @click.argument("logs", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--model", type=click.Path(path_type=Path), help="An actor file.  [default: the shipped one]")
+@click.option("--model", type=click.Path(path_type=Path), help="An actor file.  [default: the shipped one that flew]")
 @json_option
 def replay(logs: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
     """Give a flight's logged observations to an actor, and count where it decides otherwise."""
@@ -98,10 +98,8 @@ def replay(logs: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
     files = [file for path in logs for file in log_files(path)]
     if not files:
         raise UserError(f"there is no flight log in {logs[0]}")
-    pairs = Counter(
-        (record.decision, now)
-        for record, now in replaying.replay(files, load_actor(model or shipped_model("actor.onnx")))
-    )
+    paths = [model] if model else [shipped_model("actor.onnx"), shipped_model("actor-0.1.0.onnx")]
+    pairs = Counter((record.decision, now) for record, now in replaying.replay(files, *map(load_actor, paths)))
     changed = {f"{then} -> {now}": count for (then, now), count in pairs.items() if then != now}
     same = pairs.total() - sum(changed.values())
     if as_json:

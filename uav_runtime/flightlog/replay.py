@@ -12,15 +12,16 @@ from uav_runtime.routing.observation import FEATURES, OBSERVATION_VERSION
 from uav_runtime.routing.routes import plan_name
 
 
-def replay(files: Iterable[Path], actor: Actor) -> Iterator[tuple[TaskRecord, str]]:
-    """Each task that a policy decided, with what `actor` decides for it."""
-    acting = Acting(actor)
+def replay(files: Iterable[Path], actor: Actor, *earlier: Actor) -> Iterator[tuple[TaskRecord, str]]:
+    """Each task that a policy decided, with what `actor` decides for it, or the one of `earlier` that flew it."""
+    actings = {each.hash: Acting(each) for each in (actor, *earlier)}
     heads: dict[str | None, bytes | None] = {None: None}  # the weights learned in flight, by name
     for record, observation in _decided_tasks(files):
-        if record.actor != actor.hash:  # An actor other than the one that flew decides on its own weights.
+        if (acting := actings.get(record.actor or "")) is None:  # Another actor decides on its own weights.
             yield record, plan_name(actor.choose(observation, record.mask)[0])
             continue
-        if record.adapted_head and actor.network and len(record.adapted_head) == actor.network.head.nbytes:
+        network = acting.installed.network
+        if record.adapted_head and network and len(record.adapted_head) == network.head.nbytes:
             heads[record.adapted] = record.adapted_head
         if record.adapted in heads:  # If not, the record that held its weights is gone.
             if record.adapted != acting.version:

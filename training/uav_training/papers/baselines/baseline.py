@@ -89,6 +89,7 @@ def load(path: Path) -> tuple[Baseline, BaselineCard]:
             raise ValueError(f"it has format {fields['format']}, but this release reads format {FORMAT}")
         card = msgspec.convert(fields, BaselineCard)
         card.trained_for.setdefault("cell_capacity", 1)  # the only capacity that release 0.1.0 simulated
+        card.trained_for.get("cost", {}).setdefault("data", 0.0)  # and its only price of data
     except (OSError, ValueError, KeyError, BadZipFile, msgspec.MsgspecError) as error:
         raise UserError(f"{path} is not a usable baseline: {error}. `uav-train train-baselines` makes one.") from error
     return Baseline(card.settings, {name: array.astype(np.float32) for name, array in arrays.items()}), card
