@@ -97,13 +97,13 @@ class Router:
         task.id = self._last_id = self._last_id + 1
         links = self.links
         task.pooled = self.mechanisms.pool and (len(links) < 2 or links[0].edge is links[1].edge)
+        for link in links:
+            if link.owed_since < now and link.notice_silence(now):
+                self._review_soon(now)
         if task.picture and self._route_try(task, now):
             return
         if now < self._submitted_at + ACTIVE_S:
             self._gap_s = smoothed(self._gap_s, now - self._submitted_at)
-        for link in links:
-            if link.owed_since < now and link.notice_silence(now):
-                self._review_soon(now)
         self._dispatch.admit(task, MAX_TASKS, self.max_bytes, now)
         if task.status is None:
             if adviser := self.adviser():
