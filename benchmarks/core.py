@@ -76,9 +76,9 @@ def time_backlog(actor: Actor) -> None:
     took_ns: dict[str, list[int]] = defaultdict(list)
 
     def timed(name: str, event: Callable[..., object], *args: object) -> None:
-        began = time.perf_counter_ns()
+        began = time.thread_time_ns()
         event(*args)
-        took_ns[name].append(time.perf_counter_ns() - began)
+        took_ns[name].append(time.thread_time_ns() - began)
 
     advance = router.backlog.advance
     router.backlog.advance = lambda now: timed("A decision", advance, now)  # type: ignore[method-assign]

@@ -11,18 +11,18 @@ RECENT_FINDS = 16  # pictures that come after a find are checked against so many
 
 class NearFinds:
     def __init__(self) -> None:
-        self._cells: dict[tuple[int, int], set[Picture]] = defaultdict(set)
+        self._cells: dict[tuple[int, int], list[Picture]] = defaultdict(list)
         self._finds: deque[complex] = deque(maxlen=RECENT_FINDS)
 
     def add(self, picture: Picture) -> None:
         if (place := picture.place) is not None:
-            self._cells[_cell(place)].add(picture)
+            self._cells[_cell(place)].append(picture)
             picture.near_find = any(abs(find - place) < picture.reach_m for find in self._finds)
 
     def discard(self, picture: Picture) -> None:
         if picture.place is not None:
             cell = _cell(picture.place)
-            self._cells[cell].discard(picture)
+            self._cells[cell].remove(picture)
             if not self._cells[cell]:
                 del self._cells[cell]
 

@@ -105,7 +105,8 @@ class Thrift:
         copy, weights = self._copy(like, now), self._dispatch.weights
         kept = self._shrinker.expected(like.workload, like.size, copy == "light").kept if copy else 1.0
         whole = copy is not None and not board_open
-        if whole and (self._local.running is None or self._local.stopping):  # The worker is about to be free.
+        worker_soon_free = self._local.running is None or self._local.stopping
+        if whole and (worker_soon_free or not lineup.spills[0].picture):
             return None
         queued, size = self._queued(lte), kept * like.size
         size_now, start = (like.size, now) if whole else (size, now + free.copy_s)
