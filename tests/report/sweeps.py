@@ -3,11 +3,13 @@
 import functools
 import io
 
+from msgspec.structs import replace
 from PIL import Image
 
 from benchmarks.made_up_flights import GPS_START_S, LAT, LON, sample, task
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
+from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.ground.view import View
 from uav_sitl.scenery.camera import Camera, Pose
 from uav_sitl.scenery.chart import Chart, Place
@@ -39,6 +41,20 @@ def lanes(*norths_m):
     return [
         each for index, north_m in enumerate(norths_m) for each in lane(north_m, 1 + 21 * index, step=(-1) ** index)
     ]
+
+
+def as_light(records, which=lambda record: True):
+    """With these pictures examined as light copies."""
+    return [
+        replace(each, light=True, picture_id=str(each.id)) if isinstance(each, TaskRecord) and which(each) else each
+        for each in records
+    ]
+
+
+def examined_exactly(records):
+    """The records that follow those of light copies."""
+    copies = [each for each in records if isinstance(each, TaskRecord) and each.light]
+    return [replace(each, id=number, light=False) for number, each in enumerate(copies, 1)]
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import numbered, position, sample, task
@@ -17,7 +18,7 @@ from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.report.store import Store
 
 WIFI, MISSED, FOUND = (0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00), (0xF0, 0xE4, 0x42)
-DEAD = (0xDC, 0x8F, 0xD0)
+DEAD, HATCHED = (0xDC, 0x8F, 0xD0), (0x9C, 0xC7, 0xAB)
 NASTY = "=Zoë's \"</script><!--<img src=x onerror=alert(1)>&amp;{script}"
 
 
@@ -42,9 +43,9 @@ def open_report(browser, tmp_path):
     assert browser.errors() == []
 
 
-def columns(image, colour):
+def columns(image, colour, within=40):
     """Those that have a pixel of about that colour."""
-    return np.flatnonzero((abs(np.asarray(image, int) - colour).max(axis=2) < 40).any(axis=0))
+    return np.flatnonzero((abs(np.asarray(image, int) - colour).max(axis=2) < within).any(axis=0))
 
 
 def test_a_find_shows_its_number_radius_and_sightings_and_a_gap_its_area(browser, tmp_path):
@@ -58,6 +59,28 @@ def test_a_find_shows_its_number_radius_and_sightings_and_a_gap_its_area(browser
     browser.click("#tab-gaps")
     assert "Ground not examined" in browser.text("#list .row") and "5,8" in browser.text("#list .row")
     assert "between the lanes is examined" in browser.text("#coverage") and not browser.errors()
+
+
+def test_what_only_light_copies_show_is_marked_until_the_exact_pictures_come(browser, tmp_path):
+    def show():
+        write_report([tmp_path], tmp_path / "report.html")
+        browser.open((tmp_path / "report.html").as_uri())
+        return browser.text("header"), browser.text("#list"), len(columns(browser.screenshot("#map"), HATCHED, 8))
+
+    seen = sweeps.picture(22, sweeps.ground_with((100, 5), (100, -15)), 100, 0)
+    write_log(tmp_path, light := sweeps.as_light([*sweeps.lane(0), seen]))
+    header, finds, hatched = show()
+    assert all(
+        words in header for words in ("22 pictures examined (22 provisionally)", "(2 provisional)", "of it prov")
+    )
+    assert finds.count("provisional") == 2
+    exact = sweeps.examined_exactly(light)
+    exact[-1].result = replace(seen.result, output={"detections": seen.result.output["detections"][:1]})
+    write_log(tmp_path, exact, run="second")
+    header, finds, still_hatched = show()
+    assert "22 pictures examined ·" in header and "2 finds in 2 detections (1 not confirmed)" in header
+    assert "provisional" not in header + finds and finds.count("not confirmed") == 1
+    assert hatched > 10 * still_hatched and not browser.errors()
 
 
 def test_unexamined_ground_is_not_painted_as_examined(browser, open_report):

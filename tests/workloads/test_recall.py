@@ -44,3 +44,9 @@ def test_one_box_finds_one_target_and_a_box_round_everything_finds_none():
     targets = [[10, 10, 20, 20], [12, 10, 22, 20]]
     assert score(targets, [[11, 10, 21, 20]])["found"] == 1
     assert dict(score(targets, [[-85, -85, 115, 115]])) == {"targets": 2, "found": 0, "strict": 0, "false": 1}
+
+
+def test_light_copies_are_compared_on_the_pictures_that_get_one(run, tmp_path):
+    (tmp_path / "c.bmp").write_bytes(picture((200, 100), {"red": (16, 16, 32, 32)}, format="BMP"))
+    last = run("people.csv", CSV + "c.bmp,16,16,32,32\n", "--light=80").splitlines()[-1]
+    assert last.startswith("light_quality = 80: 1 copies keep 0.0") and "found 1 for 1, 1.000 (1.00-1.00)" in last

@@ -47,6 +47,12 @@ class Attempt(msgspec.Struct, gc=False):
     check: PictureCheck | None
     size: tuple[float, float] | None  # of the upright picture
     put_back: list[int] = []  # the numbers of earlier tasks that have no record
+    light: bool = False  # It was at a light copy of the picture.
+
+    @property
+    def settles(self) -> bool:
+        """Whether the workload answered for the exact picture, which outranks any light copy."""
+        return not self.light and (self.why_missed is None or self.why_missed.startswith("blind"))
 
     @property
     def examined(self) -> ExaminedPicture:
@@ -95,28 +101,43 @@ def attempt_of(run: str, task: TaskRecord) -> Attempt:
         task.view or _NO_VIEW,
         check,
         picture_size(check, result.output) if check or detections else None,
+        light=task.light,
         put_back=task.put_back,
     )
 
 
 def keys(attempt: Attempt) -> list[bytes]:
     """The results store keeps these and `rank`, so a change to either needs a new store format."""
-    found: list[tuple[object, ...]] = []
+    found = []
     if attempt.picture_id:
-        found.append(("content", attempt.picture_id))
+        found.append(content_key(attempt))
+        if attempt.light and attempt.detections:
+            found.append(light_key(attempt))
     if attempt.picture:
         # Cameras use names again, and shrinking changes the size, but every try carries the same time.
-        found.append(("file", attempt.picture, attempt.time_s))
+        found.append(_key(attempt, "file", attempt.picture, attempt.time_s))
         if attempt.detections:  # This key leaves out the folder, which may have been renamed.
-            found.append(("find", attempt.picture.rpartition("/")[2], attempt.time_s, attempt.detections))
-    return [hashlib.sha256(msgspec.json.encode([attempt.workload, *each])).digest()[:12] for each in found]
+            found.append(_key(attempt, "find", attempt.picture.rpartition("/")[2], attempt.time_s, attempt.detections))
+    return found
+
+
+def content_key(attempt: Attempt) -> bytes:
+    return _key(attempt, "content", attempt.picture_id)
+
+
+def light_key(attempt: Attempt) -> bytes:
+    return _key(attempt, "light", attempt.picture_id)
+
+
+def _key(attempt: Attempt, *parts: object) -> bytes:
+    return hashlib.sha256(msgspec.json.encode([attempt.workload, *parts])).digest()[:12]
 
 
 def rank(attempt: Attempt) -> str:
     """Text that sorts higher for a better attempt. Of equally good ones in a run, the first is best."""
     examined = attempt.why_missed is None
     final = attempt.why_missed is None or attempt.why_missed.startswith(("failed", "blind"))
-    merits = (examined, bool(attempt.detections), bool(attempt.position), final)
+    merits = (attempt.settles, examined, bool(attempt.detections), bool(attempt.position), final)
     return "".join(str(int(each)) for each in merits) + f" {attempt.run} {2**64 - attempt.id:020d}"
 
 
@@ -129,6 +150,8 @@ def is_best(attempt: Attempt, files: FileAttempts) -> bool:
 def _replaces(better: Attempt, worse: Attempt) -> bool:
     """Whether two attempts that share a key were at one picture, so that the worse need not be shown."""
     same_content = bool(worse.picture_id) and better.picture_id == worse.picture_id
+    if worse.light:  # Its detections outlast it, unless `provisional.standings` finds them replaced.
+        return same_content
     if worse.why_missed and not worse.detections:
         # A file that was cut short and then completed has two contents, and is one picture.
         return not _apart(better, worse) or (same_content and not better.why_missed)

@@ -5,14 +5,13 @@ late or lost can make searched ground look unsearched, but never the reverse.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from uav_runtime.common.result import Sighting
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.sightings import sightings
 from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
@@ -22,6 +21,7 @@ from uav_runtime.report.link_layer import link_places
 from uav_runtime.report.losses import task_series
 from uav_runtime.report.pictures import SectionPictures
 from uav_runtime.report.places import rounded, tenths
+from uav_runtime.report.provisional import standings
 from uav_runtime.report.sections import SECTION_S, PictureWithDetections, Section, SectionEnds, Totals
 from uav_runtime.report.times import RunClock, finite
 from uav_runtime.report.track import FlownTrack
@@ -49,14 +49,9 @@ def digest(
     clock = RunClock(samples)
     track = FlownTrack(samples, number, clock)
     pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
-    finding = [index for index, attempt in enumerate(best) if attempt.detections and pictures.own[index]]
-    with_detections = [
-        _with_detections(best[index], its_sightings, pictures.height_m.item(index), clock)
-        for index, its_sightings in zip(finding, sightings([best[index].examined for index in finding]), strict=True)
-    ]
+    heights_m = {each.id: height_m for each, height_m in zip(best, pictures.height_m.tolist(), strict=True)}
+    replaced = [each for each in own if each.id not in heights_m]
     ground = section_ground(list(compress(best, pictures.own)))
-    best_ids = {each.id for each in best}
-    replaced = [each for each in own if each.id not in best_ids]
     last_sample = own_samples[-1] if own_samples else None
     latest: Attempt | Sample = last_sample or own[-1]
     section = Section(
@@ -67,31 +62,38 @@ def digest(
         pictures.trail(samples),
         outlines(ground.examined, DRAWN_TO_M),
         [*pictures.gaps(clock), *track.gaps(best, pictures, files)],
-        with_detections,
+        list(_with_detections(own, heights_m, files, clock)),
         _totals(own, own_samples, replaced),
         SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(own, clock)),
         links=link_places(own_samples),
+        provisional=outlines(ground.light, DRAWN_TO_M),
     )
     return Digest(section, ground)
 
 
 def _with_detections(
-    attempt: Attempt, sighted: list[Sighting | None], height_m: float, clock: RunClock
-) -> PictureWithDetections:
-    at = attempt.position
-    return PictureWithDetections(
-        attempt.id,
-        clock.of(attempt),
-        rounded(at.lon_deg, at.lat_deg, 7) if at else None,
-        tenths(height_m),
-        tenths(at.heading_deg) if at else None,
-        attempt.workload,
-        attempt.route,
-        attempt.picture,
-        attempt.detections,
-        sighted,
-        bool(attempt.size and not attempt.view.lacks),
-    )
+    attempts: Sequence[Attempt], heights_m: Mapping[int, float], files: FileAttempts, clock: RunClock
+) -> Iterator[PictureWithDetections]:
+    """`heights_m` has the best attempts, by number. A light copy stays for any detection that nothing replaces."""
+    finding = [each for each in attempts if each.detections and (each.light or each.id in heights_m)]
+    for attempt, sighted in zip(finding, sightings([each.examined for each in finding]), strict=True):
+        at = attempt.position
+        picture = PictureWithDetections(
+            attempt.id,
+            clock.of(attempt),
+            rounded(at.lon_deg, at.lat_deg, 7) if at else None,
+            tenths(heights_m.get(attempt.id, at.height_m if at else None)),
+            tenths(at.heading_deg) if at else None,
+            attempt.workload,
+            attempt.route,
+            attempt.picture,
+            attempt.detections,
+            sighted,
+            bool(attempt.size and not attempt.view.lacks),
+            standings(attempt, files) if attempt.light else [],
+        )
+        if any(picture.listed()):
+            yield picture
 
 
 def _totals(attempts: Sequence[Attempt], samples: Sequence[Sample], replaced: Sequence[Attempt]) -> Totals:
@@ -108,4 +110,5 @@ def _totals(attempts: Sequence[Attempt], samples: Sequence[Sample], replaced: Se
     sent = {name: link.bytes_sent for name, link in samples[-1].links.items()} if samples else {}
     missed = dict(Counter(each.why_missed for each in attempts if each.why_missed))
     retried = sum(bool(each.why_missed) for each in replaced)
-    return Totals(bins, dict(energy_j), missed, retried, len(replaced) - retried, sent)
+    light, light_replaced = (sum(each.light and not each.why_missed for each in some) for some in (attempts, replaced))
+    return Totals(bins, dict(energy_j), missed, retried, len(replaced) - retried, sent, light - light_replaced)

@@ -23,7 +23,7 @@ COLUMNS = (
     *("kind", "drone", "time", "end_time", "clock", "drone_lat", "drone_lon", "end_drone_lat", "end_drone_lon"),
     *("height_m", "heading_deg", "label", "score", "box", "picture", "pictures", "length_m", "why"),
     *("workload", "route", "run", "task", "emulated", "format"),
-    *("lat", "lon", "error_m", "find", "find_lat", "find_lon", "find_error_m"),
+    *("lat", "lon", "error_m", "find", "find_lat", "find_lon", "find_error_m", "standing", "find_standing"),
 )
 
 
@@ -35,7 +35,7 @@ class Feature(NamedTuple):
 def write_geojson(report: SearchReport, out: Path) -> None:
     with writing(out) as file:
         file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
-        for index, (properties, geometry) in enumerate(chain(starmap(_mapped, features(report)), _unexamined(report))):
+        for index, (properties, geometry) in enumerate(chain(starmap(_mapped, features(report)), _ground(report))):
             feature = {"type": "Feature", "geometry": geometry, "properties": properties}
             file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
         file.write("\n]}\n")
@@ -53,12 +53,15 @@ def _mapped(properties: dict[str, Any], line: list[Point]) -> tuple[dict[str, An
     return properties, _geometry(line)
 
 
-def _unexamined(report: SearchReport) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    for piece in report.coverage.pieces:
-        for polygon in cut_at_antimeridian(piece.shape):
+def _ground(report: SearchReport) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    for kind, title, pieces in [
+        ("unexamined", "not examined", report.coverage.pieces),
+        ("provisional", "examined only in light copies", report.coverage.provisional),
+    ]:
+        for polygon in (part for piece in pieces for part in cut_at_antimeridian(piece.shape)):
             # RFC 7946 has the outline go anticlockwise.
             rings = [shapely.get_coordinates(ring).round(9).tolist() for ring in shapely.get_rings(orient(polygon))]
-            properties = {"title": "not examined", "kind": "unexamined", "area_m2": round(area_m2(polygon), 1)}
+            properties = {"title": title, "kind": kind, "area_m2": round(area_m2(polygon), 1)}
             yield properties, {"type": "Polygon", "coordinates": rings}
 
 
@@ -106,9 +109,7 @@ def features(report: SearchReport) -> Iterator[Feature]:
     finds = {seen: find for find in report.finds for seen in find.sightings}
     for section in report.sections:
         for picture in section.with_detections:
-            its_finds = [
-                finds[Seen(section.drone, section.run, picture.task, cell)] for cell in range(len(picture.detections))
-            ]
+            its_finds = [finds[Seen(section.drone, section.run, picture.task, cell)] for cell, _ in picture.listed()]
             yield from _detections(picture, its_finds, origin(section.drone, section.run))
     for section in report.sections:
         for gap in section.gaps:
@@ -127,7 +128,8 @@ def _detections(picture: PictureWithDetections, finds: list[Find], origin: dict[
         },
     }
     line = [picture.point] if picture.point else []
-    for each, at, find in zip(picture.detections, picture.sightings, finds, strict=True):
+    for (cell, standing), find in zip(picture.listed(), finds, strict=True):
+        each, at = picture.detections[cell], picture.sightings[cell]
         places = {
             "lat": at and at.lat_deg,
             "lon": at and at.lon_deg,
@@ -136,6 +138,8 @@ def _detections(picture: PictureWithDetections, finds: list[Find], origin: dict[
             "find_lat": find.point and find.point.lat_deg,
             "find_lon": find.point and find.point.lon_deg,
             "find_error_m": find.error_m,
+            "standing": standing,
+            "find_standing": find.standing,
         }
         yield Feature({"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared, **places}, line)
 

@@ -38,7 +38,7 @@ class LiveFinds:
         before, self._changes = self._finds, keeper.changes
         shown = (self._shown[key] for key in sorted(self._shown))
         self._finds = {find.number: find for find in finds_in(shown, own_names, keeper.numbering)}
-        gone = (Find(number, "", None, None, None, []) for number in before.keys() - self._finds.keys())
+        gone = (Find(number, "", None, None, None, "replaced", []) for number in before.keys() - self._finds.keys())
         for find in (*gone, *self._finds.values()):
             if find != before.get(find.number):
                 yield find.number, msgspec.json.encode(find)

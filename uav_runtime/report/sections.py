@@ -1,5 +1,6 @@
 """A section is a few minutes of one run. These are the forms in which the page and the exports are given it."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,6 +11,10 @@ from uav_runtime.flightlog.records import Sample
 
 SECTION_S = 240.0  # The page's scene.js repeats this.
 MARGIN_S = 30.0  # Digesting a section also needs the records of this much time on either side of it.
+
+# Of a detection or a find. The last three are of light copies: before the exact picture is examined, after it has
+# shown nothing there, and after it has shown the same object. What is replaced is neither listed nor counted.
+Standing = Literal["final", "provisional", "not confirmed", "replaced"]
 
 
 def sections_near(at_s: float) -> range:
@@ -51,6 +56,12 @@ class PictureWithDetections(msgspec.Struct, array_like=True, gc=False):
     detections: list[Detection]
     sightings: list[Sighting | None]  # one for each detection
     posed: bool  # Its sightings are the objects' places. Otherwise they are the drone's, with radii that say so.
+    standings: list[Standing] = []  # one for each detection in a light copy; none for an exact picture
+
+    def listed(self) -> Iterator[tuple[int, Standing]]:
+        """The place of each detection that is not replaced, with its standing."""
+        standings = self.standings or ["final"] * len(self.detections)
+        return ((cell, each) for cell, each in enumerate(standings) if each != "replaced")
 
 
 class Gap(msgspec.Struct, array_like=True, gc=False):
@@ -92,6 +103,7 @@ class Totals(msgspec.Struct):
     retried: int  # missed attempts that a better attempt at the same picture replaces
     repeated: int  # examinations that another of the same picture replaces
     bytes_sent: dict[str, int]  # so far in the run
+    provisional: int = 0  # pictures that have been examined only as light copies
 
 
 class TaskMark(msgspec.Struct, array_like=True, gc=False):
@@ -136,3 +148,4 @@ class Section(msgspec.Struct):
     totals: Totals
     ends: SectionEnds
     links: list[LinkPlace] = []
+    provisional: list[list[int]] = []  # like `examined`, which outranks it, of the ground in light copies

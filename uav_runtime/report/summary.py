@@ -20,4 +20,16 @@ def summary(report: SearchReport) -> list[str]:
     detections = sum(len(find.sightings) for find in report.finds)
     headline = f"{len(drones)} drone(s){emulated}, {len(report.finds)} find(s) in {detections} detection(s), {gaps}"
     faults = dict.fromkeys(drone.fault for drone in drones)
-    return [line for line in (headline, coverage.summary, *faults, *doubts, *coverage.notes) if line]
+    lines = headline, coverage.summary, *_provisional(report), *faults, *doubts, *coverage.notes
+    return [line for line in lines if line]
+
+
+def _provisional(report: SearchReport) -> list[str]:
+    finds = Counter(find.standing for find in report.finds)
+    pictures = sum(section.totals.provisional for section in report.sections)
+    counted = [
+        (pictures, "picture(s) have been examined only as light copies"),
+        (finds["provisional"], "find(s) are provisional: seen only in light copies"),
+        (finds["not confirmed"], "find(s) are not confirmed: seen in light copies, but not in the exact pictures"),
+    ]
+    return [f"{count:,} {what}" for count, what in counted if count]

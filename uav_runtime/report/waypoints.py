@@ -11,6 +11,10 @@ from uav_runtime.report.gather import SearchReport
 from uav_runtime.report.sections import Point
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_CAUTIONS = {
+    "provisional": "Provisional: seen only in a light copy. ",
+    "not confirmed": "Not confirmed: seen in a light copy, but not in the exact picture. ",
+}
 
 
 def _waypoints(report: SearchReport) -> Iterator[tuple[str, str, Point]]:
@@ -19,7 +23,8 @@ def _waypoints(report: SearchReport) -> Iterator[tuple[str, str, Point]]:
     for find in report.finds:
         if find.point:
             drones = ", ".join(dict.fromkeys(each.drone for each in find.sightings))
-            about = f"Within {find.error_m:.0f} m, 9 times in 10. {len(find.sightings)} sighting(s) by {drones}."
+            about = _CAUTIONS.get(find.standing, "")
+            about += f"Within {find.error_m:.0f} m, 9 times in 10. {len(find.sightings)} sighting(s) by {drones}."
             about += "" if find.score is None else f" Best score {find.score:.2f}."
             about += " Emulated." if any(each[:2] in emulated for each in find.sightings) else ""
             yield _NOT_IN_XML.sub("\ufffd", f"{find.number} {find.label}"), _NOT_IN_XML.sub("\ufffd", about), find.point

@@ -55,6 +55,7 @@ class SectionGround(NamedTuple):
     ends: Lane | None  # the first picture and the last
     unknown: Counter[str]  # examined pictures whose footprints are unknown, by what they lack
     too_far: int  # examined pictures that show no ground well enough
+    light: Shape = shapely.MultiPolygon()  # the ground in light copies, of which `examined` and `spare` have none
 
 
 def section_ground(attempts: Sequence[Attempt]) -> SectionGround:
@@ -69,19 +70,20 @@ def section_ground(attempts: Sequence[Attempt]) -> SectionGround:
     drone = beside(drone, drone[0, 0])
     corners = drone[:, None] + corners_m / metres_per_deg(drone[:, 1])[:, None]
     shown, missed = ~np.isnan(corners[:, 0, 0]), np.array([bool(each.why_missed) for each in posed])
-    seen = corners[shown & ~missed]
+    is_light = np.array([each.light for each in posed])
+    seen, light = corners[shown & ~missed & ~is_light], union(shapely.polygons(corners[shown & ~missed & is_light]))
     needed = _enough(seen)
     examined, spare = union(shapely.polygons(seen[needed])), seen[~needed]
 
     searching = np.array([each.view.above_ground_m or -math.inf for each in posed]) >= LOWEST_SEARCH_M
     if not searching.any():
-        return SectionGround(examined, spare, [], [], None, unknown, 0)
+        return SectionGround(examined, spare, [], [], None, unknown, 0, light)
     middles = np.where(shown[:, None], corners.mean(axis=1), drone)
     lane = Lane(np.array([each.at_s for each in posed])[searching], middles[searching], corners[searching])
     lines, skips = lane.lines_and_skips()
     meant = union([*skips, *shapely.polygons(corners[shown & missed & searching])])
     too_far = int((searching & ~shown & ~missed).sum())
-    return SectionGround(examined, spare, [meant], lines, lane.ends(), unknown, too_far)
+    return SectionGround(examined, spare, [meant], lines, lane.ends(), unknown, too_far, light)
 
 
 def _enough(corners: Array) -> Array:

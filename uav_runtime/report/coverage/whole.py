@@ -54,10 +54,11 @@ class Coverage:
     ) -> None:
         """`gaps` are those that `closes` will be asked about."""
         sections = grounds.values()
-        shapes = [area] if area else [shape for each in sections for shape in (each.examined, *each.lines)]
+        shapes = [area] if area else [shape for each in sections for shape in (each.examined, each.light, *each.lines)]
         first = next(filter(None, shapes), shapely.Point(0, 0))
         self._lon_deg, lat_deg = shapely.get_coordinates(first)[0].tolist()
         self._examined = union(self._near([shapely.MultiPolygon(), *(each.examined for each in sections)]))
+        self._light = union(self._near([shapely.MultiPolygon(), *(each.light for each in sections)]))
         self.area_given = area is not None
         if area is None:
             flown = any(each.lines for each in sections)
@@ -66,9 +67,10 @@ class Coverage:
         self.area_m2 = area_m2(self.area)
         left = area.difference(self._examined)
         self._spare = self._spare_over([*polygons_in(left), *(self._line(gap) for gap in gaps if gap.line)], sections)
-        pieces = (Piece(each, area_m2(each)) for each in polygons_in(left.difference(self._spare)))
-        shapely.prepare([self._examined, self._spare])
-        self.pieces = sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda p: -p.area_m2)
+        left = left.difference(self._spare)
+        self.provisional = _pieces(left.intersection(self._light))  # ground that only light copies show
+        self.pieces = _pieces(left.difference(self._light))
+        shapely.prepare([self._examined, self._spare, self._light])
         self.unexamined_m2 = sum(each.area_m2 for each in self.pieces)
         unknown: Counter[str] = sum((each.unknown for each in sections), Counter())
         self.known = bool(self.area_m2) and not unknown
@@ -85,7 +87,9 @@ class Coverage:
         where = "in the search area" if self.area_given else "between the lanes"
         left = f"; {_area(self.unexamined_m2)} in {len(self.pieces):,} piece(s) is left" if self.pieces else ""
         verb = "is examined" if self.known else "is known to be examined"
-        return f"{share:g} % of the {_area(self.area_m2)} {where} {verb}{left}"
+        provisional_m2 = sum(each.area_m2 for each in self.provisional)
+        provisional = f", {_area(provisional_m2)} of it provisionally" if provisional_m2 else ""
+        return f"{share:g} % of the {_area(self.area_m2)} {where} {verb}{provisional}{left}"
 
     def shown(self) -> ShownCoverage:
         pieces = [(outlines(each.shape), round(each.area_m2)) for each in self.pieces]
@@ -94,15 +98,16 @@ class Coverage:
 
     def closes(self, gap: Gap) -> bool:
         """Whether other pictures show all of a gap's ground. Lost records stay listed, since they may hold a find."""
-        if gap.kind == "lost" or not gap.line or not self._examined:
+        if gap.kind == "lost" or not gap.line or not (self._examined or self._light):
             return False
         line = self._line(gap)
         if self._examined.covers(line):
             return True
-        if not self._spare.intersects(line):
+        if not self._spare.intersects(line) and not self._light.intersects(line):
             return False
         near = line.envelope.buffer(NEAR_DEG, quad_segs=1)
-        return bool(union([each.intersection(near) for each in (self._examined, self._spare)]).covers(line))
+        grounds = self._examined, self._spare, self._light
+        return bool(union([each.intersection(near) for each in grounds]).covers(line))
 
     def _line(self, gap: Gap) -> Shape:
         line = beside(np.array(gap.line), self._lon_deg)
@@ -155,6 +160,12 @@ def _between(lanes_m: Array) -> Shape:
         return shapely.make_valid(shapely.coverage_union_all(narrow))
     except shapely.errors.GEOSException:  # That way is ten times quicker, but bears no overlap at all.
         return union(narrow)
+
+
+def _pieces(shape: Shape) -> list[Piece]:
+    """Largest first."""
+    pieces = (Piece(each, area_m2(each)) for each in polygons_in(shape))
+    return sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda each: -each.area_m2)
 
 
 def _area(m2: float) -> str:

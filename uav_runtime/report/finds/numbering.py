@@ -16,7 +16,8 @@ from uav_runtime.ground.geodesy import ground_distance_m
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.finds import pairing
-from uav_runtime.report.finds.sighted import PictureKey, SightedPicture
+from uav_runtime.report.finds.sighted import Contents, PictureKey, SightedPicture
+from uav_runtime.report.provisional import same_objects
 
 if TYPE_CHECKING:
     from uav_runtime.report.finds.comparing import Comparer
@@ -27,6 +28,7 @@ PICTURES_IN_SQUARE = 32  # the latest
 FURTHEST_M = 150.0
 MOST_COMPARISONS = 8  # in each way
 MOST_CHECKED = 100
+MOST_EXAMINATIONS = 4  # of one picture: the latest, since a stuck camera may give the same one for hours
 
 
 class _Best(NamedTuple):
@@ -70,6 +72,7 @@ class Numbering:
         self._overview_of = overview_of
         self._groups: dict[PictureKey, list[_Group]] = {}  # one for each detection
         self._restored: dict[int, _Group] = {}
+        self._examinations: dict[tuple[str, str, str], tuple[tuple[PictureKey, Contents], ...]] = {}
         self._squares: dict[tuple[int, int], deque[SightedPicture]] = defaultdict(
             lambda: deque(maxlen=PICTURES_IN_SQUARE)
         )
@@ -91,6 +94,7 @@ class Numbering:
             groups.append(self._restored.setdefault(number, _Group(set(), number)))
             groups[-1].pictures.add(picture.key)
         self._place(picture)
+        self._note_examination(picture)
         if compared:
             self._remember(picture)
 
@@ -100,12 +104,26 @@ class Numbering:
         if key not in self._groups:
             self._groups[key] = [_Group({key}) for _ in range(key.detections)]
             self._place(picture)
+            self._join_copies(picture)
+            self._note_examination(picture)
         if compare and picture.cells:
             self._compare(picture)
             self._remember(picture)
         for group in map(_Group.whole, self._groups[key]):
             if group.number is None:
                 self.last_number = group.number = self.last_number + 1
+
+    def _join_copies(self, picture: SightedPicture) -> None:
+        """A light copy has its picture's pixels, so their boxes alone tell what is the same, with no pose."""
+        if new := picture.contents:
+            for key, old in self._examinations.get(new.picture, ()):
+                for mine, its in same_objects(new.detections, old.detections) if new.light or old.light else ():
+                    self._join(self._groups[picture.key][mine].whole(), self._groups[key][its].whole())
+
+    def _note_examination(self, picture: SightedPicture) -> None:
+        if contents := picture.contents:
+            earlier = self._examinations.get(contents.picture, ())[1 - MOST_EXAMINATIONS :]
+            self._examinations[contents.picture] = (*earlier, (picture.key, contents))
 
     @cached_property
     def _comparer(self) -> "Comparer":

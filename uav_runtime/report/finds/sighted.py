@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from uav_runtime.common.detections import Detection
 from uav_runtime.ground.projection import Cameras, metres_per_deg
 from uav_runtime.ground.sightings import sightings
 from uav_runtime.ground.view import Array
@@ -26,6 +27,14 @@ class PictureKey(NamedTuple):
     detections: int  # how many: a record whose output was left out may come again with it
 
 
+class Contents(NamedTuple):
+    """What pairs the examination of a light copy with that of its exact picture."""
+
+    picture: tuple[str, str, str]  # the drone's own name, the workload and the `picture_id`
+    light: bool
+    detections: list[Detection]
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class SightedPicture:
     """Its arrays have a row for each detection that can be compared, which `cells` numbers."""
@@ -41,6 +50,7 @@ class SightedPicture:
     corners_m: Array  # of all the ground that it shows well, from its camera; NaN if that is unknown
     from_ground: Array  # the homography from metres east and north of its camera to widths of the picture; or NaN
     width_m: float  # of the ground across its middle; NaN if that is unknown
+    contents: Contents | None  # None without a `picture_id`
 
     def offsets_m(self, places: Array) -> Array:
         """East and north of its camera."""
@@ -105,4 +115,10 @@ def _sighted(attempts: Sequence[tuple[str, Attempt]]) -> Iterator[SightedPicture
             corners_m,
             to_pixels * [[1], [1], [width]],
             pixel_m * width,
+            _contents(drone, attempt),
         )
+
+
+def _contents(drone: str, attempt: Attempt) -> Contents | None:
+    picture_id = attempt.picture_id
+    return Contents((drone, attempt.workload, picture_id), attempt.light, attempt.detections) if picture_id else None

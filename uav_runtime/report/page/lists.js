@@ -6,6 +6,10 @@ const CELLS_IN_ROW = 8;
 const NEW_FOR_MS = 60000;
 const NAMES_SHOWN = 300;
 const CROPS_SHOWN = 12; // of a find's other sightings
+const CAUTIONS = {
+  provisional: "Seen only in a light copy. The exact picture is still to be examined.",
+  "not confirmed": "Seen in a light copy, but the detector found nothing there in the exact picture.",
+};
 
 class Lists {
   tab = "finds";
@@ -71,7 +75,7 @@ class Lists {
 
   // It changes when the item's row would.
   version(item) {
-    return `${item.key} ${item.label} ${item.when} ${item.why} ${item.sightings?.length} ${item.point}`;
+    return `${item.key} ${item.label} ${item.when} ${item.why} ${item.sightings?.length} ${item.point} ${item.standing}`;
   }
 
   #place(items, ifEmpty) {
@@ -101,7 +105,8 @@ class Lists {
     const parts = { find: this.#find, unexamined: this.#piece }[item.kind] ?? this.#gap;
     const [picture, title, ...lines] = parts.call(this, item, inFull);
     const badge = this.scene.isEmulated(item) && emulatedBadge();
-    return el("div", "row", picture, el("div", "", el("b", "", title), " ", badge, ...lines));
+    const standing = CAUTIONS[item.standing] && el("span", "badge caution", item.standing);
+    return el("div", "row", picture, el("div", "", el("b", "", title), " ", standing, " ", badge, ...lines));
   }
 
   #find(find, inFull) {
@@ -116,6 +121,7 @@ class Lists {
       small(find.drone, moment(find.when)),
       small(within || (dronePoint ? `near the horizon, from ${place(dronePoint)}` : "position unknown")),
       small(find.sightings.length > 1 && counted(find.sightings.length, "sighting"), picture),
+      inFull && CAUTIONS[find.standing] && small(CAUTIONS[find.standing]),
       inFull && small(unit(heightM, "m above home"), heading, workload, ROUTES[route]?.[0]),
       others.length > 0 && el("div", "crops", ...others.map((each) => this.#crop(each))),
     ];

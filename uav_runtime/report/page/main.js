@@ -62,16 +62,20 @@ function render() {
   const [label, score] = [$("label").value.trim().toLowerCase(), $("score").valueAsNumber];
   const wanted = (each) => each.label.toLowerCase().includes(label) && !((each.score ?? score) < score);
   shown.finds = finds.filter(wanted);
-  const hidden = finds.length - shown.finds.length;
+  const counts = Object.keys(CAUTIONS).map((name) => [finds.filter(({ standing }) => standing === name).length, name]);
+  counts.push([finds.length - shown.finds.length, "hidden by the filter"]);
+  const ofFinds = counts.filter(([count]) => count).map(([count, what]) => `${whole(count)} ${what}`);
   $("summary").textContent = [
     counted(shown.drones.length, "drone"),
-    `${counted(total(all.routes) - all.repeated, "picture")} examined`,
+    `${counted(total(all.routes) - all.repeated, "picture")} examined` +
+      (all.provisional ? ` (${whole(all.provisional)} provisionally)` : ""),
     `${whole(total(all.missed) - all.retried)} missed`,
     `${counted(finds.length, "find")} in ${counted(shown.detections.length, "detection")}` +
-      (hidden ? ` (${whole(hidden)} hidden by the filter)` : ""),
+      (ofFinds.length ? ` (${ofFinds.join(", ")})` : ""),
   ].join(" · ");
   $("coverage").textContent = scene.coverage.summary ?? "Coverage is unknown";
-  const chosen = shown.finds.find((find) => find.sightings.some(({ key }) => key === lists.chosen?.sightings?.[0].key));
+  const isChosen = ({ key }) => key === lists.chosen?.key || key === lists.chosen?.sightings?.[0].key;
+  const chosen = shown.finds.find((find) => isChosen(find) || find.sightings.some(isChosen));
   if (chosen && lists.version(chosen) !== lists.version(lists.chosen)) showChosen(chosen);
   shown.link = $("links").value;
   if (map.colouring !== $("colour").value || map.shown.link !== shown.link) {

@@ -26,6 +26,7 @@ const GAPS = {
   unexamined: { name: "Ground not examined", colour: MISSED, width: 1.2, dash: [], fill: "#f6b78a" },
 };
 const EXAMINED = "#e3f1e8";
+const HATCHED = "#9cc7ab";
 const TRAIL_PX = 4;
 const CROSSES_APART_PX = 14;
 const FOUND = "#f0e442";
@@ -63,7 +64,12 @@ function circle(x, y, radius) {
   return path;
 }
 
-const findMarker = (pen, x, y) => marker(pen, circle(x, y, 5.5), FOUND, INK);
+// One that only light copies show is a ring.
+function findMarker(pen, x, y, standing) {
+  marker(pen, circle(x, y, 5.5), FOUND, INK);
+  if (standing !== "final") marker(pen, circle(x, y, 2.2), "#fff", INK);
+}
+
 const droneMarker = (pen, x, y) => marker(pen, new Path2D(`M${x} ${y - 8}l8 8l-8 8l-8 -8z`), INK, "#fff");
 
 // Remembers where something has been drawn, so that ten hours of track cost no more than the pixels they cover.
@@ -116,8 +122,17 @@ function fill(pen, path, colour) {
   pen.fill(path, "evenodd");
 }
 
+// Of provisional ground.
+function hatchingFor(pen) {
+  const tile = Object.assign(el("canvas"), { width: 8, height: 8 });
+  stroke(tile.getContext("2d"), new Path2D("M-1 5l6 -6M3 9l6 -6"), HATCHED, 1.2);
+  return pen.createPattern(tile, "repeat");
+}
+
 // A piece is outlined too, so that the smallest shows.
 function paintGround(pen, view, sections, shown) {
+  const hatching = hatchingFor(pen);
+  for (const { provisional } of sections) fill(pen, outlineOf(view, provisional), hatching);
   for (const { examined } of sections) fill(pen, outlineOf(view, examined), EXAMINED);
   if (shown.link) paintLinks(pen, view, shown.sections, shown.link);
   for (const { rings } of shown.gaps.filter((gap) => gap.rings && view.shows(gap.bounds))) {
@@ -191,7 +206,7 @@ function paintMap(pen, view, shown, colouring) {
   for (const section of sections) for (const xy of section.track) stroke(pen, pathOf(view, xy, 3), TRACK, 1);
   paintTrails(pen, view, sections, colouring);
   const grid = new Grid(view, 3);
-  const finds = shown.finds.map(({ xy }) => [view.x(xy[0]), view.y(xy[1])]).filter((at) => grid.claim(...at));
+  const finds = shown.finds.map(({ xy, standing }) => [view.x(xy[0]), view.y(xy[1]), standing]).filter((at) => grid.claim(...at));
   const { lines, crosses } = layOutGaps(view, shown.gaps);
   const crowded = (markers) => markers.length * CROWDED_PX2 > view.width * view.height;
   // Gaps go on top, with a white edge that sets them off from the examined track.
@@ -253,11 +268,13 @@ function legend(colouring) {
   const line = ([name, colour]) => entry(swatch((pen, path) => stroke(pen, path, colour, TRAIL_PX)), name);
   const gaps = Object.entries(GAPS).map(([kind, { name }]) => entry(gapSwatch(kind), name.toLowerCase()));
   const ground = entry(swatch((pen) => fill(pen, new Path2D(PATCH), EXAMINED)), "ground");
-  const found = entry(swatch((pen) => findMarker(pen, 20, 8)), "find");
+  const provisional = entry(swatch((pen) => fill(pen, new Path2D(PATCH), hatchingFor(pen))), "provisionally");
+  const found = (standing, name) => entry(swatch((pen) => findMarker(pen, 20, 8, standing)), name);
+  const finds = [found("final", "find"), found("provisional", "provisional find")];
   const drone = entry(swatch((pen) => droneMarker(pen, 20, 8)), "last position");
   return [
-    el("div", "", el("b", "", "Examined:"), ground, ...COLOURINGS[colouring].map(line)),
+    el("div", "", el("b", "", "Examined:"), ground, provisional, ...COLOURINGS[colouring].map(line)),
     el("div", "", el("b", "", "Not examined:"), ...gaps.reverse()),
-    el("div", "", found, drone, entry(swatch((pen, path) => stroke(pen, path, TRACK, 1)), "flown track")),
+    el("div", "", ...finds, drone, entry(swatch((pen, path) => stroke(pen, path, TRACK, 1)), "flown track")),
   ];
 }

@@ -63,12 +63,14 @@ const detectionKey = (drone, run, task, cell) => `${task} ${cell} ${run} ${drone
 
 // `source` is the picture that a detection is in, and `cell` is its place in that picture's sheet of crops.
 function readDetections(drone, run, picture) {
-  const [task, when, dronePoint, heightM, headingDeg, workload, route, name, detections, sightings, posed] = picture;
+  const [task, when, dronePoint, heightM, headingDeg, workload, route, name, detections, sightings, posed, standings] = picture;
   const source = { task, dronePoint, heightM, headingDeg, workload, route, picture: name, posed };
-  return detections.map(([label, score], cell) => {
+  return detections.flatMap(([label, score], cell) => {
+    const standing = standings[cell] ?? "final";
+    if (standing === "replaced") return [];
     const point = sightings[cell] && [sightings[cell].lon_deg, sightings[cell].lat_deg];
     const place = { point, xy: point ? projectLine([point]) : [], errorM: sightings[cell]?.error_m };
-    return { key: detectionKey(drone, run, task, cell), drone, run, when, ...place, label, score, cell, source };
+    return { key: detectionKey(drone, run, task, cell), drone, run, when, ...place, label, score, cell, source, standing };
   });
 }
 
@@ -78,6 +80,7 @@ class Scene {
   coverage = { known: false, notes: [], area: [], pieces: [], closed: new Set() };
   #finds = new Map(); // by number
   #findOf = new Map(); // by the key of a detection
+  #arrived = new Map(); // by find, so that one is not news again when its exact sighting replaces the light one
 
   add(raw, epoch) {
     const { drone, run, totals } = raw;
@@ -86,17 +89,17 @@ class Scene {
     const track = raw.track.map(projectSteps);
     const gaps = raw.gaps.map((gap) => readGap(drone, run, gap));
     const detections = raw.with_detections.flatMap((picture) => readDetections(drone, run, picture));
-    const examined = raw.examined.map(projectSteps);
-    const bounds = boundsOf([trail.xy, ...track, ...examined, ...gaps.map((gap) => gap.xy)]);
+    const [examined, provisional] = [raw.examined.map(projectSteps), raw.provisional.map(projectSteps)];
+    const bounds = boundsOf([trail.xy, ...track, ...examined, ...provisional, ...gaps.map((gap) => gap.xy)]);
     const section = { epoch, drone, run, when: raw.ends.when, trail, track, examined, gaps, detections, totals, bounds };
-    section.links = raw.links.map(readLinkPlace);
+    Object.assign(section, { provisional, links: raw.links.map(readLinkPlace) });
     this.sections.set(`${raw.number} ${run} ${drone}`, section);
     return section;
   }
 
   // A find with no sightings has joined another.
-  setFind([number, , , point, errorM, sightings], epoch) {
-    const find = { epoch, number, point, errorM, xy: point ? projectLine([point]) : [] };
+  setFind([number, , , point, errorM, standing, sightings], epoch) {
+    const find = { epoch, number, point, errorM, standing, xy: point ? projectLine([point]) : [] };
     this.#finds.set(number, find);
     for (const sighting of sightings) this.#findOf.set(detectionKey(...sighting), number);
   }
@@ -117,7 +120,8 @@ class Scene {
     }
     return [...finds].map(([key, sightings]) => {
       const best = sightings.reduce((a, b) => ((b.score ?? 0) > (a.score ?? 0) ? b : a));
-      const arrived = sightings.reduce((first, each) => Math.min(first, each.arrived ?? 0), Infinity);
+      const arrived = sightings.reduce((first, each) => Math.min(first, each.arrived ?? 0), this.#arrived.get(key) ?? Infinity);
+      this.#arrived.set(key, arrived);
       return { ...best, ...this.#finds.get(key), key, kind: "find", sightings, arrived };
     });
   }

@@ -25,8 +25,9 @@ function totalsOf(sections) {
       if (bytes != null) sent.set(key, Math.max(sent.get(key) ?? 0, bytes));
     }
   }
-  const [retried, repeated] = ["retried", "repeated"].map((name) => sum(sections.map((section) => section.totals[name])));
-  return { latency, routes, energy, missed, sentInRun, retried, repeated };
+  const count = (name) => sum(sections.map((section) => section.totals[name]));
+  const [retried, repeated, provisional] = ["retried", "repeated", "provisional"].map(count);
+  return { latency, routes, energy, missed, sentInRun, retried, repeated, provisional };
 }
 
 function percentile(histograms, share) {
