@@ -42,3 +42,10 @@ def classifier(payload):
 def echo(payload):
     """A find as large as the payload."""
     return {"detections": [{"label": "large", "mask": bytes(payload).hex()}]}
+
+
+def imagines(payload):
+    """It is slow, and sees one thing more in a payload under 100 kB."""
+    time.sleep(0.3)
+    boxes = [[100, 100, 140, 140], *[[300, 300, 340, 340]] * (len(payload) < 100_000)]
+    return {"detections": [{"label": "thing", "box": box} for box in boxes]}

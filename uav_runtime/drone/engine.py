@@ -42,9 +42,10 @@ def make_router(config: DroneConfig, policy: Policy, busy_w: float) -> Router:
     revises = config.routing.policy in ("actor", "greedy")  # The other rules are meant to be predictable.
     on_board = config.routing.policy == "local"
     mechanisms, max_bytes = Mechanisms(rescue=revises, pool=revises), int(config.routing.queue_mb * 1e6)
-    shrinkable = {name for name, each in config.workloads.items() if each.model and each.shrink is not False}
+    shrinkable = {name for name, each in config.workloads.items() if each.allows_shrinking}
+    light = {name for name, each in config.workloads.items() if each.allows_light}
     shared, rules = config.links.shared_radios(), BacklogRules(config.routing.within_s, radios=not on_board)
-    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, shared, shrinkable, rules)
+    return Router(policy, watts, busy_w, config.cost, mechanisms, max_bytes, shared, shrinkable, rules, light)
 
 
 class Engine:

@@ -61,6 +61,8 @@ def _describe(error: BaseException) -> str:
 
 def _load(config: WorkloadConfig, setup: WorkerSetup) -> Workload:
     """Each kind is imported only where it is used, so that a callable's worker needs no numpy or onnxruntime."""
+    if config.allows_light:  # Importing must not count in the first copy's time, by which the next are planned.
+        from uav_runtime.workloads import inspection, light  # noqa: F401
     if config.call:
         from uav_runtime.workloads import function
 
