@@ -47,11 +47,11 @@ class Ahead:
         bps = self.up[step] * self.bps[step]
         return self.at + step * STEP_S + (total - self._bytes[step]) / bps if bps else inf
 
-    def next_dead(self, start: float) -> tuple[float, float]:
-        """When the radio is next more likely dead than not, and when that ends. Either may be never."""
+    def next_dead(self, start: float, below: float = DEAD_BELOW) -> tuple[float, float]:
+        """When the chance that the radio works is next below that, and when that ends. Either may be never."""
         begins = inf
         for step in range(self._step(start), STEPS):
-            if self.up[step] < DEAD_BELOW:
+            if self.up[step] < below:
                 if begins == inf:
                     begins = max(start, self.at + step * STEP_S)
             elif begins < inf:

@@ -14,6 +14,7 @@ FALLBACK_RUNS = 2.2  # the board can take a picture back while it has this many 
 TOO_SLOW = 1.3  # an upload is given up if it needs this many times the time that it has left
 LTE_CAUTION = 2.0  # Wi-Fi is left alone with an upload while LTE would have this many times what it needs to finish it
 WIFI_CAUTION = 2.0  # or while Wi-Fi itself has
+LTE_SAFE_ABOVE = 0.7  # LTE is nothing to fall back on where the map gives it less chance of working
 NEARLY_SENT = 0.3  # of a picture: LTE finishes so little for less than a light copy would cost
 
 
@@ -56,7 +57,10 @@ class Minder:
         if not task.pooled:
             wifi_s, lte_s = (wifi_s, inf) if attempt.route == WIFI else (inf, lte_s)
         plan = ON_WIFI if wifi_s < inf else 0
-        wifi_will_do = plan and (WIFI_CAUTION * wifi_s < left_s or LTE_CAUTION * lte_s < left_s - JUDGED_AFTER_S)
+        lte_left_s = left_s
+        if self._lte and self._lte.ahead:
+            lte_left_s = min(left_s, self._lte.ahead.next_dead(now, LTE_SAFE_ABOVE)[0] - now)
+        wifi_will_do = plan and (WIFI_CAUTION * wifi_s < left_s or LTE_CAUTION * lte_s < lte_left_s - JUDGED_AFTER_S)
         if lte_s < inf and not wifi_will_do:
             plan |= ON_LTE
         if plan and plan != task.plan:

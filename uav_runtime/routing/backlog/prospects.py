@@ -3,11 +3,14 @@
 from math import exp, inf
 
 from uav_runtime.routing.link import Link
-from uav_runtime.routing.rate import TRICKLE_BPS
+from uav_runtime.routing.rate import FLOOR_BPS, TRICKLE_BPS
 
 RECENT_WEIGHT, RECENT_FOR_S = 0.3, 10.0  # of LTE's present rate against its typical one, and how fast that fades
 WIFI_RECENT_WEIGHT = 0.6  # Wi-Fi changes with every few metres
 LEAST_TYPICAL = 0.2  # taking the trickle out of the typical rate leaves at least this share
+WIFI_AHEAD_S = 12.0  # about as long as an upload takes near the end of its range
+# The line's own slack covers a shorter patch, and it is too late to make ready for a nearer one.
+PATCH_FROM_S, PATCH_UNTIL_S, PATCH_SHARE = 10.0, 60.0, 0.35
 PACE_GAIN = 0.15  # so that about the last seven first looks count
 PAUSE_GAPS = 3.0  # after so many usual gaps with no first look, none is expected
 CLOSING_S = 2.0  # the speed towards the base is taken over this long
@@ -22,7 +25,19 @@ def steady_bps(link: Link, now: float) -> float:
     typical_bps = max(link.rate.typical_bps - TRICKLE_BPS, link.rate.typical_bps * LEAST_TYPICAL)
     bps = link.rate.bps(now)
     recent = RECENT_WEIGHT * exp((link.rate.sampled_at - now) / RECENT_FOR_S) if link.metered else WIFI_RECENT_WEIGHT
-    return float(bps**recent * typical_bps ** (1 - recent))
+    bps = float(bps**recent * typical_bps ** (1 - recent))
+    if link.ahead and not link.metered:  # The drone may be about to leave its range.
+        return max(min(bps, link.ahead.carries(now, now + WIFI_AHEAD_S) / WIFI_AHEAD_S), FLOOR_BPS)
+    return bps
+
+
+def dead_patch_ahead(wifi: Link | None, lte: Link, now: float) -> bool:
+    """Whether the map expects neither radio to work for much of the next minute."""
+    if lte.ahead is None:
+        return False
+    start, end = now + PATCH_FROM_S, now + PATCH_UNTIL_S
+    wifi_share = wifi.ahead.up_share(start, end) if wifi and wifi.ahead else 0.0
+    return (1 - lte.ahead.up_share(start, end)) * (1 - wifi_share) > PATCH_SHARE
 
 
 class Pace:

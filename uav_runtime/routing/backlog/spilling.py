@@ -10,6 +10,7 @@ from uav_runtime.routing.backlog.lineup import Spill
 from uav_runtime.routing.backlog.prospects import steady_bps
 from uav_runtime.routing.link import Link
 
+PATCH_EDGE_S, REDIAL_S = 1.0, 2.0  # a mapped patch may begin this much sooner, and costs this much after its end
 SHARPNESS = 2.5  # of the log-logistic scatter of what LTE carries over many seconds
 # With no map, LTE is taken to die this often, and to stay dead for this long.
 OUTAGE_EVERY_S, OUTAGE_S = 600.0, 20.0
@@ -35,8 +36,11 @@ class LteProspect:
         slow = 1 / (1 + min(carried / size, 1e6) ** SHARPNESS)
         through_at = max(start, now + self._queued / self.bps) + size / self.bps
         dies = (1 - exp((now - through_at) * self._deaths_per_s)) * exp(min(through_at - end, 0.0) / OUTAGE_S)
-        if self._ahead:
-            dies *= 1 - self._ahead.sure_at(through_at)
+        if ahead := self._ahead:
+            # A patch is there or it is not, so the upload must be answered before it or be made again after it.
+            before = ahead.up_at(through_at + self._edge_s + PATCH_EDGE_S)
+            after = ahead.up_at(end - size / self.bps - REDIAL_S) * ahead.up_at(end)
+            dies = max(dies * (1 - ahead.sure_at(through_at)), 1 - max(before, after))
         return float(1 - (1 - slow) * (1 - dies))
 
     def late(self, spills: list[Spill], needed: list[float], size: float, start: float) -> float:

@@ -10,7 +10,7 @@ from math import inf
 from uav_runtime.routing.backlog.choice import Choice, Scene
 from uav_runtime.routing.backlog.lineup import MOST_SPILLS, WIFI_CAUTION, Free, Lineup
 from uav_runtime.routing.backlog.minding import Minder
-from uav_runtime.routing.backlog.prospects import steady_bps
+from uav_runtime.routing.backlog.prospects import dead_patch_ahead, steady_bps
 from uav_runtime.routing.backlog.rules import BacklogRules
 from uav_runtime.routing.backlog.spilling import LteProspect
 from uav_runtime.routing.backlog.tries import Copy, Tries, dead
@@ -76,7 +76,7 @@ class Thrift:
             return False
         free = self._free(line[0], now)
         lineup = Lineup(line, free, self._scene.pace, rules.within_s, now)
-        if lineup.spills and not lte:
+        if (not free.wifi and dead_patch_ahead(self._wifi, lte, now)) if lte else lineup.spills:
             self.short_until = now + SHORT_FOR_S
         if wifi_open and (picture := lineup.first.get(WIFI)):
             return self._start_free(picture, ON_WIFI | (ON_BOARD if board_open else 0), free, lineup, now)
