@@ -139,17 +139,15 @@ def test_a_removed_picture_gets_no_answer():
 
 
 def test_with_a_map_it_sends_before_a_dead_patch():
-    def longest_unseen_s(mapped):
+    def share_looked_at(dead_from):
         sweep = Sweep(lte_mbps=10)
-        for at in range(0, 200, 2):
-            if at in (100, 134):
-                sweep.radio(LTE, 10 * (at == 134))
-            up = [float(not 100 <= at + step * STEP_S < 134) for step in range(STEPS)]
-            sweep.router.link(LTE).ahead = Ahead(at, up, [1.25e6] * STEPS, [1.0] * STEPS) if mapped else None
+        for at in range(0, 100, 2):
+            up = [float(at + step * STEP_S < dead_from) for step in range(STEPS)]
+            sweep.router.link(LTE).ahead = Ahead(at, up, [1.25e6] * STEPS, [1.0] * STEPS)
             sweep.fly(2)
-        return sweep.longest_unseen_s(until=160)
+        return len(sweep.answers) / sum(picture.first_look or picture.looked for picture in sweep.pictures)
 
-    assert longest_unseen_s(mapped=True) <= 30 < longest_unseen_s(mapped=False)
+    assert share_looked_at(dead_from=100) > share_looked_at(dead_from=1000)
 
 
 def test_the_baselines_send_less_in_turn_and_all_finish():

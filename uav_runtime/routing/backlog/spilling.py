@@ -13,9 +13,9 @@ from uav_runtime.routing.link import Link
 PATCH_EDGE_S, REDIAL_S = 1.0, 2.0  # a mapped patch may begin this much sooner, and costs this much after its end
 SHARPNESS = 2.5  # of the log-logistic scatter of what LTE carries over many seconds
 # With no map, LTE is taken to die this often, and to stay dead for this long.
-OUTAGE_EVERY_S, OUTAGE_S = 600.0, 20.0
+OUTAGE_EVERY_S, OUTAGE_S = 600.0, 45.0
 # A link that has died lately dies this often, and is forgiven in this time.
-FLAKY_EVERY_S, FLAKY_FOR_S = 60.0, 200.0
+FLAKY_EVERY_S, FLAKY_FOR_S = 25.0, 200.0
 
 
 class LteProspect:

@@ -25,12 +25,9 @@ LOOK_S = 0.5  # between looks at the backlog while nothing happens
 MOST_TRIES = 8  # each holds its picture in memory
 SPARES_ON_WIFI = 2  # one that is being sent, and one that the edge is examining
 HOPELESS = 0.75  # a spill that is likelier than this to be late over LTE is not worth its data
-SHORT_OF, SHORT_FOR_S = (
-    0.7,
-    8.0,
-)  # Routes are short while so many first looks are expected to be late, and a run longer.
-LATE_AVERSION = 1.0  # a late first look weighs this many times a task that missed as long a deadline
-WIFI_NEEDS_S = 8.0  # from the edge of its range until it has brought a result
+# Routes count as short once so many first looks are expected to be late, and for so long afterwards.
+SHORT_OF, SHORT_FOR_S = 0.25, 16.0
+WIFI_NEEDS_S = 18.0  # from the edge of its range until it has brought a result
 SPILL_COMES = 0.95  # the chance that a spill which is only expected comes about
 # Ground that no free route has reached so many times `within_s` after it was due may take LTE again. Older ground
 # may not, or a card of old pictures would spend the month's data.
@@ -137,7 +134,7 @@ class Thrift:
         needed[0] *= 1.0 if spills[0].picture else SPILL_COMES
         risk_now = prospect.late(spills, needed, size_now, start)
         risk_later = prospect.late(spills, needed, size, next_at + free.copy_s)
-        late = LATE_AVERSION * weights.of_miss(self._rules.within_s, 0.0, run_s * like.times.local_w)
+        late = weights.of_miss(self._rules.within_s, 0.0, run_s * like.times.local_w)
         sending = weights.data * lte.charged_mb(size_now) + late * risk_now
         waiting = weights.data * lte.charged_mb(size) * needed[0] + late * risk_later
         choice = Choice(picture, ON_LTE, [inf, inf, sending, waiting], self._scene, lineup, now)
@@ -205,7 +202,8 @@ class Thrift:
         return "light" if self._rules.light and self._shrinker.may_lighten(picture, now) else None
 
     def _edge_s(self, link: Link, picture: Picture, now: float) -> float:
-        return link.edge.wait_s + link.edge.run_s(picture.times, self._rules.within_s, now) + link.rtt_s
+        run_s = link.edge.run_s(picture.times, self._rules.within_s, now)
+        return link.edge.wait_s + run_s + link.edge.delay_s(link.route, now) + link.rtt_s
 
     def _free(self, like: Picture, now: float) -> Free:
         local, within_s = self._local, self._rules.within_s
