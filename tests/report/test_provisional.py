@@ -2,7 +2,6 @@
 
 import csv
 import json
-from itertools import permutations
 
 import pytest
 from click.testing import CliRunner
@@ -13,7 +12,6 @@ from tests.report.flights import caught_up, write_log
 from tests.report.sweeps import as_light, examined_exactly, ground_with, lane, lanes, picture
 from uav_runtime.cli import main
 from uav_runtime.common.detections import Detection
-from uav_runtime.report.finds import keeper
 from uav_runtime.report.gather import gather
 from uav_runtime.report.provisional import same_objects
 from uav_runtime.report.summary import summary
@@ -96,10 +94,11 @@ def test_each_box_is_paired_once_and_only_with_its_own_label():
     assert same_objects([Detection("a", 1, [0, 0, 4, 4])], [Detection("a", 1, [4, 0, 8, 4])]) == [(0, 0)]
 
 
-@pytest.mark.parametrize("order", list(permutations(range(2))))
-def test_a_number_lasts_on_the_live_page_in_any_order_and_through_a_restart(store, monkeypatch, order):
-    monkeypatch.setattr(keeper, "OVERVIEW_WAIT_S", 0)
-    records = [look(1, light=True, overview=None), look(2, northern, overview=None)]
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_number_lasts_on_the_live_page_in_any_order_and_through_a_restart(store, order):
+    records = [look(1, light=True), look(2, northern)]
+    if order[0] == 0:  # The overview of a picture that was examined on board comes long after its record.
+        records[1].overview = None
     shown = []
     for index in order:
         store.add("drone-1", "run", [records[index]])

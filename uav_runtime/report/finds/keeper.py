@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from uav_runtime.report.database import PictureRow, ResultsDatabase, StoredNumbers
 from uav_runtime.report.finds.numbering import Numbering
-from uav_runtime.report.finds.sighted import PictureKey, SightedPicture, in_order, sighted
+from uav_runtime.report.finds.sighted import PictureKey, SightedPicture, contents_of, in_order, sighted
 from uav_runtime.report.store import Store
 
 WORK_S = 0.2  # at a stretch
@@ -59,11 +59,17 @@ class FindKeeper:
 
     def _next_due(self) -> list[tuple[PictureRow, SightedPicture]]:
         now, rows = time.monotonic(), self._known(self._store.use(ResultsDatabase.due_pictures))
-        awaited = [(row.run, row.attempt.id) for row in rows if row.attempt.check and not row.has_overview]
+        awaited = [(row.run, row.attempt.id) for row in rows if self._awaits_overview(row)]
         self._waited_from = {key: self._waited_from.get(key, now) for key in awaited}
         waiting = {key for key, since in self._waited_from.items() if now - since < OVERVIEW_WAIT_S}
         rows = in_order(row for row in rows if (row.run, row.attempt.id) not in waiting)
         return list(zip(rows, sighted(rows), strict=True))[::-1]
+
+    def _awaits_overview(self, row: PictureRow) -> bool:
+        """One that replaces a light copy does not wait, or its finds would lose their numbers meanwhile."""
+        if row.has_overview or not row.attempt.check:
+            return False
+        return not self.numbering.has_light_copy(contents_of(row.drone, row.attempt))
 
     def _number_some(self) -> None:
         numbering, until, done = self.numbering, time.monotonic() + WORK_S, []

@@ -84,6 +84,9 @@ class Numbering:
         """One for each detection, or none if the picture has not been added."""
         return [group.whole().number or 0 for group in self._groups.get(key, ())]
 
+    def has_light_copy(self, contents: Contents | None) -> bool:
+        return contents is not None and any(old.light for _, old in self._examinations.get(contents.picture, ()))
+
     def restore(self, picture: SightedPicture, numbers: Sequence[int], compared: bool) -> None:
         """Takes a picture as an earlier `Numbering` left it. Restore all before adding any."""
         groups = self._groups[picture.key] = []

@@ -115,10 +115,10 @@ def _sighted(attempts: Sequence[tuple[str, Attempt]]) -> Iterator[SightedPicture
             corners_m,
             to_pixels * [[1], [1], [width]],
             pixel_m * width,
-            _contents(drone, attempt),
+            contents_of(drone, attempt),
         )
 
 
-def _contents(drone: str, attempt: Attempt) -> Contents | None:
+def contents_of(drone: str, attempt: Attempt) -> Contents | None:
     picture_id = attempt.picture_id
     return Contents((drone, attempt.workload, picture_id), attempt.light, attempt.detections) if picture_id else None
