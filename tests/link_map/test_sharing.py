@@ -49,6 +49,11 @@ def test_a_neighbour_that_is_wrong_loses_its_pull_and_its_readings_go_no_further
     assert held(Drone().listen_to(drone))["up"].min() == 1
 
 
+def test_a_neighbour_cannot_promise_far_more_than_the_link_has_carried():
+    drone = Drone(everywhere).out_to(100).listen_to(Drone(lambda north_m, east_m: 3e8, east_m=300).lanes(2))
+    assert max(drone.fly_to(110, 10, target=(400, 300)).lte.ahead.bps) < 5e6
+
+
 def test_a_flood_pushes_out_only_the_flooders_readings(monkeypatch):
     honest, flooder = Drone().lanes(1), Drone(east_m=5000).lanes(6)
     monkeypatch.setattr(readings, "MAX_READINGS", 100)

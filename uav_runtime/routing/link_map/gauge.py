@@ -7,13 +7,12 @@ from collections import deque
 from math import inf, log
 
 from uav_runtime.routing.link import Link
-from uav_runtime.routing.link_map.readings import Reading
+from uav_runtime.routing.link_map.readings import GUESS_WEIGHT, Reading
 
 LONGEST_READING_S = 10.0  # so that a hover is read too
 HEARD_S = 3.0  # an idle link that has not been heard for longer may be dead without our knowing
 LEAST_AIRTIME_S = 0.003  # a padded probe is enough to time
 MAX_DOUBTFUL = 100  # readings of an outage that wait to be confirmed: five minutes of flight
-GUESS_WEIGHT = 0.25  # of a rate that is guessed from the signal
 GUESS_GAIN = 0.1  # so that about the last ten measured cells set the level of such guesses
 
 

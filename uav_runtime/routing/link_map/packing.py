@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uav_runtime.routing.link_map.radio_map import RadioMap
-from uav_runtime.routing.link_map.readings import TODAY, Rows, Table, empty_table
+from uav_runtime.routing.link_map.readings import GUESS_WEIGHT, TODAY, Rows, Table, empty_table
 from uav_runtime.routing.routes import LTE, WIFI
 
 PACKED = np.dtype([("cell", "<i8"), ("age_s", "<u2"), ("up", "u1"), ("rate", "u1"), ("flags", "u1")])
 IS_LTE, OWN, OF_TODAY, GUESSED = 1, 2, 4, 8
 MAX_AGE_S, FULL = 0xFFFF, 0xFF
 LEAST_LOG_BPS, RATE_STEP = log(1e3), 0.05  # a rate of 1 to 255 is 1 kB to 340 MB a second, and 0 is unknown
-GUESSED_BELOW, GUESSED_WEIGHT = 0.5, 0.25
+GUESSED_BELOW = 0.5  # of a rate's weight
 
 
 def pack(route: int, radio: RadioMap, rows: Rows, now: float) -> bytes:
@@ -37,13 +37,10 @@ def unpack(content: bytes, radios: dict[int, RadioMap], now: float) -> dict[int,
         if not radios[route].grid.valid(packed["cell"]).all():
             raise ValueError("a cell is not on the map")
         table = empty_table(len(packed))
-        table["cell"], table["at"], table["up"] = (
-            packed["cell"],
-            now - packed["age_s"].astype(float),
-            packed["up"] / FULL,
-        )
+        table["cell"], table["up"] = packed["cell"], packed["up"] / FULL
+        table["at"] = now - packed["age_s"].astype(float)
         table["log_bps"] = LEAST_LOG_BPS + RATE_STEP * packed["rate"].astype(float)
-        table["rate_weight"] = np.where(packed["flags"] & GUESSED, GUESSED_WEIGHT, 1.0) * (packed["rate"] > 0)
+        table["rate_weight"] = np.where(packed["flags"] & GUESSED, GUESS_WEIGHT, 1.0) * (packed["rate"] > 0)
         table["visits"], table["own"] = 1.0, packed["flags"] & OWN > 0
         found[route] = table, packed["flags"] & OF_TODAY > 0
     return found

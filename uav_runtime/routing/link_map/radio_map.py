@@ -17,6 +17,7 @@ MAX_VISITS = 3.0  # that a cell's past counts as, against a new visit
 USUAL_READINGS, LEVEL_READINGS = 150, 15  # the usual state and a source's level are means over about this many
 LEVEL_DOUBT = 0.05  # so that one reading on the spot sets a level, and a distant one does not
 FIRST_UP, FIRST_UP_READINGS = 0.9, 5
+MOST_HOPE = log(4)  # over the usual log rate, whatever a neighbour says
 UNTRUSTED = 0.25  # such a source's readings are not passed on or kept, and replace nobody else's
 
 
@@ -80,7 +81,7 @@ class RadioMap:
         rates = rate_weight * rate_trust * (near["log_bps"] + self.levels[sources] - self.usual_log_bps)
         sums = np.array([sure * (near["up"] - self.usual_up), sure, up_weight, rates, rate_weight]) @ nearness
         up_total = sums[2] + USUAL_WEIGHT
-        return sums[0] / up_total, sums[3] / (sums[4] + USUAL_WEIGHT), sums[1] / up_total
+        return sums[0] / up_total, np.minimum(sums[3] / (sums[4] + USUAL_WEIGHT), MOST_HOPE), sums[1] / up_total
 
     def _near(self, points: Array) -> tuple[Rows, Array]:
         """The readings within reach of a straight path, and the weight of each at each of its points."""

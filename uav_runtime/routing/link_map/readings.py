@@ -13,6 +13,7 @@ Table = NDArray[np.void]
 TODAY, EARLIER, FIRST_NEIGHBOUR = 0, 1, 2
 MAX_READINGS = 4096  # of the drone's own, and as many of others': 120 km of lanes each
 FIRST_ROOM = 64
+GUESS_WEIGHT = 0.25  # of a rate that is guessed from the signal
 
 
 def is_first_hand(sources: Rows) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from uav_runtime.routing.link_map.trust import MAX_SOURCES
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.senses import Senses
 
-WIFI_SPREAD_M, LTE_SPREAD_M = 30.0, 55.0
+WIFI_SPREAD_M, LTE_SPREAD_M = 30.0, 55.0  # recorded flights do best with less, and drives with more
 TOGETHER_S = 3.5  # an idle radio finds its silence only at its next probe
 CRUISE_FADE = 0.98  # a second: the cruising speed is the highest of about the last minute
 # The readings in a message, by route: the drone's newest, and a few of all the rest in turn. The newest span 40 s,
