@@ -2,7 +2,8 @@
 
 Needs root: the links are interfaces in network namespaces, so the netlink drivers run and the kernel counts the bytes.
 Modem, autopilot and board are emulated; a second drone is a peer, and a folder is watched.
-Last, the daemon is reloaded with each of the other modem drivers. They find no device, but their libraries stay loaded.
+The daemon is reloaded with each of the other modem drivers. They find no device, but their libraries stay loaded.
+Then it is started afresh, and 10,000 pictures are left waiting.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
+from benchmarks import backlog
 from uav_runtime.system.service import TRIM_EVERY_S
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.devices.board import EmulatedBoard
@@ -114,6 +116,16 @@ def main(idle_s=120.0):
             wait_for(lambda code=fault: any(each["code"] == code for each in drone.status()["faults"]), fault)
             time.sleep(TRIM_EVERY_S + 1)
             print(f"Daemon with {name}'s driver too: {daemon.memory_info().rss / 2**20:.1f} MiB resident")
+
+        amend_config(drone.config, settings)
+        amend_config(drone.config, {"workloads": backlog.WORKLOADS, "watch": {"workload": "endless"}})
+        drone.stop()
+        drone.start()
+        backlog.fill(drone, folder / "photos", 10_000)
+        print(f"Daemon with 10,000 pictures waiting: {backlog.resident_mib(drone):.1f} MiB resident")
+        drone.kill()
+        drone.start()
+        print(f"The same after a restart: {backlog.resident_mib(drone):.1f} MiB resident")
 
 
 if __name__ == "__main__":

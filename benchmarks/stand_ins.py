@@ -26,3 +26,7 @@ def witness(payload):
 def slow(payload):
     time.sleep(SLOW_S)
     return witness(payload)
+
+
+def endless(payload):
+    time.sleep(86_400)

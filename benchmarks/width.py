@@ -5,6 +5,7 @@ A growth well above 10 means that something grows faster than its job.
 
 import contextlib
 import io
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import click
 import numpy as np
 from PIL import Image
 
+from benchmarks import backlog
 from benchmarks.peers.servers import TRIVIAL
 from benchmarks.report import write_fleet
 from uav_sitl.bench import Bench
@@ -97,6 +99,21 @@ def on_the_drone(folder):
         row("`status`: pictures added before it", (1000, 10_000), status_s.get)
 
 
+def with_a_backlog(folder):
+    (photos := folder / "waiting").mkdir()
+    settings = {"workloads": backlog.WORKLOADS, "watch": {"folder": photos, "workload": "endless"}}
+    with Bench(folder / "behind", radios=False, drone=settings) as bench:
+        bench.start()
+        drone, sizes, took_s = bench.drones[0], (1000, 10_000), {"`add`": {}, "`status`": {}, "A start": {}}
+        for count in sizes:
+            took_s["`add`"][count] = statistics.median(backlog.fill(drone, photos, count))
+            took_s["`status`"][count] = statistics.median(timed(drone.status) for _ in range(20))
+            drone.kill()
+            took_s["A start"][count] = timed(drone.start)
+        for what, by_count in took_s.items():
+            row(f"{what}: pictures waiting", sizes, by_count.get)
+
+
 def on_the_ground(folder):
     def trace(rows):
         (folder / "trace.csv").write_text(
@@ -133,6 +150,7 @@ def main():
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         on_the_drone(folder)
+        with_a_backlog(folder)
         on_the_ground(folder)
 
 

@@ -15,7 +15,7 @@ from uav_sitl.processes import wait_for
 HERE = str(Path(__file__).parent)
 WORKLOADS = {
     name: {"call": f"sample_workloads:{name}", "path": HERE}
-    for name in ("checksum", "slow", "moody", "finder", "boxer", "classifier", "echo")
+    for name in ("checksum", "slow", "moody", "finder", "boxer", "classifier", "echo", "held")
 }
 
 

@@ -49,3 +49,11 @@ def imagines(payload):
     time.sleep(0.3)
     boxes = [[100, 100, 140, 140], *[[300, 300, 340, 340]] * (len(payload) < 100_000)]
     return {"detections": [{"label": "thing", "box": box} for box in boxes]}
+
+
+def held(payload):
+    """A finder that waits for as long as the file exists that the payload names between two bars."""
+    gate = bytes(payload).split(b"|")[1]
+    while os.access(gate, os.F_OK):
+        time.sleep(0.02)
+    return finder(payload[: payload.index(b"|")]) | checksum(payload)

@@ -1,6 +1,7 @@
 """Records that a drone made, and that are not there."""
 
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.made_up_flights import numbered, position, sample, task
 from tests.report.flights import caught_up, flying, found, gaps, labels, leg, write_log, zero
@@ -107,3 +108,14 @@ def test_what_the_drone_says_it_lost_is_noted_until_its_other_copy_is_read(tmp_p
     log = write_log(tmp_path / "card", records)
     noted = [doubts(gather(paths)) for paths in ([store.path], [log], [log, store.path])]
     assert noted == ["the outbox was full", "9 are missing", ""]
+
+
+def test_tries_that_were_put_back_or_are_under_way_are_not_lost(tmp_path):
+    def counts(name, put_back, trying):
+        records = without([*HOVER, replace(sample(90, position(0)), trying=trying, waiting=2)], 5, 20, 21, 30)
+        records = [replace(each, put_back=put_back) if getattr(each, "id", 0) == 9 else each for each in records]
+        report = gather([write_log(tmp_path / name, records)])
+        assert "2 picture(s) were still waiting" in doubts(report)
+        return sum(lost(report))
+
+    assert [counts("a", [], []), counts("b", [5], [20, 21]), counts("c", [5], [20, 21, 30, 61])] == [4, 1, 0]

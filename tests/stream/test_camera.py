@@ -13,6 +13,7 @@ from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.reporting import PILOT_WARNINGS
 from uav_runtime.drone.sources.stream.camera import StreamCamera
+from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.ground.geodesy import moved
 from uav_runtime.ground.view import View
 
@@ -33,7 +34,8 @@ def test_frames_wait_on_the_card_until_it_is_full_and_then_are_missed(tmp_path):
         card, saving = Card(tmp_path, outbox), asyncio.create_task(outbox.run())
         card.copies.limit_bytes = 10**6
         placer = SimpleNamespace(place=racing_north, arrived=lambda clues: None, track_at=None)
-        camera = StreamCamera(config, placer, card, arrivals := Arrivals(card, outbox, placer))
+        arrivals = Arrivals(card, outbox, placer)
+        camera = StreamCamera(config, placer, card, arrivals, GroundChecks(None, card, lambda now: False))
         try:
             await until(lambda: len(card.waiting) >= 4)
             card.copies.limit_bytes = card.copies.used_bytes

@@ -1,15 +1,21 @@
 """A real daemon with a `[camera] source`."""
 
+import asyncio
+import itertools
 import json
 import signal
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
 import psutil
 
-from tests.daemon.fleets import command, fleet, records_at
+from tests.autopilot.bench import telemetry
+from tests.daemon.fleets import command, fleet, records_at, stored
 from tests.stream.cameras import SIZE, MjpegCamera, number_in, numbered, write_video
-from uav_sitl.processes import amend_config, wait_for
+from uav_runtime.report.gather import gather
+from uav_sitl.autopilot import EmulatedAutopilot
+from uav_sitl.processes import amend_config, free_port, wait_for
 
 PASSWORD = "hunter2@#/ x"
 
@@ -96,3 +102,27 @@ def test_a_recording_is_played_once_and_its_finds_are_kept(tmp_path):
     assert len(records) == picked > 1 and numbers == sorted(set(numbers))
     began_s = [record.time_s - number / 30 for record, number in zip(records, numbers, strict=True)]
     assert max(began_s) - min(began_s) < 1 / 30
+
+
+def test_a_parked_drone_only_checks_its_camera_and_searches_once_it_flies(tmp_path):
+    port, flying = free_port(), threading.Event()
+
+    def packets():
+        for step in itertools.count():
+            aloft = flying.is_set()
+            yield step / 4, telemetry(step / 4, 0, 60 * aloft, armed=aloft, fix=3 if aloft else 1)
+
+    with MjpegCamera() as camera:
+        tables = {"camera": {"source": f"http://{camera.address}/", "workload": "boxer", "hfov_deg": 60}}
+        with fleet(tmp_path, drone=tables | {"mavlink": {"url": f"udpin:127.0.0.1:{port}"}}, radios=False) as bench:
+            drone = bench.drones[0]
+            running = asyncio.run_coroutine_threadsafe(EmulatedAutopilot(packets(), port).run(), bench.loop)
+            wait_for(lambda: len(stored(bench)) >= 2, "two checks")
+            assert {(each.purpose, each.result.route, each.result.output) for each in stored(bench)} == {
+                ("check", "local", None)
+            }
+            assert drone.status()["camera"]["picked"] == 0 and not (drone.folder / "state" / "pictures").exists()
+            assert not any(section.gaps for section in gather([bench.edge.folder]).sections)
+            flying.set()
+            wait_for(lambda: any(each.result.output and each.result.position for each in stored(bench)), "a find")
+            running.cancel()

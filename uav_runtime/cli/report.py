@@ -60,26 +60,38 @@ def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None,
 @click.command("import")
 @edge_config_option
 @click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
-def import_logs(config_path: Path, paths: tuple[Path, ...]) -> None:
-    """Add a recovered card's flight logs to the edge's results.
+@click.option(
+    "--photos",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    metavar="FOLDER",
+    help="The drone's watched folder. [default: where the config on the card says]",
+)
+@click.option("--logs-only", is_flag=True, help="Examine no pictures.")
+def import_logs(config_path: Path, paths: tuple[Path, ...], photos: Path | None, logs_only: bool) -> None:
+    """Add a recovered card's flight logs to the edge's results, and examine the pictures that wait on it.
 
-    The edge may be running. Each PATH is a log or a folder with logs below it, and is only read.
+    The edge may be running. Each PATH is a log, or a folder with logs or a drone's state folder below it. It is only
+    read.
     """
+    from uav_runtime.cli.cards import examine_cards
     from uav_runtime.config.files import EdgeConfig, load_config
     from uav_runtime.report.sources import import_into
     from uav_runtime.report.store import Store
 
     log_to_stderr()
     unread: list[str] = []
-    with contextlib.closing(Store(Path(load_config(config_path, EdgeConfig).state_dir))) as store:
+    config = load_config(config_path, EdgeConfig)
+    with contextlib.closing(Store(Path(config.state_dir))) as store:
         try:
-            counts = import_into(store, paths, unread)
+            for drone, (read, new) in import_into(store, paths, unread).items():
+                click.echo(printable(f"{drone}: {new} new record(s), {read - new} already there"))
+            left = 0 if logs_only else examine_cards(config, store, paths, photos, unread)
         except OSError as error:
             raise UserError(f"cannot use {error.filename}: {error.strerror}") from error
-    for drone, (read, new) in counts.items():
-        click.echo(printable(f"{drone}: {new} new record(s), {read - new} already there"))
     if unread:
         raise UserError(f"{len(unread)} file(s) could not be read; the rest was imported")
+    if left:
+        raise UserError(f"{left} picture(s) are still not examined; the rest was imported")
 
 
 def _state_dir(config_path: Path) -> Path:

@@ -11,3 +11,7 @@ MAX_PACKET_BYTES = 1200
 
 def too_large(size: int) -> str:
     return f"the payload is {size / 1e6:.1f} MB, over the limit of {MAX_PAYLOAD_BYTES // 10**6} MB"
+
+
+def unusable_file(size: int) -> str | None:
+    return too_large(size) if size > MAX_PAYLOAD_BYTES else None if size else "the file is empty"

@@ -38,6 +38,7 @@ from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
 from uav_runtime.drone.sources.stream.camera import StreamCamera
+from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
@@ -79,6 +80,7 @@ class Lasting:
         self.watcher: Watcher | None = None
         self.camera: StreamCamera | None = None
         self.ground_status: Callable[[], GroundStatus] = GroundStatus  # The autopilot's link outlasts a reload too.
+        self.parked: Callable[[float], bool | None] = lambda now: None
 
     def faults(self) -> list[Diagnosis | None]:
         sources = [fault for source in (self.watcher, self.camera) if source for fault in source.faults()]
@@ -97,12 +99,13 @@ class Lasting:
             await self.camera.close()
             self.camera = None
 
-    def start_camera(self, config: DroneConfig) -> None:
-        """After `follow`, once the placer has its autopilot."""
+    def start_camera(self, config: DroneConfig, gate: ReloadGate) -> None:
+        """After `follow`, once there is an intake behind the gate."""
         if config.camera and self.camera:
             self.camera.follow(config.camera)
         elif config.camera and config.stream_source:
-            self.camera = StreamCamera(config.camera, self.placer, self.card, self.arrivals)
+            checks = GroundChecks(gate, self.card, lambda now: self.parked(now))
+            self.camera = StreamCamera(config.camera, self.placer, self.card, self.arrivals, checks)
 
     async def close(self) -> None:
         if self.camera:
@@ -149,7 +152,7 @@ class Daemon:
             knows_poses,
         )
         self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
-        self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.flight)
+        self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.parked)
         self.courier = Courier(self.uplinks, outbox)
         self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
         self.reporter = Reporter(
@@ -170,8 +173,7 @@ class Daemon:
             self.shipping,
             self.faults,
         )
-        self._sampled_waiting = 0
-        lasting.ground_status = self.reporter.ground_status
+        lasting.ground_status, lasting.parked = self.reporter.ground_status, self.sensing.parked
 
     def commands(self) -> Commands:
         return {"status": lambda _: self.reporter.status(), **self.learner.commands()}
@@ -208,6 +210,8 @@ class Daemon:
             loops.append(watcher.run(self._config.watch))
         if camera := self._lasting.camera:
             loops.append(camera.watch())
+        if self._lasting.card.waiting:  # The report goes by the last sample, which must be this run's.
+            self._sample(time.monotonic())
         self.tries.take_over()
         try:
             await service.run_until(stop, loops)
@@ -216,7 +220,7 @@ class Daemon:
 
     async def close(self) -> None:
         self.engine.stop()
-        if self._lasting.card.waiting or self._sampled_waiting:
+        if self._lasting.card.waiting or self.recorder.waiting:
             self._sample(time.monotonic())
         await asyncio.gather(self.uplinks.close(), self.run_times.save(), self.learner.save())
         await asyncio.to_thread(self.recorder.writer.close)
@@ -234,7 +238,8 @@ class Daemon:
             engine.router.sense(senses)
             engine.router.board_slowed(sensing.meter.slowing())
             active = engine.busy() or (senses.speed_mps or 0.0) > MOVING_MPS
-            if now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
+            emptied = self.recorder.waiting and not self._lasting.card.pending.total()
+            if emptied or now - self.recorder.sampled_at > SAMPLE_EVERY_S[active]:
                 self._sample(now)
             if engine.keeping_time(now):
                 service.notify("WATCHDOG=1")
@@ -242,7 +247,7 @@ class Daemon:
 
     def _sample(self, now: float) -> None:
         trying = [task.id for task in self.engine.router.tasks.values() if task.picture]
-        self._sampled_waiting = waiting = self._lasting.card.pending.total()
+        waiting = self._lasting.card.pending.total()
         self.courier.sampled(self.recorder.sample(self.faults(), self.mapper.take_readings(), waiting, trying, now))
 
 
@@ -270,7 +275,7 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
                 gate = ReloadGate(daemon.intake, daemon.commands())
                 socket = task_socket(Path(first.socket), first.socket_group, gate, lasting.client_captures)
                 await cleanup.enter_async_context(socket)
-            lasting.start_camera(setup.config)
+            lasting.start_camera(setup.config, gate)
             log.info("%s takes tasks at %s, routed by %s", setup.name, first.socket, setup.active_policy.policy)
             service.notify("READY=1")
             await daemon.serve(stop)

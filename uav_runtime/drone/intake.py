@@ -88,10 +88,13 @@ class Intake:
         if self._reloading and task.status == "dropped":
             capture.put_back(capture)
             return
-        origin = capture.origin()
+        if capture.only_check:
+            task.context.output = task.context.crops = None
+        origin, look = capture.origin(), Look("check") if capture.only_check else FOR_A_CLIENT
         result, output, check = self._outcome(task, origin, time.monotonic() - capture.submitted_at)
         answer = partial(capture.respond, result, task.context.output)
-        record = partial(self.recorder.task, task, replace(result, output=output), capture.deadline_s, origin, check)
+        logged = replace(result, output=output)
+        record = partial(self.recorder.task, task, logged, capture.deadline_s, origin, check, look)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
         for step in (record, answer) if _is_find(task, output) else (answer, record):
             step()

@@ -76,6 +76,7 @@ class Recorder:
         )
         self.writer = LogWriter(Path(config.state_dir) / LOG_FOLDER, header, int(config.log_mb * 1e6))
         self._uplinks, self._policy, self._sensing, self._outbox = uplinks, policy, sensing, outbox
+        self.waiting = 0  # pictures, by the last sample
         self._refusals = 0
         self._put_back: list[int] = []  # since the last task's record
         self.started_at = self.sampled_at = time.monotonic()
@@ -175,7 +176,7 @@ class Recorder:
                 loss_pct=round(link.loss * 100, 2) if link.up and link.loss is not None else None,
                 budget_left_mb=None if uplink.config.budget_mb is None else round(budget.left / 1e6, 2),
             )
-        self.sampled_at = now
+        self.sampled_at, self.waiting = now, waiting
         flight = sensing.flight(now)
         record = Sample(
             at_s=round(now - self.started_at, 3),

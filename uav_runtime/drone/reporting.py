@@ -114,7 +114,8 @@ class Reporter:
         watcher = self.watcher
         settled = not intake.pending and outbox.settled and (watcher is None or watcher.settled)
         backlog = self.progress.status(self.arrivals.unplaced + (watcher.unplaced if watcher else 0), settled)
-        all_examined = not (intake.pending or backlog.pictures) and (watcher is None or watcher.finished)
+        waiting = intake.pending or backlog.pictures or intake.recorder.waiting  # The edge must hear that none wait.
+        all_examined = not waiting and (watcher is None or watcher.finished)
         return Status(
             drone=self.name,
             pid=os.getpid(),

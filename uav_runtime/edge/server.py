@@ -50,15 +50,19 @@ class EdgeSetup:
         self.tls = tls.context(config.credentials, server=True)
         self.members = Members(config.credentials)
         self.scheduler = load_scheduler(config.scheduler)
-        cores = os.cpu_count() or 1
-        self.count = config.workers or max(1, min(cores, psutil.virtual_memory().total // WORKER_MEMORY))
-        self.workers = Workers(config.workloads, self.count, threads=config.threads or min(cores, 4), gpu=True)
+        self.workers = edge_workers(config)
+
+
+def edge_workers(config: EdgeConfig, most: int | None = None) -> Workers:
+    cores = os.cpu_count() or 1
+    count = config.workers or max(1, min(cores, psutil.virtual_memory().total // WORKER_MEMORY))
+    return Workers(config.workloads, min(count, most or count), threads=config.threads or min(cores, 4), gpu=True)
 
 
 class Edge:
     def __init__(self, setup: EdgeSetup, archive: Archive) -> None:
         self.drones = Drones()
-        self.receiver = Receiver(setup.count, setup.workers.infos)
+        self.receiver = Receiver(setup.workers.count, setup.workers.infos)
         self._config = setup.config
         self._members = setup.members
         self._workloads = setup.workers.infos

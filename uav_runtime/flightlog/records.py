@@ -13,7 +13,8 @@ from uav_runtime.routing.senses import Senses
 
 LOG_FORMAT = 1
 
-Purpose = Literal["client", "first_look", "backlog"]  # The last is any other work on the backlog.
+# "backlog" is any work on it but a first look. A "check" is of a parked drone's camera, and is no part of the search.
+Purpose = Literal["client", "first_look", "backlog", "check"]
 
 
 class _Line(msgspec.Struct, tag_field="kind", kw_only=True, omit_defaults=True):

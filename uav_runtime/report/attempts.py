@@ -48,6 +48,7 @@ class Attempt(msgspec.Struct, gc=False):
     size: tuple[float, float] | None  # of the upright picture
     put_back: list[int] = []  # the numbers of earlier tasks that have no record
     light: bool = False  # It was at a light copy of the picture.
+    only_check: bool = False  # of the camera, on the ground
 
     @property
     def settles(self) -> bool:
@@ -103,6 +104,7 @@ def attempt_of(run: str, task: TaskRecord) -> Attempt:
         picture_size(check, result.output) if check or detections else None,
         light=task.light,
         put_back=task.put_back,
+        only_check=task.purpose == "check",
     )
 
 

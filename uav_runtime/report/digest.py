@@ -45,7 +45,8 @@ def digest(
     own = [each for each in attempts if each.at_s // SECTION_S == number]
     if not own and not own_samples:
         return None
-    best = [each for each in attempts if is_best(each, files)]
+    best = [each for each in attempts if is_best(each, files) and not each.only_check]
+    numbered, own = own, [each for each in own if not each.only_check]
     clock = RunClock(samples)
     track = FlownTrack(samples, number, clock)
     pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
@@ -53,7 +54,7 @@ def digest(
     replaced = [each for each in own if each.id not in heights_m]
     ground = section_ground(list(compress(best, pictures.own)))
     last_sample = own_samples[-1] if own_samples else None
-    latest: Attempt | Sample = last_sample or own[-1]
+    latest: Attempt | Sample = last_sample or numbered[-1]
     section = Section(
         label,
         run,
@@ -64,7 +65,7 @@ def digest(
         [*pictures.gaps(clock), *track.gaps(best, pictures, files)],
         list(_with_detections(own, heights_m, files, clock)),
         _totals(own, own_samples, replaced),
-        SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(own, clock)),
+        SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(numbered, clock)),
         links=link_places(own_samples),
         provisional=outlines(ground.light, DRAWN_TO_M),
     )

@@ -75,7 +75,7 @@ def overview(
     if count := sum(gap.count for _, gap in missing):
         drone.doubts.append(f"the records of {count:,} picture(s) are lost, or have not arrived")
     drone.sample = sampled[-1].sample if sampled else None
-    if drone.sample and drone.sample.waiting:
+    if drone.sample and drone.sample.waiting and drone.sample.at_s > (sampled[-1].run.cleared_s or -1.0):
         drone.doubts.append(f"{drone.sample.waiting:,} picture(s) were still waiting on its card to be examined")
     drone.fix = placed[-1].lasts[-1] if placed else None
     if now_s is not None:

@@ -34,6 +34,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     sampled_s: Span | None = None  # its samples' `at_s`
     gps_s: Span | None = None  # their GPS times
     damage: list[LogDamage] = []
+    cleared_s: float | None = None  # The edge has examined all that waited on the card at this `at_s`.
 
     def merge(self, other: "Run") -> None:
         """Adds what another source knows of the same run."""
@@ -41,6 +42,7 @@ class Run(msgspec.Struct, omit_defaults=True):
         self.logged |= other.logged
         self.heard_s, self.started_s = self.heard_s or other.heard_s, self.started_s or other.started_s
         self.fleet, self.aircraft = self.fleet or other.fleet, self.aircraft or other.aircraft
+        self.cleared_s = max(self.cleared_s or 0.0, other.cleared_s or 0.0) or None
         self.damage = list(dict.fromkeys(self.damage + other.damage))
 
     def extend(self, records: Iterable[TaskRecord | Sample]) -> None:

@@ -172,7 +172,7 @@ class Workers:
     ) -> None:
         self.infos: dict[str, WorkloadInfo] = {}
         self._setup = WorkerSetup(workloads, threads, slowdown, gpu, expected=self.infos)
-        self._count = count
+        self.count = count
         self.on_idle = on_idle
         self._alive: list[_PooledWorker] = []
         self._idle: list[_PooledWorker] = []  # a stack: the worker used last has the warmest caches
@@ -190,7 +190,7 @@ class Workers:
         """Return once every worker has loaded every workload."""
         loads: list[asyncio.Task[dict[str, WorkloadInfo]]] = []
         try:
-            workers = [self._spawn() for _ in range(self._count)]
+            workers = [self._spawn() for _ in range(self.count)]
             loads = [asyncio.create_task(worker.load(self._setup)) for worker in workers]
             loaded = await asyncio.gather(*loads)
             if changed := [name for name in loaded[0] if len({infos[name].fingerprint for infos in loaded}) > 1]:

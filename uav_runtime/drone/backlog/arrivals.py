@@ -99,6 +99,6 @@ class Arrivals:
         while not self._placer.can_place(clues) and time.monotonic() - arrived_at < CAMERA_QUIET_S:
             await asyncio.sleep(REPORTED_S)
         time_s, position, view = self._placer.place(clues)
-        entry = Entry(entry.name, replace(entry.row(), time_s=time_s, position=position, view=view))
+        entry = Entry.of(entry.name, replace(entry.row(), time_s=time_s, position=position, view=view))
         self._card.ledger.save(entry)
         return entry

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
-from uav_runtime.drone.backlog.copies import FOLDER, Copies, copy_path, workload_of
+from uav_runtime.drone.backlog.copies import Copies, copy_path, workload_of
 from uav_runtime.drone.backlog.ledger import Entry, Ledger, Row, Source, row_of
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.containers import Data
@@ -137,7 +137,7 @@ class Card:
         """Writes a copy of our own. Its entry is yet to be saved and added. Raises `UserError`."""
         workload = self.workload(row)
         name, stamp = await self.copies.write(data, workload, row.stamp[1])
-        return Entry(name, replace(row, stamp=stamp, workload=workload, shown_as=row.shown_as or FOLDER + name))
+        return Entry.of(name, replace(row, stamp=stamp, workload=workload))
 
     async def read(self, entry: Entry) -> bytes | None:
         """None if its file no longer holds it. Raises OSError."""
@@ -251,7 +251,7 @@ class Card:
         for name in sizes.keys() - entries.keys():
             with contextlib.suppress(OSError):
                 if row := await asyncio.to_thread(row_of_stray, self._state_dir, name):
-                    entries[name] = Entry(name, row)
+                    entries[name] = Entry.of(name, row)
                     self.ledger.save(entries[name])
         for name, entry in entries.items():
             if not entry.done:
@@ -266,5 +266,5 @@ def row_of_stray(state_dir: Path, name: str) -> Row | None:
     """For a copy that the ledger lacks, after a kill or damage. Only its own tags can place it. Blocking."""
     if version := read_version(copy_path(state_dir, name), even_unfinished=True):
         row = row_of(version, place_by_file(version.tags, version.stamp[1] / 1e9, None))
-        return replace(row, source="client", workload=workload_of(name), shown_as=FOLDER + name)
+        return replace(row, source="client", workload=workload_of(name))
     return None

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
-from uav_runtime.drone.backlog.ledger import COPY
+from uav_runtime.drone.backlog.ledger import COPIES_FOLDER, COPY
 from uav_runtime.drone.capture.containers import Data
 from uav_runtime.drone.capture.files import Stamp, stamp_of
 from uav_runtime.system.storage import disk_fault, write_atomically
 
-FOLDER = "pictures"
 MOST_RESERVED = 0.1  # of the card, however much the logs and the outbox may take
 MOST_CLEARABLE = 5000  # A few flights' worth. Each takes memory.
 RECOUNT_S = 2.0  # While there is no room, the folder is listed this often, since the user may have taken files away.
@@ -28,7 +27,7 @@ FULL_FIX = "let the backlog finish, move the pictures with finds out of that fol
 
 
 def copy_path(state_dir: Path, name: str) -> Path:
-    return state_dir / FOLDER / name.removeprefix(COPY)
+    return state_dir / COPIES_FOLDER / name.removeprefix(COPY)
 
 
 def workload_of(name: str) -> str:
@@ -38,7 +37,7 @@ def workload_of(name: str) -> str:
 def list_copies(state_dir: Path) -> dict[str, int]:
     """Their sizes by name, oldest first. Blocking; raises OSError."""
     found = []
-    with contextlib.suppress(FileNotFoundError), os.scandir(state_dir / FOLDER) as files:
+    with contextlib.suppress(FileNotFoundError), os.scandir(state_dir / COPIES_FOLDER) as files:
         for file in files:
             with contextlib.suppress(FileNotFoundError):
                 if match := _NAME.fullmatch(file.name):
@@ -52,7 +51,7 @@ class Copies:
         self.reserved_bytes = 0  # of the card's free space, for the flight log and the outbox
         self.used_bytes = 0
         self.room_bytes: int | None = None  # for more, once all that may be deleted has been
-        self.folder = state_dir / FOLDER
+        self.folder = state_dir / COPIES_FOLDER
         self._state_dir, self._deleted = state_dir, deleted
         self._clearable: dict[str, int] = {}  # sizes by name, in the order in which they go
         self._clearable_bytes = self._last_number = 0

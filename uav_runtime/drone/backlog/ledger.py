@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
-from typing import Literal
+import struct
+from collections.abc import Iterator
+from typing import Literal, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -17,8 +18,10 @@ from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.ground.view import View
 from uav_runtime.system.picture_files import shown_name
 
+COPIES_FOLDER = "pictures"  # in the state folder
 COPY = "/"  # The name of a copy of ours begins with this, as that of no watched file does.
 NAMES_KEPT = 8  # Of the files just like a new one, only the latest few are checked for being the same file.
+_FILE = struct.Struct("<qqI12s")  # a stamp, with its time in seconds and nanoseconds, and a digest
 _COUNTS = b"/"  # the key for the totals; no file has this name
 
 Source = Literal["folder", "stream", "client"]
@@ -40,10 +43,11 @@ class Row(msgspec.Struct, array_like=True):
     found: bool = False
     source: Source = "folder"
     workload: str | None = None  # None: the watched folder's
-    shown_as: str | None = None  # what records call a copy of ours
+    shown_as: str | None = None  # the name of the file that a copy of ours was made from
 
     def origin(self, name: str) -> Origin:
-        return Origin(self.shown_as or shown_name(name), self.time_s, self.position, self.picture_id, view=self.view)
+        shown = self.shown_as or shown_name(COPIES_FOLDER + name if name.startswith(COPY) else name)
+        return Origin(shown, self.time_s, self.position, self.picture_id, view=self.view)
 
 
 def row_of(version: Version, place: Place) -> Row:
@@ -52,25 +56,47 @@ def row_of(version: Version, place: Place) -> Row:
     return row
 
 
-class Entry:
-    """A row in memory. Thousands may wait, so what is seldom needed stays packed."""
+class Entry(msgspec.Struct, eq=False, gc=False):
+    """A row in memory. Thousands may wait, so all that never changes stays packed."""
 
-    __slots__ = ("_packed", "digest", "done", "found", "missed", "name", "source", "spare", "stamp")
+    name: str
+    packed: bytes  # `_FILE`, and then the row
+    source: Source
+    done: bool
+    missed: bool
+    spare: bool
+    found: bool
 
-    def __init__(self, name: str, row: Row) -> None:
-        self.name, self.stamp, self.digest, self.source = name, row.stamp, row.digest, row.source
-        self.done, self.missed, self.spare, self.found = row.done, row.missed, row.spare, row.found
-        self._packed = msgspec.msgpack.encode(replace(row, stamp=(0, 0), digest=b""))
+    @classmethod
+    def of(cls, name: str, row: Row) -> Self:
+        packed = _pack_file(row.stamp, row.digest) + msgspec.msgpack.encode(replace(row, stamp=(0, 0), digest=b""))
+        return cls(name, packed, row.source, row.done, row.missed, row.spare, row.found)
 
     @property
     def is_copy(self) -> bool:
         return self.name.startswith(COPY)
 
+    @property
+    def stamp(self) -> Stamp:
+        size, modified_s, modified_ns, _ = _FILE.unpack_from(self.packed)
+        return size, modified_s * 10**9 + modified_ns
+
+    @property
+    def digest(self) -> bytes:
+        return bytes(_FILE.unpack_from(self.packed)[-1])
+
+    def restamp(self, stamp: Stamp) -> None:
+        self.packed = _pack_file(stamp, self.digest) + self.packed[_FILE.size :]
+
     def row(self) -> Row:
-        row = _decode(self._packed)
+        row = _decode(self.packed[_FILE.size :])
         row.stamp, row.digest = self.stamp, self.digest
         row.done, row.missed, row.spare, row.found = self.done, self.missed, self.spare, self.found
         return row
+
+
+def _pack_file(stamp: Stamp, digest: bytes) -> bytes:
+    return _FILE.pack(stamp[0], *divmod(stamp[1], 10**9), digest)
 
 
 class Counts(msgspec.Struct, array_like=True):
@@ -84,9 +110,10 @@ class Counts(msgspec.Struct, array_like=True):
 _decode = msgspec.msgpack.Decoder(Row).decode
 
 
-def saved_rows(saved: Mapping[bytes, bytes]) -> Iterator[tuple[str, Row]]:
-    """A damaged row is passed over, so its picture is examined again."""
-    for name, packed in saved.items():
+def saved_rows(saved: dict[bytes, bytes]) -> Iterator[tuple[str, Row]]:
+    """It empties `saved` as it goes, to save memory. A damaged row is passed over, so its picture is examined again."""
+    for name in list(saved):
+        packed = saved.pop(name)
         with contextlib.suppress(*MALFORMED):
             if name != _COUNTS:
                 yield os.fsdecode(name), _decode(packed)
@@ -97,7 +124,7 @@ class Ledger:
         self.watched: dict[str, Entry] = {}  # by the file's name
         self.counts = Counts()
         self._outbox = outbox
-        self._names: dict[bytes, tuple[str, ...]] = {}  # by digest
+        self._names: dict[int, str | tuple[str, ...]] = {}  # by the hash of a digest. Most have one name.
 
     async def recall(self) -> dict[str, Entry]:
         """Returns the entries of our copies, which it does not hold."""
@@ -105,7 +132,7 @@ class Ledger:
         with contextlib.suppress(*MALFORMED):
             self.counts = msgspec.msgpack.decode(saved.get(_COUNTS, b""), type=Counts)
         for name, row in saved_rows(saved):
-            if (entry := Entry(name, row)).is_copy:
+            if (entry := Entry.of(name, row)).is_copy:
                 copies[name] = entry
             else:
                 self._hold(entry)
@@ -113,7 +140,8 @@ class Ledger:
 
     def names_of(self, digest: bytes, stamp: Stamp) -> list[str]:
         """The names under which a file just like this one has been seen."""
-        return [name for name in self._names.get(digest, ()) if self.watched[name].stamp == stamp]
+        entries = (self.watched[name] for name in self._alike(digest))
+        return [entry.name for entry in entries if (entry.digest, entry.stamp) == (digest, stamp)]
 
     def holds(self, entry: Entry) -> bool:
         """False once another picture has taken its file."""
@@ -136,11 +164,20 @@ class Ledger:
     def save_counts(self) -> None:
         self._outbox.note_picture(_COUNTS, msgspec.msgpack.encode(self.counts))
 
+    def _alike(self, digest: bytes) -> tuple[str, ...]:
+        names = self._names.get(hash(digest), ())
+        return (names,) if isinstance(names, str) else names
+
+    def _index(self, digest: bytes, names: tuple[str, ...]) -> None:
+        if names:
+            self._names[hash(digest)] = names[-NAMES_KEPT:] if len(names) > 1 else names[0]
+        else:
+            self._names.pop(hash(digest), None)
+
     def _hold(self, entry: Entry) -> None:
         self.watched[entry.name] = entry
-        self._names[entry.digest] = (*self._names.get(entry.digest, ())[1 - NAMES_KEPT :], entry.name)
+        self._index(entry.digest, (*self._alike(entry.digest), entry.name))
 
     def _drop(self, name: str) -> None:
-        entry = self.watched.pop(name, None)
-        if entry and (others := tuple(each for each in self._names.pop(entry.digest, ()) if each != name)):
-            self._names[entry.digest] = others
+        if entry := self.watched.pop(name, None):
+            self._index(entry.digest, tuple(each for each in self._alike(entry.digest) if each != name))

@@ -9,32 +9,29 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.backlog.tries import Tries
 from uav_runtime.drone.engine import Engine
-from uav_runtime.drone.sensors.autopilot.readings import Flight
 from uav_runtime.drone.status import BacklogStatus
 
 LATE = "backlog.late"
 LOOK_S = 1.0
 TEND_S = 5.0  # The camera's own files may be filling the card meanwhile.
-# Nearer to home's height than this, and slower, the aircraft is on the ground.
-GROUND_M, GROUND_MPS = 2.0, 1.0
-LANDED_S = 5.0  # on the ground for this long, since a hillside lane may pass through home's height
 LATE_GRACE_S = 5.0  # A first look that is only just late is mostly on its way.
 
 
 class Progress:
-    def __init__(self, card: Card, tries: Tries, engine: Engine, flight: Callable[[float], Flight | None]) -> None:
-        self._card, self._tries, self._engine, self._flight = card, tries, engine, flight
+    def __init__(self, card: Card, tries: Tries, engine: Engine, parked: Callable[[float], bool | None]) -> None:
+        self._card, self._tries, self._engine, self._parked = card, tries, engine, parked
         self._backlog = engine.router.backlog
-        self._flew_at = time.monotonic()
 
     def status(self, unplaced: int, settled: bool) -> BacklogStatus:
         """`unplaced` have yet to reach the backlog. `settled` says that no other part holds anything only in memory."""
         now, backlog, copies = time.monotonic(), self._backlog, self._card.copies
-        needs_s = backlog.needs_s(now)
+        deferred, needs_s = self._tries.deferred, backlog.needs_s(now)
+        if needs_s:
+            needs_s *= 1 + (sum(map(len, deferred.values())) + unplaced) / backlog.pictures
         return BacklogStatus(
             pictures=self._card.pending.total() + unplaced,
-            size_mb=round(backlog.bytes / 1e6, 1),
-            first_looks=sum(picture.first_look for picture in self._tries.pictures.values()),
+            size_mb=round((backlog.bytes + self._tries.deferred_bytes) / 1e6, 1),
+            first_looks=len(deferred[False]) + sum(picture.first_look for picture in self._tries.pictures.values()),
             late=self._late(now),
             late_m2=round(backlog.late_m2(now)),
             needs_s=None if needs_s is None else round(needs_s, 1),
@@ -55,7 +52,7 @@ class Progress:
         tended_at = -math.inf
         while True:
             now = time.monotonic()
-            self._follow(self._flight(now), now)
+            self._follow(not self._parked(now), now)
             self._tries.note_spares(now)
             if now - tended_at > TEND_S:
                 tended_at = now
@@ -66,18 +63,8 @@ class Progress:
         """A picture of an earlier flight is not counted, since nobody knows whether its ground had a look."""
         return sum(each.first_look and -math.inf < each.due_at < at for each in self._tries.pictures.values())
 
-    def _follow(self, flight: Flight | None, now: float) -> None:
-        """Without an autopilot's word, it is taken to be flying."""
-        router = self._engine.router
-        if flight is None or flight.height_m is None:
-            aloft = True
-        else:
-            aloft = abs(flight.height_m) > GROUND_M or (flight.speed_mps or 0.0) > GROUND_MPS
-        if aloft:
-            self._flew_at = now
-        if aloft and not self._backlog.flying:
-            router.new_flight(now)
-            self._engine.flush()
-        elif now - self._flew_at > LANDED_S and self._backlog.flying:
-            router.landed(now)
+    def _follow(self, flying: bool, now: float) -> None:
+        if flying != self._backlog.flying:
+            router = self._engine.router
+            (router.new_flight if flying else router.landed)(now)
             self._engine.flush()

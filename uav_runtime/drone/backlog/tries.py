@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.common.limits import MAX_PAYLOAD_BYTES, too_large
+from uav_runtime.common.limits import unusable_file
 from uav_runtime.drone.backlog.card import Card, Examiner, Miss
 from uav_runtime.drone.backlog.ledger import Entry, Row
 from uav_runtime.drone.capture.capture import Capture
@@ -25,6 +25,8 @@ from uav_runtime.system.picture_files import shown_name
 RECENT = 2.0  # times `within_s`: by then it is settled whether a picture is a first look
 # Of `within_s`. A picture that seems older than this on arrival was timed by a wrong clock, or is a copy.
 LONGEST_TRANSFER = 0.5
+# The router is given this many, which is over two flights' worth. It needs more memory for each than the card does.
+WINDOW = 1500
 
 
 class _Recent(NamedTuple):
@@ -36,7 +38,10 @@ class Tries(Examiner):
     def __init__(self, card: Card, intake: Intake, before: "Tries | None") -> None:
         """`before` is what a reload replaces."""
         super().__init__()
-        self.pictures: dict[Entry, Picture] = {}
+        self.pictures: dict[Entry, Picture] = {}  # those that the router has
+        # The others, by whether they are spare. Those that are not come back first.
+        self.deferred: dict[bool, dict[Entry, None]] = {False: {}, True: {}}
+        self.deferred_bytes = 0
         self._card, self._intake, self._engine, self._router = card, intake, intake.engine, intake.engine.router
         self._within_s = self._router.backlog.rules.within_s
         self._footprints = Footprints()
@@ -53,8 +58,12 @@ class Tries(Examiner):
         card.examiner = self
         for miss in stand_in.unrecorded:
             self.record(miss)
-        for entry in list(card.waiting):
+        for entry in card.waiting:
+            self._defer(entry)
+        for entry in [each for each in self._recent if each in card.waiting]:
+            self._undefer(entry)
             self._queue(entry, None)
+        self._fill_window()
         self._engine.flush()
 
     def hand_back(self) -> None:
@@ -81,17 +90,26 @@ class Tries(Examiner):
     # What the card says.
 
     def add(self, entry: Entry, arrived_at: float | None) -> None:
+        if len(self.pictures) >= WINDOW:  # It may show new ground, so the oldest makes way.
+            oldest = next(each for each in self.pictures if not self.is_trying(each))
+            if not (self.pictures[oldest].first_look or oldest.spare or oldest in self._recent):
+                self._card.looked(oldest)
+            self._withdraw(oldest)
+            self._defer(oldest)
         self._queue(entry, arrived_at)
         self._engine.flush()
 
     def remove(self, entry: Entry) -> None:
-        if picture := self._forget(entry):
-            self._router.remove(picture, time.monotonic())
-            self._engine.flush()
+        self._undefer(entry)
+        self._withdraw(entry)
+        self._fill_window()
+        self._engine.flush()
 
     def exchange(self, entry: Entry, copy: Entry) -> None:
         if picture := self.pictures.pop(entry, None):
             self.pictures[copy], picture.context = picture, copy
+        if self._undefer(entry):
+            self._defer(copy)
         if recent := self._recent.pop(entry, None):
             self._recent[copy] = recent
 
@@ -102,14 +120,32 @@ class Tries(Examiner):
         capture = Capture(miss.workload, memoryview(b""), lambda: miss.origin, time.monotonic(), 0.0)
         self._intake.refuse(capture, miss.size, miss.why, look=Look("backlog"))
 
+    def _defer(self, entry: Entry) -> None:
+        self.deferred[entry.spare][entry] = None
+        self.deferred_bytes += entry.stamp[0]
+
+    def _undefer(self, entry: Entry) -> bool:
+        if was_deferred := entry in self.deferred[entry.spare]:
+            del self.deferred[entry.spare][entry]
+            self.deferred_bytes -= entry.stamp[0]
+        return was_deferred
+
+    def _fill_window(self) -> None:
+        while len(self.pictures) < WINDOW and (entries := self.deferred[False] or self.deferred[True]):
+            self._undefer(entry := next(iter(entries)))
+            self._queue(entry, None)
+
+    def _withdraw(self, entry: Entry) -> None:
+        if picture := self._forget(entry):
+            self._router.remove(picture, time.monotonic())
+
     def _queue(self, entry: Entry, arrived_at: float | None) -> None:
         row, size, now = entry.row(), entry.stamp[0], time.monotonic()
         workload = self._card.workload(row)
         if workload not in self._intake.deadlines_s:
             self._unknown[workload] += 1
             return
-        if not 0 < size <= MAX_PAYLOAD_BYTES:
-            why = too_large(size) if size else "the file is empty"
+        if why := unusable_file(size):
             self.record(Miss(workload, row.origin(entry.name), size, why))
             self._card.finished(entry, False, why)
             return
@@ -191,5 +227,6 @@ class Tries(Examiner):
         if not task.light:
             self._forget(entry)
             card.finished(entry, found, error)
+            self._fill_window()
         elif not error:
             card.looked(entry, found)

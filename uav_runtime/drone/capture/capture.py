@@ -32,4 +32,5 @@ class Capture:
     pinned: int | None = None  # a route
     # A reload calls this in place of `respond`, and the source brings the picture again to the reloaded daemon.
     put_back: Callable[["Capture"], None] = lambda capture: None
+    only_check: bool = False  # It is run only to tell whether the camera is blind, so its output is not kept.
     bare: bool = False  # It is a client's bytes, with no pose in them, and not a file.

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.journal import Journal
-from uav_runtime.drone.delivery.outbox_file import OutboxFile, Unusable
+from uav_runtime.drone.delivery.outbox_file import OUTBOX_FILE, OutboxFile, Unusable
 from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, RECORD_RANKS, Batch, OutboxRow, RecordQueue
 from uav_runtime.system.service import wait_at_most
 
@@ -25,7 +25,7 @@ SPARE_SHARES = {FIND: 2.0, OVERVIEW: 0.125}  # of that, for the ranks that may w
 class Outbox:
     def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
         self.stocked = asyncio.Event()
-        self._disk = RecordQueue(OutboxFile(state_dir / "outbox.sqlite"), max_bytes)
+        self._disk = RecordQueue(OutboxFile(state_dir / OUTBOX_FILE), max_bytes)
         self._spare = RecordQueue(OutboxFile(None), SPARE_BYTES)
         self._thread = ThreadPoolExecutor(1, "outbox")
         self._journal = journal

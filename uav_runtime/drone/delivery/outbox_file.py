@@ -12,6 +12,7 @@ from uav_runtime.system.sqlite import check_sqlite, is_damage
 
 log = logging.getLogger(__name__)
 
+OUTBOX_FILE = "outbox.sqlite"  # in the state folder
 FORMAT = 1
 _SCHEMA = f"""
 BEGIN;

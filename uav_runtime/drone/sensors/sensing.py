@@ -18,6 +18,7 @@ from uav_runtime.routing.link_map.course import Course
 from uav_runtime.routing.senses import Senses
 
 STALE_S = 5.0  # five missed readings
+GROUND_M, STILL_MPS = 2.0, 0.5  # The height and the speed of a drone on the ground wander less.
 
 
 class Sensing:
@@ -60,6 +61,13 @@ class Sensing:
 
     def flight(self, now: float) -> Flight | None:
         return self.autopilot.latest.fresh(now) if self.autopilot else None
+
+    def parked(self, now: float) -> bool | None:
+        """Whether it is disarmed, and stands still at home's height. None if no autopilot says."""
+        if self.autopilot is None or (armed := self.autopilot.armed(now)) is None:
+            return None
+        flight = self.flight(now) or Flight()
+        return not armed and abs(flight.height_m or 0.0) < GROUND_M and (flight.speed_mps or 0.0) < STILL_MPS
 
     def position_at(self, at: float) -> Position | None:
         return self.autopilot.position_at(at) if self.autopilot else None

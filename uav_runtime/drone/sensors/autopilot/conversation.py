@@ -90,6 +90,9 @@ class Conversation:
     def position_at(self, at_s: float) -> Position | None:
         return self._vehicle.track.position_at(at_s) if self.picker.trusted else None
 
+    def armed(self, now_s: float) -> bool | None:
+        return self._vehicle.armed(now_s) if self.picker.trusted else None
+
     def pose_at(self, at_s: float) -> Pose:
         return self._vehicle.pose_at(at_s) if self.picker.trusted else Pose()
 

@@ -58,6 +58,9 @@ class Autopilot:
     def course(self, now_s: float) -> Course | None:
         return self._conversation.course(self.base, now_s)
 
+    def armed(self, now_s: float) -> bool | None:
+        return self._conversation.armed(now_s)
+
     def pose_at(self, at_s: float) -> Pose:
         return self._conversation.pose_at(at_s)
 

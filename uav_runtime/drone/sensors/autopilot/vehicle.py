@@ -42,6 +42,7 @@ _LONGEST_BACKLOG_S = 10.0  # the service's watchdog ends a longer stall, so a la
 _UNIX_FROM_S = 1e8  # a smaller timestamp counts from boot, or is the 0 that means "unknown"
 _DRIFT = 0.01  # how fast the estimate of the clock offset may rise, in seconds a second
 _NO_PLACE = mavlink.POSITION_TARGET_TYPEMASK_X_IGNORE | mavlink.POSITION_TARGET_TYPEMASK_Y_IGNORE
+_ARMING_STALE_S = 5.0  # five missed heartbeats
 _GROUND_M = 10.0  # barometer drift stays below this
 
 
@@ -93,6 +94,9 @@ class VehicleState:
         (attitude, unseen_s), (gimbal, gimbal_unseen_s) = self.attitudes.at(at_s), self._gimbal.at(at_s)
         ground, has_gimbal = self._terrain.at(at_s), self._gimbal.reported_by(at_s)
         return Pose(attitude, max(unseen_s, gimbal_unseen_s), from_home_m, ground, gimbal, has_gimbal)
+
+    def armed(self, now_s: float) -> bool | None:
+        return self._armed if now_s - self.heard_at_s.get(HEARTBEAT, -math.inf) <= _ARMING_STALE_S else None
 
     def has_fix(self, now_s: float) -> bool:
         """Positions go on by dead reckoning when the GPS is lost, so only the receivers can tell."""

@@ -16,6 +16,7 @@ from uav_runtime.drone.capture.placing import CAMERA_QUIET_S, Clues, Placer, on_
 
 CLOCK_WAIT_S = 30.0  # the longest that a picture waits for others to show what its camera's clock says
 HELD_BYTES = 24_000_000  # New pictures stay in memory up to this, so that overwriting their files loses nothing.
+MOST_PICTURES = 500  # Past this, no more are read for now. So many are enough to check a camera's clock.
 PLACING_S = 0.5  # After this long at a stretch, the watcher gets to read new files again.
 
 
@@ -35,6 +36,10 @@ class Unplaced:
         self._folder, self._ledger, self._placer, self._card = folder, card.ledger, placer, card
         self._held_bytes = 0
 
+    @property
+    def full(self) -> bool:
+        return len(self.pictures) >= MOST_PICTURES
+
     def last_stamp(self, name: str) -> Stamp | None:
         """Of the file when it was last read."""
         last = self.newest[name].version if name in self.newest else self._ledger.watched.get(name)
@@ -44,7 +49,7 @@ class Unplaced:
         """Says whether the name has a new picture. `arrived_at` is None for a file that was there before the daemon."""
         newest, entry = self.newest.get(name), self._ledger.watched.get(name)
         if not newest and entry and entry.digest == version.digest:  # It was touched, or copied in again.
-            entry.stamp = version.stamp
+            entry.restamp(version.stamp)
             self._ledger.save(entry)
             self._card.add(entry)
             return False
@@ -77,7 +82,7 @@ class Unplaced:
             await asyncio.sleep(0)
             entry = await self._under_another_name(name, version)
             if entry is None:
-                entry = Entry(name, row_of(version, self._placer.place(oldest.clues)))
+                entry = Entry.of(name, row_of(version, self._placer.place(oldest.clues)))
             self.pictures.popleft()
             self._held_bytes -= len(version.data or b"")
             if self.newest[name] is oldest:
@@ -99,5 +104,5 @@ class Unplaced:
                     self._ledger.remove(other)
                     return entry
                 if await asyncio.to_thread(path.samefile, self._folder / name):
-                    return Entry(name, replace(entry.row(), done=True))
+                    return Entry.of(name, replace(entry.row(), done=True))
         return None

@@ -103,6 +103,8 @@ class Watcher:
         self._notices.came.clear()
         writes = self._notices.writes
         for name, count in list(writes.items()):
+            if self._unplaced.full:
+                return
             before = self._unplaced.last_stamp(name)
             version = await self._read(name, even_unfinished=False)
             if version is None:  # It is being written again, or has gone. The count waits, and the looks follow it.
@@ -151,7 +153,7 @@ class Watcher:
                     self._take(name, version, unsettled)
                     if overdue:
                         self._notices.writes.pop(name, None)
-            if time.monotonic() - now > 4 * LOOK_S:
+            if time.monotonic() - now > 4 * LOOK_S or self._unplaced.full:
                 break
 
     def _has_settled(self, name: str, stamp: Stamp | None, now: float) -> bool:

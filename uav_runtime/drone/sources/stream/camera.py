@@ -9,9 +9,11 @@ from uav_runtime.config.camera import CameraConfig
 from uav_runtime.config.stream_source import shown_source
 from uav_runtime.drone.backlog.arrivals import Arrival, Arrivals
 from uav_runtime.drone.backlog.card import Card
+from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.placing import Clues, Placer, on_wall_clock
 from uav_runtime.drone.capture.tagged_view import TaggedView
 from uav_runtime.drone.capture.tags import Tags
+from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.drone.sources.stream.messages import HISTORY_S, StreamFrame
 from uav_runtime.drone.sources.stream.supply import FrameSupply
 from uav_runtime.drone.status import CameraStatus
@@ -26,8 +28,10 @@ USUAL_DELAY_S, USUAL_DELAY_ERROR_S, GIVEN_DELAY_ERROR_S = 0.1, 0.15, 0.05
 class StreamCamera:
     """It outlasts a reload that keeps its source, so no frame is lost and no recording starts again."""
 
-    def __init__(self, config: CameraConfig, placer: Placer, card: Card, arrivals: Arrivals) -> None:
-        self._placer, self._card, self._arrivals = placer, card, arrivals
+    def __init__(
+        self, config: CameraConfig, placer: Placer, card: Card, arrivals: Arrivals, checks: GroundChecks
+    ) -> None:
+        self._placer, self._card, self._arrivals, self._checks = placer, card, arrivals, checks
         self._supply = FrameSupply(str(config.source), config.size)
         self._picker = FramePicker()
         self._picked = self._gaps = 0
@@ -93,6 +97,10 @@ class StreamCamera:
     def _hand_over(self, frame: StreamFrame, taken_at: float) -> None:
         """A device's JPEG may have tags, but the picker did not go by them."""
         clues = self._clues(taken_at)._replace(tags=Tags(view=TaggedView(size=(frame.width, frame.height))))
+        if self._checks.parked(has_autopilot=self._placer.track_at is not None):
+            time_s, position, view = self._placer.place(clues)
+            self._checks.offer(self._config.workload, frame.jpeg, Origin(None, time_s, position, view=view))
+            return
         self._picked += 1
         taken_ns = int(on_wall_clock(taken_at) * 1e9)
         self._arrivals.take(Arrival("stream", self._config.workload, frame.jpeg, taken_ns, lambda _: clues))

@@ -1,0 +1,59 @@
+"""The part of `uav-runtime import` that examines a recovered card's pictures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from uav_runtime.cli.common import printable
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import EdgeConfig
+from uav_runtime.drone.recovered.examining import CardExaminer
+from uav_runtime.drone.recovered.reading import RecoveredCard, Waiting, state_folders
+from uav_runtime.edge.server import edge_workers
+from uav_runtime.report.sources import passing_over
+from uav_runtime.report.store import Store
+from uav_runtime.system import service
+
+
+def examine_cards(
+    config: EdgeConfig, store: Store, paths: Sequence[Path], photos: Path | None, unread: list[str]
+) -> int:
+    """Returns how many pictures are still not examined."""
+    folders, left = state_folders(paths), 0
+    if photos and len(folders) != 1:
+        raise UserError(f"--photos goes with one drone's state folder, and {len(folders)} were found")
+    for folder in folders:
+        with passing_over(unread):
+            left += _examine_card(config, store, RecoveredCard(folder), photos)
+    return left
+
+
+def _examine_card(config: EdgeConfig, store: Store, card: RecoveredCard, photos: Path | None) -> int:
+    examiner = CardExaminer(card, store)
+
+    def say(text: str) -> None:
+        click.echo(printable(f"{examiner.run.drone}: {text}"))
+
+    if new := examiner.add_unsent():
+        say(f"{new} more new record(s) from its outbox")
+    if waiting := examiner.unexamined(card.waiting(photos)):
+        say(f"examining {len(waiting)} waiting picture(s)")
+        service.run(_examine(config, examiner, waiting))
+        tally = examiner.tally
+        say(f"{tally.examined} examined, {tally.finds} of them with finds, {tally.failed} failed")
+    examiner.finish()
+    for why, count in examiner.left.items():
+        say(f"{count} left: {why}")
+    if card.absent:
+        say(f"{card.absent} left: their files were not found. If they were watched, give that folder with --photos")
+    return examiner.left.total() + card.absent
+
+
+async def _examine(config: EdgeConfig, examiner: CardExaminer, waiting: list[Waiting]) -> None:
+    workers = edge_workers(config, most=len(waiting))
+    await workers.start()
+    try:
+        await examiner.examine(waiting, workers)
+    finally:
+        await workers.close()
