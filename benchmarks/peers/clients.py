@@ -51,8 +51,12 @@ async def gabriel(host, port):
         frames.put_nowait((payload, answer := asyncio.get_running_loop().create_future()))
         return await answer
 
+    def skip_waiting():
+        while not frames.empty():
+            frames.get_nowait()[1].cancel()
+
     client = ZeroMQClient(f"tcp://{host}:{port}", [InputProducer(produce, ["local_engine"])], consume, free_port())
-    call.running = asyncio.create_task(client.launch_async())
+    call.running, call.skip_waiting = asyncio.create_task(client.launch_async()), skip_waiting
     return call
 
 

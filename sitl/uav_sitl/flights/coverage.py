@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uav_sitl.bench import LINKS
-from uav_sitl.modem import Signal
+from uav_sitl.bench import LINKS, Bench, Drone
+from uav_sitl.modem import EmulatedModem, Signal
 from uav_training.sim import channel
 from uav_training.sim.traces import Trace, draw_stretch
 
@@ -42,7 +42,7 @@ class RadioCoverage:
     def at(self, time_s: float, distance_m: float, height_m: float) -> dict[str, LinkConditions]:
         place_m = (round(each_m / _STEP_M) * _STEP_M for each_m in (distance_m, height_m))
         modelled = _hovering(self._seed, self._wifi_range_m, *place_m)
-        links = {name: _link(name, trace, time_s) for name, trace in (modelled | self._replayed).items()}
+        links = {name: link_at(name, trace, time_s) for name, trace in (modelled | self._replayed).items()}
         if distance_m > self._lte_range_m:
             links["lte"] = links["lte"]._replace(rate_mbps=0.0, signal=None)
         return links
@@ -58,10 +58,19 @@ def _hovering(seed: tuple[int, ...], wifi_range_m: float, distance_m: float, hei
     }
 
 
-def _link(name: str, trace: Trace, time_s: float) -> LinkConditions:
+def link_at(name: str, trace: Trace, time_s: float) -> LinkConditions:
     step = trace.steps_at(np.array([time_s % trace.duration_s]))[0]
     known = {key: float(column[step]) for key, column in trace.columns.items() if not math.isnan(column[step])}
     rate_mbps, signal = float(trace.rate_mbps[step]), None
     if rate_mbps and all(key in known for key in Signal._fields):
         signal = Signal(*(known[key] for key in Signal._fields))
     return LinkConditions(rate_mbps, known.get("rtt_ms", LINKS[name][1]), signal)
+
+
+def tune(bench: Bench, drone: Drone, modem: EmulatedModem, links: Mapping[str, LinkConditions]) -> None:
+    for name, link in links.items():
+        bench.set_link(drone, name, link.rate_mbps, link.rtt_ms)
+    if signal := links["lte"].signal:
+        modem.set_signal(*signal)
+    else:
+        modem.set_no_service()

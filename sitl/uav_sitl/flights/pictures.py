@@ -108,6 +108,12 @@ def without_tags(data: bytes) -> bytes:
     return bytes(plain)
 
 
+def numbered(data: bytes, number: int) -> bytes:
+    """A JPEG gains a comment, since a daemon examines the same bytes only once."""
+    comment = bytes([0xFF, _JPEG_COMMENT, 0, 10]) + b"%08d" % number
+    return data[:2] + comment + data[2:] if data.startswith(JPEG) else data
+
+
 def find_pictures(folder: Path) -> list[Path]:
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
     files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in suffixes and f.name[0] != "." and f.is_file()]
