@@ -21,7 +21,7 @@ from uav_runtime.workloads.light import light_copy
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.flights.coverage import link_at, tune
 from uav_sitl.flights.log_tail import LogTail
-from uav_sitl.flights.pictures import numbered, without_tags
+from uav_sitl.flights.pictures import without_tags
 from uav_sitl.modem import EmulatedModem
 from uav_sitl.namespaces import EDGE_ADDRESS, INTERFACES, NamespaceBench
 from uav_sitl.processes import amend_config, free_port
@@ -42,7 +42,9 @@ class Setup(NamedTuple):
     slowdown: float
 
     def still(self, number):
-        return numbered(without_tags(self.stills[number % len(self.stills)].read_bytes()), number)
+        """It gains a comment with its number, since a daemon examines the same bytes only once."""
+        jpeg = without_tags(self.stills[number % len(self.stills)].read_bytes())
+        return jpeg[:2] + b"\xff\xfe\x00\x0a%08d" % number + jpeg[2:]
 
 
 class Flown(msgspec.Struct):

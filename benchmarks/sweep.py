@@ -1,9 +1,10 @@
-"""Real daemons, stills and a model fly the `sweep` scenario in real time, beside release 0.1.0, Gabriel and the simulator.
+"""Real daemons fly the `sweep` scenario in real time, beside release 0.1.0, Gabriel and the simulator.
 
 python -m benchmarks.sweep WORKLOAD_JSON TRACES STILLS RELEASE OUT
 
-Needs root and the `bench` extra. WORKLOAD_JSON is a `[workloads]` table, and RELEASE is a checkout of 0.1.0. Each flight has
-one drone, its own edge and namespaces, and the links and poses of a simulated run. Flights already in OUT are not flown again.
+Needs root and the `bench` extra. WORKLOAD_JSON is a `[workloads]` table, STILLS a folder of JPEGs, and RELEASE a
+checkout of 0.1.0. Each flight has one drone, its own edge and namespaces, and the links and poses of a simulated run.
+Flights that OUT already holds are not flown again.
 """
 
 import asyncio
@@ -115,9 +116,8 @@ def main(table, traces, stills, release, out, runs, duration_s, slowdown, system
         rows.setdefault(system, []).append(real_figures(flight, real))
         if policy := SIMULATED_AS.get(system):
             scenario = as_measured(real, stills_mb, light)
-            print(
-                f"{system}, run {run}: {scenario.workload.local_s:.1f} s on board, {scenario.workload.edge_s:.2f} s at the edge"
-            )
+            work = scenario.workload
+            print(f"{system}, run {run}: {work.local_s:.1f} s on board, {work.edge_s:.2f} s at the edge")
             figures = simulated_figures(policy, scenario, conditions(traces, duration_s, run, scenario))
             rows.setdefault(f"{system}, simulated", []).append(figures)
     show(rows, (flight.lanes.lands_at - flight.lanes.takes_off_at) / 3600)

@@ -54,6 +54,11 @@ _SHARED = [
 ]
 
 
+def _feed_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    meaning = "Pictures wait on the card, as a watched folder's do, or each is a task with a deadline."
+    return click.option("--feed", type=click.Choice(["backlog", "tasks"]), default=default, help=meaning)
+
+
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_SHARED):
         command = option(command)
@@ -75,7 +80,10 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--duration", type=_Number(5, 3600), default=32.0, metavar="S", help="Of the flight.")
+@click.option(
+    "--duration", type=_Number(5, 3600), metavar="S", help="Of the flight.  [default: 36, or more on a busy machine]"
+)
+@_feed_option("backlog")
 @_shared_options
 def demo(**options: Any) -> None:
     """Sweep a field with two drones, out of radio range and back, beside two simpler policies."""
@@ -100,6 +108,7 @@ def demo(**options: Any) -> None:
 @click.option("--lte-traces", type=click.Path(exists=True, path_type=Path), help="Likewise.")
 @click.option("--policy", type=click.Choice(["actor", "greedy", "wifi-first", "local"]), default="actor")
 @click.option("--actor", type=_FILE, help="Your retrained actor.  [default: the shipped one]")
+@_feed_option("tasks")
 @_shared_options
 def fly(**options: Any) -> None:
     """Fly a mission in ArduPilot SITL, or replay a recorded flight. Each vehicle has a real daemon."""

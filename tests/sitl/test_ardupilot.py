@@ -10,7 +10,7 @@ from tests.sitl.commands import summary_of
 from uav_sitl.commands import fly
 from uav_sitl.commands.display import route_of
 from uav_sitl.flights import flying
-from uav_sitl.flights.camera import choose_workload, plan_camera
+from uav_sitl.flights.camera import Feed, choose_workload, plan_camera
 from uav_sitl.flights.coverage import RadioCoverage
 from uav_sitl.flights.pictures import GroundPictures
 from uav_sitl.flights.truth import PoseError
@@ -24,7 +24,7 @@ def fly_out_and_back(folder: Path, watch, stop, speedup, parameters=None):
     (vehicle,), _ = fly.launched(PROGRAM, "out-and-back", 1, speedup, parameters)
     aircraft = flying.FlyingDrone(vehicle, RadioCoverage((0, 0), {}))
     pictures = GroundPictures(0, PoseError())
-    camera = plan_camera(*choose_workload(None, None, None), pictures, 1)
+    camera = plan_camera(*choose_workload(None, None, None), pictures, 1, Feed())
     fleets = [flying.FlyingFleet(folder / "fleet", [aircraft], pictures)]
     flying.fly(fleets, camera, lambda time_s: watch(vehicle, time_s), stop, kind=fly.bench_kind("auto")[0])
     return aircraft

@@ -55,6 +55,13 @@ def test_traces_and_a_workload_of_ones_own(tmp_path, images):
     assert "camera" not in tomllib.loads((tmp_path / summary["folder"] / "drone-1/config.toml").read_text())
 
 
+def test_ones_own_pictures_go_through_the_backlog_with_no_claim_about_the_ground(tmp_path, images):
+    options = "--tlog sample --radios relays --feed backlog --duration 1 --gap 0.25 --local-time 0.1"
+    summary = summary_of(tmp_path, "fly", "--images", images, *options.split())
+    assert (summary["feed"], summary["submitted"], summary["answered"], summary["ok"]) == ("backlog", 4, 4, 4)
+    assert summary["sweep"]["late_pct"] is None and summary["sweep"]["waiting"] == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

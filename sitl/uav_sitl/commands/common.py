@@ -25,7 +25,7 @@ from uav_sitl.commands import display
 from uav_sitl.commands.plot import plot
 from uav_sitl.commands.summary import search, summarise
 from uav_sitl.flights import flying
-from uav_sitl.flights.camera import choose_workload, plan_camera
+from uav_sitl.flights.camera import CameraPlan, Feed, choose_workload, plan_camera
 from uav_sitl.flights.pictures import FilePictures, GroundPictures, PictureSource, find_pictures
 from uav_sitl.flights.scoring import true_pictures, write_truth
 from uav_sitl.flights.truth import PoseError
@@ -49,34 +49,39 @@ def choose_pictures(options: SimpleNamespace, usual_error: PoseError | None = No
     return GroundPictures(options.seed, PoseError(*options.pose_error or usual_error or ()))
 
 
+def choose_camera(
+    options: SimpleNamespace, pictures: PictureSource, drones: int, fleets: int = 1, time_scale: float = 1.0
+) -> CameraPlan:
+    """The time scale is only a wish, unless a duration was given."""
+    workload, table = choose_workload(options.workload, options.config, options.model)
+    feed = Feed(options.feed == "backlog", options.local_time, options.gap, time_scale, not options.duration)
+    return plan_camera(workload, table, pictures, drones * fleets, feed, fleets)
+
+
 def fly_and_report(
     fleets: Sequence[flying.FlyingFleet],
+    camera: CameraPlan,
     options: SimpleNamespace,
     about: Sequence[str],
     kind: type[Bench] = Bench,
     area: shapely.Polygon | None = None,
 ) -> None:
     """The report is of the first fleet. With --json, what is meant for people goes to standard error."""
-    workload, table = choose_workload(options.workload, options.config, options.model)
-    daemons = sum(len(fleet.drones) for fleet in fleets)
-    camera = plan_camera(workload, table, fleets[0].pictures, daemons, options.local_time, options.gap, len(fleets))
     console, folder, drones = Console(stderr=options.as_json, highlight=False), fleets[0].folder, fleets[0].drones
-    about = [
-        *about,
-        fleets[0].pictures.about,
-        f"Emulated: radios, modem and a Pi-speed board ({camera.workload} takes {camera.here_s:.3f} s here, stretched "
-        f"{camera.slowdown:.1f}× to about {camera.local_s:.2f} s). "
-        f"A picture every {camera.gap_s:g} s, due in {camera.deadline_s:g} s.",
-    ]
+    about = [*about, fleets[0].pictures.about, _emulated(camera)]
     for line in about:
         console.print(Text(printable(line)))
     with _stopping() as (stop, caught):
-        with display.live(console, drones) as watch:
+        with display.live(console, drones, camera.time_scale) as watch:
             flying.fly(fleets, camera, watch, stop, options.duration, kind)
         if not any(each.shots for each in drones):
             raise SystemExit(128 + caught[0]) if caught else UserError("the flight ended before a picture was taken")
-        searched = _write_report(fleets[0], area)
-        summary = summarise(fleets, camera) | {"search": searched, "about": about, "interrupted": bool(caught)}
+        summary = summarise(fleets, camera)
+        summary |= {"about": about, "interrupted": bool(caught)}
+        for fleet in fleets:
+            if figures := summary["policies"].get(fleet.policy):
+                figures["search"] = _search(fleet, area, write=fleet is fleets[0])
+        summary["search"] = searched = summary["policies"][fleets[0].policy]["search"]
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         (folder / "routes.svg").write_text(plot(drones), "utf-8")
     display.show_summary(console, summary)
@@ -84,23 +89,39 @@ def fly_and_report(
         console.print(Text(printable(f"Wrote {folder / name}")), soft_wrap=True)
     if searched:
         display.show_search(console, searched)
+    display.show_table(console, summary)
     if options.as_json:
         echo_json(summary)
     if caught:
         raise SystemExit(128 + caught[0])
 
 
-def _write_report(fleet: flying.FlyingFleet, area: shapely.Polygon | None) -> dict[str, Any] | None:
-    """Returns how it compares with the truth. The user's own pictures have none, and show no search `area`."""
+def _emulated(camera: CameraPlan) -> str:
+    scale = camera.time_scale
+    due = "goes to the backlog, and new ground is due" if camera.backlog else "is a task, due"
+    scaled = (
+        f" The flight, camera, board, radios and deadline all run {scale:.1f}× faster than life, and times are given "
+        "as in life. The edge and the daemons' own timers keep this machine's pace."
+    )
+    return (
+        f"Emulated: radios, modem and a slow board ({camera.workload} takes {camera.here_s:.3f} s here, and "
+        f"{camera.local_s * scale:.2f} s on board). A picture every {camera.gap_s * scale:.3g} s {due} in "
+        f"{camera.deadline_s * scale:.3g} s.{scaled if scale != 1 else ''}"
+    )
+
+
+def _search(fleet: flying.FlyingFleet, area: shapely.Polygon | None, write: bool) -> dict[str, Any] | None:
+    """How its report compares with the truth. The user's own pictures have none, and show no search `area`."""
     folder, truth = fleet.folder, list(true_pictures(fleet.drones))
     sources = [folder / "edge/state" / STORE_FILE, *(folder / each.name for each in fleet.drones)]
-    write_page(report := gather(sources, area if truth else None), folder / "report.html")
-    if not truth:
-        return None
-    write_truth(truth, folder)
-    if area:
-        (folder / "area.geojson").write_text(shapely.to_geojson(area))
-    return search(report, truth)
+    report = gather(sources, area if truth else None)
+    if write:
+        write_page(report, folder / "report.html")
+    if write and truth:
+        write_truth(truth, folder)
+        if area:
+            (folder / "area.geojson").write_text(shapely.to_geojson(area))
+    return search(report, truth) if truth else None
 
 
 @contextlib.contextmanager

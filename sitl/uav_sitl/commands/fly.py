@@ -15,7 +15,7 @@ from uav_runtime.missions.items import Mission
 from uav_sitl import namespaces
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
 from uav_sitl.bench import Bench
-from uav_sitl.commands.common import choose_pictures, fly_and_report, run_folder
+from uav_sitl.commands.common import choose_camera, choose_pictures, fly_and_report, run_folder
 from uav_sitl.flights.ardupilot import CALM, Simulator, Wind, find_program
 from uav_sitl.flights.coverage import WIFI_RANGE_M, RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
@@ -38,7 +38,8 @@ def run_fly(options: SimpleNamespace) -> None:
     fleet = FlyingFleet(run_folder(options.out, "fly"), drones, choose_pictures(options), options.policy, options.actor)
     kind, radios = bench_kind(options.radios)
     wifi, lte = ("replays traces" if link in traces else "follows distance" for link in paths)
-    fly_and_report([fleet], options, [flight, f"{radios} Wi-Fi {wifi}, and LTE {lte}."], kind)
+    camera = choose_camera(options, fleet.pictures, len(drones))
+    fly_and_report([fleet], camera, options, [flight, f"{radios} Wi-Fi {wifi}, and LTE {lte}."], kind)
 
 
 def _vehicles(options: SimpleNamespace) -> tuple[Sequence[SimulatedVehicle], str]:

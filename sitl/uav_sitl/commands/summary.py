@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from uav_runtime.report.gather import SearchReport
-from uav_runtime.routing.cost import Weights, missed_latency_s
+from uav_runtime.routing.cost import MB, Weights, missed_latency_s
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_sitl.devices.board import BUSY_W
 from uav_sitl.flights.camera import CameraPlan
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet, TakenPicture
 from uav_sitl.flights.scenes import found
 from uav_sitl.flights.scoring import TruePicture, score
+from uav_sitl.flights.timeliness import emptying_s, finding_s, late_pct
 
 _ENDINGS = ("ok", "expired", "dropped", "failed")
 
 
 def summarise(fleets: Sequence[FlyingFleet], camera: CameraPlan) -> dict[str, Any]:
     """Sums up the first fleet, with the others beside it under `policies`."""
-    results = [shot.answer.result() for fleet in fleets for each in fleet.drones for shot in each.shots]
+    shots = [shot for fleet in fleets for each in fleet.drones for shot in each.shots]
+    results = [answer.result for shot in shots for answer in shot.answers]
     local_j = float(
         np.median([r.energy_j for r in results if (r.status, r.route) == ("ok", "local")] or [BUSY_W * camera.local_s])
     )
@@ -41,6 +43,8 @@ def summarise(fleets: Sequence[FlyingFleet], camera: CameraPlan) -> dict[str, An
         "workload": camera.workload,
         "deadline_s": camera.deadline_s,
         "gap_s": camera.gap_s,
+        "feed": "backlog" if camera.backlog else "tasks",
+        "time_scale": camera.time_scale,
         "board": {"emulated": True, "slowdown": camera.slowdown, "local_s": camera.local_s},
         "policies": {fleet.policy: tally(fleet.drones) for fleet in fleets if any(a.shots for a in fleet.drones)},
         "drones": drones,
@@ -69,36 +73,66 @@ def search(report: SearchReport, truth: Sequence[TruePicture]) -> dict[str, Any]
     }
 
 
+def _sweep(drones: Sequence[FlyingDrone], camera: CameraPlan) -> dict[str, Any]:
+    """The field yardstick. Its seconds and joules are those of the flight at its true pace."""
+    shots, scale = [shot for each in drones for shot in each.shots], camera.time_scale
+    finds_s, finished = finding_s(drones), [shot for shot in shots if shot.finished]
+    after_s = [emptying_s(each) for each in drones if each.shots]
+    return {
+        "late_pct": late_pct(shots, camera.deadline_s),
+        "lte_mb": sum(each.lte_bytes for each in drones) / MB,
+        "light_copies": sum(answer.light for shot in shots for answer in shot.answers),
+        "finding_median_s": scale * median(finds_s) if finds_s else None,
+        "finding_p90_s": scale * float(np.percentile(finds_s, 90)) if finds_s else None,
+        "energy_j": scale * fmean(map(_energy_j, finished)) if finished else None,  # for one picture
+        "after_landing_s": None if None in after_s else scale * max(filter(None, after_s), default=0.0),
+        "waiting": len(shots) - len(finished),  # If any are, the time after landing is partly an estimate.
+    }
+
+
+def _energy_j(shot: TakenPicture) -> float:
+    return sum(answer.result.energy_j for answer in shot.answers)
+
+
+def _answered(drone: FlyingDrone, camera: CameraPlan) -> int:
+    """As its daemon counts."""
+    if camera.backlog:
+        return len(drone.shots) - int(drone.status["backlog"]["pictures"])
+    return sum(drone.status["tasks"][end] for end in _ENDINGS)
+
+
 def _tally(drones: Sequence[FlyingDrone], camera: CameraPlan, local_j: float) -> dict[str, Any]:
-    shots = [shot for each in drones for shot in each.shots]
-    results, weights = [shot.answer.result() for shot in shots], Weights()
-    routes = Counter(r.route for r in results if r.status == "ok")
-    latencies_s = [r.latency_s if r.status == "ok" else missed_latency_s(camera.deadline_s) for r in results]
+    """A picture of the backlog counts by its first examination."""
+    shots, weights = [shot for each in drones for shot in each.shots], Weights()
+    results = [answer.result for shot in shots for answer in shot.answers]
+    routes = Counter(shot.look.result.route for shot in shots if shot.look)
+    latencies_s = [shot.look.after_s if shot.look else missed_latency_s(camera.deadline_s) for shot in shots]
     costs = [
-        weights.of(r.latency_s, r.energy_j)
-        if r.status == "ok"
-        else weights.of_miss(camera.deadline_s, r.energy_j, local_j)
-        for r in results
+        weights.of(shot.look.after_s, _energy_j(shot))
+        if shot.look
+        else weights.of_miss(camera.deadline_s, _energy_j(shot), local_j)
+        for shot in shots
     ]
     return {
         "submitted": len(shots),
-        "answered": sum(each.status["tasks"][end] for each in drones for end in _ENDINGS),  # as the daemons count
+        "answered": sum(_answered(each, camera) for each in drones),
         "ok": routes.total(),
         "routes": {name: routes[name] for name in ROUTE_NAMES},  # of those that were ok
         "miss_pct": 100 * (1 - routes.total() / len(shots)),
         "latency_mean_s": fmean(latencies_s),  # a miss counts as twice the deadline
         "latency_p95_s": float(np.percentile(latencies_s, 95)),
-        "energy_j": fmean(r.energy_j for r in results),  # for one picture
+        "energy_j": fmean(map(_energy_j, shots)),  # for one picture
         "cost": fmean(costs),
         "targets": _targets(shots),
         "farthest_m": max((shot.place.distance_m for shot in shots if shot.place), default=None),
         "errors": dict(Counter(r.error or r.status for r in results if r.status == "failed").most_common(5)),
+        "sweep": _sweep(drones, camera) if camera.backlog else None,
     }
 
 
 def _targets(shots: Sequence[TakenPicture]) -> dict[str, int] | None:
     """A target counts once for each picture that it is in. None for the user's pictures, or if there are no boxes."""
-    pairs = [(list(shot.shown.boxes.values()), shot.answer.result().output) for shot in shots if shot.shown]
+    pairs = [(list(shot.shown.boxes.values()), shot.look and shot.look.result.output) for shot in shots if shot.shown]
     try:
         hits = sum(found(targets, output) for targets, output in pairs)
     except (KeyError, TypeError, ValueError, IndexError):

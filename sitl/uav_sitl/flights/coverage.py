@@ -24,6 +24,9 @@ class LinkConditions(NamedTuple):
     rtt_ms: float
     signal: Signal | None  # None: no service, or a trace without one
 
+    def sped_up(self, times: float) -> "LinkConditions":
+        return self._replace(rate_mbps=self.rate_mbps * times, rtt_ms=self.rtt_ms / times)
+
 
 class RadioCoverage:
     """The simulator's channel model, except for the radios that have `traces`. LTE is dead past `lte_range_m`."""

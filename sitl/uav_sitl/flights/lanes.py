@@ -37,7 +37,10 @@ def field(from_east_m: float, to_east_m: float, length_m: float) -> shapely.Poly
 
 
 class KinematicFlight:
-    """It hovers over the first waypoint until about `wait_s`, and over the last from about `duration_s` on."""
+    """It hovers over the first waypoint until about `wait_s`, and over the last from about `duration_s` on.
+
+    If it `lands`, it is on the ground once it has stopped.
+    """
 
     def __init__(
         self,
@@ -46,11 +49,13 @@ class KinematicFlight:
         speed_mps: float = SPEED_MPS,
         home: Base = HOME,
         wait_s: float = 0.0,
+        lands: bool = False,
     ) -> None:
         self._waypoints, self._height_m, self._home = np.array(waypoints, float), height_m, home
         legs_s = (math.dist(*leg) / speed_mps for leg in itertools.pairwise(waypoints))
         self._times_s = list(itertools.accumulate(legs_s, initial=wait_s))
         self.duration_s = self._times_s[-1]
+        self._lands_s = self.duration_s + _TURN_S if lands else math.inf
 
     def pose_at(self, time_s: float) -> Pose:
         place = Place(*moved(self._home.lat_deg, self._home.lon_deg, *self._at(time_s).tolist()))
@@ -61,7 +66,7 @@ class KinematicFlight:
 
         def script(time_s: float) -> tuple[float, float, float]:
             north_m, east_m = self._at(time_s).tolist()
-            return north_m, east_m, self._height_m
+            return north_m, east_m, self._height_m * (time_s < self._lands_s)
 
         return scripted_flight(script, system_id, self._home, self._attitude_deg)
 

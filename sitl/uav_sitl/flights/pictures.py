@@ -51,7 +51,7 @@ class PictureSource(Protocol):
 class GroundPictures:
     """Without a `ground`, one with a target in every hectare is laid where the first picture is taken."""
 
-    take_s = 0.08  # twice what it needs, as the same thread steers the radios
+    take_s = 0.15  # over twice what it needs, as the same process runs the radios and the vehicles
 
     def __init__(self, seed: int, error: PoseError, ground: Ground | None = None, camera: Camera | None = None) -> None:
         self._seed, self._error, self._ground, self._camera = seed, error, ground, camera or Camera()
@@ -106,12 +106,6 @@ def without_tags(data: bytes) -> bytes:
         if kind == APP1:
             plain[start - 3] = _JPEG_COMMENT
     return bytes(plain)
-
-
-def numbered(data: bytes, number: int) -> bytes:
-    """A JPEG gains a comment, since a daemon examines the same bytes only once."""
-    comment = bytes([0xFF, _JPEG_COMMENT, 0, 10]) + b"%08d" % number
-    return data[:2] + comment + data[2:] if data.startswith(JPEG) else data
 
 
 def find_pictures(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -12,6 +13,7 @@ from uav_runtime.common.detections import Detection, detections_in
 from uav_runtime.report.finds.located import Seen
 from uav_runtime.report.gather import SearchReport
 from uav_sitl.flights.flying import FlyingDrone
+from uav_sitl.flights.pictures import Shown
 from uav_sitl.flights.scenes import shows
 from uav_sitl.scenery.camera import Pose
 from uav_sitl.scenery.chart import Place, apart_m
@@ -31,15 +33,22 @@ class TruePicture(msgspec.Struct):
 
 
 def true_pictures(drones: Sequence[FlyingDrone]) -> Iterator[TruePicture]:
+    """A picture whose light copy was examined too comes once for each."""
     for drone in drones:
         for shot in drone.shots:
             if shown := shot.shown:
-                boxes = (shown.boxes | shown.cut).items()
-                detections = [
-                    (each, next((true for true, box in boxes if each.box and shows(each.box, box, _BLEED_PX)), None))
-                    for each in detections_in(shot.answer.result().output)
-                ]
-                yield TruePicture(drone.name, shot.captured_at, shown.pose, shown.footprint, [*shown.boxes], detections)
+                for output in [answer.result.output for answer in shot.answers] or [None]:
+                    seen = truly(shown, output)
+                    yield TruePicture(drone.name, shot.captured_at, shown.pose, shown.footprint, [*shown.boxes], seen)
+
+
+def truly(shown: Shown, output: Any) -> list[tuple[Detection, Target | None]]:
+    """Each of a picture's detections, with the target that it shows."""
+    boxes = (shown.boxes | shown.cut).items()
+    return [
+        (each, next((true for true, box in boxes if each.box and shows(each.box, box, _BLEED_PX)), None))
+        for each in detections_in(output)
+    ]
 
 
 def write_truth(pictures: Sequence[TruePicture], folder: Path) -> None:
