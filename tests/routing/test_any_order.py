@@ -2,7 +2,7 @@
 
 from math import inf, isfinite
 
-from hypothesis import Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -308,4 +308,4 @@ class AnyOrder(RuleBasedStateMachine):
 
 
 TestAnyOrder = AnyOrder.TestCase
-TestAnyOrder.settings = settings(stateful_step_count=40, phases=[Phase.generate])
+TestAnyOrder.settings = settings(stateful_step_count=40)

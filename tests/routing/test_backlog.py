@@ -7,6 +7,9 @@ from uav_runtime.routing.ahead import STEP_S, STEPS, Ahead
 from uav_runtime.routing.backlog.rules import BASELINES
 from uav_runtime.routing.cost import Weights
 from uav_runtime.routing.routes import LOCAL, LTE, WIFI
+from uav_runtime.scheduling.sharing import Sharing
+from uav_runtime.scheduling.shortest import ShortestFirst
+from uav_runtime.scheduling.turns import Claim, TurnKeeper
 
 
 def test_on_wifi_every_picture_is_examined_once_and_lte_is_not_used():
@@ -90,6 +93,35 @@ def test_a_spare_picture_makes_way_for_a_client_on_board_and_on_the_radio():
     assert sweep.exactly_once()
 
 
+@pytest.mark.parametrize(("local_s", "keeps_up"), [(0.5, True), (3.0, False)])
+def test_in_flight_only_a_board_with_time_and_heat_to_spare_takes_the_other_pictures(local_s, keeps_up):
+    sweep = Sweep(local_s=local_s)
+    sweep.fly(100)
+    assert sweep.longest_unseen_s(until=70) <= 30
+    assert sweep.router.backlog.pictures < 5 if keeps_up else sweep.router.backlog.pictures > 20
+
+
+def test_wifi_that_comes_back_takes_over_a_light_copy():
+    sweep = Sweep(wifi_mbps=30, lte_mbps=1)
+    sweep.radio(WIFI, 0)
+    while not sweep.router.link(LTE).queue:
+        sweep.fly(2)
+    copy = sweep.router.link(LTE).queue[0]
+    sweep.radio(WIFI, 30)
+    sweep.wait(20)
+    assert copy.light and copy.status == "ok" and copy.acked[WIFI] > copy.acked[LTE]
+
+
+def test_a_new_flight_looks_at_the_same_ground_again():
+    sweep = Sweep(local_s=10)
+    for new_flight in (True, False, True):
+        if new_flight:
+            sweep.router.new_flight(sweep.now)
+        picture = sweep.add(still_at(0.0))
+        sweep.wait(15)
+        assert picture.first_look == new_flight
+
+
 def test_old_and_restored_pictures_spend_no_data():
     sweep = Sweep(lte_mbps=20)
     looked = sweep.add(age_s=None, looked=True), sweep.add(age_s=None, looked=True)
@@ -160,3 +192,13 @@ def test_the_baselines_send_less_in_turn_and_all_finish():
         assert sweep.exactly_once()
         sent.append(sweep.sent[LTE])
     assert sent[0] > 1.5 * sent[1] > 3 * sent[2] > sent[3] == 0
+
+
+def test_a_spare_picture_gets_the_shared_air_after_a_longer_first_look():
+    class OneAtATime(Sharing):
+        room = property(lambda self: 1, lambda self, measured: None)
+
+    keeper = TurnKeeper(ShortestFirst(), OneAtATime())
+    keeper.claim("spare", Claim(1, upload_s=1.0, slack_s=3600.0), 0, 0.0, 0.0)
+    verdicts = keeper.claim("first look", Claim(1, upload_s=5.0, slack_s=30.0), 0, 0.0, 0.1)
+    assert [verdict.drone for verdict in verdicts if verdict.wait_s] == ["spare"]

@@ -166,9 +166,9 @@ class TurnKeeper:
         pressing = sum(not turn.spare for turn in line)
         if 0 < pressing < len(line):
             first = line[:pressing]
-            return (self._line_up(first, edge_wait_s, now, verdicts) if pressing > self.sharing.room else first) + line[
-                pressing:
-            ]
+            if pressing > self.sharing.room:
+                first = self._line_up(first, edge_wait_s, now, verdicts)
+            return first + line[pressing:]
         # A scheduler knows of one uplink, so it fills the last of the room, and the most pressing claims take the rest.
         granted, line = line[: self.sharing.room - 1], line[self.sharing.room - 1 :]
         if line[0].urgent(now):

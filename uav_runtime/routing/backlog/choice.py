@@ -9,10 +9,8 @@ from uav_runtime.routing.backlog.prospects import Pace, WifiReturn
 from uav_runtime.routing.cost import TINY
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.picture import Picture
-from uav_runtime.routing.routes import LTE, ON_BOARD, ON_LTE, ON_WIFI, WAIT, WIFI
+from uav_runtime.routing.routes import CHOICES, LTE, WIFI
 from uav_runtime.routing.senses import MBPS
-
-PLANS = (ON_BOARD, ON_WIFI, ON_LTE, WAIT)  # in the order of the prices
 
 LOOK_FEATURES = (
     *(f"look_{name}_cost" for name in ("local", "wifi", "lte", "wait")),
@@ -40,7 +38,7 @@ class Scene:
 class Choice:
     picture: Picture
     mask: int  # the routes that could start it now
-    prices: list[float]  # of each of `PLANS`; infinite if it is not open
+    prices: list[float]  # of each of `CHOICES`; infinite if it is not open
     scene: Scene
     lineup: Lineup
     now: float
@@ -53,7 +51,7 @@ class Choice:
     whole: bool = False  # It would go as it is, since no copy can be made now.
 
     def cheapest(self) -> int:
-        return PLANS[self.prices.index(min(self.prices))]
+        return CHOICES[self.prices.index(min(self.prices))]
 
     def features(self) -> list[float]:
         scene, lineup, now, within_s = self.scene, self.lineup, self.now, self.scene.within_s

@@ -39,10 +39,9 @@ class Lineup:
         self.spills: list[Spill] = []
         self.last: Picture | None = None  # of those that have a route and are not first on it
         self.board_slack_s = within_s  # of the last that the board is to take
-        self._free, self._board_at, self._wifi_at = free, free.board_at, free.wifi_at
-        self._within_s = within_s
+        self.free, self._board_at, self._wifi_at = free, free.board_at, free.wifi_at
         for picture in line[:IN_VIEW]:
-            route = self._deal(picture, picture.due_at, now)
+            route = self._deal(picture, picture.times.local_run_s(within_s), picture.due_at, now)
             if route is None:
                 self.spills.append(Spill(picture.due_at, picture))
                 continue
@@ -51,16 +50,17 @@ class Lineup:
             if self.first.setdefault(route, picture) is not picture:
                 self.last = picture
         if line and len(line) <= IN_VIEW and pace.goes_on(now):
+            like, run_s = line[-1], line[-1].times.local_run_s(within_s)
             for count in range(1, EXPECTED + 1):
                 due_at = pace.due_at + count * pace.gap_s
                 if len(self.spills) >= MOST_SPILLS:
                     break
-                if self._deal(line[-1], due_at, due_at - pace.lead_s) is None:
+                if self._deal(like, run_s, due_at, due_at - pace.lead_s) is None:
                     self.spills.append(Spill(due_at, None))
 
-    def _deal(self, picture: Picture, due_at: float, ready_at: float) -> int | None:
+    def _deal(self, picture: Picture, run_s: float, due_at: float, ready_at: float) -> int | None:
         """Give it to the route that will finish it first, if that is in time."""
-        free, run_s = self._free, picture.times.local_run_s(self._within_s)
+        free = self.free
         on_board_at = (self._board_at if self._board_at > ready_at else ready_at) + run_s
         in_time = on_board_at + BOARD_SPARE * run_s <= due_at
         if free.wifi and picture.workload in free.wifi.workloads:

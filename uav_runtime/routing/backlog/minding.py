@@ -57,11 +57,7 @@ class Minder:
         if not task.pooled:
             wifi_s, lte_s = (wifi_s, inf) if attempt.route == WIFI else (inf, lte_s)
         plan = ON_WIFI if wifi_s < inf else 0
-        lte_left_s = left_s
-        if self._lte and self._lte.ahead:
-            lte_left_s = min(left_s, self._lte.ahead.next_dead(now, LTE_SAFE_ABOVE)[0] - now)
-        wifi_will_do = plan and (WIFI_CAUTION * wifi_s < left_s or LTE_CAUTION * lte_s < lte_left_s - JUDGED_AFTER_S)
-        if lte_s < inf and not wifi_will_do:
+        if lte_s < inf and not (plan and self._wifi_will_do(wifi_s, lte_s, left_s, now)):
             plan |= ON_LTE
         if plan and plan != task.plan:
             task.moves.append(Revision(now - task.submitted_at, plan, "the forecast changed"))
@@ -70,6 +66,14 @@ class Minder:
         judged = now > task.submitted_at + JUDGED_AFTER_S or not plan
         if too_slow and judged and (self._last_chance(task, left_s) or not any(task.acked)):
             self._tries.recall(attempt, "its upload would be late", now)
+
+    def _wifi_will_do(self, wifi_s: float, lte_s: float, left_s: float, now: float) -> bool:
+        if self._wifi is None or now > self._wifi.rate.sampled_at + JUDGED_AFTER_S:  # Its first guess is hopeful.
+            return False
+        lte_left_s = left_s
+        if self._lte and self._lte.ahead:
+            lte_left_s = min(left_s, self._lte.ahead.next_dead(now, LTE_SAFE_ABOVE)[0] - now)
+        return WIFI_CAUTION * wifi_s < left_s or LTE_CAUTION * lte_s < lte_left_s - JUDGED_AFTER_S
 
     def _await_result(self, attempt: Try, task: Task, left_s: float, now: float) -> None:
         """The edge has the picture, and the radio that took it has died. Asking by the other costs next to nothing."""

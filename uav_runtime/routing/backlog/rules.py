@@ -16,7 +16,7 @@ class BacklogRules:
     # The choice of stills.
     claim_margin: float = CLAIM_MARGIN
     # While no route can keep up, the margin is less by this, since slivers lose less ground than whole stills do.
-    stretch: float = 0.5
+    stretch: float = 0.7
     rim: float = RIM
     patience: float = 1 / 4  # of `within_s`: how long new ground may wait for a still that reaches further
     # For pictures that are routed as tasks.

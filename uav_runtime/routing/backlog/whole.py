@@ -11,7 +11,8 @@ from uav_runtime.routing.backlog.haste import Haste
 from uav_runtime.routing.backlog.near_finds import NearFinds
 from uav_runtime.routing.backlog.prospects import Pace, WifiReturn
 from uav_runtime.routing.backlog.rules import BacklogRules
-from uav_runtime.routing.backlog.thrift import LOOK_S, Thrift
+from uav_runtime.routing.backlog.spilling import LOOK_S
+from uav_runtime.routing.backlog.thrift import Thrift
 from uav_runtime.routing.backlog.tries import Tries
 from uav_runtime.routing.backlog.waiting import Waiting
 from uav_runtime.routing.dispatch import Dispatch
@@ -23,7 +24,7 @@ from uav_runtime.routing.shrinking import Shrinker
 from uav_runtime.routing.task import Answer, PutBack, Task
 
 DUE_SHARE = 0.95  # of `within_s`, since the ground between two points may have come into view a still earlier
-CAMERA_STOPPED_S = 60.0  # with no first look for this long, the board need not be kept for the next
+CAMERA_STOPPED_S = 60.0  # with no first look for this long, the links are probed as when idle
 
 
 class Backlog:
@@ -66,7 +67,7 @@ class Backlog:
             return 0.0
         per_s = 0.0
         if all(times.local_s for times in self._kinds):
-            per_s += self.pictures / sum((times.local_s or 0.0) * count for times, count in self._kinds.items())
+            per_s += self.pictures / sum(times.local_run_s(0.0) * count for times, count in self._kinds.items())
         radios = [link for link in self._dispatch.links if link.up and (self._hasty or not link.metered)]
         if radios and self.rules.radios:
             edge_s = max(times.edge_s or 0.0 for times in self._kinds)
@@ -148,14 +149,14 @@ class Backlog:
         if now >= self._ground.choose_at:
             self._choose_first_looks(now)
         self._waiting.catch_up(now)
-        spares = self.rules.spares_in_flight or not self.flying
         if self._hasty and (self.rules.spares_in_flight or self.flying or self._waiting.line):
-            self._haste.advance(spares, now)
+            self._haste.advance(self.rules.spares_in_flight or not self.flying, now)
         else:
             wifi = self._scene.links[WIFI]
             self._scene.wifi_return.follow(self.distance_m, bool(wifi and wifi.up), now)
-            self._thrift.advance(spares, not (self.flying and self.busy(now)), now)
-            self._ground.claim_margin = self.rules.claim_margin - self.rules.stretch * (now < self._thrift.short_until)
+            self._thrift.advance(not self.flying, now)
+            short = now < self._thrift.spilling.short_until
+            self._ground.claim_margin = self.rules.claim_margin - self.rules.stretch * short
         self.look_at = min(now + LOOK_S, self._ground.choose_at, self._waiting.rested_at) if self.pictures else inf
 
     def _choose_first_looks(self, now: float, at_once: bool = False) -> None:
@@ -169,7 +170,8 @@ class Backlog:
             photographed_at + DUE_SHARE * self.rules.within_s,
             new_m2,
         )
-        self._scene.pace.chosen(picture.due_at, self.rules.within_s, now)
+        if picture.due_at > now:
+            self._scene.pace.chosen(picture.due_at, self.rules.within_s, now)
         if attempt := self.tries.of.get(picture):
             if picture.due_at > now:
                 self.tries.promote(attempt, now)
