@@ -95,8 +95,9 @@ class Daemon:
         for record in self._log.new_tasks():
             if record.picture and record.result.status == "ok":
                 self._flown.answered(int(Path(record.picture).stem), now, record.light)
-                self._flown.local_s.append(record.local_s)
-                self._flown.edge_s.append(record.edge_s)
+                if record.local_s and record.edge_s:
+                    self._flown.local_s.append(record.local_s)
+                    self._flown.edge_s.append(record.edge_s)
 
 
 class Gabriel:
