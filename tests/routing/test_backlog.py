@@ -112,6 +112,16 @@ def test_wifi_that_comes_back_takes_over_a_light_copy():
     assert copy.light and copy.status == "ok" and copy.acked[WIFI] > copy.acked[LTE]
 
 
+def test_wifi_that_comes_back_at_a_trickle_makes_no_ground_late():
+    sweep = Sweep(wifi_mbps=40, lte_mbps=20)
+    sweep.fly(20)
+    sweep.radio(WIFI, 0)
+    sweep.fly(60)
+    sweep.radio(WIFI, 0.3)
+    sweep.fly(70)
+    assert sweep.longest_unseen_s(until=110) <= 30
+
+
 def test_a_new_flight_looks_at_the_same_ground_again():
     sweep = Sweep(local_s=10)
     for new_flight in (True, False, True):

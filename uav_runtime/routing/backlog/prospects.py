@@ -4,9 +4,12 @@ from math import exp, inf
 
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.rate import FLOOR_BPS, TRICKLE_BPS
+from uav_runtime.routing.senses import MBPS
 
 RECENT_WEIGHT, RECENT_FOR_S = 0.3, 10.0  # of LTE's present rate against its typical one, and how fast that fades
 WIFI_RECENT_WEIGHT = 0.6  # Wi-Fi changes with every few metres
+WIFI_RECOVERY = 2.0  # It is counted on for at most this many times its present rate,
+WIFI_STALE_S, WIFI_UNTRIED_BPS = 15.0, 3 * MBPS  # and for only this much after so long without a sample.
 LEAST_TYPICAL = 0.2  # taking the trickle out of the typical rate leaves at least this share
 WIFI_AHEAD_S = 12.0  # about as long as an upload takes near the end of its range
 # The line's own slack covers a shorter patch, and it is too late to make ready for a nearer one.
@@ -23,9 +26,11 @@ LEAST_SPEED_MPS = 2.0
 def steady_bps(link: Link, now: float) -> float:
     """Over the next several seconds. The usual estimate follows each fade, and grows hopeful on an idle link."""
     typical_bps = max(link.rate.typical_bps - TRICKLE_BPS, link.rate.typical_bps * LEAST_TYPICAL)
-    bps = link.rate.bps(now)
+    present_bps = link.rate.bps(now)
     recent = RECENT_WEIGHT * exp((link.rate.sampled_at - now) / RECENT_FOR_S) if link.metered else WIFI_RECENT_WEIGHT
-    bps = float(bps**recent * typical_bps ** (1 - recent))
+    bps = float(present_bps**recent * typical_bps ** (1 - recent))
+    if not link.metered:  # Wi-Fi comes back at the edge of its range, whatever it did before.
+        bps = min(bps, WIFI_RECOVERY * present_bps if now < link.rate.sampled_at + WIFI_STALE_S else WIFI_UNTRIED_BPS)
     if link.ahead and not link.metered:  # The drone may be about to leave its range.
         return max(min(bps, link.ahead.carries(now, now + WIFI_AHEAD_S) / WIFI_AHEAD_S), FLOOR_BPS)
     return bps
