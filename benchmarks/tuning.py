@@ -20,9 +20,9 @@ DURATION_S = 370  # three lanes
 WIFI_RANGE_M = 360  # which gives those as much Wi-Fi as the ten of a whole sweep have
 ALLOWED_LATE_PCT, MB_PER_H_FOR_EACH_MORE = 1.0, 500.0
 CHOICES = {
-    "claim_margin": (-1.4, -1.0, -0.7, -0.35, 0.0),
-    "rim": (1.5, 2.2, 3.0),
-    "at_once": (2, 3, 5),
+    "claim_margin": (-1.0, -0.6, -0.3, -0.1),
+    "rim": (1.0, 1.5, 2.5),
+    "at_once": (3, 5),
     "try_s": (15.0, None),
 }
 
@@ -50,7 +50,7 @@ def tune(recipe, scenario, runs):
 @click.argument("traces", type=click.Path(exists=True, file_okay=False))
 @click.option("--policy", "policies", multiple=True, default=("thinned", "thinned-light"))
 @click.option("--scenario", "scenarios", multiple=True, default=tuple(SWEEPS), type=click.Choice(list(SWEEPS)))
-@click.option("--runs", default=5)
+@click.option("--runs", default=3)
 def main(traces, policies, scenarios, runs):
     for name in scenarios:
         sweep = structs.replace(SWEEPS[name].sweep, wifi_range_m=WIFI_RANGE_M)
