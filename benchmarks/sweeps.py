@@ -15,10 +15,10 @@ from uav_training.evaluation.present import SWEEP_LABELS
 from uav_training.sim.conditions import World
 from uav_training.sim.scenario import SWEEPS, load_scenario
 
-RUNS = 20
+RUNS = 10
 SIMPLE = ("every-picture", "thinned", "thinned-light", "on-board")
-PUBLISHED = ("paper-marl", "paper-marl+rescue", "droo", "droo+rescue", "hotboot-dqn", "hotboot-dqn+rescue")
-MAPS = ("greedy+map", "actor-alone", "actor-frozen", "actor-again", "actor-wrong-map")
+PUBLISHED = ("paper-marl", "droo", "droo+rescue")  # On the tuning links the others are like the first, rescued or not.
+MAPS = ("greedy+map", "actor-alone", "actor-again", "actor-wrong-map")
 METRICS = SWEEP_LABELS | {"never_found_pct": "Never found, %"}
 COMPARED = ("late_pct", "lte_mb_per_h")
 
@@ -28,7 +28,8 @@ MARKS = {  # the label, colour and marker
     "greedy": ("ours, nothing learned", "#56B4E9", "D"),
     "thinned-light": ("thinned, light copies", "#009E73", "s"),
     "thinned": ("thinned", "#E69F00", "s"),
-    "published": ("published policies, thinned", "#999999", "x"),
+    "droo+rescue": ("DROO with our thinning, prices and rescue", "#000000", "X"),
+    "paper-marl": ("Sacco et al., thinned", "#999999", "X"),
     "every-picture": ("every picture (0.1.0)", "#D55E00", "^"),
     "on-board": ("on board only", "#CC79A7", "v"),
 }
@@ -50,7 +51,7 @@ def print_tables(runs, figures):
     for name, row in figures.items():
         print(f"| `{name}` | {' | '.join(spread(row[metric], row['ci95'][metric]) for metric in METRICS)} |")
     pairs = [("actor", name) for name in figures if name not in ("actor", *MAPS)]
-    pairs += [(name, "greedy") for name in MAPS] + [("actor-wrong-map", "actor"), ("actor-wrong-map", "actor-frozen")]
+    pairs += [(name, "greedy") for name in MAPS] + [("actor-wrong-map", "actor")]
     print(f"\n| | {' | '.join(METRICS[metric] for metric in COMPARED)} |\n|---|---|---|")
     for ours, theirs in pairs:
         if ours in figures and theirs in figures:
@@ -68,13 +69,10 @@ def plot(results, path):
     gains, prices = drawing.subfigures(2, height_ratios=(3.9, 2.1))
     panels = gains.subplots(1, len(results), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (scenario, figures) in zip(panels, results.items(), strict=True):
-        for kind, (label, colour, marker) in MARKS.items():
-            for name in [name for name in (PUBLISHED if kind == "published" else [kind]) if name in figures]:
-                row, ours = figures[name], name == "actor"
-                errors = (
-                    {} if kind == "published" else {"xerr": reach(row, "lte_mb_per_h"), "yerr": reach(row, "late_pct")}
-                )
-                style = {"fmt": marker, "color": colour, "ms": 9 if ours else 6, "lw": 1, "zorder": 3 + ours}
+        for name, (label, colour, marker) in MARKS.items():
+            if row := figures.get(name):
+                errors = {"xerr": reach(row, "lte_mb_per_h"), "yerr": reach(row, "late_pct")}
+                style = {"fmt": marker, "color": colour, "ms": 9 if name == "actor" else 6, "lw": 1}
                 axes.errorbar(row["lte_mb_per_h"], row["late_pct"], label=label, clip_on=False, **errors, **style)
         axes.axhline(1, color=INK, lw=0.6, ls=":")
         axes.set_yscale("symlog", linthresh=LEAST_LATE_PCT, linscale=0.4)
@@ -88,7 +86,7 @@ def plot(results, path):
     gains.legend(handles.values(), handles, loc="outside upper center", ncols=4, frameon=False)
 
     scenario, figures = next(iter(results.items()))
-    names = [name for name in MARKS if name in figures and name != "greedy"]
+    names = [name for name in MARKS if name in figures and name not in ("greedy", "paper-marl")]
     for axes, (metric, label) in zip(prices.subplots(1, len(PAID), sharey=True), PAID.items(), strict=True):
         values = [figures[name][metric] for name in names]
         bars = axes.barh([MARKS[name][0] for name in names], values, color=[MARKS[name][1] for name in names])
@@ -114,7 +112,8 @@ def main(traces, picture, scenarios, policies, runs, jobs, keep):
     results = {}
     for name in scenarios:
         world = World(load_scenario(name), link_traces(traces))
-        usual = ("actor", "greedy", *(MAPS if world.scenario.sweep.dead_share else ()), *SIMPLE, *PUBLISHED)
+        maps, published = MAPS if world.scenario.sweep.dead_share else (), PUBLISHED[0 if name == "sweep" else -1 :]
+        usual = ("actor", "greedy", *maps, *SIMPLE, *published)
         comparison = Comparison(
             world, policies or usual, shipped_model("actor.onnx"), world.scenario.usual_duration_s, 0
         )

@@ -10,6 +10,7 @@ import click
 from msgspec import structs
 
 from benchmarks.replaying import link_traces
+from uav_training.papers.baselines.shipped import shipped_baselines
 from uav_training.policies import POLICIES, PolicyInputs
 from uav_training.sim.conditions import World
 from uav_training.sim.scenario import SWEEPS
@@ -29,7 +30,7 @@ CHOICES = {
 
 def tune(recipe, scenario, runs):
     def fly(rules):
-        inputs = PolicyInputs(None, None, 0)
+        inputs = PolicyInputs(None, shipped_baselines(scenario), 0)
         trial = replace(recipe, backlog=lambda scenario: rules)
         scores = [trial.sweep_fleet(scenario, flights, inputs).run() for flights in runs]
         late_pct, mb_per_h = fmean(each.late_pct for each in scores), fmean(each.lte_mb_per_h for each in scores)
@@ -48,7 +49,7 @@ def tune(recipe, scenario, runs):
 
 @click.command(help=__doc__)
 @click.argument("traces", type=click.Path(exists=True, file_okay=False))
-@click.option("--policy", "policies", multiple=True, default=("thinned", "thinned-light"))
+@click.option("--policy", "policies", multiple=True, default=("thinned", "thinned-light", "droo+rescue"))
 @click.option("--scenario", "scenarios", multiple=True, default=tuple(SWEEPS), type=click.Choice(list(SWEEPS)))
 @click.option("--runs", default=3)
 def main(traces, policies, scenarios, runs):

@@ -104,7 +104,6 @@ def _use_baseline(method: str, fleet: BaseFleet, inputs: PolicyInputs) -> None:
 
 _ACTOR = PolicyRecipe(PRODUCT, lambda model, seed: load_actor(model), _learn_in_flight)
 _GREEDY = PolicyRecipe(PRODUCT, lambda *_: RULES["greedy"])
-_THINNED = partial(tuned_rules, "thinned")
 _BASELINES = {
     **{
         name: PolicyRecipe(PUBLISHED, lambda *_: RULES["local"], partial(_use_baseline, name), name) for name in METHODS
@@ -129,7 +128,9 @@ POLICIES = {
         for name in BASELINES
     },
     **{
-        name + suffix: replace(recipe, mechanisms=mechanisms or recipe.mechanisms, backlog=_THINNED)
+        name + suffix: replace(
+            recipe, mechanisms=mechanisms or recipe.mechanisms, backlog=partial(tuned_rules, name + suffix)
+        )
         for suffix, mechanisms in (("", None), (RESCUE_SUFFIX, RESCUED))
         for name, recipe in _BASELINES.items()
     },
