@@ -102,7 +102,6 @@ def test_four_drones_split_the_cells_capacity_and_not_one_drones_rate(cell, slow
     assert on_lte.latency_s == pytest.approx([2.0 * slowdown] * 4, abs=0.15)
     task = fleet.drones[0].tasks[0].context
     assert task.yielded_s[LTE] == pytest.approx(2.0 * (slowdown - 1), abs=0.1)
-    assert task.crowded_s[LTE] == pytest.approx(3 * 2.0 * slowdown * (slowdown > 1), abs=0.2)
     _, on_wifi = fly(four, "wifi", steady(4), steady(4), [[3.0]] * 4)
     assert on_wifi.latency_s == pytest.approx([8.0] * 4, abs=0.15)
 

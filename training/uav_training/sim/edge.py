@@ -108,7 +108,6 @@ class SimulatedEdge:
         queue, receiver, run_s = self.queue, self._receiver, task.context.edge_s
         receiver.finished(received, run_s, None, None, now)
         if queue.waiting:  # Unlike the real edge, it starts the next task before it replies.
-            task.context.blocked_s += run_s * queue.waiting / queue.workers
             replies, receiver.commands = receiver.commands, []
             self._start(now)
             receiver.commands = replies

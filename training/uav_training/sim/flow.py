@@ -57,8 +57,7 @@ class Flow:
             self.usage.payload_bytes += self.bps * took_s
             self.usage.busy_s += took_s
         if (task := self.task) is not None:
-            if rivals := self.rivals:
-                task.context.crowded_s[self.route] += took_s * rivals
+            if self.rivals:
                 task.context.yielded_s[self.route] += took_s * (1 - 1 / self.slowdown)
             if sent := self.bps * took_s:
                 transfer, rtt_s = self._transfer, self.truth.rtt_s

@@ -21,8 +21,5 @@ class TaskFacts:
     local_s: float  # how long it truly runs on board
     edge_s: float  # and at the edge
     transfer: Transfer = field(default_factory=Transfer)
-    # What it cost the others, for training: seconds for which it competed with another task, summed over those tasks.
-    crowded_s: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # by route, for the air
-    blocked_s: float = 0.0  # for the edge's workers
     # By route: seconds for which its radio was on while another drone had the air.
     yielded_s: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
