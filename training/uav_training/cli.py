@@ -145,7 +145,8 @@ def evaluate(
 )
 @click.option("--out", type=FOLDER, default=DEFAULT_RUN, help="Where the checkpoint is kept.")
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
-def train(out: Path, resume: bool, **options: Any) -> None:
+@click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
+def train(out: Path, resume: bool, jobs: int | None, **options: Any) -> None:
     """Train an actor, and compare it with the shipped one."""
     from uav_training.actor import critics, retrain
     from uav_training.actor import train as training
@@ -164,7 +165,7 @@ def train(out: Path, resume: bool, **options: Any) -> None:
         click.echo(f"The logs show this fleet, now in {out / 'scenario.toml'}:\n\n{retrain.scenario_toml(scenario)}")
     with Progress(console=Console(stderr=True), transient=True) as progress:
         bar = progress.add_task("Training", total=settings.updates)
-        for state in training.train(settings, out, resume, os.cpu_count() or 1):
+        for state in training.train(settings, out, resume, jobs or os.cpu_count() or 1):
             progress.update(bar, completed=state.updates)
         layers, shipped = arrays(state.layers), retrain.shipped_actor()
         progress.update(bar, description="Fitting the critics")
