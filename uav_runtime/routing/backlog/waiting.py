@@ -12,6 +12,7 @@ from uav_runtime.routing.picture import Picture
 # The ranks of those that are not in the line, most pressing first.
 _LATE, _NEAR_FIND, _SPARE, _LOOKED, _TROUBLESOME = range(5)
 TROUBLESOME_SETBACKS = 3  # a picture that has had so many must not hold up the others
+LEAST_TIDIED = 1000
 
 _due_at = attrgetter("due_at", "number")
 
@@ -22,7 +23,7 @@ class Waiting:
         self.late: list[Picture] = []  # the other first looks of known time, earliest first
         self._ranked: dict[str, list[tuple[int, int, int, Picture]]] = defaultdict(list)  # a heap for each workload
         self._resting: list[tuple[float, int, Picture]] = []  # a heap
-        self._tickets = 0
+        self._tickets, self._tidy_past = 0, LEAST_TIDIED
 
     @property
     def rested_at(self) -> float:
@@ -36,7 +37,10 @@ class Waiting:
             return
         if picture.first_look and picture.due_at > -inf:
             insort(self.late, picture, key=_due_at)
-        heappush(self._ranked[picture.workload], (_rank(picture), picture.number, picture.ticket, picture))
+        heappush(heap := self._ranked[picture.workload], (_rank(picture), picture.number, picture.ticket, picture))
+        if len(heap) > self._tidy_past:  # Places that were left hold on to their pictures.
+            heap[:] = sorted(place for place in heap if place[2] == place[3].ticket)
+            self._tidy_past = max(2 * len(heap), LEAST_TIDIED)
 
     def rest(self, picture: Picture, until: float) -> None:
         self._renew(picture)

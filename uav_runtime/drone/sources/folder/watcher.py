@@ -87,12 +87,12 @@ class Watcher:
         look_at = 0.0
         while True:
             await self._read_written()
-            if time.monotonic() >= look_at:
+            if time.monotonic() >= look_at and not self._unplaced.full:  # No file that it found could be read yet.
                 await self._look()
                 look_at = time.monotonic() + LOOK_S
             await self._unplaced.place()
             self._give_up_on_gone()
-            wake_at = min(look_at, time.monotonic() + SETTLE_S / 4) if self._unplaced.pictures else look_at
+            wake_at = time.monotonic() + SETTLE_S / 4 if self._unplaced.pictures else look_at
             await wait_at_most(self._notices.came, wake_at - time.monotonic())
 
     def close(self) -> None:
