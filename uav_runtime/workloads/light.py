@@ -10,7 +10,7 @@ from uav_runtime.workloads.base import Cancelled, Stop, Workload, default
 from uav_runtime.workloads.crops import FULL_DETAIL_PIXELS
 from uav_runtime.workloads.pictures import DecodedPicture, ShrunkPayload, as_stored, decode
 
-QUALITY = 80  # chosen by recall on labelled pictures (docs/developing/benchmarks.md)
+QUALITY = 80  # the lowest tried that clearly keeps 0.95 of a detector's recall (docs/developing/benchmarks.md)
 MOST_KEPT = 0.8  # of the bytes. A picture that keeps more is compressed enough already, and would only be spoiled.
 LEAST_KEPT = 0.2  # A light copy is seldom smaller, so one is not even made if shrinking does as well.
 
