@@ -20,13 +20,13 @@ RUNS, DURATION_S = 35, 600
 SEARCH_DURATION_S = 120  # it has eight times as many tasks a second as `survey`
 PUBLISHED = ("paper-marl", "single-ac", "single-dqn", "droo", "hotboot-dqn", "duplicate", "wifi-first")
 RESCUED = tuple(name + RESCUE_SUFFIX for name in PUBLISHED)
-FLOWN = ("actor", "greedy", *PUBLISHED, *RESCUED, "local", "foresight")
+RIVALS = (*PUBLISHED, *RESCUED, "local", "foresight")
 METRICS = {"cost": "Cost", "latency_mean_s": "Mean latency s", "miss_pct": "Missed %"}
 
 
-def fly(scenario, traces, baselines, duration_s, keep, jobs):
+def fly(scenario, traces, baselines, duration_s, policies, keep, jobs):
     world = World(scenario, traces)
-    comparison = Comparison(world, FLOWN, shipped_model("actor.onnx"), duration_s, 0, baselines)
+    comparison = Comparison(world, policies, shipped_model("actor.onnx"), duration_s, 0, baselines)
     print(*comparison.notes(), sep="\n", end="\n\n")
     runs = runs_of(comparison, RUNS, keep, jobs)
     for number, run in enumerate(runs):
@@ -44,9 +44,11 @@ def print_tables(runs, figures):
         ("The best with our rescue", RESCUED),
         ("Greedy", ["greedy"]),
     ):
+        if not (flown := [name for name in group if name in figures]):
+            continue
         cells = []
         for metric in METRICS:
-            best = min(group, key=lambda name, metric=metric: figures[name][metric])
+            best = min(flown, key=lambda name, metric=metric: figures[name][metric])
             cells.append(f"{ratio(runs, 'actor', best, metric)} `{best}`")
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
@@ -57,10 +59,9 @@ def plot(results, path):
     drawing = Figure(figsize=(9, 3.2), layout="constrained")
     panels = drawing.subplots(1, len(results), squeeze=False)[0]
     for axes, (scenario, figures) in zip(panels, results.items(), strict=True):
-        rescued = min(RESCUED, key=lambda name, figures=figures: figures[name]["cost"])
-        names = sorted(
-            ["actor", "floor", rescued, *PUBLISHED, "local"], key=lambda name, figures=figures: -figures[name]["cost"]
-        )
+        names = sorted(figures, key=lambda name, figures=figures: -figures[name]["cost"])
+        hidden = ["greedy", "foresight", *[name for name in names if name in RESCUED][:-1]]
+        names = [name for name in names if name not in hidden]
         costs = [figures[name]["cost"] for name in names]
         errors = [[abs(figures[name]["ci95"]["cost"][end] - figures[name]["cost"]) for name in names] for end in (0, 1)]
         colours = [{"actor": "#0072B2", "floor": "#DDDDDD"}.get(name, "#999999") for name in names]
@@ -80,17 +81,19 @@ def plot(results, path):
 @click.option("--cell-capacity", type=float, help="In place of the scenario's; inf is unshared.")
 @click.option("--duration", type=click.IntRange(10), help="Seconds of a run.  [default: 600, and 120 for `search`]")
 @click.option("--baselines", type=click.Path(exists=True, path_type=Path), help="From `uav-train train-baselines`.")
+@click.option("--rival", "rivals", multiple=True, default=RIVALS, help="Besides `greedy`.  [default: all]")
 @click.option("--jobs", type=click.IntRange(1), help="Processes.")
 @click.option(
     "--keep", type=click.Path(path_type=Path), help="A folder for the scores. Those in it are not flown again."
 )
-def main(traces, picture, scenarios, cell_capacity, duration, baselines, jobs, keep):
+def main(traces, picture, scenarios, cell_capacity, duration, baselines, rivals, jobs, keep):
     results = {}
     for name in scenarios:
         print(f"\n`{name}`\n")
         duration_s = duration or (SEARCH_DURATION_S if name == "search" else DURATION_S)
         scenario = with_cell(load_scenario(name), cell_capacity)
-        runs = fly(scenario, link_traces(traces), baselines, duration_s, keep and keep / Path(name).stem, jobs)
+        policies, folder = ("actor", "greedy", *rivals), keep and keep / Path(name).stem
+        runs = fly(scenario, link_traces(traces), baselines, duration_s, policies, folder, jobs)
         results[name] = summarise(runs)["policies"]
         print_tables(runs, results[name])
     if picture:
