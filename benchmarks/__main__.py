@@ -17,6 +17,7 @@ import click
 def main(traces, workload, photos, plot):
     parts = {
         "policies": [traces, plot] if plot else [traces],
+        "sweeps": [traces],
         "round_trip": [],
         "black_hole": [],
         "real_photos": [workload, traces, *photos],

@@ -15,7 +15,7 @@ from uav_training.evaluation.present import SWEEP_LABELS
 from uav_training.sim.conditions import World
 from uav_training.sim.scenario import SWEEPS, load_scenario
 
-RUNS = 10
+RUNS = 5
 SIMPLE = ("every-picture", "thinned", "thinned-light", "on-board")
 PUBLISHED = ("paper-marl", "droo", "droo+rescue")  # On the tuning links the others are like the first, rescued or not.
 MAPS = ("greedy+map", "actor-alone", "actor-again", "actor-wrong-map")
@@ -28,7 +28,7 @@ MARKS = {  # the label, colour and marker
     "greedy": ("ours, nothing learned", "#56B4E9", "D"),
     "thinned-light": ("thinned, light copies", "#009E73", "s"),
     "thinned": ("thinned", "#E69F00", "s"),
-    "droo+rescue": ("DROO with our thinning, prices and rescue", "#000000", "X"),
+    "droo+rescue": ("DROO with our mechanisms", "#000000", "X"),
     "paper-marl": ("Sacco et al., thinned", "#999999", "X"),
     "every-picture": ("every picture (0.1.0)", "#D55E00", "^"),
     "on-board": ("on board only", "#CC79A7", "v"),
@@ -39,7 +39,8 @@ TITLES = {
     "sweep-patchy": "A third, with synthetic dead patches",
 }
 PAID = {
-    "find_median_s": "Seconds to a find (median)",
+    "find_median_s": "Find: median, s",
+    "find_p90_s": "Find: 9 in 10, s",
     "energy_j": "Joules a picture",
     "after_landing_min": "Minutes after landing",
 }
@@ -72,7 +73,13 @@ def plot(results, path):
         for name, (label, colour, marker) in MARKS.items():
             if row := figures.get(name):
                 errors = {"xerr": reach(row, "lte_mb_per_h"), "yerr": reach(row, "late_pct")}
-                style = {"fmt": marker, "color": colour, "ms": 9 if name == "actor" else 6, "lw": 1}
+                style = {
+                    "fmt": marker,
+                    "color": colour,
+                    "ms": 9 if name == "actor" else 6,
+                    "lw": 1,
+                    "zorder": 3 + (name == "actor"),
+                }
                 axes.errorbar(row["lte_mb_per_h"], row["late_pct"], label=label, clip_on=False, **errors, **style)
         axes.axhline(1, color=INK, lw=0.6, ls=":")
         axes.set_yscale("symlog", linthresh=LEAST_LATE_PCT, linscale=0.4)
@@ -88,10 +95,10 @@ def plot(results, path):
     scenario, figures = next(iter(results.items()))
     names = [name for name in MARKS if name in figures and name not in ("greedy", "paper-marl")]
     for axes, (metric, label) in zip(prices.subplots(1, len(PAID), sharey=True), PAID.items(), strict=True):
-        values = [figures[name][metric] for name in names]
+        values = [figures[name][metric] or 0 for name in names]
         bars = axes.barh([MARKS[name][0] for name in names], values, color=[MARKS[name][1] for name in names])
-        axes.bar_label(bars, [f"{value:.0f}" if value >= 10 else f"{value:.1f}" for value in values], padding=3)
-        axes.set(xlabel=label, xlim=(0, 1.15 * max(values)), ylim=(len(names) - 0.5, -0.5))
+        axes.bar_label(bars, [f"{value:,.0f}" if value >= 10 else f"{value:.1f}" for value in values], padding=3)
+        axes.set(xlabel=label, xlim=(0, 1.3 * max(values)), ylim=(len(names) - 0.5, -0.5))
     prices.suptitle(f"What it costs ({TITLES.get(scenario, scenario)})", fontsize="medium")
     for axes in drawing.axes:
         axes.spines[["top", "right"]].set_visible(False)
