@@ -173,7 +173,8 @@ def test_a_classifiers_hit_is_kept_and_sent_as_a_find(tmp_path):
         bench.drones[0].start()
         with bench.drones[0].client() as client:
             client.run("classifier", b"x")
-            assert client.status()["delivery"]["pending_finds"] == 1
+            # A record may count twice for the moment in which it is being saved.
+            wait_for(lambda: client.status()["delivery"]["pending_finds"] == 1, "one unsent find")
 
 
 def test_a_reload_with_a_full_card_and_no_edge_keeps_every_record(tmp_path):

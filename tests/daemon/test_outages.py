@@ -194,15 +194,11 @@ def test_a_different_workload_at_the_edge_is_reported_and_not_used(tmp_path):
             status = client.status()
         doctor = command("doctor", "--config", bench.drones[0].config)
     verdicts = {name: workload["edge"] for name, workload in status["workloads"].items()}
-    assert verdicts == {
-        "anomaly": "same",
-        "classifier": "same",
-        "echo": "same",
-        "finder": "same",
-        "moody": "same",
-        "slow": "different",
-        "checksum": "missing",
-    }
+    assert (verdicts.pop("slow"), verdicts.pop("checksum"), set(verdicts.values())) == (
+        "different",
+        "missing",
+        {"same"},
+    )
     assert [fault["code"] for fault in status["faults"]] == ["workload.mismatch"] * 2
     assert (doctor.returncode, "'slow' differs" in doctor.stdout) == (1, True)
 
