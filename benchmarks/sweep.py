@@ -74,13 +74,12 @@ def simulated_figures(policy, scenario, flight):
 
 
 def show(rows, flown_h):
-    print(
-        "| | Late % | LTE MB an hour | MB in each run | Never examined | After landing, s |\n|---|---|---|---|---|---|"
-    )
+    print("| | Late %, by run | LTE MB, by run | MB an hour | Never examined | After landing, s |")
+    print("|---" * 6 + "|")
     for name, runs in rows.items():
         late_pct, lte_mb, unexamined, after_s = zip(*runs, strict=True)
-        data = f"{fmean(lte_mb) / flown_h:,.0f} | {', '.join(f'{each:.1f}' for each in lte_mb)}"
-        print(f"| {name} | {fmean(late_pct):.1f} | {data} | {sum(unexamined)} | {fmean(after_s):.0f} |")
+        by_run = " | ".join(", ".join(f"{each:.1f}" for each in column) for column in (late_pct, lte_mb))
+        print(f"| {name} | {by_run} | {fmean(lte_mb) / flown_h:,.0f} | {sum(unexamined)} | {fmean(after_s):.0f} |")
     lte_mb = {name: sum(run[1] for run in runs) for name, runs in rows.items()}
     ours, theirs = f"{PRODUCT}, simulated", f"{RELEASE}, simulated"
     for name, other in ((PRODUCT, RELEASE), (ours, theirs), (ours, PRODUCT), (theirs, RELEASE)):
