@@ -25,6 +25,7 @@ from uav_runtime.missions.items import (
     Mission,
 )
 from uav_runtime.system.spreadsheets import is_error_value
+from uav_runtime.system.text_files import read_text
 
 MAX_BYTES, MAX_ITEMS = 20_000_000, 10_000
 _INT_FRAMES = {5: ABOVE_SEA, 6: ABOVE_HOME, 11: ABOVE_TERRAIN}  # MAVLink's _INT frames mean the same as these
@@ -37,15 +38,7 @@ _LARGEST = 2e9  # fits the protocol's 32-bit fields
 
 def read_mission(path: Path) -> Mission:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-        return parse_mission(text)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+        return parse_mission(read_text(path, MAX_BYTES))
     except ValueError as error:
         raise UserError(f"{path} is not a usable mission: {error}") from error
 

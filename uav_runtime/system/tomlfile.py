@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.system.text_files import read_text
 
 T = TypeVar("T")
 MAX_BYTES = 1_000_000
@@ -15,15 +16,7 @@ MAX_BYTES = 1_000_000
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB")
-        return tomllib.loads(text)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+        return tomllib.loads(read_text(path, MAX_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from error
 

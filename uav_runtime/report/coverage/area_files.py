@@ -1,9 +1,9 @@
 """Reads a search area: GeoJSON, KML, GPX, or a ground station's polygon, fence or plan."""
 
-import io
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +17,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.missions.files import cells_of, is_waypoints, parse_mission, uncommented_lines, waypoint_items
 from uav_runtime.missions.items import FENCE_IN, FENCE_OUT, LAST_NAVIGATION, Item
 from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, polygons_in, union
+from uav_runtime.system.text_files import read_text
 
 MAX_BYTES, MAX_CORNERS = 50_000_000, 200_000
 TITLE_LINES = 3  # at most, above a list of corners
@@ -32,16 +33,8 @@ class Outline(NamedTuple):
 def read_area(path: Path) -> Shape:
     """All the file's polygons together. A file that has none may have lines that go round the area."""
     try:
-        with io.TextIOWrapper(_opened(path), "utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-        return parse_area(text)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except (ValueError, zipfile.BadZipFile) as error:
+        return parse_area(read_text(path, MAX_BYTES, _opened))
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path} is not a usable search area: {error}") from error
 
 
