@@ -15,6 +15,7 @@ import pytest
 from tests.capture.photos import SYDNEY, photo
 from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
 from uav_runtime import DaemonError, RefusedError
+from uav_runtime.drone.backlog.copies import RECOUNT_S
 from uav_sitl.processes import amend_config, wait_for
 
 
@@ -107,6 +108,7 @@ def test_a_full_card_gives_up_empty_pictures_then_refuses_and_keeps_the_finds(tm
         assert "2 waiting, 2 of them first looks, 2 late" in command("status", "--config", drone.config).stdout
 
         min(copies.glob("0*")).rename(tmp_path / "fetched")
+        time.sleep(RECOUNT_S)  # The folder is listed no more often than this.
         client.add("held", gate.picture("fits again", 240_000))
         for workload, payload, why in (("absent", b"1", "unknown workload"), ("held", b"", "empty")):
             with pytest.raises(RefusedError, match=why):
