@@ -102,6 +102,7 @@ class DroneConfig(CommonConfig, kw_only=True):
     log_mb: Annotated[float, Meta(ge=1, le=1e6)] = 512.0
     outbox_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 256.0
     backlog_mb: Annotated[float, Meta(ge=1, le=1e7)] = 8000.0  # our own copies: about four flights of 3.5 MB stills
+    follow_edge: bool = False  # take the workloads and the actor that the edge offers
     links: Links = field(default_factory=Links)
     routing: RoutingConfig = field(default_factory=RoutingConfig)
     cost: CostConfig = field(default_factory=CostConfig)
@@ -151,11 +152,19 @@ class EdgeConfig(CommonConfig, kw_only=True):
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # None: one per core
     scheduler: SchedulerName = DEFAULT_SCHEDULER  # of uplink turns
     page: str | None = None  # the live page and /metrics. None: port 7480 on loopback, or another if that is taken
+    tiles: Text | None = None  # the map's background: an MBTiles file, or a URL with {z}, {x} and {y}
+    atak: Text | None = None  # where kept finds go as Cursor on Target
+    store_mb: Annotated[float, Meta(ge=1, le=1e8)] = 50_000.0  # for results, pictures and flight logs together
 
     def __post_init__(self) -> None:
         split_address(self.listen)
         if self.page:
             split_address(self.page)
+
+    def resolve(self, folder: Path) -> None:
+        super().resolve(folder)
+        if self.tiles and "://" not in self.tiles:
+            self.tiles = str(folder / self.tiles)
 
 
 C = TypeVar("C", DroneConfig, EdgeConfig)

@@ -174,7 +174,7 @@ class DroneConnection(DroneStream):
         self.send(self._welcome)  # first, so that a drone of another release can say what is wrong
         if hello.protocol != frames.PROTOCOL:
             raise FrameError(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")
-        self.link = hello.link
+        self.link, self.topics, self.release = hello.link, hello.topics, hello.release
         if hello.peer_port and hello.link == "wifi" and self.transport:
             host = self.transport.get_extra_info("peername")[0].removeprefix("::ffff:")
             self.peer_address = join_address(host, hello.peer_port)

@@ -31,13 +31,17 @@ class DroneStream(ServedStream):
     def __init__(self) -> None:
         super().__init__()
         self.link = ""  # "wifi" or "lte", once it has greeted
+        self.topics: tuple[str, ...] = ()  # of the notes that it takes
+        self.release = ""
         self.radio = ""  # the name of the access point or cell that it shares with other drones
         self.peer_address: str | None = None  # where other drones may dial this one
         self.mismatches: list[str] = []  # workloads that the edge lacks, or holds differently
         self.heard_at = time.monotonic()
 
     def post(self, topic: Topic, body: bytes) -> None:
-        self.send(Note(topic), body)
+        """A drone of an earlier release is not sent what it would hang up on."""
+        if topic in self.topics:
+            self.send(Note(topic), body)
 
 
 class Drones:

@@ -6,7 +6,6 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
@@ -17,9 +16,10 @@ from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
-from uav_runtime.edge.drones import Drones, DroneStream
+from uav_runtime.edge.drones import Drones
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.edge.part import EdgePart, Reader
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.shared_radios import SharedRadios
@@ -69,12 +69,14 @@ class Edge:
         self._metrics = Metrics()
         self._radios = SharedRadios(setup.scheduler, self.receiver.queue, self._metrics)
         self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
-        self._readers: dict[Topic, Callable[[DroneStream, bytes], None]] = {
+        self._parts: list[EdgePart] = []
+        self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
             "log": archive.log_piece,
             "critics": self._members.trade_critics,
         }
+        self._readers |= {topic: read for part in self._parts for topic, read in part.readers().items()}
         self._archive = archive
         self._tls = setup.tls
         self._twins = Twins()
@@ -127,7 +129,7 @@ class Edge:
         ]
         if lost := self._archive.held.dropped:
             notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
-        return notices
+        return notices + [notice for part in self._parts for notice in part.notices()]
 
     def _live(self) -> list[ConnectedDrone]:
         """Called from the page's thread."""
@@ -156,6 +158,8 @@ class Edge:
             self._twins.look({run_id: max(each.heard_at for each in found) for run_id, found in connected.items()})
             self._members.keep_up(list(self.drones.connections), self._twins.names, now)
             self._archive.save_crops()
+            for part in self._parts:
+                part.keep_up([each for each in self.drones.connections if each.link], now)
             for run_id, run in list(self.drones.runs.items()):
                 self.receiver.expire(run.tasks, now)
                 if not run.connections and not run.tasks.unanswered and now - run.left_at > SILENT_S:

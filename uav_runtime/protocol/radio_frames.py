@@ -18,7 +18,8 @@ MAX_NOTE_BYTES = 2_000_000
 MAX_SECONDS = 1e6
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
-Topic = Literal["results", "log", "roster", "critics", "state"]
+Topic = Literal["results", "log", "roster", "critics", "state", "transfer", "search", "offer", "condition"]
+FIRST_TOPICS = ("results", "log", "roster", "critics")  # those of release 0.1.0, which names none
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 RadioName = Annotated[str, Meta(max_length=64)]
 Airtimes = tuple[Seconds, Seconds]  # how much of this drone's Wi-Fi and LTE other drones have claimed
@@ -30,6 +31,8 @@ class Hello(Head, tag=1):
     link: Literal["wifi", "lte"]
     workloads: dict[str, str]  # fingerprints by name
     peer_port: Annotated[int, Meta(ge=1, le=65535)] | None = None  # where other drones may dial this one
+    topics: tuple[str, ...] = FIRST_TOPICS  # of the notes that it takes; it hangs up on others
+    release: Annotated[str, Meta(max_length=64)] = "0.1.0"
 
 
 class Offer(Head, tag=2):
@@ -90,7 +93,7 @@ class Welcome(Head, tag=21):
     run: int
     workloads: dict[str, str]
     base: Base | None = None
-    topics: tuple[str, ...] = ()  # of the notes that it takes; it hangs up on others. Release 0.1.0 names none
+    topics: tuple[str, ...] = FIRST_TOPICS  # of the notes that it takes; it hangs up on others
 
 
 class Ack(Head, tag=22):

@@ -4,9 +4,10 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
+from uav_runtime.common.release import RELEASE
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.links.budget import Budget, budget_fault, usage_file
@@ -91,7 +92,7 @@ class Uplinks:
                 await asyncio.to_thread(self._usage_files[uplink.route].save, uplink.budget.usage)
 
     def _hello(self, link: Literal["wifi", "lte"]) -> Hello:
-        return Hello(PROTOCOL, self.run_id, link, self._fingerprints, self.peer_port)
+        return Hello(PROTOCOL, self.run_id, link, self._fingerprints, self.peer_port, get_args(Topic), RELEASE)
 
     def _obey(self, command: Upload | Withdraw | Announce | Probe) -> None:
         if (connection := self.by_route[command.route].connection) and connection.sender:
