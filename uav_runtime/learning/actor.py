@@ -21,6 +21,7 @@ from uav_runtime.routing.routes import CHOICES, WAITING, best_choice
 MODEL_FORMAT = 1
 CARD_KEY = "uav_runtime"  # in the ONNX metadata
 UNSEALED = "?" * 64
+WORSE = "WORSE"  # begins the verdict on an actor that should not be installed
 MEAN, VALUE, REWARD = "mean", "value.", "reward."  # the critics' outputs, and the prefixes of their layers'
 # A task fills the first part, and a first look from the backlog the rest. The other part is zero.
 INPUTS = (*FEATURES, "look", *LOOK_FEATURES)
@@ -34,6 +35,15 @@ class ModelCard(msgspec.Struct):
     provenance: dict[str, Any] = {}
     inherits: list[str] = []  # models with the same hidden layers, so that what drones learned under them still holds
     checksum: str = UNSEALED  # see `seal`
+
+    @property
+    def verdict(self) -> str | None:
+        """How its training compared it with the shipped actor."""
+        return str(verdict) if (verdict := self.provenance.get("verdict")) else None
+
+    @property
+    def judged_worse(self) -> bool:
+        return (self.verdict or "").startswith(WORSE)
 
 
 def seal(content: bytes) -> bytes:
