@@ -123,6 +123,15 @@ def test_the_fingerprint_covers_what_changes_the_output_and_nothing_else(tmp_pat
     assert len(prints - {info.fingerprint}) == len(changes)
 
 
+def test_results_name_the_threshold_and_each_setting_that_is_not_the_default(tmp_path):
+    path = detector(tmp_path / "m.onnx", "yolo")
+    info = load(path, iou=0.7, deadline_s=3).info
+    assert info.made_by("detect") == f"detect {info.fingerprint[:8]} threshold=0.25"
+    assert load(path, threshold=0.4, tiles=False, mean=(0.5,) * 3).info.settings == (
+        "threshold=0.4 mean=(0.5,0.5,0.5) tiles=false"
+    )
+
+
 def test_a_model_that_changes_as_it_is_loaded_is_refused(tmp_path):
     files = read_model(path := Path(classifier(tmp_path / "m.onnx")))
     classifier(path, gain=-1.0)

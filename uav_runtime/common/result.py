@@ -42,6 +42,7 @@ class Result(msgspec.Struct, kw_only=True):
     position: Position | None = None
     workload: str = ""
     model_hash: str | None = None
+    made_by: str | None = None  # the workload with its settings, such as "anomaly 3fa2c1d8 threshold=0.5"
     # A flight log leaves these out, since they follow from its record's `view` and `check`.
     sightings: list[Sighting | None] = []  # one for each of the output's detections
     blind: Blindness | None = None  # why the picture does not show its ground

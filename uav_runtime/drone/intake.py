@@ -138,6 +138,7 @@ class Intake:
             position=origin.position,
             workload=task.workload,
             model_hash=self.infos[task.workload].model_hash,
+            made_by=self.infos[task.workload].made_by(task.workload),
             blind=check.blind if check else None,
         )
         if detections := detections_in(output, MAX_SIGHTINGS):

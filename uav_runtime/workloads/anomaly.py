@@ -25,6 +25,7 @@ SAMPLES = 65_536  # pixels that the background is estimated from
 STRIP_PIXELS = 32_768  # scored at a time: they stay in the CPU's cache, and a cancellation is seen at once
 GAP = 3  # pixels: a jacket and trousers, or a car's two ends, are one object
 MIN_PIXELS = 2  # a lone pixel is noise
+MAX_RESULTS = 50
 
 LARGE_SHARE = 0.002  # of the picture: a smaller target hardly moves the fit
 GROUND_SHARE = 0.6  # of the picture: at least this much is taken to be ordinary ground
@@ -60,7 +61,7 @@ class Gaussian(NamedTuple):
 
 
 def load(config: WorkloadConfig) -> Workload:
-    threshold, max_results = default(config.threshold, 0.5), default(config.max_results, 50)
+    threshold, max_results = default(config.threshold, 0.5), default(config.max_results, MAX_RESULTS)
 
     def run(payload: bytes, stop: Stop) -> object:
         picture = pictures.decode(payload, stop, _reduction)
@@ -72,7 +73,8 @@ def load(config: WorkloadConfig) -> Workload:
 
     Image.new("RGB", (16, 16)).save(blank := io.BytesIO(), "JPEG")
     run(blank.getvalue(), Stop())  # This loads the codec, which must not count in the first run's time.
-    return Workload(run, identify([b"reed-xiaoli"], [pictures.REVISION, threshold, max_results]))
+    shown = {"threshold": threshold} | ({} if max_results == MAX_RESULTS else {"max_results": max_results})
+    return Workload(run, identify([b"reed-xiaoli"], [pictures.REVISION, threshold, max_results], **shown))
 
 
 def _reduction(width: int, height: int) -> int:

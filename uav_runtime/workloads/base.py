@@ -71,13 +71,17 @@ class Workload:
     shrink: Callable[[bytes, Stop], bytes] | None = None  # gives a smaller payload with the same result, or b""
 
 
-def identify(model: list[bytes], settings: object) -> WorkloadInfo:
-    """`model` is the files that define the computation; `settings` is everything else that changes its output."""
+def identify(model: list[bytes], settings: object, **shown: object) -> WorkloadInfo:
+    """`model` is the files that define the computation; `settings` is everything else that changes its output.
+
+    Results spell out the settings in `shown`.
+    """
     digest = hashlib.sha256()
     for part in model:
         digest.update(part)
     whole = msgspec.json.encode([REVISION, digest.hexdigest(), settings])
-    return WorkloadInfo(fingerprint=hashlib.sha256(whole).hexdigest(), model_hash=digest.hexdigest())
+    text = " ".join(f"{key}={str(value).lower().replace(' ', '')}" for key, value in shown.items())
+    return WorkloadInfo(hashlib.sha256(whole).hexdigest(), digest.hexdigest(), settings=text)
 
 
 def default(value: T | None, fallback: T) -> T:

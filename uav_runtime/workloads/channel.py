@@ -34,6 +34,11 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
     model_hash: str  # SHA-256 of the model's bytes or the callable's source
     provider: str | None = None  # what runs a model, such as "CUDAExecutionProvider"; None for other workloads
     failed_provider: str | None = None  # a GPU provider that is installed but did not start
+    settings: str = ""  # those that a reader should see, such as "threshold=0.5"
+
+    def made_by(self, name: str) -> str:
+        """What its results call it."""
+        return f"{name} {self.fingerprint[:8]} {self.settings}".rstrip()
 
 
 class WorkerResult(msgspec.Struct):

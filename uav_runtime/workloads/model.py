@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,6 +29,8 @@ UNIT = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 DETR_SIZE = (1333, 800)  # the limits that DETR was trained with
 TILE_BELOW_SCALE = 0.5  # a picture that would shrink more than this is tiled
 MOST_CANDIDATES = 30_000  # per view, before suppression
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
             "this looks like YOLOX, which finds nothing in pixels scaled to 0..1. For its usual 0..255, set "
             'channels = "bgr" and std = [0.003922, 0.003922, 0.003922]; for 0..1, set std = [1, 1, 1]'
         )
-    settings = _settings(config, head, signature, size, session.metadata)
+    settings, unusual = _settings(config, head, signature, size, session.metadata)
     infer = session.infer
     if config.server:
         expected = {name: answer[name] for name in head.outputs}
@@ -159,7 +162,7 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
     blank = DecodedPicture(Image.new("RGB", (8, 8)), 8, 8)
     decode(encode(blank, None), Stop())  # This loads the codecs, which must not count in the first run's time.
     model = OnnxWorkload(settings, signature, infer, config.shrink_quality)
-    info = identify(list(files.values()), [pictures.REVISION, settings])
+    info = identify(list(files.values()), [pictures.REVISION, settings], **{"threshold": settings.threshold} | unusual)
     provider = "inference server" if config.server else session.provider
     return Workload(model.run, replace(info, provider=provider, failed_provider=session.failed_provider), model.shrink)
 
@@ -182,13 +185,20 @@ def _input_size(config: WorkloadConfig, signature: InputSignature, session: Onnx
 
 def _settings(
     config: WorkloadConfig, head: OutputHead, signature: InputSignature, size: Size, meta: dict[str, str]
-) -> OutputSettings:
-    """What the config leaves out is filled in as the makers of that family of models do it."""
+) -> tuple[OutputSettings, dict[str, object]]:
+    """What the config leaves out is filled in as the makers of that family of models do it. Also gives what differs."""
+    unusual: dict[str, object] = {}
+
+    def chosen(key: str, usual: T) -> T:
+        if (value := default(getattr(config, key), usual)) != usual:
+            unusual[key] = value
+        return value
+
     classifier, detr = head.layout == "classifier", head.layout == "detr"
     yolo, suppresses = not (classifier or detr), head.layout in ("yolo", "yolov5")
     ultralytics = yolo or meta.get("task") == "classify"
     usual: Resize = "crop" if classifier else "letterbox" if yolo else "stretch" if signature.size else "fit"
-    resize = default(config.resize, usual)
+    resize = chosen("resize", usual)
     if resize == "crop" and not classifier:
         raise UserError('resize = "crop" would hide the edges of the picture from a detector')
     if resize == "fit" and signature.size:
@@ -207,22 +217,23 @@ def _settings(
     preparation = Preparation(
         size=size,
         resize=resize,
-        crop_fraction=default(config.crop_fraction, 1.0 if ultralytics else 0.875),
-        interpolation=default(config.interpolation, "bilinear"),
-        scaled_decode=default(config.scaled_decode, True),
-        channels=default(config.channels, "rgb"),
-        mean=default(config.mean, mean),
-        std=default(config.std, std),
+        crop_fraction=chosen("crop_fraction", 1.0 if ultralytics else 0.875),
+        interpolation=chosen("interpolation", "bilinear"),
+        scaled_decode=chosen("scaled_decode", True),
+        channels=chosen("channels", "rgb"),
+        mean=chosen("mean", mean),
+        std=chosen("std", std),
     )
-    zoom = default(config.tile_px, max(size)) / max(size)
-    return OutputSettings(
+    zoom = chosen("tile_px", max(size)) / max(size)
+    settings = OutputSettings(
         head=head,
         preparation=preparation,
         labels=load_labels(config.labels, meta, head.classes),
-        threshold=default(config.threshold, 0.0 if classifier else 0.5 if detr else 0.25),
-        max_results=default(config.max_results, 5 if classifier else 300),
-        iou=default(config.iou, 0.45 if head.layout == "yolov5" else 0.7) if suppresses else None,
-        tile=None if classifier or config.tiles is False else (round(size[0] * zoom), round(size[1] * zoom)),
+        threshold=chosen("threshold", 0.0 if classifier else 0.5 if detr else 0.25),
+        max_results=chosen("max_results", 5 if classifier else 300),
+        iou=chosen("iou", 0.45 if head.layout == "yolov5" else 0.7) if suppresses else None,
+        tile=None if classifier or not chosen("tiles", True) else (round(size[0] * zoom), round(size[1] * zoom)),
         tile_always=config.tile_px is not None,
-        overlap=default(config.overlap, 0.2),
+        overlap=chosen("overlap", 0.2),
     )
+    return settings, unusual
