@@ -25,7 +25,7 @@ from uav_runtime.report.runs import Run
 from uav_runtime.report.sources import IMPORT_BATCH
 from uav_runtime.report.store import Store
 from uav_runtime.routing.backlog.tries import CRASH_TRIES
-from uav_runtime.workloads.pool import WorkerResult, Workers
+from uav_runtime.workloads.pool import WorkerResult, Workers, WorkloadInfo
 
 ROUTE = "card"  # in their results
 HUNG_S = 600.0  # No run takes this long.
@@ -113,13 +113,13 @@ class CardExaminer:
             for _ in range(CRASH_TRIES if data else 0):
                 if (outcome := await _run(workers, freed, workload, data)).kind != "crashed":
                     break
-            self._keep(picture, outcome, workers.infos[workload].model_hash)
+            self._keep(picture, outcome, workload, workers.infos[workload])
 
-    def _keep(self, picture: Waiting, outcome: WorkerResult, model_hash: str) -> None:
+    def _keep(self, picture: Waiting, outcome: WorkerResult, workload: str, info: WorkloadInfo) -> None:
         tally, ok = self.tally, outcome.kind == "ok"
         error, output = None if ok else outcome.error or outcome.kind, logged_output(outcome.output) if ok else None
         result = Result(status="ok" if ok else "failed", output=output, error=error, latency_s=outcome.run_s)
-        result.model_hash = model_hash
+        result.model_hash, result.made_by = info.model_hash, info.made_by(workload)
         record = self._record(picture, result)
         record.id = tally.examined + 1
         record.output_omitted = len(outcome.output or b"") > MAX_LOGGED_OUTPUT_BYTES
