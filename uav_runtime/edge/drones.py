@@ -62,6 +62,4 @@ class Drones:
             del connection.run.connections[connection.link]
 
     def connected(self) -> dict[RunId, list[DroneStream]]:
-        """A copy, which the page's thread may take too."""
-        runs = self.runs.copy().items()
-        return {run_id: found for run_id, run in runs if (found := list(run.connections.values()))}
+        return {run_id: found for run_id, run in self.runs.items() if (found := list(run.connections.values()))}

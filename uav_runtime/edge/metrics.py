@@ -39,9 +39,9 @@ class Metrics:
         series[1].observe(run_s)
         self._bytes.inc(size)
 
-    def page(self, workloads: Mapping[str, WorkloadInfo]) -> tuple[str, bytes]:
+    def page(self, workloads: Mapping[str, WorkloadInfo]) -> tuple[str, str]:
         self._providers.clear()  # A worker that restarts may get another.
         for name, info in workloads.items():
             if info.provider:
                 self._providers.labels(name, info.provider, info.failed_provider or "").set(1)
-        return CONTENT_TYPE_LATEST, render(self._registry)
+        return CONTENT_TYPE_LATEST, render(self._registry).decode()

@@ -1,0 +1,61 @@
+"""The routes for the page's own files and for the edge's process, and the numbering of finds."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from uav_runtime.report.assets import page
+from uav_runtime.report.web.site import Site, blocking, body_of, json_reply, site_of
+
+MAX_COMMAND_BYTES = 1_000_000  # The edge's event loop has to parse it.
+NUMBER_EVERY_S = 1.0
+PAGE_FOLDER = Path(__file__).parents[1] / "page"
+# Windows takes these from its registry, where scripts are often "text/plain", which a browser will not run.
+FILE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "png": "image/png"}
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/")
+async def document(request: web.Request) -> web.Response:
+    html = page(live=True)
+    headers = {"Content-Security-Policy": html.policy}
+    return web.Response(text=html.before + html.after, content_type="text/html", headers=headers)
+
+
+@routes.get(r"/page/{name:[\w-]+(?:/[\w-]+)*}.{kind:js|css|svg|png}")
+async def page_file(request: web.Request) -> web.FileResponse:
+    name, kind = request.match_info["name"], request.match_info["kind"]
+    headers = {"Content-Type": FILE_TYPES[kind], "Cache-Control": "no-cache"}
+    return web.FileResponse(PAGE_FOLDER / f"{name}.{kind}", headers=headers)
+
+
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    kind, text = msgspec.json.decode(await site_of(request).edge.recent("metrics"))
+    return web.Response(body=text.encode(), headers={"Content-Type": kind})
+
+
+@routes.get("/fleet")
+async def fleet(request: web.Request) -> web.Response:
+    """It needs no thread and no lock, so it is quick however busy the other routes are."""
+    return json_reply(await site_of(request).edge.recent("fleet"))
+
+
+@routes.post("/edge/{command}")
+async def command(request: web.Request) -> web.Response:
+    arguments = await body_of(request.clone(client_max_size=MAX_COMMAND_BYTES), dict[str, Any])
+    return json_reply(await site_of(request).edge.ask(request.match_info["command"], arguments))
+
+
+async def background(site: Site) -> None:
+    """Finds get their numbers whether or not anyone has the page open."""
+    while True:
+        more = False
+        with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
+            more = await blocking((await site.search()).updates.number_finds)
+        await asyncio.sleep(0.01 if more else NUMBER_EVERY_S)

@@ -1,0 +1,110 @@
+"""The messages between the edge and its page's process, one to a line of JSON. The page asks, and the edge answers."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import EdgeConfig
+from uav_runtime.report.overview import ConnectedDrone
+from uav_runtime.system.page_link import PageLink
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 16_000_000
+Commands = Mapping[str, Callable[[dict[str, Any]], Any]]
+
+
+class PageSetup(msgspec.Struct, tag=True):
+    """The edge's first message. It comes again after a reload."""
+
+    config: EdgeConfig
+    link: PageLink
+
+
+class Question(msgspec.Struct):
+    number: int
+    command: str
+    arguments: dict[str, Any]
+
+
+class Reply(msgspec.Struct, tag=True):
+    number: int
+    value: msgspec.Raw = msgspec.Raw(b"null")
+    status: int = 200  # as in HTTP. With any other, `value` is the cause.
+
+
+class EdgeState(msgspec.Struct):
+    """The answer to the command "state"."""
+
+    live: list[ConnectedDrone] = []
+    notices: list[str] = []
+    fault: Diagnosis | None = None  # of the edge's own store
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def over(cls, sock: socket.socket) -> "Channel":
+        return cls(*await asyncio.open_connection(sock=sock, limit=2 * MAX_MESSAGE_BYTES))
+
+    def send(self, message: PageSetup | Question | Reply) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(msgspec.json.encode(message) + b"\n")
+
+    async def lines(self) -> AsyncIterator[bytes]:
+        """Until the other end is gone."""
+        with contextlib.suppress(ConnectionError):
+            while (line := await self._reader.readline()).endswith(b"\n"):
+                yield line
+
+    def finish(self) -> None:
+        """Tells the other end that nothing more will come."""
+        with contextlib.suppress(OSError, RuntimeError):
+            self._writer.write_eof()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+async def answer_questions(channel: Channel, commands: Callable[[], Awaitable[Commands]]) -> None:
+    """The edge's end. Returns when the page's process is gone."""
+
+    async def answer(question: Question) -> None:
+        status, value = await _carry_out(question, await commands())
+        with contextlib.suppress(RuntimeError):  # The channel is finished.
+            channel.send(Reply(question.number, msgspec.Raw(value), status))
+
+    under_way: set[asyncio.Task[None]] = set()  # Each goes on to its end, even if its asker does not.
+    async for line in channel.lines():
+        task = asyncio.create_task(answer(msgspec.json.decode(line, type=Question)))
+        under_way.add(task)
+        task.add_done_callback(under_way.discard)
+
+
+async def _carry_out(question: Question, commands: Commands) -> tuple[int, bytes]:
+    encode, name = msgspec.json.encode, question.command
+    if name not in commands:
+        return 404, encode(f"the edge has no command {name!r}")
+    try:
+        value = commands[name](question.arguments)
+        text = encode(await value if inspect.isawaitable(value) else value)
+        if len(text) > MAX_MESSAGE_BYTES:
+            raise UserError(f"the answer to {name!r} is larger than {MAX_MESSAGE_BYTES:,} bytes")
+    except (UserError, msgspec.ValidationError) as error:
+        return 400, encode(str(error).encode(errors="replace").decode())
+    except OSError as error:
+        return 503, encode(f"the edge could not do that: {error.strerror or error}")
+    except Exception:
+        log.exception("the command %r failed", name)
+        return 500, encode(f"the command {name!r} failed; see the edge's log")
+    return 200, text

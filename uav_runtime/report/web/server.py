@@ -1,0 +1,99 @@
+"""Puts the routes together, and serves them until the edge is gone."""
+
+import asyncio
+import importlib
+import logging
+import pkgutil
+import socket
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from uav_runtime.common.errors import UserError
+from uav_runtime.report.web.access import Access
+from uav_runtime.report.web.channel import Channel, PageSetup, Reply
+from uav_runtime.report.web.edge_client import EdgeClient
+from uav_runtime.report.web.site import SITE, Site
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 16_000_000
+AFTER_BUG_S = 60.0
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_NAMES = [each.name for each in pkgutil.iter_modules(__import__(__package__, fromlist=["_"]).__path__)]
+_MODULES = [importlib.import_module(f"{__package__}.{name}") for name in _NAMES if name not in ("__main__", "server")]
+FEATURES = [module for module in _MODULES if hasattr(module, "routes")]
+
+
+def _application(site: Site, access: Access) -> web.Application:
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        access.check(request)
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
+        try:
+            return await handler(request)
+        except UserError as error:
+            raise web.HTTPBadRequest(text=str(error).encode(errors="replace").decode()) from error
+        except (KeyError, ValueError) as error:
+            raise web.HTTPBadRequest(text="The request is malformed.") from error
+        except OSError as error:
+            raise web.HTTPServiceUnavailable(text=f"its results store cannot be used: {error.strerror}") from error
+
+    async def add_headers(request: web.Request, reply: web.StreamResponse) -> None:
+        for name, value in HEADERS.items():
+            reply.headers.setdefault(name, value)
+        reply.headers["Content-Security-Policy"] += "; frame-ancestors 'none'"
+
+    app = web.Application(middlewares=[guarded], client_max_size=MAX_BODY_BYTES)
+    app[SITE] = site
+    app.on_response_prepare.append(add_headers)
+    for feature in FEATURES:
+        app.add_routes(feature.routes)
+    return app
+
+
+async def _keep_running(job: Callable[[Site], Awaitable[None]], site: Site) -> None:
+    while True:
+        try:
+            return await job(site)
+        except Exception:
+            log.exception("the page's work in %s failed", job.__module__)
+            await asyncio.sleep(AFTER_BUG_S)
+
+
+async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
+    channel = await Channel.over(to_edge)
+    decode = msgspec.json.Decoder(PageSetup | Reply).decode
+    lines = channel.lines()
+    if not (first := await anext(lines, None)):
+        return
+    setup, edge = msgspec.json.decode(first, type=PageSetup), EdgeClient(channel)
+    site = Site(setup.config, edge)
+    runner = web.AppRunner(_application(site, Access(setup.link)), access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.SockSite(runner, listener).start()
+    jobs = [
+        asyncio.create_task(_keep_running(each.background, site)) for each in FEATURES if hasattr(each, "background")
+    ]
+    try:
+        async for line in lines:
+            if isinstance(message := decode(line), Reply):
+                edge.replied(message)
+            else:
+                site.config = message.config
+    finally:
+        for job in jobs:
+            job.cancel()
+        await runner.cleanup()
+        site.close()
+        channel.close()
