@@ -25,8 +25,9 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.browser import Browser, free_address, missing_browser
+from benchmarks.browser import Browser, missing_browser
 from benchmarks.made_up_flights import GPS_START_S, header, numbered, position, sample, task
+from benchmarks.served import ServedPage
 from uav_runtime.common.detections import Detection
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.files import file_name
@@ -34,9 +35,7 @@ from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
 from uav_runtime.ground.view import View
 from uav_runtime.report.runs import Run
-from uav_runtime.report.server import PageServer
 from uav_runtime.report.sources import import_into
-from uav_runtime.report.store import Store
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.senses import Senses
 from uav_runtime.workloads.crops import OVERVIEW_QUALITY
@@ -153,14 +152,14 @@ def time_opening(page: Path) -> dict[str, float]:
 
 def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
     """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
-    with contextlib.closing(Store(folder / "edge")) as store, PageServer(free_address(), store, list) as server:
-        importing = time.process_time()
+    with ServedPage(folder / "edge") as server:
+        store, importing = server.store, time.process_time()
         import_into(store, [folder / "logs"], [])
         figures = {"import_cpu_s": time.process_time() - importing, "store_mb": store.path.stat().st_size / 1e6}
 
         def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:
             while True:
-                update = json.loads(server.answer("localhost", f"/updates?epoch={epoch}&since={version}").body)
+                update = server.get(f"/updates?epoch={epoch}&since={version}").json()
                 epoch, version = update["epoch"], update["version"]
                 if not update["more"]:
                     return epoch, version

@@ -9,6 +9,15 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture
+def served(tmp_path):
+    """The page's server, on the same state folder as the `store` of the report's tests."""
+    from benchmarks.served import ServedPage
+
+    with ServedPage(tmp_path / "edge" / "state") as page:
+        yield page
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The outside measurements, which are kept beside the checkout and never in it."""

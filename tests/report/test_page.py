@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from benchmarks.browser import Browser, free_address, missing_browser
 from benchmarks.made_up_flights import numbered, position, sample, task
+from benchmarks.served import ServedPage
 from tests.report import sweeps
 from tests.report.flights import flying, found, leg, over_antimeridian, sheet_of, write_log, zero
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import LinkSample, MapReading
 from uav_runtime.report import write_report
+from uav_runtime.report.overview import ConnectedDrone
 from uav_runtime.report.runs import Run
-from uav_runtime.report.server import ConnectedDrone, PageServer
 from uav_runtime.report.store import Store
+from uav_runtime.report.web.channel import EdgeState
 
 WIFI, MISSED, FOUND = (0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00), (0xF0, 0xE4, 0x42)
 DEAD, HATCHED = (0xDC, 0x8F, 0xD0), (0x9C, 0xC7, 0xAB)
@@ -208,9 +210,8 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
         heard=Run(NASTY, "run"),
     )
     store.add(NASTY, "run", [task(50, 10.5, flying(10.5), output=found("first"))])
-    with PageServer(
-        address, store, lambda: [ConnectedDrone(NASTY, "run", ["lte"], 0.2, [NASTY])], {}, lambda: ["no GPU"]
-    ) as server:
+    with ServedPage(store.path.parent, address) as server:
+        server.state = EdgeState([ConnectedDrone(NASTY, "run", ["lte"], 0.2, [NASTY])], ["no GPU"])
         browser.open(server.url)
         browser.wait_for_text("#list", "first")
         browser.wait_for_text("#alerts", "no GPU")
@@ -222,7 +223,7 @@ def test_the_live_page_follows_the_edge_through_a_restart(browser, store):
     store.close()
     browser.wait_for_text("#alerts", "Lost the edge")
     assert "connected" not in browser.text("#drones")
-    with contextlib.closing(Store(store.path.parent)) as store, PageServer(address, store, list):
+    with contextlib.closing(Store(store.path.parent)) as store, ServedPage(store.path.parent, address):
         store.add(
             NASTY, "run", [*leg(20, 40), task(51, 5.5, flying(5.5), output=found("late"))], heard=Run(NASTY, "run")
         )

@@ -1,6 +1,5 @@
 """What the project's commands share."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -8,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.system.logs import log_to_stderr as log_to_stderr
+from uav_runtime.system.logs import printable as printable
 
 if TYPE_CHECKING:
     from uav_runtime.config.files import DroneConfig
@@ -42,23 +43,6 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except UserError as error:
             raise click.ClickException(printable(str(error))) from error
-
-
-def printable(text: str) -> str:
-    """Names and messages come from users' files and programs, and must not drive the terminal or forge a line."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
-
-
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
-def log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("uav_runtime").setLevel(logging.INFO)
 
 
 def drone_config(path: Path) -> "DroneConfig":

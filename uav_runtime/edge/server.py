@@ -11,7 +11,6 @@ from typing import get_args
 
 import psutil
 
-from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
@@ -19,7 +18,8 @@ from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import Drones
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
-from uav_runtime.edge.part import EdgePart, Reader
+from uav_runtime.edge.page_process import PageProcess
+from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.shared_radios import SharedRadios
@@ -27,7 +27,8 @@ from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.protocol.receiver import Receiver
-from uav_runtime.report.server import ConnectedDrone, PageServer
+from uav_runtime.report.overview import ConnectedDrone
+from uav_runtime.report.web.channel import EdgeState
 from uav_runtime.system import service, tls
 from uav_runtime.system.address import split_address
 from uav_runtime.system.identity import fleet_id
@@ -39,7 +40,6 @@ log = logging.getLogger(__name__)
 SILENT_S = 60.0  # four missed probes of an idle LTE link
 SWEEP_S = 0.5
 WORKER_MEMORY = 1 << 30  # each worker holds every model
-PAGE_PORTS = range(7480, 7580)
 
 
 class EdgeSetup:
@@ -95,33 +95,28 @@ class Edge:
         welcome = Welcome(PROTOCOL, self._run, fingerprints, self._config.base, get_args(Topic))
         return DroneConnection(welcome, self.drones, self._members, self.runner, self._radios, self._readers)
 
-    async def serve(self, stop: asyncio.Event) -> None:
-        with listen(*split_address(self._config.listen)) as sock, contextlib.ExitStack() as cleanup:
-            page = self._open_page(cleanup)
+    async def serve(self, stop: asyncio.Event, page: PageProcess) -> None:
+        with listen(*split_address(self._config.listen)) as sock:
+            link = await page.open(self._config, self._commands())
             address, workers = self._config.listen, self.receiver.queue.workers
-            log.info("edge listening on %s with %d workers; the live page is at http://%s/", address, workers, page)
+            log.info("edge listening on %s with %d workers; the live page is at %s", address, workers, link.url)
             service.notify("READY=1")
             try:
                 await service.run_until(stop, [accept(sock, self._tls, self.new_connection), self._sweep()])
             finally:
+                page.pause()
                 for connection in list(self.drones.connections):
                     connection.drop()
 
-    def _open_page(self, cleanup: contextlib.ExitStack) -> str:
-        *spares, last = [self._config.page] if self._config.page else [f"127.0.0.1:{port}" for port in PAGE_PORTS]
-
-        def open_at(address: str) -> str:
-            extra = {"/metrics": lambda: self._metrics.page(self._workloads)}
-            cleanup.enter_context(PageServer(address, self._archive.store, self._live, extra, self._notices))
-            return address
-
-        for address in spares:
-            with contextlib.suppress(UserError):
-                return open_at(address)
-        return open_at(last)
+    def _commands(self) -> dict[str, Command]:
+        commands: dict[str, Command] = {
+            "metrics": lambda _: self._metrics.page(self._workloads),
+            "state": lambda _: EdgeState(self._live(), self._notices(), self._archive.store.fault),
+        }
+        return commands | {name: command for part in self._parts for name, command in part.commands().items()}
 
     def _notices(self) -> list[str]:
-        """The edge's own faults, for the page. Called from the page's thread."""
+        """The edge's own faults, for the page."""
         notices = [
             f"The edge runs {name} on {info.provider}, because {info.failed_provider} did not start"
             for name, info in self._workloads.items()
@@ -132,7 +127,6 @@ class Edge:
         return notices + [notice for part in self._parts for notice in part.notices()]
 
     def _live(self) -> list[ConnectedDrone]:
-        """Called from the page's thread."""
         now = time.monotonic()
         return [
             ConnectedDrone(
@@ -168,7 +162,7 @@ class Edge:
 
 
 async def run_edge(path: Path) -> None:
-    held = HeldCrops()
+    held, page = HeldCrops(), PageProcess()
 
     async def prepare() -> EdgeSetup:
         setup = EdgeSetup(path)
@@ -178,8 +172,11 @@ async def run_edge(path: Path) -> None:
     async def serve(setup: EdgeSetup, stop: asyncio.Event) -> None:
         config = setup.config
         with contextlib.closing(Archive(Path(config.state_dir), fleet_id(config.credentials), held)) as archive:
-            await Edge(setup, archive).serve(stop)
+            await Edge(setup, archive).serve(stop, page)
 
-    await service.Reloading(prepare, lambda setup: setup.workers.close()).run(serve)
+    try:
+        await service.Reloading(prepare, lambda setup: setup.workers.close()).run(serve)
+    finally:
+        await page.close()
     if len(held):
         log.error("the crops of %d find(s) are lost: the disk could not take them before the edge stopped", len(held))

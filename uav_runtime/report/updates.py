@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import Attempt, attempt_of
 from uav_runtime.report.database import ResultsDatabase
@@ -75,7 +76,14 @@ class PageUpdates:
         self._labels: dict[int, str] = {}  # each run's aircraft, as the digests name it
         self._finds, self._coverage = LiveFinds(), LiveCoverage()
 
-    def update(self, epoch: str, since: int, live: Iterable[ConnectedDrone], notices: Iterable[str] = ()) -> bytes:
+    def update(
+        self,
+        epoch: str,
+        since: int,
+        live: Iterable[ConnectedDrone],
+        notices: Iterable[str] = (),
+        fault: Diagnosis | None = None,
+    ) -> bytes:
         """JSON for a browser that has everything up to version `since` of `epoch`."""
         with self._lock:
             fleet, numbering = self._refresh(), False
@@ -94,7 +102,7 @@ class PageUpdates:
                     news[key[0]].append(msgspec.Raw(text))
                     since, size = version, size + len(text)
             more = bool(self._stale) or numbering or since < self._version
-            state = {"drones": drones, "notices": list(notices), "fault": self._store.fault}
+            state = {"drones": drones, "notices": list(notices), "fault": fault or self._store.fault}
             return msgspec.json.encode({"epoch": self._epoch, "version": since, "more": more} | news | state)
 
     def _publish(self, key: tuple[str, *tuple[int, ...]], text: bytes) -> None:

@@ -8,18 +8,25 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
 from uav_runtime.workloads.channel import CANCEL
 
+_PR_SET_PDEATHSIG = 1
+
 
 class WorkerProcess:
-    def __init__(self, threads: int, module: str = "uav_runtime.workloads.worker") -> None:
+    def __init__(
+        self, threads: int, module: str = "uav_runtime.workloads.worker", sockets: Iterable[socket.socket] = ()
+    ) -> None:
+        """The child's arguments are the handles of its channel, of `sockets` and of any shared memory."""
         self.shared: mmap.mmap | None = None  # carries large payloads on Linux; its pages exist only once written
         self.channel, theirs = socket.socketpair()
         with contextlib.ExitStack() as inherited:
-            handles = [inherited.enter_context(theirs).fileno()]
+            handles = [inherited.enter_context(theirs).fileno(), *(each.fileno() for each in sockets)]
             if sys.platform == "linux":
                 memory = inherited.enter_context(os.fdopen(os.memfd_create("uav-payload"), "r+b"))
                 memory.truncate(MAX_PAYLOAD_BYTES)
@@ -56,6 +63,16 @@ class WorkerProcess:
             if resource is not None:
                 resource.close()
         return f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+
+
+def end_with_parent() -> None:
+    """For the child. It also watches its pipes for the parent's end, but cannot while a call hangs holding the GIL."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        with contextlib.suppress(OSError):  # when memory runs out, the kernel should kill this and not the parent
+            Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _environment(threads: int) -> dict[str, str]:

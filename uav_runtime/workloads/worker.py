@@ -19,8 +19,7 @@ from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.base import Cancelled, HoldsPicture, Stop, Unavailable, Workload
 from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Action, WorkerResult, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
-
-_PR_SET_PDEATHSIG = 1
+from uav_runtime.workloads.process import end_with_parent
 
 
 class _Request(NamedTuple):
@@ -171,13 +170,7 @@ def _serve(channel: socket.socket, shared: mmap.mmap | None, cancels: _Cancellat
 
 def main(channel_fd: int, shared_fd: int | None = None) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":
-        import ctypes
-
-        # The thread in _Cancellations also notices a dead parent, but not while a workload hangs holding the GIL.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-        with contextlib.suppress(OSError):  # when memory runs out, the kernel should kill this and not the daemon
-            Path("/proc/self/oom_score_adj").write_text("1000")
+    end_with_parent()
     cancels = _Cancellations(os.fdopen(os.dup(0), "rb"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # a workload's prints join the log, not a command's JSON output
