@@ -14,6 +14,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import Attempt, attempt_of, keys, rank
+from uav_runtime.report.decided import AreaSet
 from uav_runtime.report.runs import Run, Span
 from uav_runtime.report.sections import window_s
 from uav_runtime.report.times import LATEST_S
@@ -49,6 +50,12 @@ CREATE TABLE pictures (run INTEGER NOT NULL, task TEXT NOT NULL, numbers BLOB, c
 CREATE INDEX due_pictures ON pictures (due) WHERE due;
 CREATE TABLE merged (number INTEGER PRIMARY KEY, lower INTEGER NOT NULL);
 CREATE TABLE overviews (run INTEGER NOT NULL, task TEXT NOT NULL, jpeg BLOB NOT NULL, UNIQUE (run, task));
+CREATE TABLE decisions (version INTEGER PRIMARY KEY AUTOINCREMENT, term INTEGER NOT NULL, series INTEGER NOT NULL,
+    serial INTEGER NOT NULL, body BLOB NOT NULL, area INTEGER NOT NULL, UNIQUE (term, series, serial, body));
+CREATE INDEX areas ON decisions (area) WHERE area;
+CREATE TABLE decider (id TEXT NOT NULL, series INTEGER NOT NULL);
+INSERT INTO decider VALUES (lower(hex(randomblob(8))), 0);
+CREATE TABLE seen (number INTEGER PRIMARY KEY, seen INTEGER NOT NULL);
 """
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
@@ -97,10 +104,17 @@ class ResultsDatabase:
     def _version(self) -> int:
         return int(self.sql.execute("PRAGMA user_version").fetchone()[0])
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction, in which no other process changes what it reads."""
+        with self.sql:
+            self.sql.execute("BEGIN IMMEDIATE")
+            yield
+
     def _upgrade(self) -> None:
         """Brings an empty file, or one of format 1, up to date in one transaction."""
-        with self.sql as sql:
-            sql.execute("BEGIN IMMEDIATE")
+        sql = self.sql
+        with self.writing():
             if self._version() == STORE_FORMAT:  # Another process has just done it.
                 return
             for statement in (_FORMAT_1 + _FORMAT_2).split(";"):
@@ -154,7 +168,7 @@ class ResultsDatabase:
 
     def numbers(self) -> StoredNumbers:
         pictures = self._pictures("numbers NOT NULL")  # First, so that no number is newer than `merged`.
-        return StoredNumbers(pictures, list(self._since_format_2("SELECT number, lower FROM merged")))
+        return StoredNumbers(pictures, list(self.since_format_2("SELECT number, lower FROM merged")))
 
     def due_pictures(self) -> list[PictureRow]:
         return self._pictures("due")
@@ -164,7 +178,7 @@ class ResultsDatabase:
             CROSS JOIN runs ON id = p.run CROSS JOIN records r ON r.run = p.run AND r.key = p.task
             LEFT JOIN overviews o ON o.run = p.run AND o.task = p.task WHERE {condition}"""
         rows = []
-        for drone, name, run, body, numbers, compared, overview in self._since_format_2(query):
+        for drone, name, run, body, numbers, compared, overview in self.since_format_2(query):
             with contextlib.suppress(msgspec.DecodeError):
                 attempt, given = attempt_of(name, _decode_task(body)), _decode_numbers(numbers or "[]")
                 given = given if len(given) == len(attempt.detections) else []  # Its output has come since.
@@ -182,9 +196,14 @@ class ResultsDatabase:
                 self.sql.execute(update, values | {"run": row.run, "task": str(row.attempt.id)})
             self.sql.executemany("REPLACE INTO merged VALUES (?, ?)", merged)
 
-    def _since_format_2(self, query: str, *values: object) -> Iterable[Any]:
+    def since_format_2(self, query: str, *values: object) -> Iterable[Any]:
         """The rows of a table that a store of format 1 lacks."""
         return self.sql.execute(query, values) if self._version() > 1 else ()
+
+    def area(self) -> bytes | None:
+        """The search area, as `decisions.set_area` was given it."""
+        bodies = list(self.since_format_2("SELECT body FROM decisions WHERE area"))
+        return msgspec.msgpack.decode(bodies[0][0], type=AreaSet).area if bodies else None
 
     def changes(self, since: int) -> list[tuple[int, int, int]]:
         """The change, run and number of each section that changed after `since`, oldest first."""
@@ -229,7 +248,7 @@ class ResultsDatabase:
         return next((bytes(jpeg) for (jpeg,) in self.sql.execute(query, [run, str(task_id)]).fetchall()), None)
 
     def overviews(self, run: int) -> Iterator[tuple[int, bytes]]:
-        rows = self._since_format_2("SELECT task, jpeg FROM overviews WHERE run = ?", run)
+        rows = self.since_format_2("SELECT task, jpeg FROM overviews WHERE run = ?", run)
         return ((int(task), jpeg) for task, jpeg in rows)
 
 
