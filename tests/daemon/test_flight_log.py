@@ -1,6 +1,11 @@
+import types
+
+import msgspec
 import pytest
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.drone.delivery.log_shipping import STEP_BYTES, LogShipping
+from uav_runtime.drone.delivery.transfers import Transfers
 from uav_runtime.flightlog.files import log_files, read_log
 from uav_runtime.flightlog.records import LOG_FORMAT, Header, Sample
 from uav_runtime.flightlog.writer import LogWriter
@@ -60,3 +65,18 @@ def test_another_format_is_named(tmp_path, text, message):
     (tmp_path / "x").write_text(text)
     with pytest.raises(UserError, match=message):
         list(read_log(tmp_path / "x"))
+
+
+def test_a_log_is_shipped_in_whole_lines_and_waiting_for_wifi_writes_nothing(tmp_path):
+    for number, run in ((1, "\0" * 16), (2, "a" * 16)):
+        samples = (Sample(at_s=at_s, time_s=0, links={}, senses=Senses()) for at_s in range(5000))
+        lines = msgspec.json.Encoder().encode_lines([msgspec.structs.replace(HEADER, run=run), *samples])
+        (tmp_path / f"flight-0000000{number}.jsonl").write_bytes(lines)
+    uplinks = types.SimpleNamespace(subscribe=lambda topic, read: None)
+    shipping = LogShipping(uplinks, Transfers(uplinks), types.SimpleNamespace(folder=tmp_path, written_bytes=0), ())
+    step = shipping._next_step()
+    assert (step.name, lines[step.size - 1]) == (f"flight-00000002-{run}.jsonl", ord("\n"))
+    assert STEP_BYTES - 1000 < step.size <= STEP_BYTES
+    (tmp_path / "shipped.json").unlink()
+    assert shipping._next_step() == step
+    assert not (tmp_path / "shipped.json").exists()

@@ -43,24 +43,6 @@ class Stored(msgspec.Struct, array_like=True):
     error: str | None = None
 
 
-class LogPiece(msgspec.Struct, array_like=True):
-    """Topic "log", from a drone."""
-
-    number: int
-    run: RunName
-    file: Count
-    offset: Count
-    data: bytes
-
-
-class LogHeld(msgspec.Struct, array_like=True):
-    """The answer to `LogPiece`: how much of that file the edge has."""
-
-    number: int
-    size: Count
-    error: str | None = None
-
-
 class Roster(msgspec.Struct):
     """Topic "roster", from the edge."""
 

@@ -16,6 +16,7 @@ from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Announce, Probe, Task, Upload, Withdraw
 
 URGENT_TOPICS: tuple[frames.Topic, ...] = ("state", "results")  # They go ahead of uploads, and are never held.
+MAX_TRANSFER_BYTES = 8_000_000  # in notes that wait: several times what the edge asks for at once
 
 
 @dataclass(slots=True)
@@ -93,6 +94,8 @@ class PacedSender(Sender):
         self._outgoing = [Outgoing(frames.Want(shared_radio))] if shared_radio else []
         self._unacked: deque[tuple[_Progress | None, int, int]] = deque()  # each chunk's task (if any), end and size
         self._notes: dict[frames.Topic, memoryview] = {}  # what is left to send of each
+        self._transfers: deque[bytes] = deque()  # the notes of that topic that wait behind it
+        self._transfer_bytes = 0
         self._probed_at = 0.0
         self._probe_rtt_s: float | None = None  # once the probe's first, unpadded ping is answered
 
@@ -117,10 +120,14 @@ class PacedSender(Sender):
                 self._outgoing.append(Outgoing(frames.Ping(), bytes(command.padding)))
 
     def post(self, topic: frames.Topic, body: bytes) -> bool:
-        """Queue a note, unless the last one on this topic is still going out."""
-        if topic in self._notes:
+        """Queue a note, unless the last one on this topic is still going out. Those of transfers form a line."""
+        if topic not in self._notes:
+            self._notes[topic] = memoryview(body)
+        elif topic == "transfer" and self._transfer_bytes < MAX_TRANSFER_BYTES:
+            self._transfers.append(body)
+            self._transfer_bytes += len(body)
+        else:
             return False
-        self._notes[topic] = memoryview(body)
         return True
 
     @property
@@ -129,11 +136,16 @@ class PacedSender(Sender):
         return not (self._link.queue or self._outgoing or self._notes)
 
     def pump(self, now: float) -> list[Outgoing]:
-        """What to write now, in order: commands, urgent notes, uploads and other notes, as far as the pacer allows."""
+        """What to write now, in order: commands, urgent notes, uploads and other notes, as far as the pacer allows.
+
+        Someone waits for a transfer, so it goes ahead of uploads that are only spare work of the backlog.
+        """
         if self._notes:
             for topic in URGENT_TOPICS:
                 self._pump_note(topic, now)
         if not self._link.held:
+            if "transfer" in self._notes and all(task.spare for task in self._link.queue):
+                self._pump_note("transfer", now)
             self._pump_uploads(now)
             for topic in list(self._notes):
                 self._pump_note(topic, now)
@@ -148,6 +160,9 @@ class PacedSender(Sender):
             self.pacer.sent(len(piece), now)
             if rest:
                 self._notes[topic] = rest
+            elif topic == "transfer" and self._transfers:
+                self._notes[topic] = memoryview(self._transfers.popleft())
+                self._transfer_bytes -= len(self._notes[topic])
             else:
                 del self._notes[topic]
 

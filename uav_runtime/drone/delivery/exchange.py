@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -12,7 +12,13 @@ from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
 
-A = TypeVar("A", notes.Stored, notes.LogHeld)
+
+class Answer(Protocol):
+    number: int
+    error: str | None
+
+
+A = TypeVar("A", bound=Answer)
 
 CHECK_S = 0.25
 ANSWER_S = 60.0
@@ -22,13 +28,15 @@ REFUSED_PAUSE_S = 5.0
 class Exchange(Generic[A]):
     """One at a time. The edge treats a repeat as harmless, so after any doubt the note is simply sent again."""
 
-    def __init__(self, uplinks: Uplinks, topic: Topic, answer: type[A]) -> None:
+    def __init__(self, uplinks: Uplinks, topic: Topic, answer: type[A] | None, about: str = "") -> None:
+        """Without an `answer`, the topic has another reader, which passes them to `answered`."""
         self.number = 0  # of the next note
         self.fault: Diagnosis | None = None
         self._topic = topic
-        self._kind: type[A] = answer
+        self._about = about or topic
         self._answer: asyncio.Future[A] | None = None
-        uplinks.subscribe(topic, self._read)
+        if answer:
+            uplinks.subscribe(topic, lambda body: self.answered(notes.decode(body, answer)))
 
     async def run(self, uplink: Uplink, note: msgspec.Struct) -> A | None:
         """None if the link failed first, or the edge could not store it."""
@@ -44,14 +52,13 @@ class Exchange(Generic[A]):
             return None
         answer: A = awaited.result()
         if answer.error:
-            message = f"the edge cannot store this drone's {self._topic}: {answer.error}"
-            self.fault = Diagnosis(f"{self._topic}.refused", "warn", message, "free space on the edge")
+            message = f"the edge cannot store this drone's {self._about}: {answer.error}"
+            self.fault = Diagnosis(f"{self._about}.refused", "warn", message, "free space on the edge")
             await asyncio.sleep(REFUSED_PAUSE_S)
             return None
         self.fault = None
         return answer
 
-    def _read(self, body: memoryview) -> None:
-        answer = notes.decode(body, self._kind)
+    def answered(self, answer: A) -> None:
         if answer.number == self.number and self._answer and not self._answer.done():
             self._answer.set_result(answer)

@@ -1,4 +1,4 @@
-"""Copies the flight log to the edge, over Wi-Fi only and when it is idle."""
+"""Has the edge fetch the flight log as it grows, over Wi-Fi only and when that is idle."""
 
 import asyncio
 from collections.abc import Sized
@@ -8,16 +8,20 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.delivery.exchange import Exchange
+from uav_runtime.drone.delivery.transfers import Transfers, takes_transfers
+from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
-from uav_runtime.flightlog.files import numbered_files, read_log
+from uav_runtime.flightlog.files import file_name, numbered_files, read_log
 from uav_runtime.flightlog.records import Header
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
+from uav_runtime.protocol.transfer import LOG_NAME, Grown, Taken
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.system.storage import StateFile
+from uav_runtime.transport.transfer import Source, TransferError
 
-PIECE_BYTES = 128_000
-PAUSE_S = 2.0  # between looks, and between pieces while tasks flow: other drones need the air
+STEP_BYTES = 128_000
+PAUSE_S = 2.0  # between looks, and between steps while tasks flow: other drones need the air
 
 
 class _ShippedTo(msgspec.Struct):
@@ -28,8 +32,9 @@ class _ShippedTo(msgspec.Struct):
 
 
 class LogShipping:
-    def __init__(self, uplinks: Uplinks, writer: LogWriter, tasks: Sized) -> None:
-        self.exchange = Exchange(uplinks, "log", notes.LogHeld)
+    def __init__(self, uplinks: Uplinks, transfers: Transfers, writer: LogWriter, tasks: Sized) -> None:
+        self.exchange = Exchange[Taken](uplinks, "transfer", None, about="log")
+        transfers.log_taken, transfers.holder.finders["log"] = self.exchange.answered, self._find
         self._uplinks, self._tasks = uplinks, tasks
         self._writer = writer
         self._saved = StateFile(writer.folder / "shipped.json", _ShippedTo)
@@ -42,17 +47,30 @@ class LogShipping:
 
     async def run(self) -> None:
         while True:
-            piece = await asyncio.to_thread(self._next_piece) if self.pending_bytes != 0 else None
-            uplink = self._uplinks.by_route.get(WIFI)
-            if piece and uplink and uplink.link.up and not uplink.link.queue and uplink.budget.allowance > 0:
-                if held := await self.exchange.run(uplink, piece):
-                    self._place = _ShippedTo(piece.file, held.size)
-                if held and (len(piece.data) < PIECE_BYTES / 2 or not self._uplinks.busy()):
-                    await asyncio.sleep(PAUSE_S if self._tasks else 0.05)
-                    continue
-            await asyncio.sleep(PAUSE_S)
+            step = await asyncio.to_thread(self._next_step) if self.pending_bytes != 0 else None
+            uplink, pause_s = self._idle_wifi(), PAUSE_S
+            if step and uplink and (taken := await self.exchange.run(uplink, step)):
+                sent, self._place = taken.size - self._place.offset, _ShippedTo(self._place.file, taken.size)
+                if sent and not self._tasks and (sent < STEP_BYTES / 2 or not self._uplinks.busy()):
+                    pause_s = 0.05
+            await asyncio.sleep(pause_s)
 
-    def _next_piece(self) -> notes.LogPiece | None:
+    def _idle_wifi(self) -> Uplink | None:
+        uplink = self._uplinks.by_route.get(WIFI)
+        usable = uplink and uplink.link.up and takes_transfers(uplink) and uplink.budget.allowance > 0
+        return uplink if uplink and usable and not uplink.link.queue else None
+
+    async def _find(self, name: str) -> Source:
+        def look() -> Source:
+            if named := LOG_NAME.fullmatch(name):
+                path = self._writer.folder / file_name(int(named["file"]))
+                if _run_of(path) == named["run"]:
+                    return Source(path, path.stat().st_size, None)
+            raise TransferError("that log is no longer on the card")
+
+        return await asyncio.to_thread(look)
+
+    def _next_step(self) -> Grown | None:
         written, place = self._writer.written_bytes, self._place
         try:
             files = numbered_files(self._writer.folder)
@@ -63,14 +81,14 @@ class LogShipping:
             self._backlog = (sum(unsent.values()), written)
             for number in unsent:
                 if run := _run_of(files[number]):
-                    if number != place.file:
+                    if number != self._place.file:
                         self._place = _ShippedTo(number, 0)
                         self._saved.save(self._place)  # within a file, the edge says where to go on
                     with files[number].open("rb") as file:
                         file.seek(offsets[number])
-                        data = file.read(PIECE_BYTES)
-                    whole_lines = data[: data.rfind(b"\n") + 1]  # the edge's copy may be read at any moment
-                    return notes.LogPiece(self.exchange.number, run, number, offsets[number], whole_lines or data)
+                        data = file.read(STEP_BYTES)
+                    size = offsets[number] + (data.rfind(b"\n") + 1 or len(data))  # whole lines, if it can
+                    return Grown(self.exchange.number, f"flight-{number:08d}-{run}.jsonl", size)
                 self._place = _ShippedTo(number, files[number].stat().st_size) if number < max(files) else self._place
         except OSError:
             self._backlog = None

@@ -1,0 +1,56 @@
+"""Keeps a copy of each drone's flight log, which it fetches as the drone says that it has grown."""
+
+import asyncio
+import logging
+from pathlib import Path
+from urllib.parse import quote
+
+from uav_runtime.edge.drones import DroneStream
+from uav_runtime.edge.transfers import Transfers, line_of
+from uav_runtime.protocol.framing import FrameError
+from uav_runtime.protocol.transfer import LOG_NAME, Grown, Taken
+from uav_runtime.transport.partial_files import GrowingLog
+from uav_runtime.transport.transfer import Line, Progress, TransferError, send
+
+log = logging.getLogger(__name__)
+
+SPARE_DISK_BYTES = 500_000_000  # Logs stop here, which leaves the rest for results.
+
+
+def drone_folder(drone: str) -> str:
+    return quote(drone, safe="").replace(".", "%2E")
+
+
+class FlightLogs:
+    def __init__(self, transfers: Transfers, state_dir: Path) -> None:
+        self._fetcher, self._folder = transfers.fetcher, state_dir / "logs"
+        self._fetching: dict[Path, asyncio.Task[None]] = {}
+        self._logged: str | None = None
+        transfers.log_grown = self._grown
+
+    def _grown(self, connection: DroneStream, grown: Grown) -> None:
+        if not LOG_NAME.fullmatch(grown.name):
+            raise FrameError("malformed note: that is not the name of a flight log")
+        path = self._folder / drone_folder(connection.peer) / grown.name
+        if given_up := self._fetching.get(path):
+            given_up.cancel()
+        task = self._fetching[path] = asyncio.create_task(self._fetch(connection, grown, path))
+        task.add_done_callback(lambda _: self._fetching.get(path) is task and self._fetching.pop(path))
+
+    async def _fetch(self, connection: DroneStream, grown: Grown, path: Path) -> None:
+        def choose(left: int) -> Line:
+            if connection.transport is None:  # The drone will say it again on its next connection.
+                raise TransferError("the link was lost")
+            return line_of(connection)
+
+        copy, error = GrowingLog(path, SPARE_DISK_BYTES), None
+        try:
+            await self._fetcher.fetch("log", grown.name, copy, choose, Progress(), up_to=grown.size)
+        except TransferError:
+            pass
+        except OSError as cause:
+            error = cause.strerror or str(cause)
+            if error != self._logged:
+                log.error("cannot store the flight log of %s: %s", connection.peer, error)
+            self._logged = error
+        send(connection, Taken(grown.number, copy.held, error))

@@ -1,0 +1,64 @@
+"""The edge's end of transfers: it gives drones files by their hash, and fetches their logs and pictures."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import cast
+
+from uav_runtime.edge.drones import Drones, DroneStream
+from uav_runtime.edge.part import EdgePart, Reader
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.radio_frames import Topic
+from uav_runtime.protocol.transfer import Ask, Grown, Open, Taken, TransferNote
+from uav_runtime.routing.radio_queue import DEFAULT_MAX_QUEUE_S
+from uav_runtime.transport.transfer import Fetcher, Holder, Line, Source, TransferError
+
+SILENT_S = {"wifi": 5.0, "lte": 35.0}  # two missed probes of an idle link
+
+
+class Transfers(EdgePart):
+    def __init__(self, drones: Drones) -> None:
+        self.fetcher = Fetcher()
+        self.log_grown: Callable[[DroneStream, Grown], None] = lambda connection, grown: None
+        self._drones = drones
+        self._holder = Holder()
+
+    def readers(self) -> Mapping[Topic, Reader]:
+        # A drone of release 0.1.0 sends its log on a topic of its own. That log waits on its card for the upgrade.
+        return {"transfer": self._read, "log": lambda connection, body: None}
+
+    def serve_files(self, path_of: Callable[[str], Path | None]) -> None:
+        """Any drone of the fleet may fetch the file that `path_of` gives for a SHA-256."""
+
+        async def find(sha256: str) -> Source:
+            if not (path := path_of(sha256)):
+                raise TransferError("the edge does not have that file")
+            return Source(path, (await asyncio.to_thread(path.stat)).st_size, None)
+
+        self._holder.finders["file"] = find
+
+    def line_to(self, drone: str, lte: bool) -> Line | str:
+        """The best connection to fetch from a drone on, or why there is none."""
+        now = time.monotonic()
+        runs = [run for run_id, run in self._drones.runs.items() if run_id.name == drone]
+        heard = [each for run in runs for each in run.connections.values() if now - each.heard_at < SILENT_S[each.link]]
+        if not heard:
+            return f"{drone} is silent"
+        best = max(heard, key=lambda each: (each.link == "wifi", runs.index(each.run)))
+        if "transfer" not in best.topics:
+            return f"{drone} runs release {best.release}, which cannot send it: upgrade that drone"
+        return line_of(best) if lte or best.link == "wifi" else f"{drone} is out of Wi-Fi range"
+
+    def _read(self, connection: DroneStream, body: bytes) -> None:
+        note = notes.decode(body, cast(type[TransferNote], TransferNote))
+        if isinstance(note, Open | Ask):
+            self._holder.read(note, connection)
+        elif isinstance(note, Grown):
+            self.log_grown(connection, note)
+        elif not isinstance(note, Taken):
+            self.fetcher.read(note, connection)
+
+
+def line_of(connection: DroneStream) -> Line:
+    return Line(connection, connection.link == "lte", DEFAULT_MAX_QUEUE_S)
