@@ -10,7 +10,6 @@ import types
 import zlib
 from pathlib import Path
 
-import msgspec
 import psutil
 import pytest
 
@@ -21,7 +20,6 @@ from tests.daemon.test_delivery import drain, labels, stock, with_outbox
 from tests.report.flights import flying, found, header, sample, task
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.delivery.journal import Journal
-from uav_runtime.drone.delivery.log_shipping import PIECE_BYTES, LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND, OutboxRow
 from uav_runtime.drone.run_times import SavedRunTimes
@@ -134,20 +132,6 @@ def test_a_still_that_was_examined_twice_is_one_find(tmp_path):
         for run, at_s in (("a", 1.0), ("b", 1.0), ("c", 90.0)):  # the third is another picture of the same name
             store.add("drone", run, [task(1, at_s, flying(at_s), output=found("person"), picture="1.jpg")])
     assert sorted(row["run"] for row, _ in features(gather([tmp_path])) if row["kind"] == "detection") == ["b", "c"]
-
-
-def test_a_log_is_shipped_in_whole_lines_and_waiting_for_wifi_writes_nothing(tmp_path):
-    for number, run in ((1, "\0" * 16), (2, RUN)):
-        records = [header("drone", run), *(sample(at_s, flying(at_s)) for at_s in range(1000))]
-        (tmp_path / f"flight-0000000{number}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
-    writer = types.SimpleNamespace(folder=tmp_path, written_bytes=0)
-    shipping = LogShipping(types.SimpleNamespace(subscribe=lambda topic, read: None), writer, ())
-    piece = shipping._next_piece()
-    assert (piece.run, piece.data[-1:]) == (RUN, b"\n")
-    assert PIECE_BYTES - 1000 < len(piece.data) <= PIECE_BYTES
-    (tmp_path / "shipped.json").unlink()
-    assert shipping._next_piece() == piece
-    assert not (tmp_path / "shipped.json").exists()
 
 
 def test_the_edge_never_acknowledges_what_it_failed_to_store(tmp_path, monkeypatch):

@@ -67,18 +67,6 @@ def test_finds_that_come_after_the_store_was_removed_are_kept(tmp_path, removal)
     assert "1" in kept or "earlier results are not shown" in update["fault"]["message"]
 
 
-def test_a_log_whose_folder_was_deleted_is_asked_for_from_its_start(tmp_path, monkeypatch):
-    monkeypatch.setattr("uav_runtime.edge.archive.SPARE_DISK_BYTES", 0)
-
-    async def main():
-        with contextlib.closing(Archive(tmp_path)) as archive:
-            assert (await ask(archive.log_piece, notes.LogPiece(0, RUN, 1, 0, b"abc"), notes.LogHeld)).size == 3
-            shutil.rmtree(tmp_path / "logs")
-            assert (await ask(archive.log_piece, notes.LogPiece(1, RUN, 1, 3, b"def"), notes.LogHeld)).size == 0
-
-    asyncio.run(main())
-
-
 @pytest.mark.parametrize("reload", [False, True])
 def test_crops_wait_for_a_full_disk_and_their_find_is_not_acknowledged_before_them(tmp_path, reload):
     def allow(archive, pages):

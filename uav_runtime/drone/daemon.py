@@ -21,6 +21,7 @@ from uav_runtime.drone.delivery.courier import Courier
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
+from uav_runtime.drone.delivery.transfers import Transfers
 from uav_runtime.drone.engine import Engine, make_router
 from uav_runtime.drone.intake import Intake
 from uav_runtime.drone.links.uplinks import Uplinks
@@ -135,6 +136,7 @@ class Daemon:
         self.engine = Engine(router)
         self.local_worker = LocalWorker(self.engine, workers, self.sensing.meter)
         self.uplinks: Uplinks = Uplinks(config, self.engine, fingerprints, before.uplinks if before else None)
+        self.transfers = Transfers(self.uplinks)
         self.run_times = SavedRunTimes(config, fingerprints, router.run_times)
 
         self.mesh = Mesh(config, setup.name, self.uplinks)
@@ -154,7 +156,7 @@ class Daemon:
         self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
         self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.parked)
         self.courier = Courier(self.uplinks, outbox)
-        self.shipping = LogShipping(self.uplinks, self.recorder.writer, router.tasks)
+        self.shipping = LogShipping(self.uplinks, self.transfers, self.recorder.writer, router.tasks)
         self.reporter = Reporter(
             setup.name,
             self.recorder.started_at,

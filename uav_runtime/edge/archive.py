@@ -1,17 +1,14 @@
-"""Takes in the drones' results and flight logs. The disk is used on one thread, off the event loop."""
+"""Takes in the drones' results. The disk is used on one thread, off the event loop."""
 
 import asyncio
 import contextlib
 import logging
-import os
-import shutil
 import zlib
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import quote
 
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge.crops import HeldCrops
@@ -28,7 +25,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_WAITING_BYTES = 64_000_000
-SPARE_DISK_BYTES = 500_000_000  # logs stop here, which leaves the rest for results
 
 
 class Archive:
@@ -37,7 +33,6 @@ class Archive:
         self.held = HeldCrops() if held is None else held
         self._fleet = fleet
         self._saving_crops = False
-        self._logs = state_dir / "logs"
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
         self._closed = False
@@ -81,26 +76,6 @@ class Archive:
             connection.post("results", notes.encode(notes.Stored(batch.number, error)))
 
         self._later(len(packed), store, answer)
-
-    def log_piece(self, connection: DroneStream, body: bytes) -> None:
-        piece = notes.decode(body, notes.LogPiece)
-        folder = self._logs / quote(connection.peer, safe="").replace(".", "%2E")
-
-        def append() -> int:
-            folder.mkdir(parents=True, exist_ok=True)
-            if shutil.disk_usage(folder).free < SPARE_DISK_BYTES:
-                raise OSError("its disk is nearly full")
-            with (folder / f"flight-{piece.file:08d}-{piece.run}.jsonl").open("ab") as file:
-                if file.tell() == piece.offset and piece.data:
-                    file.write(piece.data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                return file.tell()
-
-        def answer(size: int | None, error: str | None) -> None:
-            connection.post("log", notes.encode(notes.LogHeld(piece.number, size or 0, error)))
-
-        self._later(len(body), append, answer)
 
     def _later(self, size: int, write: Callable[[], T], then: Callable[[T | None, str | None], None]) -> None:
         """Run `write` on the disk's thread. `then` gets what it returned, or else why it failed."""

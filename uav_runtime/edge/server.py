@@ -16,6 +16,7 @@ from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import Drones
+from uav_runtime.edge.flight_logs import FlightLogs
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.edge.page_process import PageProcess
@@ -23,6 +24,7 @@ from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.shared_radios import SharedRadios
+from uav_runtime.edge.transfers import Transfers
 from uav_runtime.edge.twins import Twins, twin_fault
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
@@ -69,11 +71,12 @@ class Edge:
         self._metrics = Metrics()
         self._radios = SharedRadios(setup.scheduler, self.receiver.queue, self._metrics)
         self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
-        self._parts: list[EdgePart] = []
+        self.transfers = Transfers(self.drones)
+        self._logs = FlightLogs(self.transfers, Path(setup.config.state_dir))
+        self._parts: list[EdgePart] = [self.transfers]
         self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
-            "log": archive.log_piece,
             "critics": self._members.trade_critics,
         }
         self._readers |= {topic: read for part in self._parts for topic, read in part.readers().items()}

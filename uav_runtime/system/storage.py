@@ -25,8 +25,13 @@ def write_atomically(path: Path, data: bytes | memoryview, mode: int = 0o644) ->
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
-    if os.name == "posix":  # the rename itself is durable only once its folder is synced
-        folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A rename is durable only once its folder is synced."""
+    if os.name == "posix":
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

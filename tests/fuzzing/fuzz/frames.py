@@ -152,6 +152,7 @@ class _Fleet:
         from uav_runtime.flightlog.records import Sample, TaskRecord
         from uav_runtime.protocol import notes, radio_frames
         from uav_runtime.protocol.framing import pack
+        from uav_runtime.protocol.transfer import TransferNote
 
         draw, edge = Draw(data, (1, 2, 8)), self.edge
 
@@ -160,7 +161,7 @@ class _Fleet:
                 records = zlib.compress(draw.packed(list[TaskRecord | Sample]))
                 return notes.encode(notes.ResultBatch(1, notes.run_name(draw.byte()), False, records))
             if isinstance(head, radio_frames.Note):
-                return draw.packed(notes.LogPiece)
+                return draw.packed(TransferNote)
             return draw.raw() if isinstance(head, radio_frames.Chunk) else b""
 
         wire = Wire(edge.new_connection())
@@ -205,8 +206,9 @@ class _Fleet:
 
     async def edge_to_drone(self, data):
         from uav_runtime.protocol import notes, radio_frames
+        from uav_runtime.protocol.transfer import TransferNote
 
-        kinds = {"results": notes.Stored, "log": notes.LogHeld, "roster": notes.Roster, "critics": notes.Relayed}
+        kinds = {"results": notes.Stored, "transfer": TransferNote, "roster": notes.Roster, "critics": notes.Relayed}
 
         def body(head):
             if isinstance(head, radio_frames.Note):
