@@ -34,9 +34,7 @@ class Footprints:
         if position is None or view is None or view.lacks:
             return None
         camera = Cameras([view], [size])
-        corners, pixel_m = camera.footprints(margin=False)[0], float(camera.pixel_m()[0])
-        tilt_m = (view.above_ground_m or 0.0) * math.radians(view.errors.tilt_deg)
-        error_m = math.hypot(view.errors.position_m, tilt_m)
+        corners, pixel_m, error_m = camera.footprints(margin=False)[0], camera.pixel_m().item(), camera.error_m().item()
         if not np.isfinite([*corners.flat, pixel_m, error_m]).all():
             return None
         self._origin = self._origin or position

@@ -91,6 +91,10 @@ class Cameras:
         down = self._turn[:, 2, :1]
         return np.asarray(self._height_m / np.where(down > 1e-9, down, math.nan) / self._focal_px)[:, 0]
 
+    def error_m(self) -> Array:
+        """The standard deviation, along each axis, of the place straight below each camera."""
+        return self._errors_m(np.zeros(1))[0][:, 0]
+
     def to_pixels(self) -> Array:
         """Each picture's homography from the ground to its pixels. NaN if its view is not known well enough."""
         ground = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 0]]) + self._height_m[..., None] * np.diag([0, 0, 1])

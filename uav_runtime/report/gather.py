@@ -4,17 +4,19 @@ import contextlib
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
 from uav_runtime.report.coverage.footprints import SectionGround
 from uav_runtime.report.coverage.shapes import Shape
-from uav_runtime.report.coverage.whole import Coverage, SectionKey
+from uav_runtime.report.coverage.whole import Coverage, SectionKey, all_gaps
 from uav_runtime.report.digest import Digest, digest
 from uav_runtime.report.finds.gathered import GatheredPictures
 from uav_runtime.report.finds.located import Find, ShownPictures, finds_in
@@ -70,15 +72,26 @@ def gather(paths: Iterable[Path], area: Shape | None = None) -> SearchReport:
             grounds |= _gather_drone(name, [each for each in sources if each.run.drone == name], report, pictures)
         numbering = pictures.number(sources, report.unread)
     shown = (ShownPictures(each.drone, each.run, each.with_detections) for each in report.sections)
-    report.finds = list(finds_in(shown, {drone.name: drone.own_name for drone in report.drones}, numbering))
-    gaps = [gap for section in report.sections for gap in section.gaps]
-    gaps += [each.gap for drone in report.drones for each in drone.gaps_between]
-    report.coverage = coverage = Coverage(grounds, gaps, area)
-    for section in report.sections:
-        section.gaps = [gap for gap in section.gaps if not coverage.closes(gap)]
-    for drone in report.drones:
-        drone.gaps_between = [each for each in drone.gaps_between if not coverage.closes(each.gap)]
-    return report
+    finds = list(finds_in(shown, {drone.name: drone.own_name for drone in report.drones}, numbering))
+    whole = assembled(report.sections, grounds, report.drones, finds, area)
+    whole.sheets, whole.unread = report.sheets, report.unread
+    return whole
+
+
+def assembled(
+    sections: list[Section],
+    grounds: Mapping[SectionKey, SectionGround],
+    drones: list[DroneOverview],
+    finds: list[Find],
+    area: Shape | None,
+) -> SearchReport:
+    """With the coverage, and without the gaps that it closes. What it is given stays as it was."""
+    gaps = all_gaps({(each.drone, each.run, each.number): each.gaps for each in sections}, drones)
+    coverage = Coverage(grounds, (each.gap for each in gaps), area)
+    closes = coverage.closes
+    sections = [replace(each, gaps=[gap for gap in each.gaps if not closes(gap)]) for each in sections]
+    drones = [replace(each, gaps_between=[at for at in each.gaps_between if not closes(at.gap)]) for each in drones]
+    return SearchReport(sections, drones, finds=finds, coverage=coverage)
 
 
 @dataclass

@@ -20,7 +20,7 @@ def summary(report: SearchReport) -> list[str]:
     detections = sum(len(find.sightings) for find in report.finds)
     headline = f"{len(drones)} drone(s){emulated}, {len(report.finds)} find(s) in {detections} detection(s), {gaps}"
     faults = dict.fromkeys(drone.fault for drone in drones)
-    lines = headline, coverage.summary, *_provisional(report), *faults, *doubts, *coverage.notes
+    lines = headline, coverage.summary, *_provisional(report), *faults, *doubts, *coverage.notes, coverage.caution
     return [line for line in lines if line]
 
 

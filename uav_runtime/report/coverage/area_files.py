@@ -1,5 +1,7 @@
 """Reads a search area: GeoJSON, KML, GPX, or a ground station's polygon, fence or plan."""
 
+import contextlib
+import io
 import json
 import re
 import zipfile
@@ -7,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,9 +19,11 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.missions.files import cells_of, is_waypoints, parse_mission, uncommented_lines, waypoint_items
 from uav_runtime.missions.items import FENCE_IN, FENCE_OUT, LAST_NAVIGATION, Item
 from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, polygons_in, union
+from uav_runtime.report.places import METRES_PER_DEG
 from uav_runtime.system.text_files import read_text
 
 MAX_BYTES, MAX_CORNERS = 50_000_000, 200_000
+STORED_FORMAT, STORED_CORNERS = b"\x01", 2000
 TITLE_LINES = 3  # at most, above a list of corners
 
 Ring = Sequence[Sequence[float]]  # of longitudes and latitudes
@@ -30,18 +34,44 @@ class Outline(NamedTuple):
     holes: Sequence[Ring] = ()
 
 
-def read_area(path: Path) -> Shape:
-    """All the file's polygons together. A file that has none may have lines that go round the area."""
+def read_area(path: Path, content: bytes | None = None) -> Shape:
+    """All the file's polygons together. A file that has none may have lines that go round the area.
+
+    With its `content`, the path is only its name.
+    """
     try:
-        return parse_area(read_text(path, MAX_BYTES, _opened))
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+        return parse_area(read_text(path, MAX_BYTES, lambda _: _opened(path, content)))
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path} is not a usable search area: {error}") from error
 
 
-def _opened(path: Path) -> Any:
+def drawn_area(corners: Ring) -> Shape:
+    try:
+        return _shape([Outline(corners)] if corners else [])
+    except ValueError as error:
+        raise UserError(f"that is not a usable search area: {error}") from error
+
+
+def area_bytes(area: Shape) -> bytes:
+    """As the store keeps it. It goes to each drone, so an outline of very many corners is smoothed by up to a metre."""
+    for within_m in (0.1, 0.3, 1.0):
+        if shapely.get_num_coordinates(area) > STORED_CORNERS:
+            area = shapely.simplify(area, within_m / METRES_PER_DEG)
+    return STORED_FORMAT + zlib.compress(shapely.to_wkb(area))
+
+
+def stored_area(stored: bytes) -> Shape | None:
+    """None if it is damaged, or of a later format."""
+    with contextlib.suppress(zlib.error, shapely.errors.GEOSException):
+        if stored.startswith(STORED_FORMAT):
+            return shapely.from_wkb(zlib.decompress(stored.removeprefix(STORED_FORMAT)))
+    return None
+
+
+def _opened(path: Path, content: bytes | None) -> IO[bytes]:
     if path.suffix.lower() != ".kmz":
-        return path.open("rb")
-    with zipfile.ZipFile(path) as archive:
+        return path.open("rb") if content is None else io.BytesIO(content)
+    with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
         if names := [name for name in archive.namelist() if name.lower().endswith(".kml")]:
             return archive.open(names[0])
     raise ValueError("it holds no KML file")

@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.projection import Cameras, holds, metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.attempts import Attempt
+from uav_runtime.report.coverage.flown import Flown, flown
 from uav_runtime.report.coverage.shapes import Shape, beside, union
 
 USUAL_SIZE = (4000, 3000)  # of a missed picture, where no other shows what it was
@@ -50,21 +52,27 @@ class SectionGround(NamedTuple):
     # Joining footprints is slow, so `examined` has only enough to cover the way. The rest are joined where it matters.
     examined: Shape
     spare: Array  # their corners
-    meant: list[Shape]  # ground that was meant to be examined: missed pictures, and skips between pictures
+    meant: Shape  # ground that was meant to be examined: missed pictures, and skips between pictures
     lines: list[Shape]  # through the pictures
     ends: Lane | None  # the first picture and the last
     unknown: Counter[str]  # examined pictures whose footprints are unknown, by what they lack
     too_far: int  # examined pictures that show no ground well enough
-    light: Shape = shapely.MultiPolygon()  # the ground in light copies, of which `examined` and `spare` have none
+    light: Shape  # the ground in light copies, of which `examined` and `spare` have none
+    detectors: set[tuple[str, str]]  # each workload that examined it, by its name and with its settings
+    flown: Flown | None
 
 
-def section_ground(attempts: Sequence[Attempt]) -> SectionGround:
-    """`attempts` are the best one at each picture, in order of time."""
+def section_ground(attempts: Sequence[Attempt], samples: Sequence[Sample] = ()) -> SectionGround:
+    """`attempts` are the best one at each picture. They and the `samples` are in order of time."""
+    detectors = {(each.workload, each.workload) for each in attempts if not each.why_missed}
     unknown = Counter(lack for each in attempts if not each.why_missed and (lack := _lacks(each)))
     posed = [each for each in attempts if each.position and not each.view.lacks and (each.check or each.why_missed)]
-    if not posed:
-        return SectionGround(shapely.MultiPolygon(), np.empty((0, 4, 2)), [], [], None, unknown, 0)
     usual = next((each.size for each in posed if each.size), USUAL_SIZE)
+    searching = np.array([each.view.above_ground_m or -math.inf for each in posed]) >= LOWEST_SEARCH_M
+    how, nothing = flown(attempts, samples, list(compress(posed, searching)), usual), shapely.MultiPolygon()
+    ground = SectionGround(nothing, np.empty((0, 4, 2)), nothing, [], None, unknown, 0, nothing, detectors, how)
+    if not posed:
+        return ground
     corners_m = Cameras([each.view for each in posed], [each.size or usual for each in posed]).footprints()
     drone = np.array([(at.lon_deg, at.lat_deg) for each in posed if (at := each.position)])
     drone = beside(drone, drone[0, 0])
@@ -73,17 +81,16 @@ def section_ground(attempts: Sequence[Attempt]) -> SectionGround:
     is_light = np.array([each.light for each in posed])
     seen, light = corners[shown & ~missed & ~is_light], union(shapely.polygons(corners[shown & ~missed & is_light]))
     needed = _enough(seen)
-    examined, spare = union(shapely.polygons(seen[needed])), seen[~needed]
-
-    searching = np.array([each.view.above_ground_m or -math.inf for each in posed]) >= LOWEST_SEARCH_M
+    ground = ground._replace(examined=union(shapely.polygons(seen[needed])), spare=seen[~needed], light=light)
     if not searching.any():
-        return SectionGround(examined, spare, [], [], None, unknown, 0, light)
+        return ground
+
     middles = np.where(shown[:, None], corners.mean(axis=1), drone)
     lane = Lane(np.array([each.at_s for each in posed])[searching], middles[searching], corners[searching])
     lines, skips = lane.lines_and_skips()
     meant = union([*skips, *shapely.polygons(corners[shown & missed & searching])])
     too_far = int((searching & ~shown & ~missed).sum())
-    return SectionGround(examined, spare, [meant], lines, lane.ends(), unknown, too_far, light)
+    return ground._replace(meant=meant, lines=lines, ends=lane.ends(), too_far=too_far)
 
 
 def _enough(corners: Array) -> Array:

@@ -14,6 +14,7 @@ from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.coverage.footprints import Lane, SectionGround
 from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, outlines, polygons_in, union
+from uav_runtime.report.overview import DroneOverview, RunGap
 from uav_runtime.report.sections import Gap
 
 WIDEST_LANES_M = 500.0  # Lanes that are further apart belong to different searches.
@@ -29,6 +30,9 @@ WHY_UNKNOWN = {
     "heading": "their heading is unknown",
     "check": "nothing could check that they show the ground (the edge is older, or they are not pictures)",
 }
+ANOMALY_CAUTION = (
+    "anomaly looks only for odd colours, and misses most people: its coverage does not clear ground of them"
+)
 
 SectionKey = tuple[str, str, int]  # the aircraft's label, the run and the section's number
 
@@ -46,6 +50,14 @@ class ShownCoverage(msgspec.Struct):
     notes: list[str]
     area: list[list[int]]  # empty unless it was given
     pieces: list[tuple[list[list[int]], int]]  # each one's outlines and m²
+    detectors: list[str]
+    caution: str | None
+
+
+def all_gaps(by_section: Mapping[SectionKey, list[Gap]], drones: Iterable[DroneOverview]) -> list[RunGap]:
+    """Those in the sections, and those between them."""
+    gaps = [RunGap(run, gap) for (_, run, _), its in by_section.items() for gap in its]
+    return gaps + [each for drone in drones for each in drone.gaps_between]
 
 
 class Coverage:
@@ -53,7 +65,7 @@ class Coverage:
         self, grounds: Mapping[SectionKey, SectionGround], gaps: Iterable[Gap] = (), area: Shape | None = None
     ) -> None:
         """`gaps` are those that `closes` will be asked about."""
-        sections = grounds.values()
+        self.grounds, sections = grounds, grounds.values()
         shapes = [area] if area else [shape for each in sections for shape in (each.examined, each.light, *each.lines)]
         first = next(filter(None, shapes), shapely.Point(0, 0))
         self._lon_deg, lat_deg = shapely.get_coordinates(first)[0].tolist()
@@ -77,6 +89,9 @@ class Coverage:
         self.notes = [f"Coverage is unknown for {n:,} picture(s): {WHY_UNKNOWN[why]}" for why, n in unknown.items()]
         if too_far := sum(each.too_far for each in sections):
             self.notes.append(f"{too_far:,} picture(s) show no ground closely enough to count")
+        detectors = {detector for each in sections for detector in each.detectors}
+        self.detectors = sorted(name for _, name in detectors)
+        self.caution = ANOMALY_CAUTION if any(workload == "anomaly" for workload, _ in detectors) else None
 
     @property
     def summary(self) -> str | None:
@@ -94,7 +109,7 @@ class Coverage:
     def shown(self) -> ShownCoverage:
         pieces = [(outlines(each.shape), round(each.area_m2)) for each in self.pieces]
         area = outlines(self.area) if self.area_given else []
-        return ShownCoverage(self.summary, self.known, self.notes, area, pieces)
+        return ShownCoverage(self.summary, self.known, self.notes, area, pieces, self.detectors, self.caution)
 
     def closes(self, gap: Gap) -> bool:
         """Whether other pictures show all of a gap's ground. Lost records stay listed, since they may hold a find."""
@@ -117,17 +132,16 @@ class Coverage:
         """The union of the spare footprints that touch any of these shapes."""
         wanted, touching = shapely.STRtree(shapes), []
         for corners in (each.spare for each in sections if len(each.spare)):
-            turns = round((self._lon_deg - corners[0, 0, 0]) / 360)
-            footprints = shapely.polygons(corners + np.array([360 * turns, 0]))
+            footprints = self._near(shapely.polygons(corners))
             near = footprints[np.unique(wanted.query(footprints)[0])]
             if len(near):  # Asked this way round, each shape is prepared once for all the footprints.
                 about = wanted.geometries[wanted.query(shapely.multipolygons(near).envelope)]
                 touching += list(near[np.unique(shapely.STRtree(near).query(about, "intersects")[1])])
         return union(touching)
 
-    def _near(self, shapes: Iterable[Shape]) -> Array:
+    def _near(self, shapes: list[Shape] | Array) -> Array:
         """Each part is moved by whole turns of the Earth, to lie beside the rest."""
-        parts = shapely.get_parts(list(shapes))
+        parts = shapely.get_parts(shapes)
         turns = np.round((self._lon_deg - shapely.bounds(parts)[:, 0]) / 360)
         for index in np.flatnonzero(abs(turns) > 0):
             parts[index] = translate(parts[index], 360 * turns[index])
@@ -135,7 +149,7 @@ class Coverage:
 
     def _between_lanes(self, grounds: Mapping[SectionKey, SectionGround], scale: Array) -> Shape:
         lines = [line for each in grounds.values() for line in each.lines]
-        meant = [shape for each in grounds.values() for shape in each.meant]
+        meant = [each.meant for each in grounds.values()]
         flown = sorted((key, each.ends) for key, each in grounds.items() if each.ends)
         for (key, before), (next_key, after) in pairwise(flown):
             if key[:2] == next_key[:2]:
