@@ -13,6 +13,7 @@ from typing import TypeVar
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import DroneStream, RunId
+from uav_runtime.edge.room import Room
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
@@ -29,6 +30,7 @@ MAX_WAITING_BYTES = 64_000_000
 
 class Archive:
     def __init__(self, state_dir: Path, fleet: str | None = None, held: HeldCrops | None = None) -> None:
+        self.room = Room(state_dir, 5e10)
         self.store = Store(state_dir)
         self.held = HeldCrops() if held is None else held
         self._fleet = fleet

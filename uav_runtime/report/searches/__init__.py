@@ -1,0 +1,1 @@
+"""Keeps each search's records apart from the others'."""
