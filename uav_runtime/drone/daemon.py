@@ -143,6 +143,7 @@ class Daemon:
         self.mapper = Mapper(config.state_dir, self.uplinks, self.sensing)
         self.learner = FlightLearner(config, policy, self.mesh, self.mapper, router.tasks)
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
+        lasting.card.clock = self.recorder.clock
         knows_poses = bool(config.camera or config.mavlink)
         self.intake = Intake(
             self.engine,

@@ -14,6 +14,7 @@ from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Result
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.capture.capture import Origin
+from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, ROUTINE, TRACK, OutboxRow
 from uav_runtime.drone.engine import Work
@@ -32,6 +33,7 @@ from uav_runtime.system.identity import aircraft_id, fleet_id
 from uav_runtime.workloads.output import encode_output
 
 MAX_LOGGED_OUTPUT_BYTES = 1_000_000
+SAME_MOMENT_S = 1.0
 
 
 class Look(NamedTuple):
@@ -80,6 +82,7 @@ class Recorder:
         self._refusals = 0
         self._put_back: list[int] = []  # since the last task's record
         self.started_at = self.sampled_at = time.monotonic()
+        self.clock = RunStart(header.run, self.started_at)
 
     def task(
         self,
@@ -138,6 +141,9 @@ class Recorder:
             view=origin.view,
             **details,
         )
+        taken = origin.taken or self.clock.taken(origin.time_s, time.time() - result.latency_s)
+        if taken.run != self.clock.run or abs(taken.at_s - record.at_s) > SAME_MOMENT_S:
+            record.taken = taken
         if look is not FOR_A_CLIENT:
             record.purpose, record.light, record.late_s = look
             record.answered_s = round(now_s, 3)

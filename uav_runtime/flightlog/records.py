@@ -41,6 +41,14 @@ class Move(msgspec.Struct, array_like=True):
     why: str
 
 
+class Taken(msgspec.Struct, array_like=True, frozen=True):
+    """When a picture was taken, on the clocks of the run that first had it."""
+
+    run: str
+    at_s: float
+    time_s: float
+
+
 class TaskRecord(_Line, tag="task", kw_only=True):
     id: int  # unique within the run; negative if it was refused as it arrived
     picture: str | None = None  # the name of its file, if it was watched or given to `submit`
@@ -73,6 +81,7 @@ class TaskRecord(_Line, tag="task", kw_only=True):
     late_s: float = 0.0  # of a first look, past the time at which it was due
     answered_s: float | None = None  # for the backlog, on the clock of `at_s`
     put_back: list[int] = []  # the numbers of earlier tries that ended with no answer, and so have no record
+    taken: Taken | None = None  # Only if this run and `at_s` do not say the same. It decides the picture's search.
 
 
 class LinkSample(msgspec.Struct, omit_defaults=True):

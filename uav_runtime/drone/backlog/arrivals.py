@@ -64,7 +64,7 @@ class Arrivals:
         version = await asyncio.to_thread(version_of, arrival.data, (size, arrival.modified_ns))
         clues = arrival.clues(version.tags)
         placer.arrived(clues)
-        row = row_of(version, placer.place(clues, for_now=True))
+        row = row_of(version, placer.place(clues, for_now=True), card.clock)
         row.source, row.workload, row.shown_as = arrival.source, arrival.workload, arrival.name
         self._unwritten_bytes += size
         try:

@@ -20,6 +20,7 @@ from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.containers import Data
 from uav_runtime.drone.capture.files import read_as_before, read_version
 from uav_runtime.drone.capture.placing import place_by_file
+from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.drone.delivery.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Card:
         self.ledger = Ledger(outbox)
         self.copies = Copies(state_dir, self.ledger.remove)
         self.examiner = Examiner()
+        self.clock: RunStart | None = None  # of the present run
         self.waiting: dict[Entry, None] = {}  # in the order of their coming
         self.pending = Counter[Source]()  # those, and the ones in `_gone`
         self.missed, self.found = Counter[Source](), Counter[Source]()  # since the daemon started

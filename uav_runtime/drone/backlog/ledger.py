@@ -14,7 +14,9 @@ from uav_runtime.common.result import Position
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.files import Stamp, Version
 from uav_runtime.drone.capture.placing import Place
+from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.drone.delivery.outbox import Outbox
+from uav_runtime.flightlog.records import Taken
 from uav_runtime.ground.view import View
 from uav_runtime.system.picture_files import shown_name
 
@@ -44,15 +46,17 @@ class Row(msgspec.Struct, array_like=True):
     source: Source = "folder"
     workload: str | None = None  # None: the watched folder's
     shown_as: str | None = None  # the name of the file that a copy of ours was made from
+    taken: Taken | None = None
 
     def origin(self, name: str) -> Origin:
         shown = self.shown_as or shown_name(COPIES_FOLDER + name if name.startswith(COPY) else name)
-        return Origin(shown, self.time_s, self.position, self.picture_id, view=self.view)
+        return Origin(shown, self.time_s, self.position, self.picture_id, view=self.view, taken=self.taken)
 
 
-def row_of(version: Version, place: Place) -> Row:
+def row_of(version: Version, place: Place, clock: RunStart | None = None) -> Row:
     row = Row(version.stamp, version.digest, place.time_s, place.position, picture_id=version.picture_id)
     row.view, row.size = place.view, version.tags.view.upright_size
+    row.taken = clock.taken(place.time_s, version.arrived_s) if clock else None
     return row
 
 

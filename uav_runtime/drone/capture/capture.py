@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from uav_runtime.common.result import Position, Result
+from uav_runtime.flightlog.records import Taken
 from uav_runtime.ground.view import View
 
 Respond = Callable[[Result, bytes | memoryview | None], None]  # It is given the result, and its output in msgpack.
@@ -19,6 +20,7 @@ class Origin(NamedTuple):
     picture_id: str | None = None  # the same in every try at one file
     on_card: bool = False  # It is in the backlog, so it would be examined again after a kill.
     view: View | None = None
+    taken: Taken | None = None  # for a picture on the card
 
 
 @dataclass(slots=True)

@@ -147,6 +147,7 @@ class CardExaminer:
             reason=ROUTE,
             result=result,
             view=row.view,
+            taken=row.taken,
             purpose="backlog",
         )
 

@@ -82,7 +82,7 @@ class Unplaced:
             await asyncio.sleep(0)
             entry = await self._under_another_name(name, version)
             if entry is None:
-                entry = Entry.of(name, row_of(version, self._placer.place(oldest.clues)))
+                entry = Entry.of(name, row_of(version, self._placer.place(oldest.clues), self._card.clock))
             self.pictures.popleft()
             self._held_bytes -= len(version.data or b"")
             if self.newest[name] is oldest:
