@@ -8,6 +8,14 @@ import uav_runtime  # noqa: F401  (turns off onnxruntime telemetry before any te
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+SLOWEST = ("faults", "sitl", "page", "daemon", "install", "learning", "transport", "stream", "turns", "baselines")
+
+
+def pytest_collection_modifyitems(items):
+    """The folders with long tests go first, so that the workers finish together."""
+    order = {folder: place for place, folder in enumerate(SLOWEST)}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
+
 
 @pytest.fixture
 def served(tmp_path):
