@@ -2,11 +2,15 @@
 
 import contextlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from uav_runtime.cli.common import edge_config_option, log_to_stderr, printable
 from uav_runtime.common.errors import UserError
+
+if TYPE_CHECKING:
+    from uav_runtime.report.gather import SearchReport
 
 _PATH = click.Path(path_type=Path)
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -26,6 +30,9 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 @click.option("--csv", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as CSV.")
 @click.option("--gpx", type=_OUTPUT, metavar="FILE", help="Also write a waypoint for each find, as GPX.")
 @click.option("--kml", type=_OUTPUT, metavar="FILE", help="The same as KML.")
+@click.option(
+    "--refly", type=_OUTPUT, metavar="FILE", help="Also write a .waypoints mission over the ground that is left."
+)
 def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None, **files: Path | None) -> None:
     """Write one HTML page of what was found, and what was not looked at.
 
@@ -45,7 +52,7 @@ def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None,
         raise click.UsageError("give a log file or a folder, or --config")
     writers = {"out": write_page, "geojson": write_geojson, "csv": write_csv, "gpx": write_gpx, "kml": write_kml}
     outputs = [(path, write) for name, write in writers.items() if (path := files[name])]
-    _check_outputs([path for path, _ in outputs], area)
+    _check_outputs([path for path in files.values() if path], area)
     log_to_stderr()
     found = gather(paths, read_area(area) if area else None)
     for path, write in outputs:
@@ -55,6 +62,23 @@ def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None,
     if (files["gpx"] or files["kml"]) and (unplaced := sum(not find.point for find in found.finds)):
         click.echo(f"{unplaced} find(s) have no position, and so no waypoint")
     click.echo(printable("Wrote " + ", ".join(str(path) for path, _ in outputs)))
+    if files["refly"]:
+        _write_refly(found, files["refly"])
+
+
+def _write_refly(found: "SearchReport", out: Path) -> None:
+    from uav_runtime.report.document import writing
+    from uav_runtime.report.refly.plan import plan_refly
+
+    refly = plan_refly(found, out.name)
+    for mission in refly.missions:
+        with writing(path := out.with_name(mission.name)) as file:
+            file.write(mission.text)
+        click.echo(printable(f"Wrote {path}: {mission.about}"))
+    for note in refly.notes:
+        click.echo(printable(note))
+    if not refly.missions and out.exists():
+        click.echo(printable(f"{out} is from before, and was left as it was."))
 
 
 @click.command("import")
@@ -105,7 +129,7 @@ def _state_dir(config_path: Path) -> Path:
 
 def _check_outputs(paths: list[Path], area: Path | None) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
-        raise UserError("--out, --geojson, --csv, --gpx and --kml must name different files")
+        raise UserError("--out, --geojson, --csv, --gpx, --kml and --refly must name different files")
     if area and area.resolve() in {path.resolve() for path in paths}:
         raise UserError(f"will not write {area}: that is the search area")
     for path in paths:

@@ -1,4 +1,4 @@
-"""Reads missions: `QGC WPL 110` text (.waypoints, .txt) and QGroundControl's .plan."""
+"""Reads missions as `QGC WPL 110` text (.waypoints, .txt) and QGroundControl's .plan, and writes the first."""
 
 import math
 import re
@@ -57,6 +57,17 @@ def parse_mission(text: str) -> Mission:
             raise ValueError("neither its home nor any waypoint has a place")
         home = Base(first.lat_deg, first.lon_deg, home.alt_msl_m)
     return Mission(home, items)
+
+
+def waypoints_text(mission: Mission) -> str:
+    """With tabs and no comments, which is all that some ground stations read. Item 0 is the home."""
+    home = mission.home
+    first = Item(WAYPOINT, ABOVE_SEA, lat_deg=home.lat_deg, lon_deg=home.lon_deg, alt_m=home.alt_msl_m or 0.0)
+    lines = ["QGC WPL 110"]
+    for number, item in enumerate([first, *mission.items]):
+        values = (f"{each:.7f}" for each in (*item.params, item.lat_deg, item.lon_deg, item.alt_m))
+        lines.append("\t".join(map(str, (number, int(not number), item.frame, item.command, *values, 1))))
+    return "\n".join(lines) + "\n"
 
 
 def _item(where: str, frame: float, command: float, values: list[float]) -> Item:

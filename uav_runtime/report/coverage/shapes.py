@@ -34,6 +34,10 @@ def area_m2(shape: Shape) -> float:
     return float(sum(part.area * metres_per_deg(part.centroid.y).prod() for part in polygons_in(shape)))
 
 
+def area_text(m2: float) -> str:
+    return f"{m2:,.0f} m²" if m2 < 10_000 else f"{m2 / 1e4:,.1f} ha"
+
+
 def outlines(shape: Shape, within_m: float = 0.0) -> list[list[int]]:
     """Every ring, holes included, in the page's short form."""
     shape = shapely.simplify(shape, within_m / METRES_PER_DEG, preserve_topology=False)

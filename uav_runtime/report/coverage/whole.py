@@ -13,7 +13,7 @@ from shapely.affinity import translate
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.coverage.footprints import Lane, SectionGround
-from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, outlines, polygons_in, union
+from uav_runtime.report.coverage.shapes import Shape, area_m2, area_text, beside, outlines, polygons_in, union
 from uav_runtime.report.overview import DroneOverview, RunGap
 from uav_runtime.report.sections import Gap
 
@@ -100,11 +100,11 @@ class Coverage:
             return None
         share = max(1000 * (1 - self.unexamined_m2 / self.area_m2) // 1 / 10, 0.0)
         where = "in the search area" if self.area_given else "between the lanes"
-        left = f"; {_area(self.unexamined_m2)} in {len(self.pieces):,} piece(s) is left" if self.pieces else ""
+        left = f"; {area_text(self.unexamined_m2)} in {len(self.pieces):,} piece(s) is left" if self.pieces else ""
         verb = "is examined" if self.known else "is known to be examined"
         provisional_m2 = sum(each.area_m2 for each in self.provisional)
-        provisional = f", {_area(provisional_m2)} of it provisionally" if provisional_m2 else ""
-        return f"{share:g} % of the {_area(self.area_m2)} {where} {verb}{provisional}{left}"
+        provisional = f", {area_text(provisional_m2)} of it provisionally" if provisional_m2 else ""
+        return f"{share:g} % of the {area_text(self.area_m2)} {where} {verb}{provisional}{left}"
 
     def shown(self) -> ShownCoverage:
         pieces = [(outlines(each.shape), round(each.area_m2)) for each in self.pieces]
@@ -180,7 +180,3 @@ def _pieces(shape: Shape) -> list[Piece]:
     """Largest first."""
     pieces = (Piece(each, area_m2(each)) for each in polygons_in(shape))
     return sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda each: -each.area_m2)
-
-
-def _area(m2: float) -> str:
-    return f"{m2:,.0f} m²" if m2 < 10_000 else f"{m2 / 1e4:,.1f} ha"
