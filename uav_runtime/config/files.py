@@ -11,6 +11,7 @@ from uav_runtime.config.autopilot import MavlinkConfig
 from uav_runtime.config.board import BoardConfig
 from uav_runtime.config.camera import CameraConfig
 from uav_runtime.config.cost import CostConfig
+from uav_runtime.config.outside import atak_address, tile_origin
 from uav_runtime.config.stream_source import resolve_source
 from uav_runtime.config.workloads import Text, WorkloadConfig, resolve_workloads
 from uav_runtime.ground.geodesy import Base
@@ -160,6 +161,9 @@ class EdgeConfig(CommonConfig, kw_only=True):
         split_address(self.listen)
         if self.page:
             split_address(self.page)
+        if self.atak:
+            atak_address(self.atak)
+        tile_origin(self.tiles)
 
     def resolve(self, folder: Path) -> None:
         super().resolve(folder)

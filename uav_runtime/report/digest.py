@@ -52,7 +52,7 @@ def digest(
     pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
     heights_m = {each.id: height_m for each, height_m in zip(best, pictures.height_m.tolist(), strict=True)}
     replaced = [each for each in own if each.id not in heights_m]
-    ground = section_ground(list(compress(best, pictures.own)))
+    ground = section_ground(list(compress(best, pictures.own)), own_samples)
     last_sample = own_samples[-1] if own_samples else None
     latest: Attempt | Sample = last_sample or numbered[-1]
     section = Section(
