@@ -321,8 +321,14 @@ def disk_full(fleet, service, rng):
 
 def disk_read_only(fleet, service, rng):
     """A file system with files open for writing cannot be remounted, so this is a boot on such a card."""
+
+    def remounted():
+        with contextlib.suppress(subprocess.CalledProcessError):  # The page's process takes a moment to follow.
+            mount("-o", "remount,ro", service.folder / "state")
+            return True
+
     service.kill()
-    mount("-o", "remount,ro", service.folder / "state")
+    wait_for(remounted, "the disk to be free", PATIENCE_S)
     mount("-o", "remount,bind,rw", service.folder / "state")  # or `ip netns exec` would keep a read-only copy
     fleet.start(service)
     time.sleep(rng.uniform(0.5, 1.5))
