@@ -121,7 +121,7 @@ def test_no_sighting_is_hidden_and_no_find_has_two_of_one_picture(tmp_path_facto
 
 
 def live_finds(store):
-    finds = {number: seen for number, *_, seen in caught_up(PageUpdates(store))["finds"]}
+    finds = {number: seen for number, _, _, _, _, _, seen, *_ in caught_up(PageUpdates(store))["finds"]}
     return {number: sorted(task for _, _, task, _ in seen) for number, seen in finds.items() if seen}
 
 
@@ -143,7 +143,7 @@ def test_a_late_overview_joins_two_finds_and_the_freed_number_is_not_given_again
     before = caught_up(updates)
     assert len(before["finds"]) == 2
     store.add_crops({("drone-1", "run", 2): Crops(None, late.overview)})
-    assert {find[0]: len(find[-1]) for find in caught_up(updates, before)["finds"]} == {1: 2, 2: 0}
+    assert {find[0]: len(find[6]) for find in caught_up(updates, before)["finds"]} == {1: 2, 2: 0}
     store.add("drone-1", "run", [picture(3, ground, 300, 0)])
     assert live_finds(store) == {1: [1, 2], 3: [3]}
 

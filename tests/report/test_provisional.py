@@ -70,7 +70,7 @@ def test_an_empty_exact_picture_removes_no_find_and_a_failed_one_settles_nothing
 
 def test_another_exact_picture_makes_a_find_final(tmp_path):
     report = report_of(tmp_path, [look(1, northern, light=True), look(2, northern, east_m=120)])
-    assert standings(report) == [("final", 1, 2)]
+    assert standings(report) == [("final", 2, 1)]
 
 
 def test_a_second_light_copy_of_a_picture_counts_once(tmp_path):
@@ -103,7 +103,7 @@ def test_a_number_lasts_on_the_live_page_in_any_order_and_through_a_restart(stor
     for index in order:
         store.add("drone-1", "run", [records[index]])
         finds = caught_up(PageUpdates(store))["finds"]
-        shown.append({tuple(point): (number, standing) for number, _, _, point, _, standing, _ in finds})
+        shown.append({tuple(point): (number, standing) for number, _, _, point, _, standing, *_ in finds})
     before, after = shown
     assert sorted(standing for _, standing in after.values()) == ["final", "not confirmed"]
     assert all(after[point][0] == number for point, (number, _) in before.items())

@@ -49,6 +49,7 @@ class Attempt(msgspec.Struct, gc=False):
     put_back: list[int] = []  # the numbers of earlier tasks that have no record
     light: bool = False  # It was at a light copy of the picture.
     only_check: bool = False  # of the camera, on the ground
+    made_by: str | None = None
 
     @property
     def settles(self) -> bool:
@@ -105,6 +106,7 @@ def attempt_of(run: str, task: TaskRecord) -> Attempt:
         light=task.light,
         put_back=task.put_back,
         only_check=task.purpose == "check",
+        made_by=result.made_by,
     )
 
 
@@ -157,10 +159,10 @@ def _replaces(better: Attempt, worse: Attempt) -> bool:
     if worse.why_missed and not worse.detections:
         # A file that was cut short and then completed has two contents, and is one picture.
         return not _apart(better, worse) or (same_content and not better.why_missed)
+    if better.picture_id and worse.picture_id:  # Here too, `provisional.standings` keeps what only the worse one found.
+        return same_content
     if worse.detections and better.model_hash != worse.model_hash and better.detections != worse.detections:
         return False  # Another model may have seen other things.
-    if better.picture_id and worse.picture_id:
-        return same_content
     # Release 0.1.0 recorded no `picture_id`. Within one run it examined a picture twice only if it had been renamed.
     twice = better.run != worse.run or bool(worse.detections and better.detections == worse.detections)
     return twice and not _apart(better, worse)

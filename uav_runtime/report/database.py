@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.attempts import Attempt, attempt_of, keys, rank
+from uav_runtime.report.attempts import OMITTED, Attempt, attempt_of, keys, rank
 from uav_runtime.report.decided import AreaSet
 from uav_runtime.report.runs import Run, Span
 from uav_runtime.report.sections import window_s
@@ -21,6 +21,7 @@ from uav_runtime.report.times import LATEST_S
 
 STORE_FILE = "results.sqlite"
 STORE_FORMAT = 2
+PICTURES_AT_ONCE = 200
 
 # `body` is the record as msgpack, less its observation and JPEGs. Task ids are text because they may pass 2^63.
 # `taken_s` is a watched file's time and `fix_s` a sample's GPS time: they match a file to the run that flew there.
@@ -38,17 +39,17 @@ CREATE TABLE IF NOT EXISTS chunks (change INTEGER PRIMARY KEY AUTOINCREMENT, run
     number INTEGER NOT NULL, UNIQUE (run, number));
 """
 # `about` is the rest of a `Run`, as JSON. `attempts` has a row for each of a task's `attempts.keys`.
-# `pictures` has a row for each task with detections: the `numbers` of their finds as JSON, whether it has been
-# `compared` with others by its overview, and whether either is `due`. `merged` leads from a number to a lower one.
+# `pictures` has a row for each task with detections: whether it has been `compared` with others by its overview, and
+# whether that or its numbering is `due`. `decisions` holds those of decided.py under their stamps, and `decider` has
+# one row, with this store's name and its series of numbers. `seen` has what the operator has marked as read or unread.
 _FORMAT_2 = """
 ALTER TABLE runs ADD COLUMN about BLOB;
 DROP INDEX IF EXISTS by_picture;
 CREATE TABLE attempts (key BLOB NOT NULL, run INTEGER NOT NULL, rank TEXT NOT NULL, task TEXT NOT NULL,
     PRIMARY KEY (key, run, rank)) WITHOUT ROWID;
-CREATE TABLE pictures (run INTEGER NOT NULL, task TEXT NOT NULL, numbers BLOB, compared INTEGER NOT NULL DEFAULT 0,
+CREATE TABLE pictures (run INTEGER NOT NULL, task TEXT NOT NULL, compared INTEGER NOT NULL DEFAULT 0,
     due INTEGER NOT NULL DEFAULT 1, UNIQUE (run, task));
 CREATE INDEX due_pictures ON pictures (due) WHERE due;
-CREATE TABLE merged (number INTEGER PRIMARY KEY, lower INTEGER NOT NULL);
 CREATE TABLE overviews (run INTEGER NOT NULL, task TEXT NOT NULL, jpeg BLOB NOT NULL, UNIQUE (run, task));
 CREATE TABLE decisions (version INTEGER PRIMARY KEY AUTOINCREMENT, term INTEGER NOT NULL, series INTEGER NOT NULL,
     serial INTEGER NOT NULL, body BLOB NOT NULL, area INTEGER NOT NULL, UNIQUE (term, series, serial, body));
@@ -59,7 +60,6 @@ CREATE TABLE seen (number INTEGER PRIMARY KEY, seen INTEGER NOT NULL);
 """
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode
-_decode_numbers = msgspec.json.Decoder(list[int]).decode
 
 
 class PictureRow(NamedTuple):
@@ -68,14 +68,8 @@ class PictureRow(NamedTuple):
     drone: str
     run: int  # its key in this file
     attempt: Attempt
-    numbers: list[int]  # empty until they are given
     compared: bool
     has_overview: bool
-
-
-class StoredNumbers(NamedTuple):
-    pictures: list[PictureRow]
-    merged: list[tuple[int, int]]  # each number that leads to a lower one
 
 
 class ResultsDatabase:
@@ -145,7 +139,7 @@ class ResultsDatabase:
 
     def add_attempt(self, run: int, attempt: Attempt) -> list[bytes]:
         """Returns the keys under which it is the run's best."""
-        if attempt.detections:
+        if attempt.detections and not attempt.only_check:
             self.sql.execute("INSERT OR IGNORE INTO pictures (run, task) VALUES (?, ?)", [run, str(attempt.id)])
             self._make_due(run, attempt.id)
         leads = []
@@ -166,35 +160,40 @@ class ResultsDatabase:
     def _make_due(self, run: int, task_id: int) -> None:
         self.sql.execute("UPDATE pictures SET due = 1 WHERE run = ? AND task = ?", [run, str(task_id)])
 
-    def numbers(self) -> StoredNumbers:
-        pictures = self._pictures("numbers NOT NULL")  # First, so that no number is newer than `merged`.
-        return StoredNumbers(pictures, list(self.since_format_2("SELECT number, lower FROM merged")))
-
-    def due_pictures(self) -> list[PictureRow]:
-        return self._pictures("due")
-
-    def _pictures(self, condition: str) -> list[PictureRow]:
-        query = f"""SELECT drone, name, p.run, body, numbers, compared, o.rowid FROM pictures p
+    def pictures(self, due: bool, after: int) -> tuple[list[PictureRow], int | None]:
+        """Some of those that are due, or of the others; and the `after` that gives the next ones. Start with 0."""
+        query = f"""SELECT p.rowid, drone, name, p.run, body, compared, o.rowid FROM pictures p
             CROSS JOIN runs ON id = p.run CROSS JOIN records r ON r.run = p.run AND r.key = p.task
-            LEFT JOIN overviews o ON o.run = p.run AND o.task = p.task WHERE {condition}"""
-        rows = []
-        for drone, name, run, body, numbers, compared, overview in self.since_format_2(query):
+            LEFT JOIN overviews o ON o.run = p.run AND o.task = p.task
+            WHERE {"due AND due = 1" if due else "NOT due"} AND p.rowid > ? ORDER BY p.rowid LIMIT {PICTURES_AT_ONCE}"""
+        found, rows = self.sql.execute(query, [after]).fetchall(), []
+        for _, drone, name, run, body, compared, overview in found:
             with contextlib.suppress(msgspec.DecodeError):
-                attempt, given = attempt_of(name, _decode_task(body)), _decode_numbers(numbers or "[]")
-                given = given if len(given) == len(attempt.detections) else []  # Its output has come since.
-                rows.append(PictureRow(drone, run, attempt, given, bool(compared), overview is not None))
-        return rows
+                rows.append(
+                    PictureRow(drone, run, attempt_of(name, _decode_task(body)), bool(compared), bool(overview))
+                )
+        return rows, found[-1][0] if len(found) == PICTURES_AT_ONCE else None
 
-    def save_numbers(self, rows: Iterable[PictureRow], merged: Iterable[tuple[int, int]]) -> None:
-        """A picture stays due if its overview has come meanwhile."""
-        update = """UPDATE pictures SET numbers = :numbers, compared = :compared,
-            due = NOT :compared AND EXISTS (SELECT 1 FROM overviews WHERE run = :run AND task = :task)
-            WHERE run = :run AND task = :task"""
-        with self.sql:
-            for row in rows:
-                values = {"numbers": msgspec.json.encode(row.numbers), "compared": row.compared}
-                self.sql.execute(update, values | {"run": row.run, "task": str(row.attempt.id)})
-            self.sql.executemany("REPLACE INTO merged VALUES (?, ?)", merged)
+    def mark_numbered(self, rows: Iterable[PictureRow]) -> None:
+        """A picture stays due if its overview, or the output that its record lacked, has come meanwhile."""
+        update = """UPDATE pictures SET compared = ?3, due =
+            (NOT ?3 AND EXISTS (SELECT 1 FROM overviews WHERE run = ?1 AND task = ?2))
+            OR (?4 AND EXISTS (SELECT 1 FROM records WHERE run = ?1 AND key = ?2 AND NOT omitted))
+            WHERE run = ?1 AND task = ?2"""
+        for _, run, attempt, _, has_overview in rows:
+            self.sql.execute(update, (run, str(attempt.id), has_overview, attempt.detections == OMITTED))
+
+    def compared(self) -> set[tuple[str, str, int]]:
+        """The drone, the run and the task of each picture that has been compared with the others."""
+        query = "SELECT drone, name, task FROM pictures JOIN runs ON id = run WHERE compared"
+        return {(drone, run, int(task)) for drone, run, task in self.since_format_2(query)}
+
+    def seen(self) -> dict[int, bool]:
+        return {number: bool(seen) for number, seen in self.sql.execute("SELECT number, seen FROM seen")}
+
+    def mark_seen(self, seen: Mapping[int, bool]) -> None:
+        for row in seen.items():
+            self.sql.execute("REPLACE INTO seen VALUES (?, ?)", row)
 
     def since_format_2(self, query: str, *values: object) -> Iterable[Any]:
         """The rows of a table that a store of format 1 lacks."""
@@ -235,17 +234,18 @@ class ResultsDatabase:
         return [attempt_of(runs[run].name, _decode_task(body)) for run, body in rows if run in runs]
 
     def sheet(self, drone: str, run: str, task: str) -> bytes | None:
-        query = "SELECT sheet FROM crops JOIN runs ON run = id WHERE drone = ? AND name = ? AND task = ?"
-        row = self.sql.execute(query, [drone, run, task]).fetchone()
-        return bytes(row[0]) if row else None
+        return self._jpeg("sheet FROM crops", drone, run, task)
 
     def sheets(self, run: int) -> Iterator[tuple[int, bytes]]:
         rows = self.sql.execute("SELECT task, sheet FROM crops WHERE run = ?", [run])
         return ((int(task), sheet) for task, sheet in rows)
 
-    def overview(self, run: int, task_id: int) -> bytes | None:
-        query = "SELECT jpeg FROM overviews WHERE run = ? AND task = ?"
-        return next((bytes(jpeg) for (jpeg,) in self.sql.execute(query, [run, str(task_id)]).fetchall()), None)
+    def overview(self, drone: str, run: str, task: str) -> bytes | None:
+        return self._jpeg("jpeg FROM overviews", drone, run, task)
+
+    def _jpeg(self, source: str, drone: str, run: str, task: str) -> bytes | None:
+        query = f"SELECT {source} JOIN runs ON run = id WHERE drone = ? AND name = ? AND task = ?"
+        return next((bytes(jpeg) for (jpeg,) in self.sql.execute(query, [drone, run, task]).fetchall()), None)
 
     def overviews(self, run: int) -> Iterator[tuple[int, bytes]]:
         rows = self.since_format_2("SELECT task, jpeg FROM overviews WHERE run = ?", run)

@@ -14,6 +14,9 @@ class PictureKey(NamedTuple):
     detections: int  # how many: a record whose output was left out may come again with it
 
 
+SightingKey = tuple[PictureKey, int]  # with its place among that picture's detections
+
+
 class Stamp(NamedTuple):
     """Puts the decisions of several edges in one order, without trusting their clocks."""
 
@@ -35,13 +38,13 @@ class Numbered(_Decision, tag="number"):
 class Merged(_Decision, tag="merge"):
     number: int
     other: int
-    matched: bool = False
+    matched: bool = False  # as in `Numbered`
 
 
 class Split(_Decision, tag="split"):
     number: int
-    sightings: list[tuple[PictureKey, int]]  # each one's picture, and its place among that picture's detections
-    new_number: int  # for those sightings, unless they take an earlier number with them
+    sightings: list[SightingKey]
+    numbers: list[int]  # that those sightings then have: the ones that were first given for them, or a new one
 
 
 class Judged(_Decision, tag="verdict"):

@@ -30,8 +30,10 @@ def own_series(database: ResultsDatabase) -> int:
     return int(database.sql.execute("SELECT series FROM decider").fetchone()[0])
 
 
-def latest_version(database: ResultsDatabase) -> int:
-    return next(iter(database.since_format_2("SELECT max(version) FROM decisions")), [0])[0] or 0
+def latest_version(database: ResultsDatabase, area: bool = True) -> int:
+    """It is 0 if nothing has been decided. `area` is whether a change of the search area counts."""
+    query = "SELECT version FROM decisions WHERE ? OR NOT area ORDER BY 1 DESC LIMIT 1"
+    return max((int(version) for (version,) in database.since_format_2(query, area)), default=0)
 
 
 def decisions_since(database: ResultsDatabase, version: int) -> list[tuple[int, Stamp, bytes]]:

@@ -13,16 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.ground.sightings import sightings
 from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
 from uav_runtime.report.coverage.footprints import SectionGround, section_ground
 from uav_runtime.report.coverage.shapes import outlines
 from uav_runtime.report.link_layer import link_places
 from uav_runtime.report.losses import task_series
+from uav_runtime.report.namesakes import LoggedAircraft
 from uav_runtime.report.pictures import SectionPictures
 from uav_runtime.report.places import rounded, tenths
 from uav_runtime.report.provisional import standings
 from uav_runtime.report.sections import SECTION_S, PictureWithDetections, Section, SectionEnds, Totals
+from uav_runtime.report.sighted import SightedPicture, sighted
 from uav_runtime.report.times import RunClock, finite
 from uav_runtime.report.track import FlownTrack
 
@@ -33,10 +34,16 @@ BINS_PER_DECADE = 24  # Latencies in ms are counted in bins of their logarithm. 
 class Digest(NamedTuple):
     section: Section
     ground: SectionGround
+    pictures: list[tuple[SightedPicture, PictureWithDetections]]  # also those whose detections are all replaced
 
 
 def digest(
-    label: str, run: str, number: int, attempts: Sequence[Attempt], samples: Sequence[Sample], files: FileAttempts
+    aircraft: LoggedAircraft,
+    run: str,
+    number: int,
+    attempts: Sequence[Attempt],
+    samples: Sequence[Sample],
+    files: FileAttempts,
 ) -> Digest | None:
     """`attempts` and `samples` are those of the section and its margins, in any order."""
     samples = sorted(samples, key=attrgetter("at_s"))
@@ -52,32 +59,33 @@ def digest(
     pictures = SectionPictures(best, [each.at_s for each in best], number, track.way)
     heights_m = {each.id: height_m for each, height_m in zip(best, pictures.height_m.tolist(), strict=True)}
     replaced = [each for each in own if each.id not in heights_m]
-    ground = section_ground(list(compress(best, pictures.own)), own_samples)
+    ground = section_ground(list(compress(best, pictures.own)), own_samples, replaced)
+    finding = list(_with_detections(aircraft.runs[0].drone, own, heights_m, files, clock))
     last_sample = own_samples[-1] if own_samples else None
     latest: Attempt | Sample = last_sample or numbered[-1]
     section = Section(
-        label,
+        aircraft.label,
         run,
         number,
         track.lines(),
         pictures.trail(samples),
         outlines(ground.examined, DRAWN_TO_M),
         [*pictures.gaps(clock), *track.gaps(best, pictures, files)],
-        list(_with_detections(own, heights_m, files, clock)),
+        [picture for _, picture in finding if any(picture.listed())],
         _totals(own, own_samples, replaced),
         SectionEnds(*track.ends(), last_sample, clock.of(latest), finite(latest.at_s), task_series(numbered, clock)),
         links=link_places(own_samples),
         provisional=outlines(ground.light, DRAWN_TO_M),
     )
-    return Digest(section, ground)
+    return Digest(section, ground, finding)
 
 
 def _with_detections(
-    attempts: Sequence[Attempt], heights_m: Mapping[int, float], files: FileAttempts, clock: RunClock
-) -> Iterator[PictureWithDetections]:
-    """`heights_m` has the best attempts, by number. A light copy stays for any detection that nothing replaces."""
-    finding = [each for each in attempts if each.detections and (each.light or each.id in heights_m)]
-    for attempt, sighted in zip(finding, sightings([each.examined for each in finding]), strict=True):
+    drone: str, attempts: Sequence[Attempt], heights_m: Mapping[int, float], files: FileAttempts, clock: RunClock
+) -> Iterator[tuple[SightedPicture, PictureWithDetections]]:
+    """`heights_m` has the best attempts, by number."""
+    finding = [each for each in attempts if each.detections]
+    for attempt, placed in zip(finding, sighted((drone, each) for each in finding), strict=True):
         at = attempt.position
         picture = PictureWithDetections(
             attempt.id,
@@ -89,12 +97,14 @@ def _with_detections(
             attempt.route,
             attempt.picture,
             attempt.detections,
-            sighted,
+            placed.sightings,
             bool(attempt.size and not attempt.view.lacks),
-            standings(attempt, files) if attempt.light else [],
+            standings(attempt, files) if attempt.light or attempt.id not in heights_m else [],
+            attempt.size,
+            placed.pixel_m,
+            attempt.made_by,
         )
-        if any(picture.listed()):
-            yield picture
+        yield placed, picture
 
 
 def _totals(attempts: Sequence[Attempt], samples: Sequence[Sample], replaced: Sequence[Attempt]) -> Totals:

@@ -1,4 +1,4 @@
-"""What the exact examination of a picture makes of the detections in its light copy."""
+"""What the best examination of a picture makes of the detections in its light copy, or in another examination."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,15 @@ from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, content_
 from uav_runtime.report.sections import Standing
 
 SAME_IOU = 0.3  # A copy moves a detector's box by less than this allows, and neighbours seldom overlap so much.
+RELABELLED_IOU = 0.7  # A changed detector may have another name for an object, but its box must then fit closely.
 LEAST_SIDE_PX = 16.0  # A smaller box is widened to this, since compression moves its edges by a few whole pixels.
 MOST_PAIRED = 1000  # detections in either picture, to bound the work
 _NO_BOX = [0.0] * 4  # so that two answers of a classifier are paired by their labels alone
 
 
-def same_objects(these: Sequence[Detection], those: Sequence[Detection]) -> list[tuple[int, int]]:
+def same_objects(
+    these: Sequence[Detection], those: Sequence[Detection], relabelled: bool = False
+) -> list[tuple[int, int]]:
     """Pairs off the detections of two examinations of one picture, by their places in each list."""
     these, those = these[:MOST_PAIRED], those[:MOST_PAIRED]
     boxes = np.array([each.box or _NO_BOX for each in (*these, *those)], float).reshape(-1, 4)
@@ -25,6 +28,9 @@ def same_objects(these: Sequence[Detection], those: Sequence[Detection]) -> list
     shared = np.maximum(np.minimum(ends[rows], ends[columns]) - np.maximum(starts[rows], starts[columns]), 0).prod(2)
     overlaps = shared / (areas[rows] + areas[columns] - shared)
     fits = (overlaps >= SAME_IOU) & (labels[rows] == labels[columns])
+    if relabelled:
+        boxed = np.asarray(boxes.any(axis=1))
+        fits |= (overlaps >= RELABELLED_IOU) & boxed[rows] & boxed[columns]
     pairs: dict[int, int] = {}
     taken = set()
     for this, that in np.argwhere(fits)[np.argsort(-overlaps[fits], kind="stable")].tolist():
@@ -34,18 +40,27 @@ def same_objects(these: Sequence[Detection], those: Sequence[Detection]) -> list
     return list(pairs.items())
 
 
-def standings(light: Attempt, files: FileAttempts) -> list[Standing]:
-    """One for each detection in a light copy. Only a detection of the same object ever replaces one."""
-    found: list[Standing] = ["provisional"] * len(light.detections)
-    if not light.picture_id:
-        return found
-    others = [files.best(light_key(light))]  # A drone that lost power may have sent a second copy.
-    if (exact := files.best(content_key(light))) and exact.settles:
-        others.append(exact)
-        if exact.detections != OMITTED:
+def standings(attempt: Attempt, files: FileAttempts) -> list[Standing]:
+    """For a light copy, or an attempt that is not its picture's best: one for each detection.
+
+    Only a detection of the same object ever replaces one, so a changed detector loses nothing that the old one found.
+    """
+    found: list[Standing] = ["provisional" if attempt.light else "final"] * len(attempt.detections)
+    best = files.best(content_key(attempt)) if attempt.picture_id else None
+    if not attempt.light and (best is None or attempt.detections == OMITTED or _is(best, attempt)):
+        return ["replaced"] * len(found)
+    # A drone that lost power may have sent a second copy.
+    others = [files.best(light_key(attempt))] if attempt.light and best else []
+    if best and best.settles:
+        others.append(best)
+        if attempt.light and best.detections != OMITTED:
             found = ["not confirmed"] * len(found)
     for other in others:
-        if other and (other.run, other.id) != (light.run, light.id):
-            for cell, _ in same_objects(light.detections, other.detections):
+        if other and not _is(other, attempt):
+            for cell, _ in same_objects(attempt.detections, other.detections):
                 found[cell] = "replaced"
     return found
+
+
+def _is(one: Attempt, other: Attempt) -> bool:
+    return (one.run, one.id) == (other.run, other.id)

@@ -14,6 +14,7 @@ MARGIN_S = 30.0  # Digesting a section also needs the records of this much time 
 
 # Of a detection or a find. The last three are of light copies: before the exact picture is examined, after it has
 # shown nothing there, and after it has shown the same object. What is replaced is neither listed nor counted.
+# A detection is also replaced by the same one in a better examination of its exact picture.
 Standing = Literal["final", "provisional", "not confirmed", "replaced"]
 
 
@@ -56,12 +57,17 @@ class PictureWithDetections(msgspec.Struct, array_like=True, gc=False):
     detections: list[Detection]
     sightings: list[Sighting | None]  # one for each detection
     posed: bool  # Its sightings are the objects' places. Otherwise they are the drone's, with radii that say so.
-    standings: list[Standing] = []  # one for each detection in a light copy; none for an exact picture
+    standings: list[Standing] = []  # one for each detection; none for the best examination of an exact picture
+    size: tuple[float, float] | None = None  # in the pixels that the boxes are in
+    pixel_m: list[float | None] = []  # for each detection, the width of the ground in one of those pixels
+    made_by: str | None = None
+
+    def standing(self, cell: int) -> Standing:
+        return self.standings[cell] if self.standings else "final"
 
     def listed(self) -> Iterator[tuple[int, Standing]]:
         """The place of each detection that is not replaced, with its standing."""
-        standings = self.standings or ["final"] * len(self.detections)
-        return ((cell, each) for cell, each in enumerate(standings) if each != "replaced")
+        return ((cell, each) for cell in range(len(self.detections)) if (each := self.standing(cell)) != "replaced")
 
 
 class Gap(msgspec.Struct, array_like=True, gc=False):

@@ -1,7 +1,6 @@
 """Keeps the store's sections digested for the live page, and tells each browser what is new to it."""
 
-import contextlib
-import secrets
+import math
 import threading
 import time
 from collections import defaultdict
@@ -9,22 +8,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.report import decisions
 from uav_runtime.report.attempts import Attempt, attempt_of
 from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.digest import Digest, digest
-from uav_runtime.report.finds.keeper import FindKeeper
-from uav_runtime.report.live_ground import LiveCoverage, LiveFinds
+from uav_runtime.report.finds.live import LiveFinds
+from uav_runtime.report.finds.located import Find
+from uav_runtime.report.flights import FlownRun, flights
+from uav_runtime.report.gather import SearchReport, assembled
+from uav_runtime.report.live_feed import Feed
+from uav_runtime.report.live_ground import LiveGround
 from uav_runtime.report.namesakes import LoggedAircraft, tell_apart
 from uav_runtime.report.overview import ConnectedDrone, DroneOverview, overview
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import SectionEnds
 from uav_runtime.report.store import Store
 
-WORK_S = 0.4  # One request digests for this long at most, and the browser comes back for the rest.
-MAX_REPLY_BYTES = 2_000_000
+WORK_S = 0.4  # Digesting goes on for this long at a stretch, and then the finds are numbered and shown.
+UNNUMBERED = "New finds cannot be numbered or shown while the results store cannot be written."
 
 
 @dataclass
@@ -40,7 +45,7 @@ class _StoredAircraft:
         records = self.store.use(lambda database: list(database.records(key, number)))
         attempts = [attempt_of(run, each) for each in records if isinstance(each, TaskRecord)]
         samples = [each for each in records if isinstance(each, Sample)]
-        return digest(self.aircraft.label, run, number, attempts, samples, self)
+        return digest(self.aircraft, run, number, attempts, samples, self)
 
     def best(self, key: bytes) -> Attempt | None:
         return self.store.use(lambda database: database.best(key, self.runs))
@@ -50,112 +55,129 @@ class _StoredAircraft:
 
 
 class PageUpdates:
-    """It digests only when asked, so a page that nobody has open costs little."""
+    """Thread-safe. Calls block, and raise OSError as the store does. Nothing that is quick waits for `work`."""
 
     def __init__(self, store: Store) -> None:
+        self.feed = Feed()
+        self.finds = LiveFinds(store, self.feed)
         self._store = store
-        self._lock = threading.Lock()
-        self._keeper = FindKeeper(store)
+        self._working = threading.Lock()
+        self._behind, self._unnumbered = True, False
         self._start()
 
-    def number_finds(self) -> bool:
-        """Call it regularly, page or no page. Says whether there is more to do at once. Raises OSError."""
-        with self._lock:
-            return self._keeper.work()
-
     def _start(self) -> None:
-        """Forgets all that was digested. The new epoch tells each browser that it must start again too."""
+        """Forgets all that was digested."""
+
+        def publish(coverage: object) -> None:
+            if ground is self._ground:
+                self.feed.publish("coverage", None, coverage)
+                self.feed.announce()
+
+        self._ground = ground = LiveGround(publish)
+        self.feed.restart()
+        self.finds.restart()
         self._generation = self._store.generation
-        self._epoch = secrets.token_hex(8)
         self._change = 0  # the last of the store's changes that was seen
-        self._version = 0  # how much has been published
-        # These two have the latest last.
-        self._stale: dict[tuple[int, int], None] = {}  # by the run's key and the section's number
-        self._published: dict[tuple[str, *tuple[int, ...]], tuple[int, bytes]] = {}  # each thing's version and JSON
+        self._stale: dict[tuple[int, int], None] = {}  # by the run's key and the section's number, with the latest last
         self._ends: dict[int, dict[int, SectionEnds]] = defaultdict(dict)
         self._labels: dict[int, str] = {}  # each run's aircraft, as the digests name it
-        self._finds, self._coverage = LiveFinds(), LiveCoverage()
+        self._fleet: list[_StoredAircraft] = []
+        self._drones: list[DroneOverview] = []
+        self._flights: list[FlownRun] = []
 
-    def update(
+    def work(self, whole: bool = False) -> bool:
+        """Takes in some of what is new in the store, or the `whole`, and says whether there is more. Call it often."""
+        with self._working:
+            self._digest(math.inf if whole else WORK_S)
+            self._drones = [self._overview(each) for each in self._fleet]
+            self._flights = flights(self._ground.sections.values(), self._drones)
+            try:
+                while (more := self.finds.number()) and whole:
+                    pass
+                self._unnumbered = False
+            except OSError:  # The store has logged it.
+                more, self._unnumbered = False, True
+            self.finds.publish()
+            self._ground.set_area(self._store.use(ResultsDatabase.area))
+            self._behind = bool(self._stale) or self._ground.refresh(self._drones) or more
+            return self._behind
+
+    def news(
         self,
         epoch: str,
-        since: int,
-        live: Iterable[ConnectedDrone],
+        version: str,
+        live: Iterable[ConnectedDrone] = (),
         notices: Iterable[str] = (),
         fault: Diagnosis | None = None,
     ) -> bytes:
-        """JSON for a browser that has everything up to version `since` of `epoch`."""
-        with self._lock:
-            fleet, numbering = self._refresh(), False
-            with contextlib.suppress(OSError):  # The page shows the store's fault, and detections without numbers.
-                numbering = self._keeper.work()
-            drones = self._drones(fleet, live)
-            if not self._stale:
-                for number, text in self._finds.changed({each.name: each.own_name for each in drones}, self._keeper):
-                    self._publish(("finds", number), text)
-                if coverage := self._coverage.changed(drones):
-                    self._publish(("coverage",), coverage)
-            since, size = since if epoch == self._epoch else 0, 0
-            news: dict[str, list[msgspec.Raw]] = {"sections": [], "finds": [], "coverage": []}
-            for key, (version, text) in self._published.items():
-                if version > since and size < MAX_REPLY_BYTES:
-                    news[key[0]].append(msgspec.Raw(text))
-                    since, size = version, size + len(text)
-            more = bool(self._stale) or numbering or since < self._version
-            state = {"drones": drones, "notices": list(notices), "fault": fault or self._store.fault}
-            return msgspec.json.encode({"epoch": self._epoch, "version": since, "more": more} | news | state)
+        """JSON for a browser that has everything up to `version` of `epoch`."""
+        behind = self._behind  # First, since all that the work has published is then in the news.
+        news = self.feed.news(epoch, version)
+        reply = {
+            "epoch": news.epoch,
+            "version": news.version,
+            "more": behind or news.more,
+            "store": self.finds.store_id,
+            "drones": self._with_live(live),
+            "flights": self._flights,
+            "notices": [*notices, *[UNNUMBERED] * self._unnumbered],
+            "fault": fault or self._store.fault,
+        }
+        return msgspec.json.encode({**reply, **news.by_kind})
 
-    def _publish(self, key: tuple[str, *tuple[int, ...]], text: bytes) -> None:
-        self._version += 1
-        self._published.pop(key, None)
-        self._published[key] = self._version, text
+    def report(self) -> SearchReport:
+        """Of all that is in the store now."""
+        self.work(whole=True)
+        with self._working:
+            ground = self._ground
+            sections = [ground.sections[key] for key in sorted(ground.sections)]
+            parts = sections, dict(ground.grounds), self._drones, self.finds.all(), ground.area
+        return assembled(*parts)
 
-    def _drones(self, fleet: list[_StoredAircraft], live: Iterable[ConnectedDrone]) -> list[DroneOverview]:
-        drones: dict[str, DroneOverview] = {}
-        labels: dict[tuple[str, str], str] = {}
-        for each in fleet:
-            ends = {run.name: self._ends[key] for key, run in each.runs.items()}
-            drones[each.aircraft.label] = overview(each.aircraft, ends, time.time())
-            labels |= {(run.drone, run.name): each.aircraft.label for run in each.aircraft.runs}
+    def kept(self) -> list[Find]:
+        return [each for each in self.finds.all() if each.verdict == "kept"]
+
+    def set_area(self, area: bytes | None) -> None:
+        self._store.use(lambda database: decisions.set_area(database, area))
+        self.work()
+
+    def _overview(self, stored: _StoredAircraft) -> DroneOverview:
+        return overview(stored.aircraft, {run.name: self._ends[key] for key, run in stored.runs.items()}, time.time())
+
+    def _with_live(self, live: Iterable[ConnectedDrone]) -> list[DroneOverview]:
+        drones = {each.name: each for each in self._drones}
+        labels = {(run.drone, run.name): each.aircraft.label for each in self._fleet for run in each.aircraft.runs}
         for connected in sorted(live, key=lambda each: -each.heard_s_ago):
             label = labels.get((connected.name, connected.run), connected.name)
-            drone = drones.setdefault(label, DroneOverview(label, connected.name))
-            drone.live, drone.fault = connected, drone.fault or connected.fault
+            drone = drones.get(label) or DroneOverview(label, connected.name)
+            drones[label] = replace(drone, live=connected, fault=drone.fault or connected.fault)
         return list(drones.values())
 
-    def _refresh(self) -> list[_StoredAircraft]:
-        """Digests the sections that have changed, newest first, for as long as one request may."""
-
-        def read(database: ResultsDatabase) -> tuple[list[tuple[int, int, int]], list[_StoredAircraft]]:
-            if self._generation != self._store.generation:
-                self._start()
-            changes, fleet = database.changes(self._change), _fleet(self._store, database.runs())
-            labels = {key: each.aircraft.label for each in fleet for key in each.runs}
-            if not self._labels.items() <= labels.items():  # A drone has turned out to be two.
-                self._start()
-                return read(database)
-            self._labels = labels
-            return changes, fleet
-
-        changes, fleet = self._store.use(read)
+    def _digest(self, for_s: float) -> None:
+        """The sections that have changed, newest first."""
+        changes, runs = self._store.use(lambda database: (database.changes(self._change), database.runs()))
+        fleet = _fleet(self._store, runs)
+        labels = {key: each.aircraft.label for each in fleet for key in each.runs}
+        # A drone whose label has changed has turned out to be two.
+        if self._generation != self._store.generation or not self._labels.items() <= labels.items():
+            self._start()
+            self._digest(for_s)
+            return
+        self._labels, self._fleet = labels, fleet
         flown_by = {key: each for each in fleet for key in each.runs}
         for change, key, number in changes:
             self._stale.pop((key, number), None)
             self._stale[key, number] = None
             self._change = change
-        until = time.monotonic() + WORK_S
+        until = time.monotonic() + for_s
         while self._stale and time.monotonic() < until and self._generation == self._store.generation:
-            began = time.thread_time()
             key, number = next(reversed(self._stale))
             if digested := flown_by[key].digest(key, number):
-                section = digested.section
-                self._publish(("sections", key, number), msgspec.json.encode(section))
-                self._finds.add(section)
-                self._coverage.add(digested)
-                self._ends[key][number] = section.ends
+                self.feed.publish("sections", (key, number), digested.section)
+                self.finds.add(digested)
+                self._ground.add(digested)
+                self._ends[key][number] = digested.section.ends
             del self._stale[key, number]
-            time.sleep(time.thread_time() - began)  # This leaves half of the interpreter to the edge's event loop.
-        return fleet
 
 
 def _fleet(store: Store, runs: dict[int, Run]) -> list[_StoredAircraft]:

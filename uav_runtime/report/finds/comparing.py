@@ -1,4 +1,4 @@
-"""Compares two pictures by their overviews. It loads OpenCV, which is slow, so import it only when it is needed."""
+"""Compares two pictures by their overviews and crops. It loads OpenCV, which is slow, so import it only at need."""
 
 import io
 from collections.abc import Callable
@@ -8,13 +8,14 @@ import numpy as np
 from PIL import Image
 
 from uav_runtime.ground.view import Array
-from uav_runtime.report.finds import pairing
+from uav_runtime.report.decided import PictureKey
+from uav_runtime.report.finds import appearance, pairing
 from uav_runtime.report.finds.overlay import Details, details_of, overlay
-from uav_runtime.report.finds.pairing import Verdict
-from uav_runtime.report.finds.sighted import PictureKey, SightedPicture
+from uav_runtime.report.finds.pairing import Comparison
 from uav_runtime.report.finds.surroundings import Surroundings, likeness, reduced, surroundings
+from uav_runtime.report.sighted import SightedPicture
 
-MOST_PIXELS = 1_000_000  # No drone makes a larger overview.
+MOST_PIXELS = 1_300_000  # No drone makes a larger overview or sheet of crops.
 KEPT = 500  # overviews' details, and as many sightings' surroundings, at 25 kB each
 MOST_LIKENESSES = 100  # for two pictures. The rest of a crowd is left to their details.
 ALIKE, CLEAR_LEAD = 0.5, 0.1  # On the bench, four in five true pairs reach these, and 1 in 700 false ones.
@@ -23,14 +24,16 @@ APART = 2.0  # times the furthest that two boxes of one object may be
 
 
 class Comparer:
-    def __init__(self, overview_of: Callable[[PictureKey], bytes | None]) -> None:
-        self._overview_of = overview_of
+    def __init__(
+        self, overview_of: Callable[[PictureKey], bytes | None], sheet_of: Callable[[PictureKey], bytes | None]
+    ) -> None:
+        self._overview_of, self._sheet_of = overview_of, sheet_of
         self._grey = lru_cache(4)(self._decode)
         self._reduced = lru_cache(4)(self._reduce)
         self._details = lru_cache(KEPT)(self._find_details)
         self._surroundings = lru_cache(KEPT)(self._cut_surroundings)
 
-    def by_surroundings(self, new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict:
+    def by_surroundings(self, new: SightedPicture, old: SightedPicture, asked: Array) -> Comparison:
         """It is quick, and bears a steep view, but needs both poses."""
         shifts_m, unlike = np.full(asked.shape, np.nan), np.zeros(asked.shape, bool)
         needed = np.where(pairing.may_be_same(new, old, pairing.LIKELY_RADII), ALIKE, VERY_ALIKE)
@@ -43,21 +46,25 @@ class Comparer:
         sides_m = new.sides * new.width_m, old.sides * old.width_m
         allowed_m = pairing.allowed(*sides_m, pairing.SLACK_M)
         same = pairing.sole(shifts_m, (shifts_m <= allowed_m) & pairing.alike_in_size(*sides_m, pairing.SLACK_M))
-        return Verdict(same, shifts_m > APART * allowed_m, unlike)
+        return Comparison(same, shifts_m > APART * allowed_m, unlike)
 
-    def by_details(self, new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict:
+    def by_details(self, new: SightedPicture, old: SightedPicture, asked: Array) -> Comparison:
         """It needs no pose."""
         target, source = self._details(new), self._details(old)
         laid = overlay(source, target) if target and source else None
-        return pairing.by_overlay(new, old, *laid) if laid else Verdict([])
+        return pairing.by_overlay(new, old, *laid) if laid else Comparison([])
+
+    def look_alike(self, *both: tuple[SightedPicture, int]) -> bool:
+        """Whether the crops of two detections show the same thing. It needs both."""
+        one, other = (self._crop(*each) for each in both)
+        return one is not None and other is not None and appearance.alike(one, other)
+
+    def _crop(self, picture: SightedPicture, cell: int) -> appearance.Crop | None:
+        sheet, box = _decoded(self._sheet_of(picture.key), "RGB"), picture.detections[cell].box
+        return appearance.crop_in(sheet, cell, box, picture.size) if sheet is not None and box else None
 
     def _decode(self, picture: SightedPicture) -> Array | None:
-        overview = self._overview_of(picture.key)
-        try:
-            image = Image.open(io.BytesIO(overview or b""), formats=["JPEG"])
-            return np.asarray(image.convert("L")) if image.width * image.height <= MOST_PIXELS else None
-        except Exception:  # Pillow raises many kinds.
-            return None
+        return _decoded(self._overview_of(picture.key), "L")
 
     def _find_details(self, picture: SightedPicture) -> Details | None:
         return None if (grey := self._grey(picture)) is None else details_of(grey)
@@ -69,3 +76,11 @@ class Comparer:
     def _cut_surroundings(self, picture: SightedPicture, row: int) -> Surroundings | None:
         small = self._reduced(picture)
         return surroundings(picture, row, *small) if small else None
+
+
+def _decoded(jpeg: bytes | None, mode: str) -> Array | None:
+    try:
+        image = Image.open(io.BytesIO(jpeg or b""), formats=["JPEG"])
+        return np.asarray(image.convert(mode)) if image.width * image.height <= MOST_PIXELS else None
+    except Exception:  # Pillow raises many kinds.
+        return None

@@ -2,21 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from uav_runtime.common.result import Sighting
-from uav_runtime.report.finds.numbering import Numbering
-from uav_runtime.report.finds.sighted import PictureKey
+from uav_runtime.report.decided import Verdict
+from uav_runtime.report.finds.ledger import Entry
 from uav_runtime.report.places import rounded
-from uav_runtime.report.sections import PictureWithDetections, Point, Standing
+from uav_runtime.report.sections import Moment, PictureWithDetections, Point, Standing
 
 # This much of the variance of a drone's best sighting is taken to be in all of them, and so not to average out.
 LASTING_SHARE = 0.5
-_SUREST_FIRST = ("final", "provisional", "not confirmed")
+_SUREST_FIRST = ("final", "provisional", "not confirmed", "replaced")
+
+TaskKey = tuple[str, str, int]  # the drone's own name, the run and the task
 
 
 class Seen(NamedTuple):
@@ -35,15 +37,17 @@ class Find(msgspec.Struct, array_like=True, gc=False):
     point: Point | None
     error_m: float | None  # the radius that holds the object 9 times in 10
     standing: Standing  # that of its surest sighting
-    sightings: list[Seen]
+    sightings: list[Seen]  # with the best first
+    when: Moment | None = None  # it was first seen
+    verdict: Verdict | None = None
+    note: str = ""
+    unread: bool = False
+    also: Sequence[int] = ()  # the other numbers that lead to it
 
 
-class ShownPictures(NamedTuple):
-    """Those of one section. They leave out the repeated examinations of a picture, which `Numbering` has."""
-
-    drone: str
-    run: str
-    pictures: Sequence[PictureWithDetections]
+class Shown(NamedTuple):
+    drone: str  # the aircraft's label
+    picture: PictureWithDetections
 
 
 class _Member(NamedTuple):
@@ -51,38 +55,54 @@ class _Member(NamedTuple):
     picture: PictureWithDetections
     standing: Standing
 
-
-def finds_in(sections: Iterable[ShownPictures], own_names: Mapping[str, str], numbering: Numbering) -> Iterator[Find]:
-    """In the order of their numbers. A picture that is not numbered yet is left out."""
-    members: dict[int, list[_Member]] = defaultdict(list)
-    for drone, run, pictures in sections:
-        for picture in pictures:
-            key = PictureKey(own_names[drone], run, picture.task, len(picture.detections))
-            if numbers := numbering.numbers(key):
-                for cell, standing in picture.listed():
-                    members[numbers[cell]].append(_Member(Seen(drone, run, picture.task, cell), picture, standing))
-    return (_find(number, members[number]) for number in sorted(members))
+    @property
+    def merit(self) -> tuple[int, float]:
+        return -_SUREST_FIRST.index(self.standing), self.picture.detections[self.seen.cell].score or 0.0
 
 
-def _find(number: int, members: list[_Member]) -> Find:
-    standing = min((each.standing for each in members), key=_SUREST_FIRST.index)
+def find_of(entry: Entry, shown: Mapping[TaskKey, Shown], unread: bool) -> Find | None:
+    """None if none of its pictures is at hand."""
+    members = [
+        _Member(Seen(at.drone, key.run, key.task, cell), at.picture, at.picture.standing(cell))
+        for key, cell in sorted(entry.members.items())
+        if (at := shown.get(key[:3])) and len(at.picture.detections) == key.detections
+    ]
+    if not members:
+        return None
+    # What replaces a sighting is nearly always of the same find. If it is not, the number must still lead somewhere.
+    members = [each for each in members if each.standing != "replaced"] or members
+    members.insert(0, best := members.pop(max(range(len(members)), key=lambda index: members[index].merit)))
+    scores = (picture.detections[seen.cell].score for seen, picture, _ in members)
     # What an exact picture has failed to confirm moves no find that has better sightings.
-    placing = [each for each in members if each.standing != "not confirmed"] or members
-    detections = [picture.detections[seen.cell] for seen, picture, _ in members]
-    score = max((each.score for each in detections if each.score is not None), default=None)
-    sighted = [(seen.drone, at, picture.posed) for seen, picture, _ in placing if (at := picture.sightings[seen.cell])]
+    place = _place([each for each in members if each.standing != "not confirmed"] or members)
+    return Find(
+        entry.numbers[0],
+        best.picture.detections[best.seen.cell].label,
+        max((score for score in scores if score is not None), default=None),
+        rounded(place.lon_deg, place.lat_deg, 7) if place else None,
+        round(place.error_m, 1) if place else None,
+        "not confirmed" if best.standing == "replaced" else best.standing,
+        [each.seen for each in members],
+        min((each.picture.when for each in members), key=lambda when: (not when.gps, when.time_s or math.inf)),
+        entry.verdict,
+        entry.note,
+        unread,
+        tuple(entry.numbers[1:]),
+    )
+
+
+def _place(members: list[_Member]) -> Sighting | None:
+    sighted = [(seen.drone, at, picture.posed) for seen, picture, _ in members if (at := picture.sightings[seen.cell])]
     by_drone: dict[str, list[Sighting]] = defaultdict(list)
     for drone, at, posed in sighted:
         if posed:
             by_drone[drone].append(at)
-    best: Sighting | None = None
     if by_drone:
-        best = _mean([_mean(its, LASTING_SHARE) for its in by_drone.values()], 0.0)
-    elif sighted:  # These are only the drone's places, from all of which the object may lie the same way.
-        best = _mean([at for _, at, _ in sighted], 1.0)
-        best = replace(best, error_m=max(at.error_m for _, at, _ in sighted))
-    point, error_m = (rounded(best.lon_deg, best.lat_deg, 7), round(best.error_m, 1)) if best else (None, None)
-    return Find(number, detections[0].label, score, point, error_m, standing, [each.seen for each in members])
+        return _mean([_mean(its, LASTING_SHARE) for its in by_drone.values()], 0.0)
+    if not sighted:
+        return None
+    # These are only the drone's places, from all of which the object may lie the same way.
+    return replace(_mean([at for _, at, _ in sighted], 1.0), error_m=max(at.error_m for _, at, _ in sighted))
 
 
 def _mean(sightings: Sequence[Sighting], lasting_share: float) -> Sighting:

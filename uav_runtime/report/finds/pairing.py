@@ -9,7 +9,7 @@ import numpy as np
 
 from uav_runtime.ground.projection import NINE_IN_TEN, holds
 from uav_runtime.ground.view import Array
-from uav_runtime.report.finds.sighted import SightedPicture
+from uav_runtime.report.sighted import SightedPicture
 
 Pairs = list[tuple[int, int]]
 
@@ -31,7 +31,7 @@ UNSEEN = 2.3  # How much less likely a pairing is, as a logarithm, for each obje
 CLEAR_LEAD = 2.0  # The best pairing must lead any other by this much, which is 7 to 1.
 
 
-class Verdict(NamedTuple):
+class Comparison(NamedTuple):
     """The masks have a row for each of the new sightings, and a column for each of the old."""
 
     same: Pairs
@@ -45,7 +45,7 @@ def may_be_same(new: SightedPicture, old: SightedPicture, radii: float = FURTHES
     return np.asarray(near & (new.labels[:, None] == old.labels))
 
 
-def by_overlay(new: SightedPicture, old: SightedPicture, homography: Array, details: Array) -> Verdict:
+def by_overlay(new: SightedPicture, old: SightedPicture, homography: Array, details: Array) -> Comparison:
     mapped = np.column_stack([old.centres, np.ones(len(old.centres))]) @ homography.T
     with np.errstate(all="ignore"):  # A point beyond the other picture's horizon has no place in it.
         centres = mapped[:, :2] / mapped[:, 2:]
@@ -55,13 +55,13 @@ def by_overlay(new: SightedPicture, old: SightedPicture, homography: Array, deta
     trusted = (np.linalg.norm(new.centres[:, None] - details, axis=2) <= NEAR_WIDTHS).sum(axis=1) >= NEAR_DETAILS
     fits = trusted[:, None] & (apart <= allowed(new.sides, sides, slack)) & alike_in_size(new.sides, sides, slack)
     # Writing on the picture may be all that matched, so the places must agree too.
-    return Verdict(sole(apart, fits & may_be_same(new, old)), trusted[:, None] & ~fits)
+    return Comparison(sole(apart, fits & may_be_same(new, old)), trusted[:, None] & ~fits)
 
 
-def by_places(new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict:
+def by_places(new: SightedPicture, old: SightedPicture, asked: Array) -> Comparison:
     """One error moves all of a picture's sightings, so each pair that may be one object proposes a shift."""
     if max(len(new.cells), len(old.cells)) > MOST_BY_PLACE:
-        return Verdict([])
+        return Comparison([])
     here_m, there_m = new.offsets_m(new.places), new.offsets_m(old.places)
     exact = np.maximum(new.errors_m[:, None], old.errors_m) <= WIDEST_BY_PLACE_M
     possible = (
@@ -82,10 +82,10 @@ def by_places(new: SightedPicture, old: SightedPicture, asked: Array) -> Verdict
             score = UNSEEN * (len(pairs) - unseen) - shift_m @ shift_m / (2 * variance)
             scores[frozenset(pairs)] = max(score, scores.get(frozenset(pairs), score))
     if not scores:
-        return Verdict([])
+        return Comparison([])
     best = max(scores, key=scores.__getitem__)
     rivals = [pairs for pairs, score in scores.items() if score > scores[best] - CLEAR_LEAD and not pairs <= best]
-    return Verdict([pair for pair in sorted(best.intersection(*rivals)) if asked[pair]])
+    return Comparison([pair for pair in sorted(best.intersection(*rivals)) if asked[pair]])
 
 
 def _unseen(picture: SightedPicture, places_m: Array, origin: SightedPicture, paired: list[int]) -> int:
