@@ -87,9 +87,10 @@ def labels(report):
 
 def caught_up(updates, update=None, live=()):
     """The live page's last update, with every section that the page then holds, and the finds and coverage since."""
-    update = {"epoch": "", "version": 0, "sections": [], **(update or {}), "more": True, "finds": [], "coverage": []}
+    update = {"epoch": "", "version": "", "sections": [], **(update or {}), "more": True, "finds": [], "coverage": []}
     while update["more"]:
-        news = json.loads(updates.update(update["epoch"], update["version"], live))
+        updates.work()
+        news = json.loads(updates.news(update["epoch"], update["version"], live))
         sections = (update["sections"] if news["epoch"] == update["epoch"] else []) + news["sections"]
         news |= {name: update[name] + news[name] for name in ("finds", "coverage")}
         update = {**news, "sections": list({(each["run"], each["number"]): each for each in sections}.values())}

@@ -58,12 +58,13 @@ def test_finds_that_come_after_the_store_was_removed_are_kept(tmp_path, removal)
             REMOVALS[removal](tmp_path / "state")
             assert await acknowledged(archive, 2) and await acknowledged(archive, 3)
             shutil.copytree(tmp_path / "state", tmp_path / "as a power cut leaves it")
-            return caught_up(updates, before)
+            caught_up(updates, before)
+            return caught_up(updates)
 
     update = asyncio.run(main())
     kept = labels(gather([tmp_path / "as a power cut leaves it" / "results.sqlite"]))
     assert kept[-2:] == ["2", "3"]
-    assert sum(len(section["with_detections"]) for section in update["sections"]) == len(kept)
+    assert len({find[0] for find in update["finds"] if find[6]}) == len(kept)
     assert "1" in kept or "earlier results are not shown" in update["fault"]["message"]
 
 

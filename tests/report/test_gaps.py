@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, task
-from tests.report.flights import east_of, flying, found, gaps, labels, leg, write_log
+from tests.report.flights import caught_up, east_of, flying, found, gaps, labels, leg, write_log
 from uav_runtime.common.result import Position
 from uav_runtime.report.exports import features
 from uav_runtime.report.gather import gather
@@ -171,22 +171,21 @@ FLIGHT += [
 def test_the_live_page_ends_up_like_the_report_in_any_order_of_arrival(arrivals):
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Store(Path(folder) / "edge")) as store:
         store.use(lambda database: database.sql.execute("PRAGMA synchronous = OFF"))
-        updates, seen, update = PageUpdates(store), {}, {"epoch": "", "version": 0}
+        updates, update = PageUpdates(store), None
         for run, record in arrivals:
             store.add("drone-1", run, [record])
-            update["more"] = True
-            while update["more"]:
-                update = json.loads(updates.update(update["epoch"], update["version"], {}))
-                seen |= {(section["run"], section["number"]): section for section in update["sections"]}
+            update = caught_up(updates, update)
         for run in "ab":
             write_log(Path(folder) / "logs", [each for its, each in FLIGHT if its == run], run=run)
         report = gather([Path(folder) / "logs"])
-    assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in report.sections}
+    seen = {(each["run"], each["number"]): each | {"with_detections": []} for each in update["sections"]}
+    sections = [msgspec.structs.replace(each, with_detections=[]) for each in report.sections]
+    assert seen == {(each.run, each.number): json.loads(msgspec.json.encode(each)) for each in sections}
 
 
 def test_numbers_that_make_no_sense_stop_nothing(store):
     wild = Position(47, 8, math.nan, math.inf, math.nan, math.inf)
     records = [sample(math.nan, wild), task(2**64 - 1, math.inf, wild, latency_s=math.nan, output={"detections": [1]})]
     assert store.add("drone-1", "run", records) == 2
-    (section,) = json.loads(PageUpdates(store).update("", 0, {}))["sections"]
-    assert len(section["with_detections"]) == 1
+    update = caught_up(PageUpdates(store))
+    assert len(update["sections"]) == len(update["finds"]) == 1

@@ -1,5 +1,4 @@
 import contextlib
-import json
 import shutil
 import sqlite3
 import subprocess
@@ -51,7 +50,7 @@ def test_a_damaged_file_is_set_aside(store, start):
     store.path.write_bytes(damaged)
     with contextlib.closing(Store(store.path.parent)) as again:
         assert again.add("a", "run", leg(0, 50)) == 100
-        assert json.loads(PageUpdates(again).update("", 0, {}))["fault"]["code"] == "state.damaged"
+        assert caught_up(PageUpdates(again))["fault"]["code"] == "state.damaged"
     assert store.path.with_name("results.sqlite.damaged-1").read_bytes() == damaged
 
 
@@ -87,7 +86,7 @@ def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch)
     def hear(now_s, run, record):
         monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)
         store.add("a", run, [record], heard=Run("a", run))
-        (drone,) = json.loads(PageUpdates(store).update("", 0, {}))["drones"]
+        (drone,) = caught_up(PageUpdates(store))["drones"]
         return drone["fix"]["at_s"], drone["fix_age_s"], drone["fix_age_at_least"]
 
     assert hear(1000, "run", sample(0, position(0))) == (0, 0, True)
@@ -123,5 +122,5 @@ def test_a_store_of_format_1_is_upgraded_with_its_attempts_and_times(tmp_path):
         assert run.gps_s[1] - run.gps_s[0] == pytest.approx(run.sampled_s[1] - run.sampled_s[0], abs=2)
         stills = store.use(lambda database: [each for each in database.records(key) if getattr(each, "picture", None)])
         store.add(run.drone, "examined again", stills)
-        shown = sum(len(section["with_detections"]) for section in caught_up(PageUpdates(store))["sections"])
-    assert stills and shown == sum(len(section.with_detections) for section in before.sections)
+        shown = {find[0]: find[6] for find in caught_up(PageUpdates(store))["finds"]}
+    assert stills and sum(map(len, shown.values())) == sum(len(find.sightings) for find in before.finds)

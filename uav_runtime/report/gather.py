@@ -14,13 +14,14 @@ from msgspec.structs import replace
 
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
+from uav_runtime.report.coverage.area_files import stored_area
 from uav_runtime.report.coverage.footprints import SectionGround
 from uav_runtime.report.coverage.shapes import Shape
 from uav_runtime.report.coverage.whole import Coverage, SectionKey, all_gaps
 from uav_runtime.report.digest import Digest, digest
-from uav_runtime.report.finds.gathered import GatheredPictures
-from uav_runtime.report.finds.located import Find, ShownPictures, finds_in
-from uav_runtime.report.namesakes import tell_apart
+from uav_runtime.report.finds.gathered import GatheredPictures, decided_in
+from uav_runtime.report.finds.located import Find
+from uav_runtime.report.namesakes import LoggedAircraft, tell_apart
 from uav_runtime.report.overview import DroneOverview, overview
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import SECTION_S, Section, SectionEnds, window_s
@@ -70,9 +71,9 @@ def gather(paths: Iterable[Path], area: Shape | None = None) -> SearchReport:
     with contextlib.closing(GatheredPictures()) as pictures:
         for name in sorted({source.run.drone for source in sources}):  # one at a time, to bound the memory
             grounds |= _gather_drone(name, [each for each in sources if each.run.drone == name], report, pictures)
-        numbering = pictures.number(sources, report.unread)
-    shown = (ShownPictures(each.drone, each.run, each.with_detections) for each in report.sections)
-    finds = list(finds_in(shown, {drone.name: drone.own_name for drone in report.drones}, numbering))
+        decided = decided_in(sources, report.unread)
+        finds = pictures.finds(decided, report.sheets.kept)
+    area = area or (stored_area(decided.area) if decided.area else None)
     whole = assembled(report.sections, grounds, report.drones, finds, area)
     whole.sheets, whole.unread = report.sheets, report.unread
     return whole
@@ -114,13 +115,13 @@ class _RunRecords:
             if record.overview:
                 pictures.add_overview(self.run.drone, self.run.name, record.id, record.overview)
 
-    def digests(self, label: str, files: FileAttempts) -> Iterator[Digest]:
+    def digests(self, aircraft: LoggedAircraft, files: FileAttempts) -> Iterator[Digest]:
         at_s = attrgetter("at_s")
         attempts, samples = sorted(self.attempts.values(), key=at_s), sorted(self.samples.values(), key=at_s)
         for number in sorted({int(at // SECTION_S) for each in (attempts, samples) for at in map(at_s, each)}):
             its_attempts = _between(attempts, "at_s", *window_s(number))
             its_samples = _between(samples, "at_s", *window_s(number))
-            if digested := digest(label, self.run.name, number, its_attempts, its_samples, files):
+            if digested := digest(aircraft, self.run.name, number, its_attempts, its_samples, files):
                 yield digested
 
 
@@ -164,14 +165,15 @@ def _gather_drone(
                 pictures.add_overview(name, source.run.name, task, jpeg)
     for records in runs.values():
         records.run.extend(records.samples.values())
-        pictures.add(name, records.attempts.values())
     for aircraft in tell_apart(name, [records.run for records in runs.values()]):
         flown = [runs[run.name] for run in aircraft.runs]
         attempts = (attempt for records in flown for attempt in records.attempts.values())
         files = _ReadAttempts([each for each in attempts if each.picture or each.picture_id])
         ends: dict[str, dict[int, SectionEnds]] = defaultdict(dict)
-        for section, ground in (each for records in flown for each in records.digests(aircraft.label, files)):
-            grounds[section.drone, section.run, section.number] = ground
+        for digested in (each for records in flown for each in records.digests(aircraft, files)):
+            pictures.add(digested)
+            section = digested.section
+            grounds[section.drone, section.run, section.number] = digested.ground
             report.sections.append(section)
             ends[section.run][section.number] = section.ends
         report.drones.append(overview(aircraft, ends))

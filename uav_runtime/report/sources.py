@@ -15,7 +15,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase, StoredNumbers
+from uav_runtime.report.database import STORE_FILE, ResultsDatabase
 from uav_runtime.report.runs import LogDamage, Run
 from uav_runtime.report.store import Store
 from uav_runtime.system.identity import fleet_id
@@ -38,7 +38,7 @@ class RecordSource:
     def records(self) -> Iterator[TaskRecord | Sample]:
         """Once all the records have been read, any damage that was met is in `run`."""
         if self.key is not None:
-            with _opened(self.path) as database:
+            with opened(self.path) as database:
                 yield from database.records(self.key)
             return
         damaged, at_end, last_task = False, False, None
@@ -61,13 +61,13 @@ class RecordSource:
     def sheets(self) -> Iterator[tuple[int, bytes]]:
         """A store's crops, by task. A log has its crops inside its records."""
         if self.key is not None:
-            with _opened(self.path) as database:
+            with opened(self.path) as database:
                 yield from database.sheets(self.key)
 
     def overviews(self) -> Iterator[tuple[int, bytes]]:
         """A store's overviews, by task. A log has its overviews inside its records."""
         if self.key is not None:
-            with _opened(self.path) as database:
+            with opened(self.path) as database:
                 yield from database.overviews(self.key)
 
 
@@ -101,11 +101,6 @@ def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Recor
     return sources
 
 
-def stored_numbers(path: Path) -> StoredNumbers:
-    with _opened(path) as database:
-        return database.numbers()
-
-
 def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[str, tuple[int, int]]:
     """By drone, how many records were read and how many of them were new. Raises OSError as the store does."""
     counts: dict[str, tuple[int, int]] = {}
@@ -136,7 +131,7 @@ def passing_over(unread: list[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[ResultsDatabase]:
+def opened(path: Path) -> Iterator[ResultsDatabase]:
     try:
         with contextlib.closing(ResultsDatabase(path, write=False)) as database:
             yield database
@@ -146,7 +141,7 @@ def _opened(path: Path) -> Iterator[ResultsDatabase]:
 
 def _sources_in(file: Path) -> list[RecordSource]:
     if file.suffix == Path(STORE_FILE).suffix:
-        with _opened(file) as database:
+        with opened(file) as database:
             sources = [RecordSource(file, run, key) for key, run in database.runs().items()]
     elif header := read_header(file):
         run = Run(header.drone, header.run, header.emulated, fleet=header.fleet, aircraft=header.aircraft, logged=True)

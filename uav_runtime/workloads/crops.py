@@ -24,6 +24,13 @@ def in_detail(payload: bytes, picture: DecodedPicture | None, stop: Stop) -> Dec
     return decode(payload, stop, lambda width, height: 1 if width * height <= FULL_DETAIL_PIXELS else 2)
 
 
+def cell_window(box: list[float], width: float, height: float) -> tuple[float, float, float]:
+    """The left, the top and the side of the square of the picture that a detection's cell shows."""
+    x0, y0, x1, y1 = box
+    side = min(max(CONTEXT * max(x1 - x0, y1 - y0), CELL_PX), width, height)
+    return min(max((x0 + x1 - side) / 2, 0), width - side), min(max((y0 + y1 - side) / 2, 0), height - side), side
+
+
 def sheet(picture: DecodedPicture, detections: list[Detection]) -> bytes | None:
     """One JPEG, which saves a header each. Cell i shows detection i, so there is none if a detection has no box."""
     boxes = [each.box for each in detections[:MOST_CELLS] if each.box]
@@ -33,10 +40,8 @@ def sheet(picture: DecodedPicture, detections: list[Detection]) -> bytes | None:
     across, down = image.width / picture.width, image.height / picture.height
     columns, rows = min(len(boxes), CELLS_PER_ROW), math.ceil(len(boxes) / CELLS_PER_ROW)
     cells = Image.new("RGB", (CELL_PX * columns, CELL_PX * rows))
-    for index, (x0, y0, x1, y1) in enumerate(boxes):
-        side = min(max(CONTEXT * max(x1 - x0, y1 - y0), CELL_PX), picture.width, picture.height)
-        left = min(max((x0 + x1 - side) / 2, 0), picture.width - side)
-        top = min(max((y0 + y1 - side) / 2, 0), picture.height - side)
+    for index, box in enumerate(boxes):
+        left, top, side = cell_window(box, picture.width, picture.height)
         right, bottom = min((left + side) * across, image.width), min((top + side) * down, image.height)
         window = left * across, top * down, right, bottom
         cell = image.resize((CELL_PX, CELL_PX), Image.Resampling.BILINEAR, window, reducing_gap=2.0)

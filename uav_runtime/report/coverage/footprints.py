@@ -62,9 +62,11 @@ class SectionGround(NamedTuple):
     flown: Flown | None
 
 
-def section_ground(attempts: Sequence[Attempt], samples: Sequence[Sample] = ()) -> SectionGround:
-    """`attempts` are the best one at each picture. They and the `samples` are in order of time."""
-    detectors = {(each.workload, each.workload) for each in attempts if not each.why_missed}
+def section_ground(attempts: Sequence[Attempt], samples: Sequence[Sample], repeats: Sequence[Attempt]) -> SectionGround:
+    """`attempts` are the best one at each picture, and `repeats` the others. All are in order of time."""
+    detectors = {
+        (each.workload, each.made_by or each.workload) for each in (*attempts, *repeats) if not each.why_missed
+    }
     unknown = Counter(lack for each in attempts if not each.why_missed and (lack := _lacks(each)))
     posed = [each for each in attempts if each.position and not each.view.lacks and (each.check or each.why_missed)]
     usual = next((each.size for each in posed if each.size), USUAL_SIZE)

@@ -1,7 +1,5 @@
-"""The routes for the page's own files and for the edge's process, and the numbering of finds."""
+"""The routes for the page's own files and for the edge's process."""
 
-import asyncio
-import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +7,9 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.report.assets import page
-from uav_runtime.report.web.site import Site, blocking, body_of, json_reply, site_of
+from uav_runtime.report.web.site import body_of, json_reply, site_of
 
 MAX_COMMAND_BYTES = 1_000_000  # The edge's event loop has to parse it.
-NUMBER_EVERY_S = 1.0
 PAGE_FOLDER = Path(__file__).parents[1] / "page"
 # Windows takes these from its registry, where scripts are often "text/plain", which a browser will not run.
 FILE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "png": "image/png"}
@@ -50,12 +47,3 @@ async def fleet(request: web.Request) -> web.Response:
 async def command(request: web.Request) -> web.Response:
     arguments = await body_of(request.clone(client_max_size=MAX_COMMAND_BYTES), dict[str, Any])
     return json_reply(await site_of(request).edge.ask(request.match_info["command"], arguments))
-
-
-async def background(site: Site) -> None:
-    """Finds get their numbers whether or not anyone has the page open."""
-    while True:
-        more = False
-        with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
-            more = await blocking((await site.search()).updates.number_finds)
-        await asyncio.sleep(0.01 if more else NUMBER_EVERY_S)
