@@ -34,3 +34,18 @@ def test_the_reserve_is_won_back_from_examined_copies_only(tmp_path, monkeypatch
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     asyncio.run(fly())
+
+
+def test_the_pictures_of_tasks_go_after_empty_ones_and_before_any_is_refused(tmp_path):
+    async def fly():
+        copies = Copies(tmp_path, lambda name: None)
+        copies.limit_bytes = 3000
+        await copies.write(bytes(1000), "w", 0, f"{'a' * 16}-7")
+        copies.may_delete((await copies.write(bytes(1000), "w", 0))[0], 1000)
+        held = []
+        for _ in range(3):
+            await copies.write(bytes(1000), "w", 0)
+            held.append((len(await copies.of_task(f"{'a' * 16}-7")), [name[6] for name in list_copies(tmp_path)]))
+        return held
+
+    assert asyncio.run(fly()) == [(1, list("123")), (1, list("134")), (0, list("345"))]

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from types import SimpleNamespace
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from uav_runtime.common.result import Position, Result
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.backlog import tries
+from uav_runtime.drone.backlog.again import Again
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.backlog.ledger import Row
 from uav_runtime.drone.delivery.journal import Journal
@@ -16,6 +18,8 @@ from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.engine import Engine, make_router
 from uav_runtime.ground.geodesy import moved
 from uav_runtime.ground.view import View
+from uav_runtime.protocol import notes
+from uav_runtime.protocol.again import Obeyed, Order, Orders
 from uav_runtime.routing.policy import RULES
 
 
@@ -28,16 +32,27 @@ class Drone:
         recorder = SimpleNamespace(put_back=lambda task: None)
         intake = SimpleNamespace(engine=self.engine, deadlines_s={"w": 1}, recorder=recorder, conclude_try=self._looked)
         self.tries = tries.Tries(self.card, intake, None)
+        self.answers, intake.infos = asyncio.Queue(), {"w": SimpleNamespace(fingerprint="same")}
+        edge = SimpleNamespace(connection=SimpleNamespace(post=lambda topic, body: self.answers.put_nowait(body)))
+        Again(
+            self.card, SimpleNamespace(subscribe=lambda _, read: setattr(self, "read", read), best=lambda: edge), intake
+        )
 
     async def __aenter__(self):
         await self.card.follow(self.config)
         self.tries.take_over()
+        self._saving = asyncio.create_task(self.outbox.run())
         return self
 
     async def __aexit__(self, *error):
         self.tries.hand_back()
         self.engine.stop()
+        self._saving.cancel()
         await self.outbox.close()
+
+    async def order(self, number):
+        self.read(notes.encode(Orders([Order(number, "w", "same")])))
+        return notes.decode(await self.answers.get(), Obeyed).pictures
 
     def _looked(self, task, origin, look, earlier_j):
         self.looks.append((int(bytes(task.context.payload)), look.purpose))
@@ -51,10 +66,10 @@ class Drone:
         self.card.ledger.save(entry)
         self.card.add(entry, time.monotonic())
 
-    async def examine_all(self):
+    async def examine_all(self, but=0):
         router = self.engine.router
         async with asyncio.timeout(30):
-            while self.card.waiting:
+            while len(self.card.waiting) > but:
                 if router.local.running:
                     router.local_done(0.001, 0.0, time.monotonic())
                 router.worker_ready(time.monotonic())
@@ -97,3 +112,32 @@ def test_more_pictures_than_the_router_is_given_are_each_examined_once(tmp_path,
     monkeypatch.setattr(tries, "WINDOW", 4)
     looks = asyncio.run(fly())
     assert sorted(number for number, _ in looks) == list(range(20)) and "removed" in dict(looks)[5]
+
+
+def test_an_order_is_obeyed_once_across_restarts_and_a_picture_that_has_gone_is_no_miss(tmp_path, monkeypatch):
+    async def fly():
+        async with Drone(tmp_path) as first:
+            for number in range(10):
+                await first.photograph(number, 100 * number)
+            paths = [first.card.path(entry) for entry in first.card.waiting]
+            await first.examine_all()
+            await first.photograph(10, 1000)
+            paths[0].unlink()
+            assert await first.order(1) == {1: 9}
+            assert (len(first.card.waiting), first.card.again) == (10, 9)
+            await first.examine_all(but=5)
+        async with Drone(tmp_path) as second:
+            assert await second.order(1) == {1: 9}
+            lost = second.card.path(next(e for e in second.card.waiting if e.done and not second.tries.is_trying(e)))
+            gone = int(lost.read_bytes())
+            lost.unlink()
+            await second.examine_all()
+            assert (second.card.missed.total(), second.card.pending.total(), second.card.again) == (0, 0, 0)
+        async with Drone(tmp_path) as third:
+            assert await third.order(1) == {1: 9} and not third.card.waiting
+        return gone, first.looks + second.looks
+
+    monkeypatch.setattr(tries, "WINDOW", 4)
+    gone, looks = asyncio.run(fly())
+    assert Counter(number for number, _ in looks) == {n: 1 if n in (0, 10, gone) else 2 for n in range(11)}
+    assert max(Counter(number for number, purpose in looks if purpose == "first_look").values()) == 1

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import random
-import types
 from collections import deque
 
 import pytest
@@ -15,7 +14,7 @@ from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.pacing import Pacer
 from uav_runtime.protocol.transfer import MAX_ASKED_BYTES, MAX_PIECE_BYTES, Ask, Attempt, Open, Piece, TransferNote
-from uav_runtime.transport import partial_files, transfer
+from uav_runtime.transport import transfer
 from uav_runtime.transport.partial_files import GrowingLog, WholeFile
 from uav_runtime.transport.transfer import Fetcher, Holder, Line, Progress, Source, TransferError
 
@@ -26,6 +25,10 @@ OPEN = Open(1, False, "file", "x")
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(transfer, "LOOK_S", 0.001)
+
+
+def any_room(size):
+    pass
 
 
 def sha256(data):
@@ -113,7 +116,7 @@ class Pair:
     async def fetch(self, destination=None):
         while True:
             self.fetcher = Fetcher()
-            to = destination or WholeFile(self.to, 0)
+            to = destination or WholeFile(self.to, any_room)
             self.fetching = asyncio.create_task(self.fetcher.fetch("file", "x", to, lambda _: self.line, self.progress))
             await asyncio.wait([self.fetching])
             if not self.fetching.cancelled():
@@ -135,7 +138,7 @@ def test_whatever_is_cut_or_restarted_the_file_comes_whole_or_not_at_all(tmp_pat
 
 
 def leave_partial(pair, data, of=DATA):
-    earlier = WholeFile(pair.to, 0)
+    earlier = WholeFile(pair.to, any_room)
     earlier.begin(len(of), sha256(of))
     earlier.append(data)
 
@@ -161,16 +164,18 @@ def test_only_what_is_lacking_is_sent(tmp_path, held, of, moved):
 def test_a_file_with_another_hash_never_appears(tmp_path):
     pair = Pair(tmp_path)
     with pytest.raises(TransferError, match="hash"):
-        asyncio.run(pair.fetch(WholeFile(pair.to, 0, sha256(b"what was wanted"))))
+        asyncio.run(pair.fetch(WholeFile(pair.to, any_room, sha256(b"what was wanted"))))
     assert not list(pair.to.parent.iterdir())
 
 
-def test_a_full_disk_is_named_and_what_had_come_is_kept(tmp_path, monkeypatch):
+def test_a_full_disk_is_named_and_what_had_come_is_kept(tmp_path):
+    def no_room(size):
+        raise OSError(f"no room for {size}")
+
     pair = Pair(tmp_path)
     leave_partial(pair, DATA[:100_000])
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="nearly full: 5 MB more"):
-        patch.setattr(partial_files.shutil, "disk_usage", lambda _: types.SimpleNamespace(free=200_000))
-        asyncio.run(pair.fetch(WholeFile(pair.to, 5_000_000)))
+    with pytest.raises(OSError, match="no room for 200000"):
+        asyncio.run(pair.fetch(WholeFile(pair.to, no_room)))
     asyncio.run(pair.fetch())
     assert (pair.moved, pair.to.read_bytes()) == (200_000, DATA)
 
@@ -211,5 +216,5 @@ def test_a_log_grows_by_whole_lines_and_none_comes_twice(tmp_path_factory, misha
 
     text = b"".join(b"%d %s\n" % (n, b"x" * (n * 37 % 20_000)) for n in range(100)) + b"torn"
     pair = Pair(tmp_path_factory.mktemp("log"), text, [each for each in mishaps if each[1] != "restart_fetcher"])
-    asyncio.run(pair.fetch(Watched(pair.to, 0)))
+    asyncio.run(pair.fetch(Watched(pair.to, any_room)))
     assert pair.to.read_bytes() == text

@@ -3,27 +3,21 @@
 import asyncio
 import logging
 from pathlib import Path
-from urllib.parse import quote
 
 from uav_runtime.edge.drones import DroneStream
 from uav_runtime.edge.transfers import Transfers, line_of
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.transfer import LOG_NAME, Grown, Taken
-from uav_runtime.transport.partial_files import GrowingLog
+from uav_runtime.report.full_pictures import drone_folder
+from uav_runtime.transport.partial_files import Claim, GrowingLog
 from uav_runtime.transport.transfer import Line, Progress, TransferError, send
 
 log = logging.getLogger(__name__)
 
-SPARE_DISK_BYTES = 500_000_000  # Logs stop here, which leaves the rest for results.
-
-
-def drone_folder(drone: str) -> str:
-    return quote(drone, safe="").replace(".", "%2E")
-
 
 class FlightLogs:
-    def __init__(self, transfers: Transfers, state_dir: Path) -> None:
-        self._fetcher, self._folder = transfers.fetcher, state_dir / "logs"
+    def __init__(self, state_dir: Path, transfers: Transfers, claim: Claim) -> None:
+        self._fetcher, self._folder, self._claim = transfers.fetcher, state_dir / "logs", claim
         self._fetching: dict[Path, asyncio.Task[None]] = {}
         self._logged: str | None = None
         transfers.log_grown = self._grown
@@ -43,7 +37,7 @@ class FlightLogs:
                 raise TransferError("the link was lost")
             return line_of(connection)
 
-        copy, error = GrowingLog(path, SPARE_DISK_BYTES), None
+        copy, error = GrowingLog(path, self._claim), None
         try:
             await self._fetcher.fetch("log", grown.name, copy, choose, Progress(), up_to=grown.size)
         except TransferError:

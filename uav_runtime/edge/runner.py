@@ -22,12 +22,13 @@ class TaskRunner:
         radios: SharedRadios,
         metrics: Metrics,
         keep_crops: Callable[[RunId, int, Crops], None],
+        keep_picture: Callable[[RunId, int, memoryview, bytes, bool], None],
     ) -> None:
         self.receiver = receiver
         self._workers = workers
         self._radios = radios
         self._metrics = metrics
-        self._keep_crops = keep_crops
+        self._keep_crops, self._keep_picture = keep_crops, keep_picture
         workers.on_idle = self.flush
 
     def flush(self) -> None:
@@ -51,7 +52,7 @@ class TaskRunner:
                 self._metrics.handed_back.inc()
 
     def _run_ended(self, task: ReceivedTask, outcome: WorkerResult) -> None:
-        now, task.context = time.monotonic(), None
+        now, payload, task.context = time.monotonic(), task.payload, None
         if outcome.kind in ("crashed", "cancelled"):
             self.receiver.crashed(task, f"at the edge, {outcome.error}", now)
             self.flush()
@@ -59,4 +60,6 @@ class TaskRunner:
             self.flush()
             if outcome.crops:
                 self._keep_crops(cast(RunId, task.drone), task.id, outcome.crops)
+            if outcome.inspection and outcome.output and payload:
+                self._keep_picture(cast(RunId, task.drone), task.id, payload, outcome.output, not task.reduced)
             self._metrics.ran(task.workload, outcome.kind, task.size, outcome.run_s)

@@ -55,6 +55,7 @@ class ReceivedTask(QueuedTask):
     owner: DroneTasks
     listeners: list[Listener]
     inspect: bool = False
+    reduced: bool = False
     stage: Literal["arriving", "waiting", "running", "over"] = "arriving"
     payload: memoryview | None = None  # made for the first chunk
     front: int = 0  # bytes held from the payload's front, which Wi-Fi brings
@@ -97,7 +98,7 @@ class Receiver:
         task = ReceivedTask(
             owner.drone, offer.workload, offer.size, due_at, id=offer.task, owner=owner, listeners=[listener]
         )
-        task.inspect = offer.inspect
+        task.inspect, task.reduced = offer.inspect, offer.reduced
         owner.unanswered[task.id] = task
         owner.held_bytes += task.size
         self.held_bytes += task.size

@@ -102,6 +102,7 @@ class PacedSender(Sender):
     def offer(self, task: Task, now: float) -> frames.Offer:
         offer = super().offer(task, now)
         offer.inspect = task.context.inspect
+        offer.reduced = task.size != task.picture.size if task.picture else task.shrink_s > 0
         return offer
 
     def obey(self, command: Upload | Withdraw | Announce | Probe, now: float) -> None:

@@ -30,6 +30,11 @@ Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 FileSize = Annotated[int, Meta(ge=0, le=MAX_FILE_BYTES)]
 
 
+def picture_name(run: str, task: int, picture_id: str | None) -> str:
+    """A task's picture is kept under its number, and one of the backlog under its id."""
+    return f"{run}-{task}/{picture_id or ''}"
+
+
 class Open(Head, tag=1):
     """Begins one attempt at a file, on one connection. Every later note of the attempt has its number."""
 

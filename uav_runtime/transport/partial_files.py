@@ -4,13 +4,15 @@ import errno
 import glob
 import hashlib
 import os
-import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from uav_runtime.system.storage import sync_folder
 
 SYNC_EVERY_BYTES = 4_000_000  # One sync of a whole model would stall the card, and the finds with it, for seconds.
+
+Claim = Callable[[int], None]  # It raises OSError if there is no room for so many bytes more.
 
 
 class Destination(Protocol):
@@ -35,12 +37,6 @@ def discard_partials(path: Path, but: Path | None = None) -> None:
             partial.unlink(missing_ok=True)
 
 
-def _check_room(folder: Path, size: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if (short := size - shutil.disk_usage(folder).free) > 0:
-        raise OSError(errno.ENOSPC, f"the disk is nearly full: {max(short / 1e6, 1):.0f} MB more must be free")
-
-
 def _append(path: Path, offset: int, data: bytes, sync: bool) -> None:
     """It writes at `offset`, so a write of a cancelled transfer that ends late does no harm."""
     with open(path, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o644)) as file:
@@ -58,11 +54,11 @@ def _size(path: Path) -> int:
 
 
 class WholeFile:
-    """It appears at `path` whole and verified, or not at all. It leaves `spare_bytes` of the disk free."""
+    """It appears at `path` whole and verified, or not at all."""
 
-    def __init__(self, path: Path, spare_bytes: int, sha256: str | None = None) -> None:
+    def __init__(self, path: Path, claim: Claim, sha256: str | None = None) -> None:
         self.path = self._partial = path
-        self._spare_bytes, self._wanted = spare_bytes, sha256
+        self._claim, self._wanted = claim, sha256
         self._sha256: str | None = None
         self._held = 0
 
@@ -71,7 +67,9 @@ class WholeFile:
         self._partial = self.path.with_name(f".{self.path.name}.{str(self._sha256)[:16]}.partial")
         discard_partials(self.path, but=self._partial)
         self._held = _size(self._partial)
-        _check_room(self.path.parent, size - self._held + self._spare_bytes if size > self._held else 0)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if size > self._held:
+            self._claim(size - self._held)
         return self._held
 
     def append(self, data: bytes) -> None:
@@ -92,15 +90,17 @@ class WholeFile:
 class GrowingLog:
     """It grows by whole lines, since it may be read at any moment."""
 
-    def __init__(self, path: Path, spare_bytes: int) -> None:
+    def __init__(self, path: Path, claim: Claim) -> None:
         self.path = path
         self.held = 0
-        self._spare_bytes = spare_bytes
+        self._claim = claim
         self._tail = b""
 
     def begin(self, size: int, sha256: str | None) -> int:
-        _check_room(self.path.parent, self._spare_bytes)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         self.held, self._tail = _size(self.path), b""
+        if size > self.held:
+            self._claim(size - self.held)
         return self.held
 
     def append(self, data: bytes) -> None:

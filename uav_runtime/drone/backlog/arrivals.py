@@ -68,7 +68,7 @@ class Arrivals:
         row.source, row.workload, row.shown_as = arrival.source, arrival.workload, arrival.name
         self._unwritten_bytes += size
         try:
-            if len(card.waiting) >= MOST_WAITING:
+            if len(card.waiting) - card.again >= MOST_WAITING:
                 raise UserError(f"{len(card.waiting):,} pictures wait already")
             if self._unwritten_bytes > MOST_UNWRITTEN_BYTES:
                 raise UserError(f"pictures come faster than {card.copies.folder} takes them")

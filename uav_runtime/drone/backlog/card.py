@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
-from uav_runtime.drone.backlog.copies import Copies, copy_path, workload_of
-from uav_runtime.drone.backlog.ledger import Entry, Ledger, Row, Source, row_of
+from uav_runtime.drone.backlog.copies import Copies, copy_path, is_of_task, workload_of
+from uav_runtime.drone.backlog.ledger import NEVER_AGAIN, Entry, Ledger, Row, Source, row_of
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.containers import Data
 from uav_runtime.drone.capture.files import read_as_before, read_version
@@ -68,6 +68,7 @@ class Card:
         self.clock: RunStart | None = None  # of the present run
         self.waiting: dict[Entry, None] = {}  # in the order of their coming
         self.pending = Counter[Source]()  # those, and the ones in `_gone`
+        self.again = 0  # of those, the ones that have been examined before
         self.missed, self.found = Counter[Source](), Counter[Source]()  # since the daemon started
         self.reused: set[str] = set()  # watched names that have held more than one picture
         self.fault: Diagnosis | None = None
@@ -85,8 +86,12 @@ class Card:
         """False while a picture or its place is only in memory."""
         return not self._work
 
-    def workload(self, row: Row) -> str:
-        return row.workload or self._workload
+    def workload(self, entry: Entry) -> str:
+        return workload_of(entry.name) if entry.is_copy else self._workload
+
+    def owes_again(self, entry: Entry) -> bool:
+        """Whether it has been examined, and the operator has asked for that again. It then waits with `done` set."""
+        return entry.done and entry.round < self.ledger.counts.asked.get(self.workload(entry), 0)
 
     def path(self, entry: Entry) -> Path:
         return copy_path(self._state_dir, entry.name) if entry.is_copy else Path(self._folder or "", entry.name)
@@ -105,7 +110,7 @@ class Card:
             for entry in [each for each in (*self.waiting, *self._gone) if not each.is_copy]:
                 self._leave(entry)
             for entry in self.ledger.watched.values() if folder else ():
-                if not entry.missed:  # If its file has gone since, a try finds that out.
+                if not (entry.missed or entry.done):  # If its file has gone since, a try finds that out.
                     self.add(entry)
 
     async def close(self) -> None:
@@ -121,8 +126,10 @@ class Card:
 
     def add(self, entry: Entry, arrived_at: float | None = None, data: bytes | None = None) -> None:
         """Notes that its file holds the picture. It does no harm if that is done, or waits already."""
-        if entry.done or entry in self.waiting:
+        if entry in self.waiting or (entry.done and not self.owes_again(entry)):
             return
+        entry.spare |= entry.done
+        self.again += entry.done
         self.pending[entry.source] += self._gone.pop(entry, None) is None
         self.waiting[entry] = None
         if data:
@@ -137,7 +144,7 @@ class Card:
 
     async def copy(self, data: Data, row: Row) -> Entry:
         """Writes a copy of our own. Its entry is yet to be saved and added. Raises `UserError`."""
-        workload = self.workload(row)
+        workload = row.workload or self._workload
         name, stamp = await self.copies.write(data, workload, row.stamp[1])
         return Entry.of(name, replace(row, stamp=stamp, workload=workload))
 
@@ -159,19 +166,22 @@ class Card:
     def finished(self, entry: Entry, found: bool, error: str | None) -> None:
         """In the same turn of the loop as the result is recorded, so that both are saved or neither."""
         self._leave(entry)
-        if entry.source == "folder":
+        if entry.source == "folder" and not entry.done:
             counts = self.ledger.counts
             counts.done += 1
             counts.failed += bool(error)
             counts.missed -= entry.missed
             self.ledger.save_counts()
-        entry.done, entry.missed, entry.found = True, False, entry.found or found
-        self.found[entry.source] += entry.found
+        if error and not entry.done:
+            self._not_examined(entry.source, entry.row().origin(entry.name), error)
+        entry.found |= found
+        if entry.found:
+            self.copies.must_keep(entry.name)
+        self.found[entry.source] += entry.found and not entry.done
+        entry.done, entry.missed, entry.round = True, False, self.ledger.counts.round
         self.ledger.save(entry)
         if entry.is_copy and not entry.found:
             self._outbox.when_saved(lambda: self.copies.may_delete(entry.name, entry.stamp[0]))
-        if error:
-            self._not_examined(entry.source, entry.row().origin(entry.name), error)
 
     def lose(self, entry: Entry, for_certain: bool = False) -> None:
         """Its file has gone, or holds another picture. Unless a try has found that, one under way may yet finish."""
@@ -179,7 +189,12 @@ class Card:
             return
         if entry in self._held:
             self._rescue(entry)
-        elif for_certain or not self.examiner.is_trying(entry):
+        elif not for_certain and self.examiner.is_trying(entry):
+            pass
+        elif entry.done:  # Its ground has been examined, so this is no miss.
+            self._leave(entry)
+            self.examiner.remove(entry)
+        else:
             del self.waiting[entry]
             self._gone[entry] = time.monotonic()
             self.examiner.remove(entry)
@@ -210,6 +225,7 @@ class Card:
 
     def _leave(self, entry: Entry) -> None:
         self.pending[entry.source] -= 1
+        self.again -= entry.done
         for place in (self.waiting, self._gone, self._held):
             place.pop(entry, None)
 
@@ -237,6 +253,7 @@ class Card:
         del self._copying[entry]
         if copy and entry in self.waiting:
             copy.spare, copy.found, copy.missed, entry.done = entry.spare, entry.found, entry.missed, True
+            entry.round = NEVER_AGAIN
             self.waiting[copy] = self.waiting.pop(entry)
             self.ledger.save(entry)
             self.ledger.save(copy)
@@ -250,23 +267,25 @@ class Card:
         except OSError as error:  # Each that waits is tried all the same, and the fault then shows.
             log.error("cannot list %s: %s", self.copies.folder, error.strerror)
             sizes = {}
+        for name in filter(is_of_task, sizes):
+            self.copies.may_delete(name, sizes[name])
         for name in sizes.keys() - entries.keys():
             with contextlib.suppress(OSError):
                 if row := await asyncio.to_thread(row_of_stray, self._state_dir, name):
                     entries[name] = Entry.of(name, row)
                     self.ledger.save(entries[name])
         for name, entry in entries.items():
-            if not entry.done:
-                self.add(entry)
-            elif name not in sizes:
+            if entry.done and name not in sizes:
                 self.ledger.remove(name)
-            elif not entry.found:
+                continue
+            if entry.done and not entry.found:  # It makes way for new pictures even while it waits again.
                 self.copies.may_delete(name, sizes[name])
+            self.add(entry)
 
 
 def row_of_stray(state_dir: Path, name: str) -> Row | None:
     """For a copy that the ledger lacks, after a kill or damage. Only its own tags can place it. Blocking."""
-    if version := read_version(copy_path(state_dir, name), even_unfinished=True):
+    if not is_of_task(name) and (version := read_version(copy_path(state_dir, name), even_unfinished=True)):
         row = row_of(version, place_by_file(version.tags, version.stamp[1] / 1e9, None))
         return replace(row, source="client", workload=workload_of(name))
     return None

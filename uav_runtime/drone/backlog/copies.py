@@ -18,10 +18,12 @@ from uav_runtime.system.storage import disk_fault, write_atomically
 
 MOST_RESERVED = 0.1  # of the card, however much the logs and the outbox may take
 MOST_CLEARABLE = 5000  # A few flights' worth. Each takes memory.
+MOST_OF_TASKS = 2000
 RECOUNT_S = 2.0  # While there is no room, the folder is listed this often, since the user may have taken files away.
 NEARLY_FULL = 0.8  # of the room, in copies that cannot be deleted
 # The number orders them, since a Pi's clock may be unset. The workload is there in case the ledger is lost.
-_NAME = re.compile(r"(\d{6,18})-(\w[\w.-]*)\.(?:jpg|bin)")
+# The copy of a task's picture, which is kept only to be looked at, has the task's run and number after that.
+_NAME = re.compile(r"(\d{6,18})-(\w[\w.-]*)(?:\+[0-9a-f]{16}-\d+)?\.(?:jpg|bin)")
 _UNFINISHED = re.compile(rf"\.{_NAME.pattern}\.partial")
 FULL_FIX = "let the backlog finish, move the pictures with finds out of that folder, or raise backlog_mb"
 
@@ -32,6 +34,10 @@ def copy_path(state_dir: Path, name: str) -> Path:
 
 def workload_of(name: str) -> str:
     return name.partition("-")[2].rpartition(".")[0]
+
+
+def is_of_task(name: str) -> bool:
+    return "+" in name
 
 
 def list_copies(state_dir: Path) -> dict[str, int]:
@@ -53,7 +59,9 @@ class Copies:
         self.room_bytes: int | None = None  # for more, once all that may be deleted has been
         self.folder = state_dir / COPIES_FOLDER
         self._state_dir, self._deleted = state_dir, deleted
-        self._clearable: dict[str, int] = {}  # sizes by name, in the order in which they go
+        # Sizes by name, in the order in which they go: those with nothing in them, and then those of tasks.
+        self._empty: dict[str, int] = {}
+        self._of_tasks: dict[str, int] = {}
         self._clearable_bytes = self._last_number = 0
         self._counted_at = 0.0
         self._disk = asyncio.Lock()
@@ -74,10 +82,19 @@ class Copies:
         return await self._count()
 
     def may_delete(self, name: str, size: int) -> None:
-        self._clearable[name] = size
+        self.must_keep(name)
+        (self._of_tasks if is_of_task(name) else self._empty)[name] = size
         self._clearable_bytes += size
 
-    async def write(self, data: Data, workload: str, modified_ns: int) -> tuple[str, Stamp]:
+    def must_keep(self, name: str) -> None:
+        self._clearable_bytes -= self._empty.pop(name, 0) + self._of_tasks.pop(name, 0)
+
+    async def of_task(self, task: str) -> list[Path]:
+        """`task` is its run and number."""
+        async with self._disk:  # It may be being written.
+            return [copy_path(self._state_dir, name) for name in self._of_tasks if f"+{task}." in name]
+
+    async def write(self, data: Data, workload: str, modified_ns: int, task: str = "") -> tuple[str, Stamp]:
         """Returns its name once it is on the card. Raises `UserError` if it cannot be."""
         async with self._disk:
             try:
@@ -87,11 +104,13 @@ class Copies:
                         "the card is nearly full, or backlog_mb is reached"
                     )
                 suffix, self._last_number = "jpg" if data[:2] == b"\xff\xd8" else "bin", self._last_number + 1
-                name = f"{COPY}{self._last_number:06d}-{workload}.{suffix}"
+                name = f"{COPY}{self._last_number:06d}-{workload}{task and '+'}{task}.{suffix}"
                 stamp = await asyncio.to_thread(self._write, copy_path(self._state_dir, name), data, modified_ns)
             except OSError as error:
                 raise UserError(disk_fault(self.folder, error).message) from error
             self.used_bytes += len(data)
+            if task:
+                self.may_delete(name, len(data))
             return name, stamp
 
     async def withdraw(self, name: str, size: int) -> None:
@@ -120,10 +139,11 @@ class Copies:
         room, going = room_bytes(), {}
         fits = size <= room
         self.room_bytes = max(room - size * fits, 0)
-        while self._clearable and (self._clearable_bytes > room - size * fits or len(self._clearable) > MOST_CLEARABLE):
-            name = next(iter(self._clearable))
-            going[name] = self._clearable.pop(name)
-            self._clearable_bytes -= going[name]
+        for sizes, most in ((self._empty, MOST_CLEARABLE), (self._of_tasks, MOST_OF_TASKS)):
+            while sizes and (self._clearable_bytes > room - size * fits or len(sizes) > most):
+                name = next(iter(sizes))
+                going[name] = sizes[name]
+                self.must_keep(name)
         if going:
             await self._delete(going)
         return fits
@@ -140,8 +160,9 @@ class Copies:
 
     async def _count(self) -> dict[str, int]:
         sizes = await asyncio.to_thread(list_copies, self._state_dir)
-        self._clearable = {name: size for name, size in self._clearable.items() if name in sizes}
-        self.used_bytes, self._clearable_bytes = sum(sizes.values()), sum(self._clearable.values())
+        for name in [name for name in (*self._empty, *self._of_tasks) if name not in sizes]:
+            self.must_keep(name)
+        self.used_bytes = sum(sizes.values())
         self._counted_at = time.monotonic()
         if sizes:
             self._last_number = max(self._last_number, int(next(reversed(sizes))[1:].partition("-")[0]))

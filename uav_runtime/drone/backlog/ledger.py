@@ -25,6 +25,7 @@ COPY = "/"  # The name of a copy of ours begins with this, as that of no watched
 NAMES_KEPT = 8  # Of the files just like a new one, only the latest few are checked for being the same file.
 _FILE = struct.Struct("<qqI12s")  # a stamp, with its time in seconds and nanoseconds, and a digest
 _COUNTS = b"/"  # the key for the totals; no file has this name
+NEVER_AGAIN = 2**31  # the round of a file whose picture another entry stands for
 
 Source = Literal["folder", "stream", "client"]
 
@@ -47,6 +48,7 @@ class Row(msgspec.Struct, array_like=True):
     workload: str | None = None  # None: the watched folder's
     shown_as: str | None = None  # the name of the file that a copy of ours was made from
     taken: Taken | None = None
+    round: int = 0  # `Counts.round` when it was last examined
 
     def origin(self, name: str) -> Origin:
         shown = self.shown_as or shown_name(COPIES_FOLDER + name if name.startswith(COPY) else name)
@@ -70,11 +72,12 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     missed: bool
     spare: bool
     found: bool
+    round: int
 
     @classmethod
     def of(cls, name: str, row: Row) -> Self:
         packed = _pack_file(row.stamp, row.digest) + msgspec.msgpack.encode(replace(row, stamp=(0, 0), digest=b""))
-        return cls(name, packed, row.source, row.done, row.missed, row.spare, row.found)
+        return cls(name, packed, row.source, row.done, row.missed, row.spare, row.found, row.round)
 
     @property
     def is_copy(self) -> bool:
@@ -96,6 +99,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
         row = _decode(self.packed[_FILE.size :])
         row.stamp, row.digest = self.stamp, self.digest
         row.done, row.missed, row.spare, row.found = self.done, self.missed, self.spare, self.found
+        row.round = self.round
         return row
 
 
@@ -104,11 +108,14 @@ def _pack_file(stamp: Stamp, digest: bytes) -> bytes:
 
 
 class Counts(msgspec.Struct, array_like=True):
-    """Of watched pictures."""
+    """Of watched pictures, and of the orders to examine pictures again."""
 
     done: int = 0
     failed: int = 0  # of those that are done
     missed: int = 0  # overwritten or removed before they were examined
+    round: int = 0  # Each order begins a new one.
+    asked: dict[str, int] = {}  # by workload: its pictures that were examined before this round are owed again
+    orders: dict[int, int] = {}  # how many pictures each of the latest was for, by its id
 
 
 _decode = msgspec.msgpack.Decoder(Row).decode
@@ -141,6 +148,23 @@ class Ledger:
             else:
                 self._hold(entry)
         return copies
+
+    async def copies(self) -> list[Entry]:
+        """As they were last saved."""
+        saved = await self._outbox.pictures("substr(name, 1, 1) = ?", os.fsencode(COPY))
+        return [Entry.of(name, row) for name, row in saved_rows(saved)]
+
+    async def with_id(self, picture_id: str) -> list[Entry]:
+        text = picture_id.encode()
+        saved = saved_rows(await self._outbox.pictures("instr(entry, ?) LIMIT 100", text))
+        entries = [Entry.of(name, row) for name, row in saved]
+        entries += [entry for entry in self.watched.values() if text in entry.packed]  # The card may be full.
+        return [entry for entry in entries if entry.row().picture_id == picture_id]
+
+    async def unsaved(self) -> str | None:
+        """Waits until all that is known is on the card, or says why it cannot be."""
+        self.save_counts()
+        return await self._outbox.unsaved()
 
     def names_of(self, digest: bytes, stamp: Stamp) -> list[str]:
         """The names under which a file just like this one has been seen."""

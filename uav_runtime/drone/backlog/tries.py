@@ -90,6 +90,11 @@ class Tries(Examiner):
     # What the card says.
 
     def add(self, entry: Entry, arrived_at: float | None) -> None:
+        if entry.done:
+            self._defer(entry)
+            self._fill_window()
+            self._engine.flush()
+            return
         if len(self.pictures) >= WINDOW:  # It may show new ground, so the oldest makes way.
             oldest = next(each for each in self.pictures if not self.is_trying(each))
             if not (self.pictures[oldest].first_look or oldest.spare or oldest in self._recent):
@@ -141,18 +146,19 @@ class Tries(Examiner):
 
     def _queue(self, entry: Entry, arrived_at: float | None) -> None:
         row, size, now = entry.row(), entry.stamp[0], time.monotonic()
-        workload = self._card.workload(row)
+        workload = self._card.workload(entry)
         if workload not in self._intake.deadlines_s:
             self._unknown[workload] += 1
             return
         if why := unusable_file(size):
-            self.record(Miss(workload, row.origin(entry.name), size, why))
+            if not entry.done:
+                self.record(Miss(workload, row.origin(entry.name), size, why))
             self._card.finished(entry, False, why)
             return
         recent = self._recent.get(entry)
         taken_at = recent.taken_at if recent else self._taken_at(row, arrived_at, now)
         footprint = None
-        if taken_at is not None:
+        if taken_at is not None and not entry.done:
             self._recent[entry] = recent or _Recent(taken_at, now)
             footprint = self._footprints.of(row.position, row.view, row.size) if row.size else None
         self.pictures[entry] = self._router.add(workload, size, now, taken_at, footprint, entry, entry.spare)
@@ -197,7 +203,8 @@ class Tries(Examiner):
                 self._router.not_loaded(picture, time.monotonic())
             else:
                 due_at = picture.due_at if picture.first_look else None
-                self._engine.loaded(picture, Work(memoryview(data), partial(self._answered, due_at), inspect=True))
+                answered = partial(self._answered, due_at, data if entry.name in self._card.reused else None)
+                self._engine.loaded(picture, Work(memoryview(data), answered, inspect=True))
         self._engine.flush()
 
     def _put_back(self, task: Task) -> None:
@@ -206,8 +213,9 @@ class Tries(Examiner):
         if not task.picture.done:
             self._spent_j[task.picture] = self._spent_j.get(task.picture, 0.0) + task.energy_j
 
-    def _answered(self, due_at: float | None, task: Task) -> None:
-        """`due_at` is None unless it was a first look as its try began."""
+    def _answered(self, due_at: float | None, fleeting: bytes | None, task: Task) -> None:
+        """`due_at` is None unless it was a first look as its try began. `fleeting` is a picture whose file will be
+        overwritten."""
         assert task.picture
         card, picture, now = self._card, task.picture, time.monotonic()
         entry: Entry = picture.context
@@ -221,6 +229,8 @@ class Tries(Examiner):
         error = None if result.status == "ok" else result.error or result.status
         if error or result.blind:
             self._router.blind(picture, now)
+        if found and fleeting and not entry.is_copy:
+            self._intake.keep_picture(task.workload, task.id, fleeting)
         if found:
             best = next(filter(None, result.sightings), None)
             self._router.found(picture, now, self._footprints.place_of(best) if best else None)

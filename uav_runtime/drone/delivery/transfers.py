@@ -1,5 +1,7 @@
 """The drone's end of transfers: it fetches files from the edge, and gives it logs and pictures."""
 
+import errno
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -29,7 +31,7 @@ class Transfers:
 
         Raises `TransferError`. After that, or a cancellation or a restart, another call goes on from what has come.
         """
-        destination = WholeFile(to, SPARE_CARD_BYTES, sha256)
+        destination = WholeFile(to, lambda size: _claim(to.parent, size), sha256)
         try:
             await self._fetcher.fetch(
                 "file", sha256, destination, lambda left: self._choose(left, lte()), progress or Progress()
@@ -64,6 +66,11 @@ class Transfers:
             self.log_taken(note)
         elif not isinstance(note, Grown):
             self._fetcher.read(note)
+
+
+def _claim(folder: Path, size: int) -> None:
+    if (short := size + SPARE_CARD_BYTES - shutil.disk_usage(folder).free) > 0:
+        raise OSError(errno.ENOSPC, f"the card is nearly full, and needs {max(short / 1e6, 1):.0f} MB more")
 
 
 def takes_transfers(uplink: Uplink) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from uav_runtime.drone.backlog.card import Card
-from uav_runtime.drone.backlog.ledger import Entry, row_of
+from uav_runtime.drone.backlog.ledger import NEVER_AGAIN, Entry, row_of
 from uav_runtime.drone.capture.files import Stamp, Version
 from uav_runtime.drone.capture.placing import CAMERA_QUIET_S, Clues, Placer, on_monotonic_clock
 
@@ -104,5 +104,5 @@ class Unplaced:
                     self._ledger.remove(other)
                     return entry
                 if await asyncio.to_thread(path.samefile, self._folder / name):
-                    return Entry.of(name, replace(entry.row(), done=True))
+                    return Entry.of(name, replace(entry.row(), done=True, round=NEVER_AGAIN))
         return None
