@@ -11,8 +11,10 @@ from pathlib import Path
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
+from uav_runtime.drone.backlog.again import Again
 from uav_runtime.drone.backlog.arrivals import Arrivals
 from uav_runtime.drone.backlog.card import Card
+from uav_runtime.drone.backlog.find_pictures import FindPictures
 from uav_runtime.drone.backlog.progress import Progress
 from uav_runtime.drone.backlog.tries import Tries
 from uav_runtime.drone.capture.placing import Placer
@@ -76,6 +78,7 @@ class Lasting:
         self.placer = Placer()
         self.checker = Checker()
         self.card = Card(Path(config.state_dir), self.outbox)
+        self.find_pictures = FindPictures(self.card)
         self.arrivals = Arrivals(self.card, self.outbox, self.placer)
         self.client_captures = ClientCaptures(self.placer, self.arrivals)
         self.watcher: Watcher | None = None
@@ -153,7 +156,10 @@ class Daemon:
             self.learner.finished,
             lasting.checker,
             knows_poses,
+            lasting.find_pictures.keep,
         )
+        self.transfers.holder.finders["picture"] = lasting.find_pictures.find
+        self.again = Again(lasting.card, self.uplinks, self.intake)
         self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
         self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.parked)
         self.courier = Courier(self.uplinks, outbox)

@@ -36,6 +36,7 @@ class Intake:
     learn_from: Callable[[Task], None]
     checker: Checker
     knows_poses: bool  # The drone has a `[camera]` or an autopilot, so any picture may have a footprint.
+    keep_picture: Callable[[str, int, bytes | memoryview], None] = lambda workload, task_id, data: None  # of a find
     submitted: int = 0
     statuses: Counter[str] = field(default_factory=Counter)
     routes: Counter[str] = field(default_factory=Counter)  # of the tasks that were done
@@ -95,8 +96,10 @@ class Intake:
         answer = partial(capture.respond, result, task.context.output)
         logged = replace(result, output=output)
         record = partial(self.recorder.task, task, logged, capture.deadline_s, origin, check, look)
+        if (found := _is_find(task, output)) and check:
+            self.keep_picture(task.workload, task.id, capture.payload)
         # No client hears of a find that a kill could still lose. Other answers do not wait for their record.
-        for step in (record, answer) if _is_find(task, output) else (answer, record):
+        for step in (record, answer) if found else (answer, record):
             step()
         self._count(task, result)
 

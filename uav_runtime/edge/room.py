@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
-PICTURES_FOUND = "pictures/found"  # in the state folder
+from uav_runtime.report.full_pictures import PICTURES_FOUND
+
 RESERVE_FILE = "reserve"  # It is deleted when the room runs out, so that verdicts can be written even on a full disk.
 RESERVE_BYTES = 4_000_000
 # The shares of the room that are left at each step. The last is for verdicts.

@@ -12,6 +12,7 @@ from typing import get_args
 import psutil
 
 from uav_runtime.config.files import EdgeConfig, load_config
+from uav_runtime.edge.again import Again
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
@@ -21,6 +22,7 @@ from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
 from uav_runtime.edge.page_process import PageProcess
 from uav_runtime.edge.part import Command, EdgePart, Reader
+from uav_runtime.edge.pictures import Pictures
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.shared_radios import SharedRadios
@@ -70,10 +72,12 @@ class Edge:
         self._workloads = setup.workers.infos
         self._metrics = Metrics()
         self._radios = SharedRadios(setup.scheduler, self.receiver.queue, self._metrics)
-        self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops)
-        self.transfers = Transfers(self.drones)
-        self._logs = FlightLogs(self.transfers, Path(setup.config.state_dir))
-        self._parts: list[EdgePart] = [self.transfers]
+        state_dir, self.transfers = Path(setup.config.state_dir), Transfers(self.drones)
+        self._logs = FlightLogs(state_dir, self.transfers, archive.room.claim)
+        pictures = Pictures(state_dir, self.transfers, archive.room.claim)
+        again = Again(state_dir, {name: self._workloads[name].fingerprint for name in setup.config.workloads})
+        self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops, pictures.ran)
+        self._parts: list[EdgePart] = [self.transfers, pictures, again]
         self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others

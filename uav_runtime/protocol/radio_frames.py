@@ -18,7 +18,7 @@ MAX_NOTE_BYTES = 2_000_000
 MAX_SECONDS = 1e6
 
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD_BYTES)]
-Topic = Literal["results", "log", "roster", "critics", "state", "transfer", "search", "offer", "condition"]
+Topic = Literal["results", "log", "roster", "critics", "state", "transfer", "search", "offer", "condition", "again"]
 FIRST_TOPICS = ("results", "log", "roster", "critics")  # those of release 0.1.0, which names none
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 RadioName = Annotated[str, Meta(max_length=64)]
@@ -45,6 +45,7 @@ class Offer(Head, tag=2):
     front: Size = 0  # bytes that the edge has acknowledged, from each end of the payload
     back: Size = 0
     inspect: bool = False  # even if the picture must be decoded for that alone
+    reduced: bool = False  # It is a light copy, or was shrunk.
 
 
 class Chunk(Head, tag=3):

@@ -138,10 +138,10 @@ class Outbox:
         await self._on_thread(lambda: batch.queue.delivered(batch))
         self._changed.set()
 
-    async def pictures(self) -> dict[bytes, bytes]:
+    async def pictures(self, condition: str = "1", *values: object) -> dict[bytes, bytes]:
         def read() -> dict[bytes, bytes]:
             with contextlib.suppress(Unusable), self._disk.database.transaction() as sql:
-                return dict(sql.execute("SELECT name, entry FROM pictures"))
+                return dict(sql.execute(f"SELECT name, entry FROM pictures WHERE {condition}", values))
             return {}
 
         return await self._on_thread(read)
