@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -91,7 +93,9 @@ def test_held_out_links_are_not_trained_on(count):
 
 def test_a_worse_actor_is_called_worse(actor):
     episodes = list(draw_episodes(SCENARIOS["search"], {}, 1100, (0,)))
-    assert retrain.verdict(RULES["local"], episodes).startswith("WORSE")
+    verdict = retrain.verdict(RULES["local"], episodes)
+    ours_mb, theirs_mb = (int(each.replace(",", "")) for each in re.findall(r"on (\S+) MB.* (\S+)\)\.$", verdict)[0])
+    assert verdict.startswith("WORSE") and "deadlines were missed" in verdict and 0 < ours_mb != theirs_mb
     assert retrain.verdict(actor, episodes).startswith("No better")
 
 

@@ -37,7 +37,7 @@ def test_an_actor_of_the_first_release_routes_tasks_and_leaves_the_backlog_to_th
     old = load_actor(next((STORED / "drone-1/state/models").glob("*.onnx")))
     assert old.choose(observation(local_cost=3, lte_cost=3, wait_allowed=1, wait_cost=-3), 7) == (ON_WIFI, "actor")
     (sweep,) = draw_episodes(replace(SWEEPS["sweep"], drones=1), {}, 1, (0,))
-    assert sweep.cost(old) == sweep.cost(RULES["greedy"])
+    assert sweep.fly(old) == sweep.fly(RULES["greedy"])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from uav_runtime.drone.policy.installed import load_actor
-from uav_runtime.learning.actor import INPUTS
+from uav_runtime.learning.actor import INPUTS, Actor
 from uav_runtime.learning.network import Network
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.policy import RULES
@@ -31,7 +31,7 @@ def test_the_untrained_actor_is_the_greedy_rule():
     policy = ArrayPolicy(greedy_layers(None, 0))
     assert all(policy.choose(row, 7)[0] == RULES["greedy"].choose(row, 7)[0] for row in ROWS[:, : len(FEATURES)])
     (sweep,) = TrainingSettings("", 0, 1, 1, SHORT_SWEEP, {}).episodes(1, 0)
-    assert sweep.cost(policy) == sweep.cost(RULES["greedy"])
+    assert sweep.fly(policy) == sweep.fly(RULES["greedy"])
 
 
 def test_evolution_undoes_a_liking_for_lte():
@@ -40,10 +40,10 @@ def test_evolution_undoes_a_liking_for_lte():
     settings, layers = TrainingSettings("", 0, 1, 500 * PARTS, scenario, links), greedy_layers(None, 0)
     layers["skip"][INPUTS.index("lte_allowed"), LTE] = 3.5
     episodes = list(settings.episodes(300, 0))
-    before = sum(episode.cost(ArrayPolicy(layers)) for episode in episodes)
+    before = sum(episode.fly(ArrayPolicy(layers)).cost for episode in episodes)
     for update in range(4):
         layers["skip"] += descent(settings, layers, update, 0)
-    assert sum(episode.cost(ArrayPolicy(layers)) for episode in episodes) < 0.97 * before
+    assert sum(episode.fly(ArrayPolicy(layers)).cost for episode in episodes) < 0.97 * before
 
 
 def test_the_exported_model_scores_batches_and_takes_weights_as_inputs():
@@ -54,6 +54,13 @@ def test_the_exported_model_scores_batches_and_takes_weights_as_inputs():
     network.vector[:] = np.random.default_rng(0).normal(size=network.vector.size)
     (scores,) = session.run(["scores"], {"observation": ROWS, **network.layers})
     assert scores.shape == (50, 4) and scores == pytest.approx(network(ROWS), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("provenance", "worse"), [({}, False), ({"verdict": "No better"}, False), ({"verdict": "WORSE than"}, True)]
+)
+def test_a_card_tells_whether_training_judged_its_actor_worse(provenance, worse):
+    assert Actor(serialise(greedy_layers(None, 0), INPUTS, provenance), "").card.judged_worse == worse
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
@@ -68,12 +75,14 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
 def test_train_then_export_gives_a_model_that_says_how_it_was_made(tmp_path):
     run = CliRunner().invoke
     words = ["train", "--scenario", "search", "--updates", "1", "--batch", "100", "--seed", "7", "--out", str(tmp_path)]
-    assert "uav-train export" in run(main, words).output
+    said = run(main, [*words, "--jobs", "1"]).output
+    assert "1 of 1 rounds flown" in said and "uav-train export" in said
     assert "Wrote" in run(main, ["export", str(tmp_path)]).output
     actor = load_actor(tmp_path / "actor.onnx")
     assert actor.waits and actor.critics and not actor.card.inherits
     run(main, ["export", str(tmp_path), "--inherit"])
     assert load_actor(shipped_model("actor.onnx")).hash in load_actor(tmp_path / "actor.onnx").card.inherits
+    assert actor.card.verdict in said and "deadlines were missed" in actor.card.verdict
     provenance = actor.card.provenance
     assert provenance["seed"] == 7 and "--scenario search" in provenance["command"]
 

@@ -3,15 +3,17 @@
 import json
 import os
 import shlex
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
-from rich.progress import Progress, track
+from rich.progress import track
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
@@ -145,7 +147,7 @@ def evaluate(
 )
 @click.option("--out", type=FOLDER, default=DEFAULT_RUN, help="Where the checkpoint is kept.")
 @click.option("--resume", is_flag=True, help="Carry on from the checkpoint. Give the same options as before.")
-@click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
+@click.option("--jobs", type=click.IntRange(1), help="Processes, of which 4 can be used.  [default: one for each core]")
 def train(out: Path, resume: bool, jobs: int | None, **options: Any) -> None:
     """Train an actor, and compare it with the shipped one."""
     from uav_training.actor import critics, retrain
@@ -163,24 +165,24 @@ def train(out: Path, resume: bool, jobs: int | None, **options: Any) -> None:
         out.mkdir(parents=True, exist_ok=True)
         (out / "scenario.toml").write_text(retrain.scenario_toml(scenario), "utf-8")
         click.echo(f"The logs show this fleet, now in {out / 'scenario.toml'}:\n\n{retrain.scenario_toml(scenario)}")
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task("Training", total=settings.updates)
-        for state in training.train(settings, out, resume, jobs or os.cpu_count() or 1):
-            progress.update(bar, completed=state.updates)
-        layers, shipped = arrays(state.layers), retrain.shipped_actor()
-        progress.update(bar, description="Fitting the critics")
-        tasks = settings.task_episodes(CRITIC_BATCHES * settings.batch, critics.STREAM)
-        state.keep_critics(critics.fit_critics(layers, shipped.critics if shipped else None, tasks, settings.seed))
-        progress.update(bar, description="Comparing with the shipped actor")
-        unseen = replace(settings, traces=traces_held)
-        episodes = unseen.episodes(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
-        verdict = retrain.verdict(ArrayPolicy(layers), episodes)
-        state.verdict = verdict if scenario or traces else None  # else it may become the shipped actor itself
-        state.save(out)
+    began_at = time.monotonic()
+    for done, state in enumerate(training.train(settings, out, resume, jobs or os.cpu_count() or 1)):
+        left_min = (time.monotonic() - began_at) / max(done, 1) * (settings.updates - state.updates) / 60
+        left = f", about {ceil(left_min)} min to the last" if done and left_min else ""
+        click.echo(f"{state.updates} of {settings.updates} rounds flown{left}", err=True)
+    layers, shipped = arrays(state.layers), retrain.shipped_actor()
+    click.echo("Fitting the critics", err=True)
+    tasks = settings.task_episodes(CRITIC_BATCHES * settings.batch, critics.STREAM)
+    state.keep_critics(critics.fit_critics(layers, shipped.critics if shipped else None, tasks, settings.seed))
+    click.echo("Comparing with the shipped actor", err=True)
+    unseen = replace(settings, traces=traces_held)
+    episodes = unseen.episodes(retrain.VERDICT_BATCHES * settings.batch, retrain.VERDICT_STREAM)
+    state.verdict = retrain.verdict(ArrayPolicy(layers), episodes)
+    state.save(out)
     for kind, ratio in state.ratios.items():
         kept = "that is kept" if kind in state.kept else "that is no sure gain, so the actor keeps to the rule"
         click.echo(f"On held-out {kind} it cost {ratio:.3f}× as much as the greedy rule: {kept}.")
-    click.echo(verdict)
+    click.echo(state.verdict)
     click.echo(f"To write it as a model file: uav-train export {shlex.quote(str(out))}")
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from uav_runtime.routing.cost import TINY
 from uav_runtime.routing.forecast import MISS_AVERSION
 from uav_runtime.routing.policy import Policy
 from uav_training.sim.conditions import Conditions, World, draw_flights
@@ -29,6 +30,12 @@ LEAST_MB_PER_H = 200.0
 Kind = Literal["tasks", "sweeps"]
 
 
+class Outcome(NamedTuple):
+    cost: float  # what training keeps low
+    missed_pct: float  # of the tasks' deadlines, or of a sweep's ground
+    lte_mb_per_h: float
+
+
 @dataclass(frozen=True)
 class TaskEpisode:
     """One short run of a fleet, with all that chance decides already drawn."""
@@ -40,10 +47,12 @@ class TaskEpisode:
     def fleet(self, policy: Policy) -> Fleet:
         return Fleet(self.scenario, self.flights, policy, PRODUCT)
 
-    def cost(self, policy: Policy) -> float:
-        """A task's, on average. A miss weighs as it does in the router."""
+    def fly(self, policy: Policy) -> Outcome:
+        """The cost is a task's, on average. A miss weighs as it does in the router."""
         scores = self.fleet(policy).run()
-        return float(np.mean(scores.cost * np.where(scores.route == MISSED, MISS_AVERSION, 1.0))) + 1e-9
+        missed = scores.route == MISSED
+        cost = float(np.mean(scores.cost * np.where(missed, MISS_AVERSION, 1.0))) + TINY
+        return Outcome(cost, 100 * float(missed.mean()), scores.lte_mb_per_h)
 
 
 @dataclass(frozen=True)
@@ -52,11 +61,12 @@ class SweepEpisode:
     scenario: Scenario
     flights: list[SweepConditions]
 
-    def cost(self, policy: Policy) -> float:
+    def fly(self, policy: Policy) -> Outcome:
         """Every policy gets the link map, so that only the choices differ."""
         fleet = SweepFleet(self.scenario, self.flights, policy, PRODUCT)
         attach(fleet, None, 0, consensus=False)
-        return fleet.run().cost + LEAST_MB_PER_H
+        scores = fleet.run()
+        return Outcome(scores.cost + LEAST_MB_PER_H, scores.late_pct, scores.lte_mb_per_h)
 
 
 Episode = TaskEpisode | SweepEpisode

@@ -60,6 +60,6 @@ def descent(settings: TrainingSettings, layers: Mapping[str, Floats], update: in
     for episode in settings.episodes(settings.batch // PARTS, EPISODE_STREAM, update, part):
         flown += 1
         nudge = TRAINED[episode.kind] * rng.choice([-NUDGE, NUDGE], skip.shape)
-        up, down = (episode.cost(ArrayPolicy({**layers, "skip": skip + sign * nudge})) for sign in (1, -1))
+        up, down = (episode.fly(ArrayPolicy({**layers, "skip": skip + sign * nudge})).cost for sign in (1, -1))
         change -= STEP * min(max(log(up / down) / 2, -LARGEST_EFFECT), LARGEST_EFFECT) * nudge
     return change * min(MOST_STEPS / flown, 1.0)

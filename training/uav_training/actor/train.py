@@ -63,7 +63,7 @@ def _keep_what_gains(settings: TrainingSettings, state: Checkpoint) -> None:
     policy, logs = ArrayPolicy(layers), defaultdict[Kind, list[float]](list)
     pictures = round(HELD_OUT_SHARE * settings.updates * settings.batch)
     for episode in settings.episodes(pictures, HELD_OUT_STREAM):
-        logs[episode.kind].append(log(episode.cost(policy) / episode.cost(RULES["greedy"])))
+        logs[episode.kind].append(log(episode.fly(policy).cost / episode.fly(RULES["greedy"]).cost))
     skip, greedy = layers["skip"], greedy_layers(None, settings.seed)["skip"]
     for kind, each in logs.items():
         state.ratios[kind] = round(float(np.exp(np.mean(each))), 4)
