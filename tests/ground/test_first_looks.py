@@ -7,7 +7,7 @@ from tests.routing.sweeping import still_at
 from uav_runtime.common.result import Position
 from uav_runtime.ground.first_looks import REMEMBERED, FirstLooks
 from uav_runtime.ground.footprint import Footprint, Footprints, area_m2
-from uav_runtime.ground.view import View
+from uav_runtime.ground.view import PoseErrors, View, angles_deg, rotation
 
 
 def chosen(footprints, gap_s=2.0, looks=None):
@@ -62,6 +62,29 @@ def test_footprints_share_one_frame():
     assert area_m2(first.corners) == pytest.approx(4800, rel=0.01)
     assert first.middle == pytest.approx((0, 0), abs=0.1) and second.middle == pytest.approx((0, 111.2), abs=0.1)
     assert footprints.of(Position(47.0, 8.0, 500.0, 60.0), View(), (4000, 3000)) is None
+
+
+def test_a_fixed_cameras_wobble_is_measured_and_a_gimbals_turns_are_none():
+    def wobble_m(views):
+        footprints = Footprints()
+        return [footprints.of(Position(47.0, 8.0, 500.0, 60.0), view, (4000, 3000)) for view in views][-1].wobble_m
+
+    leans = np.random.default_rng(0).normal(0, 2, (30, 2))
+    fixed = [View(60.0, *angles_deg(rotation(0, pitch, roll) @ rotation(0, -90, 0)), 67.4) for pitch, roll in leans]
+    assert wobble_m(fixed) == pytest.approx(60 * np.radians(2), rel=0.35)
+    assert wobble_m([View(60.0, 90.0 * turn, -90.0, 0.0, 67.4) for turn in range(8)]) == pytest.approx(0)
+    assert wobble_m([View(60.0, 0.0, -90.0, 0.0, 67.4, PoseErrors(tilt_deg=10))]) > 9
+
+
+def test_a_wobbling_still_is_chosen_if_it_sticks_out_into_new_ground_but_not_into_the_lane_before():
+    def is_chosen(out_m, wobble_m, lane_before=False):
+        lanes = [still_at(20.0 * number, 55.0) for number in range(40 * lane_before)]
+        lanes += [still_at(20.0 * number, out_m * (number == 7), error_m=5.0) for number in range(12)]
+        picked = chosen([each._replace(wobble_m=wobble_m) for each in lanes])
+        return len(lanes) - 5 in [look.still for look in picked]
+
+    assert is_chosen(6.0, wobble_m=4.0)
+    assert not (is_chosen(0.0, 4.0) or is_chosen(6.0, wobble_m=0.0) or is_chosen(6.0, 4.0, lane_before=True))
 
 
 def test_noise_in_the_pose_adds_few_looks_and_leaves_no_hole():

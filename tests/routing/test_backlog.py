@@ -80,6 +80,26 @@ def test_late_ground_is_counted_and_goes_first_when_wifi_returns():
     assert sweep.router.backlog.late_m2(sweep.now) < 4800 and sweep.router.backlog.pictures  # One may be on board.
 
 
+def test_with_no_radio_the_board_gives_up_the_first_look_that_shows_least_ground_alone():
+    sweep = Sweep(local_s=6.5)
+    sweep.add(still_at(-500))
+    sweep.wait(20)
+    pictures = [sweep.add(still_at(north_m)) for north_m in (0, 100, 115, 170, 300)]
+    sweep.wait(30)
+    assert all(picture.first_look for picture in pictures)
+    assert [picture for picture in pictures if picture not in sweep.answered_at] == [pictures[2]]
+
+
+def test_the_newest_spare_picture_goes_first():
+    sweep = Sweep(local_s=3)
+    sweep.fly(60)
+    sweep.wait(10)
+    waiting, seen = [picture for picture in sweep.pictures if picture.ticket], len(sweep.answers)
+    sweep.radio(WIFI, 40)
+    sweep.wait(2)
+    assert sweep.answers[seen].picture is waiting[-1]
+
+
 def test_a_spare_picture_makes_way_for_a_client_on_board_and_on_the_radio():
     sweep = Sweep(wifi_mbps=8)
     for _ in range(6):

@@ -113,6 +113,11 @@ def test_the_product_is_punctual_on_far_less_data_and_examines_every_still():
     assert 0 < ours.after_landing_s[0] < on_board.after_landing_s[0]
 
 
+def test_a_wobbling_camera_costs_data_and_not_ground():
+    steady, wobbly = (flown("greedy", replace(SWEEPS[name], drones=1), 500, 0) for name in ("sweep", "sweep-wobbly"))
+    assert wobbly.late_pct < 1.5 and steady.lte_mb < wobbly.lte_mb < 3.5 * steady.lte_mb
+
+
 def test_eval_scores_a_teams_own_sweep(tmp_path):
     workload = "workload = { payload_mb = 2, gap_s = [2, 2], deadline_s = 20, local_s = 4, edge_s = 0.2 }"
     (file := tmp_path / "team.toml").write_text(f"drones = 5\n{workload}\n[sweep]\nlane_m = 300\nwobble_m = 2\n")

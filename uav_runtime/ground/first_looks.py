@@ -5,7 +5,7 @@ examined. The still that is chosen shows the oldest unseen points, and as many o
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,14 +21,20 @@ REMEMBERED = 256  # stills, which is a minute of four a second. Forgetting one e
 CLAIM_MARGIN = 0.1  # A still claims its footprint less this. It is small, since neighbours share most of their error.
 RIM = 1.5  # Points keep this far inside a footprint, or each error of pose would pass for a strip of new ground.
 WIDEST_RIM = 0.3  # of the footprint, on each side
+# A camera that wobbles does show strips of new ground. Its claims are smaller by this share of the footprint's longer
+# side, and its points lie only as much again inside. That leaves under 1 % of a lane to later stills.
+SLIVER = 0.02
+WOBBLY = 0.5  # of a sliver: less wobble than this leaves as little
 LATTICE = 8  # points each way
 LEAD_S = 10.0  # a point may have lain in the rims of earlier stills for this long
 
 _UNUSABLE, _FREE, _CLAIMS = range(3)  # what a still is to the choice
-_EAST, _NORTH, _ONE, _TAKEN_AT, _PIXEL_M, _FIRST_AT, _STILL = range(7)  # the columns of a point
+_EAST, _NORTH, _ONE, _TAKEN_AT, _PIXEL_M, _FIRST_AT, _STILL, _FRESH_S = range(8)  # the columns of a point
 _STEPS = np.linspace(-1.0, 1.0, LATTICE)
 _ACROSS, _ALONG = (each.ravel() for each in np.meshgrid(_STEPS, _STEPS))
 _LATTICE = np.stack([np.ones(LATTICE**2), _ACROSS, _ALONG, _ACROSS * _ALONG], axis=1)
+# A point on the lattice's edge stands for a sliver, which is not worth a look if the lane before has had it.
+_CORE_FRESH_S = np.where(np.maximum(abs(_ACROSS), abs(_ALONG)) == 1, math.inf, NEW_AGAIN_S)
 _FROM_CORNERS = np.array([(1, 1, 1, 1), (-1, 1, 1, -1), (-1, -1, 1, 1), (1, -1, 1, -1)]) / 4
 
 Key = TypeVar("Key", bound=Hashable)
@@ -41,10 +47,12 @@ class FirstLook(NamedTuple, Generic[Key]):
 
 
 class FirstLooks(Generic[Key]):
-    def __init__(self, patience_s: float, claim_margin: float = CLAIM_MARGIN, rim: float = RIM) -> None:
+    def __init__(
+        self, patience_s: float, claim_margin: float = CLAIM_MARGIN, rim: float = RIM, sliver: float = SLIVER
+    ) -> None:
         """Unseen ground waits for a better still for at most `patience_s`."""
         self.choose_at = math.inf  # when `choose` is next needed, if no still is added
-        self.claim_margin = claim_margin  # for the stills that are added from now on
+        self.claim_margin, self.sliver = claim_margin, sliver  # for the stills that are added from now on
         self._patience_s, self._rim = patience_s, rim
         self._count = 0
         self._steadier = Steadier()
@@ -57,7 +65,7 @@ class FirstLooks(Generic[Key]):
         self._wholes, self._cores = np.zeros((2, REMEMBERED, 4, 2))
         self._middles = np.zeros(REMEMBERED, complex)
         self._taken_at, self._pixel_m, self._margin_m, self._reach_m, self._area_m2 = np.zeros((5, REMEMBERED))
-        self._unseen = np.zeros((0, 7))  # in the order of their stills
+        self._unseen = np.zeros((0, 8))  # in the order of their stills
 
     def add(self, still: Key, footprint: Footprint, taken_at: float) -> bool:
         """Call `choose` after each. False if the footprint has no area, so that it cannot be used."""
@@ -76,13 +84,17 @@ class FirstLooks(Generic[Key]):
             for (a, b), length_m in zip(sides(footprint.corners), lengths_m, strict=True)
         ]
         middle = footprint.middle
-        across, along = (1 - 2 * min(self._rim * footprint.error_m / each_m, WIDEST_RIM) for each_m in lengths_m[:2])
+        margin_m, rim_m = self.claim_margin * footprint.error_m, self._rim * footprint.error_m
+        if footprint.wobble_m > WOBBLY * (sliver_m := self.sliver * max(lengths_m)):
+            margin_m += sliver_m
+            rim_m = min(rim_m, margin_m + sliver_m)
+        across, along = (1 - 2 * min(rim_m / each_m, WIDEST_RIM) for each_m in lengths_m[:2])
         self._wholes[slot] = _FROM_CORNERS @ np.array(footprint.corners)
         self._cores[slot] = self._wholes[slot] * [[1.0], [across], [along], [across * along]]
         self._middles[slot] = complex(*middle)
         self._reach_m[slot] = max(math.dist(middle, corner) for corner in footprint.corners)
         self._taken_at[slot], self._pixel_m[slot], self._area_m2[slot] = taken_at, footprint.pixel_m, area
-        self._margin_m[slot] = self.claim_margin * footprint.error_m
+        self._margin_m[slot] = margin_m
         self._mark(slot)
         return True
 
@@ -123,20 +135,30 @@ class FirstLooks(Generic[Key]):
             best = max(zip(will_do.tolist(), shown.sum(axis=1).tolist(), range(len(near)), strict=True))[2]
             slot, still = near[best], self._keys[near[best]]
             assert still is not None
-            chosen.append(FirstLook(still, float(unseen[shown[best], _FIRST_AT].min()), self._new_m2(slot)))
+            chosen.append(
+                FirstLook(still, float(unseen[shown[best], _FIRST_AT].min()), self._new_m2(slot, self._near(slot)))
+            )
             self._claim(slot)
         return chosen
 
+    def alone_m2(self, still: Key, without: Collection[Key] = ()) -> float:
+        """The ground that no other chosen still shows, apart from those `without`. Infinite if it is unknown."""
+        if (slot := self._slots.get(still)) is None:
+            return math.inf
+        left_out = [slot, *(self._slots[each] for each in without if each in self._slots)]
+        return self._new_m2(slot, np.setdiff1d(self._near(slot), left_out))
+
     def _near(self, slot: int) -> Array:
-        """The usable stills that may share ground with this one, and were taken within a minute of it."""
+        """The stills that may share ground with this one: all that claim it, and the free ones of about its time."""
         overlap = abs(self._middles - self._middles[slot]) < self._reach_m + self._reach_m[slot]
         lately = abs(self._taken_at - self._taken_at[slot]) < NEW_AGAIN_S
-        return np.flatnonzero(overlap & lately & (self._states != _UNUSABLE))
+        return np.flatnonzero(overlap & ((self._states == _CLAIMS) | lately & (self._states == _FREE)))
 
-    def _points(self, slot: int, spans: Array) -> Array:
-        points = np.empty((len(_LATTICE), 7))
+    def _points(self, slot: int, spans: Array, fresh_s: Array | float) -> Array:
+        points = np.empty((len(_LATTICE), 8))
         points[:, :_ONE] = _LATTICE @ spans[slot]
-        points[:, _ONE:] = 1.0, self._taken_at[slot], self._pixel_m[slot], self._taken_at[slot], slot
+        points[:, _ONE:_FRESH_S] = 1.0, self._taken_at[slot], self._pixel_m[slot], self._taken_at[slot], slot
+        points[:, _FRESH_S] = fresh_s
         return points
 
     def _depths_m(self, slots: Array, points: Array) -> Array:
@@ -146,7 +168,7 @@ class FirstLooks(Generic[Key]):
     def _shown(self, slots: Array, points: Array) -> Array:
         """Whether each still would be a look at each point. It always is at its own."""
         inside = self._depths_m(slots, points) > self._margin_m[slots, None]
-        lately = abs(self._taken_at[slots, None] - points[:, _TAKEN_AT]) < NEW_AGAIN_S
+        lately = abs(self._taken_at[slots, None] - points[:, _TAKEN_AT]) < points[:, _FRESH_S]
         closely = self._pixel_m[slots, None] < CLOSER * points[:, _PIXEL_M]
         return np.asarray(inside & lately & closely | (slots[:, None] == points[:, _STILL]))
 
@@ -155,7 +177,7 @@ class FirstLooks(Generic[Key]):
 
     def _mark(self, slot: int) -> None:
         near = self._near(slot)
-        points = self._not_claimed(self._points(slot, self._cores), near)
+        points = self._not_claimed(self._points(slot, self._cores, _CORE_FRESH_S), near)
         self._brought_ground[slot] = len(points) > 0
         if len(points):
             taken_at = self._taken_at[slot]
@@ -165,8 +187,8 @@ class FirstLooks(Generic[Key]):
             self._unseen = np.concatenate([self._unseen, points])
             self.choose_at = -math.inf
 
-    def _new_m2(self, slot: int) -> float:
-        new = self._not_claimed(self._points(slot, self._wholes), self._near(slot))
+    def _new_m2(self, slot: int, near: Array) -> float:
+        new = self._not_claimed(self._points(slot, self._wholes, NEW_AGAIN_S), near)
         return float(self._area_m2[slot]) * len(new) / len(_LATTICE)
 
     def _claim(self, slot: int) -> None:

@@ -10,20 +10,22 @@ import numpy as np
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.projection import Cameras, metres_per_deg
 from uav_runtime.ground.view import View
+from uav_runtime.ground.wobble import Wobble
+from uav_training.sim.sweep.conditions import QUICK_WOBBLE
 from uav_training.sim.traces import Array
 
 MOVING_MPS = 2.0
 ALONG_LANE = 0.94  # the cosine of 20°
 SHORTEST_LANE = 0.5  # of the longest; a shorter leg is a part of a turn
+MOST_WOBBLE_M = 100.0  # that a scenario takes
 FEWEST_LANES = 2
 SAME_LANE_M = 10.0  # Legs that are closer are one way out and back.
-OUT_OF_RANGE = (
-    1.2  # Unless the drone flew this many times as far as Wi-Fi reached, its range is taken to be twice that.
-)
+# Unless the drone flew this many times as far as Wi-Fi reached, its range is taken to be twice that.
+OUT_OF_RANGE = 1.2
 
 
 def footprint(views: Sequence[View], sizes: Sequence[tuple[float, float]]) -> dict[str, Any]:
-    """The top of a picture is taken to be towards the nose."""
+    """The views are in the order of their pictures, whose top is taken to be towards the nose."""
     if not views:
         return {}
     corners = Cameras(views, sizes).footprints(margin=False)
@@ -34,6 +36,7 @@ def footprint(views: Sequence[View], sizes: Sequence[tuple[float, float]]) -> di
     return {
         "footprint_m": [round(float(sides_m[first::2].mean()), 1) for first in (1, 0)],
         "height_m": round(median(view.above_ground_m for view in views if view.above_ground_m is not None), 1),
+        "wobble_m": round(min(median(map(Wobble().metres, views)) / QUICK_WOBBLE, MOST_WOBBLE_M), 1),
     }
 
 

@@ -12,6 +12,7 @@ from uav_training.sim.scenario import SWEEPS, Scenario, ScenarioBoard, ScenarioW
 TYPICAL_MBPS = 15.0
 CELL_CAPACITIES = (1.0, 2.0, 2.0, inf)  # half the fleets get the default, and the rest either extreme
 FIELD_SHARE = 0.5  # of fleets, which have a drone's default weights
+WOBBLY_SHARE = 0.3  # of sweeps, whose cameras have no gimbal
 DATA_FACTORS = (0.0, 1.0, 1.0, 3.0)  # unlimited data, a whole budget, and one that is running down
 SENSOR_GROUPS = (
     ("distance_m",),
@@ -54,6 +55,8 @@ def random_sweep(rng: Generator) -> Scenario:
     usual = SWEEPS["sweep"]
     sweep = Sweep(
         lane_m=rng.uniform(800, 1500),
+        speed_mps=rng.uniform(8.5, 11.5),
+        wobble_m=rng.uniform(2, 6) * (rng.random() < WOBBLY_SHARE),
         wifi_range_m=rng.uniform(300, 700),
         lte_factor=log_uniform(rng, 0.15, 1.2),
         dead_share=rng.uniform(0.1, 0.4) * (rng.random() < 0.5),

@@ -123,6 +123,7 @@ SWEEPS = {
     name: Scenario(4, _STILLS, cost=FIELD_WEIGHTS, sweep=sweep, heat=Heat())
     for name, sweep in {
         "sweep": Sweep(),
+        "sweep-wobbly": Sweep(wobble_m=4.0, speed_mps=10.5),  # no gimbal, and no whole number of stills to a footprint
         "sweep-weak": Sweep(lte_factor=1 / 5),
         "sweep-patchy": Sweep(lte_factor=1 / 3, dead_share=0.3),
     }.items()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from uav_runtime.ground.first_looks import CLAIM_MARGIN, RIM
+from uav_runtime.ground.first_looks import CLAIM_MARGIN, RIM, SLIVER
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,11 @@ class BacklogRules:
     spares_in_flight: bool = True  # False: the pictures that are no first looks wait for the landing
     # The choice of stills.
     claim_margin: float = CLAIM_MARGIN
-    # While no route can keep up, the margin is less by this, since slivers lose less ground than whole stills do.
+    # While no route can keep up, the margin is less by this and wobble is ignored, since slivers lose less ground than
+    # whole stills do.
     stretch: float = 0.7
     rim: float = RIM
+    sliver: float = SLIVER
     patience: float = 1 / 4  # of `within_s`: how long new ground may wait for a still that reaches further
     # For pictures that are routed as tasks.
     at_once: int = 3  # one on each route

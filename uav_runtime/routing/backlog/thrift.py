@@ -5,6 +5,7 @@ those leave idle, and never LTE.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from uav_runtime.routing.backlog.choice import Choice, Scene
@@ -13,6 +14,7 @@ from uav_runtime.routing.backlog.minding import Minder
 from uav_runtime.routing.backlog.openings import Openings
 from uav_runtime.routing.backlog.prospects import steady_bps
 from uav_runtime.routing.backlog.rules import BacklogRules
+from uav_runtime.routing.backlog.shedding import AloneM2, without_least
 from uav_runtime.routing.backlog.spilling import Spilling
 from uav_runtime.routing.backlog.tries import Tries
 from uav_runtime.routing.backlog.waiting import Waiting
@@ -39,9 +41,10 @@ class Thrift:
         shrinker: Shrinker,
         scene: Scene,
         choose: Callable[[Choice], int],
+        alone_m2: AloneM2,
     ) -> None:
         self._rules, self._waiting, self._tries, self._dispatch = rules, waiting, tries, dispatch
-        self._shrinker, self._scene, self._choose = shrinker, scene, choose
+        self._shrinker, self._scene, self._choose, self._alone_m2 = shrinker, scene, choose, alone_m2
         self._local = dispatch.local
         self._openings = Openings(rules, tries, dispatch, shrinker)
         self._wifi, self._lte = self._openings.wifi, self._openings.lte
@@ -63,8 +66,8 @@ class Thrift:
         self.spilling.watch_lte(now)
         if not (board_open or wifi_open or (lte and lte.up)):
             return False
-        free = openings.free(line[0], now)
-        lineup = Lineup(line, free, self._scene.pace, self._rules.within_s, now)
+        free, pace, within_s = openings.free(line[0], now), self._scene.pace, self._rules.within_s
+        lineup = Lineup(line, free, pace, within_s, now)
         self.spilling.look_ahead(lineup, now)
         if wifi_open and (picture := lineup.first.get(WIFI)):
             return self._start_free(picture, ON_WIFI | (ON_BOARD if board_open else 0), free, lineup, now)
@@ -72,6 +75,9 @@ class Thrift:
         choice = self.spilling.choice(lineup, line[-1], board_open, now)
         if choice and self._choose(choice) == ON_LTE:
             return self._send_by_lte(choice.picture, choice.whole, now)
+        if board_open and not choice and lineup.spills and lineup.spills[0].picture:
+            deal = partial(Lineup, free=free._replace(copy_s=0.0), pace=pace, within_s=within_s, now=now)
+            lineup = without_least(line, deal, self._alone_m2)
         if board_open and (picture := lineup.first.get(LOCAL)):
             return self._start_free(picture, ON_BOARD, free, lineup, now)
         return False

@@ -18,7 +18,9 @@ _due_at = attrgetter("due_at", "number")
 
 
 class Waiting:
-    def __init__(self) -> None:
+    def __init__(self, newest_first: bool) -> None:
+        """`newest_first` is of the spare pictures. A new one is still in time for what the first looks missed."""
+        self._newest_first = newest_first
         self.line: list[Picture] = []  # the first looks that can still be on time, earliest first
         self.late: list[Picture] = []  # the other first looks of known time, earliest first
         self._ranked: dict[str, list[tuple[int, int, int, Picture]]] = defaultdict(list)  # a heap for each workload
@@ -37,7 +39,9 @@ class Waiting:
             return
         if picture.first_look and picture.due_at > -inf:
             insort(self.late, picture, key=_due_at)
-        heappush(heap := self._ranked[picture.workload], (_rank(picture), picture.number, picture.ticket, picture))
+        rank = _rank(picture)
+        order = -picture.number if rank == _SPARE and self._newest_first else picture.number
+        heappush(heap := self._ranked[picture.workload], (rank, order, picture.ticket, picture))
         if len(heap) > self._tidy_past:  # Places that were left hold on to their pictures.
             heap[:] = sorted(place for place in heap if place[2] == place[3].ticket)
             self._tidy_past = max(2 * len(heap), LEAST_TIDIED)

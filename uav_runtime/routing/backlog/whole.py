@@ -1,7 +1,7 @@
 """The backlog as the router sees it: what waits, which ground needs a look, and when to look again."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from math import inf
 
 from uav_runtime.ground.first_looks import FirstLooks
@@ -42,14 +42,14 @@ class Backlog:
         self.look_at = inf  # when `advance` is next needed
         self.distance_m: float | None = None  # from the base
         self.flying = True
-        self._waiting = Waiting()
+        self._waiting = Waiting(newest_first=rules.first_looks)
         self.tries = Tries(self._waiting, dispatch, shrinker, rules, self._answered)
         self._ground = _unseen_ground(rules)
         self._near_finds = NearFinds()
         self._scene = Scene(rules.within_s, links, Pace(), WifiReturn())
         self._dispatch = dispatch
         self._haste = Haste(rules, self._waiting, self.tries, dispatch, shrinker)
-        self._thrift = Thrift(rules, self._waiting, self.tries, dispatch, shrinker, self._scene, choose)
+        self._thrift = Thrift(rules, self._waiting, self.tries, dispatch, shrinker, self._scene, choose, self._alone_m2)
         self._kinds: Counter[RunTimes] = Counter()
         self._number = 0
         dispatch.try_ended = self._try_ended
@@ -157,7 +157,11 @@ class Backlog:
             self._thrift.advance(not self.flying, now)
             short = now < self._thrift.spilling.short_until
             self._ground.claim_margin = self.rules.claim_margin - self.rules.stretch * short
+            self._ground.sliver = inf if short else self.rules.sliver
         self.look_at = min(now + LOOK_S, self._ground.choose_at, self._waiting.rested_at) if self.pictures else inf
+
+    def _alone_m2(self, picture: Picture, without: Collection[Picture]) -> float:
+        return self._ground.alone_m2(picture, without)
 
     def _choose_first_looks(self, now: float, at_once: bool = False) -> None:
         for look in self._ground.choose(now, at_once):
@@ -204,4 +208,4 @@ class Backlog:
 
 
 def _unseen_ground(rules: BacklogRules) -> FirstLooks[Picture]:
-    return FirstLooks(rules.patience * rules.within_s, rules.claim_margin, rules.rim)
+    return FirstLooks(rules.patience * rules.within_s, rules.claim_margin, rules.rim, rules.sliver)

@@ -19,6 +19,7 @@ from uav_training.sim.traces import Array, Indices, Trace, draw_stretch
 
 LONGEST_ON_THE_GROUND_S = 2 * 3600  # A backlog that needs longer is reported as unfinished.
 LASTING_SHARE, LASTING_S = 0.5, 60.0  # of a pose error's variance, as from the GPS; the rest is new for each still
+QUICK_WOBBLE = sqrt((1 - LASTING_SHARE) / 2)  # of an RMS: what is new for each still, along one axis
 GPS_ERROR_M = 2.0
 FOUND_SHARE = 0.7  # of the looks at a target
 VAN = (0.0, 0.0)  # on the equator, where a degree is as long either way
@@ -174,4 +175,4 @@ def _lasting(times_s: Array, span_s: int, rng: Generator) -> Array:
 def _errors(times_s: Array, rng: Generator) -> Array:
     """Offsets with an RMS length of 1, of which a part lasts."""
     lasting = _lasting(times_s, ceil(times_s.max(initial=0)) + 2, rng)
-    return np.asarray(sqrt(LASTING_SHARE) * lasting + rng.normal(0, sqrt((1 - LASTING_SHARE) / 2), lasting.shape))
+    return np.asarray(sqrt(LASTING_SHARE) * lasting + rng.normal(0, QUICK_WOBBLE, lasting.shape))

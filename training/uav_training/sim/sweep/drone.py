@@ -11,7 +11,7 @@ from uav_training.sim.air import SharedAir
 from uav_training.sim.connection import WORKLOAD
 from uav_training.sim.drone import SimulatedDrone
 from uav_training.sim.scenario import Scenario
-from uav_training.sim.sweep.conditions import SweepConditions
+from uav_training.sim.sweep.conditions import QUICK_WOBBLE, SweepConditions
 from uav_training.sim.transfer import TaskFacts
 
 WIDTH_PX = 4000
@@ -64,7 +64,9 @@ class SweepDrone(SimulatedDrone):
         self._taken += 1
         west, south, east, north = self._believed_boxes[still]
         corners = (west, south), (east, south), (east, north), (west, north)
-        footprint = Footprint(corners, sweep.footprint_m[0] / WIDTH_PX, sweep.pose_error_m / sqrt(2))
+        # A drone knows from its attitude how much its camera wobbles. It is not told which way.
+        wobble_m = QUICK_WOBBLE * sweep.wobble_m
+        footprint = Footprint(corners, sweep.footprint_m[0] / WIDTH_PX, sweep.pose_error_m / sqrt(2), wobble_m)
         self.catch_up(now)
         self.router.add(WORKLOAD, self._size, now, now, footprint, still)
         self.obey(now)
