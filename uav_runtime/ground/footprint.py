@@ -9,6 +9,7 @@ import numpy as np
 from uav_runtime.common.result import Position, Sighting
 from uav_runtime.ground.projection import Cameras, metres_per_deg
 from uav_runtime.ground.view import View
+from uav_runtime.ground.wobble import Wobble
 
 Point = tuple[float, float]  # metres east and north
 
@@ -17,6 +18,7 @@ class Footprint(NamedTuple):
     corners: Sequence[Point]  # four, anticlockwise, with no margin
     pixel_m: float
     error_m: float  # the standard deviation of its place, along each axis
+    wobble_m: float = 0.0  # likewise, how far the camera's tilt has lately thrown one footprint from the next
 
     @property
     def middle(self) -> Point:
@@ -28,6 +30,7 @@ class Footprints:
 
     def __init__(self) -> None:
         self._origin: Position | None = None
+        self._wobble = Wobble()
 
     def of(self, position: Position | None, view: View | None, size: tuple[float, float]) -> Footprint | None:
         """None if the ground is unknown. `size` is the upright picture's width and height."""
@@ -37,9 +40,9 @@ class Footprints:
         corners, pixel_m, error_m = camera.footprints(margin=False)[0], camera.pixel_m().item(), camera.error_m().item()
         if not np.isfinite([*corners.flat, pixel_m, error_m]).all():
             return None
-        self._origin = self._origin or position
+        self._origin, wobble_m = self._origin or position, self._wobble.metres(view)
         corners = corners + offset_m(self._origin, position)
-        return Footprint([(east, north) for east, north in corners.tolist()], pixel_m, error_m)
+        return Footprint([(east, north) for east, north in corners.tolist()], pixel_m, error_m, wobble_m)
 
     def place_of(self, sighting: Sighting) -> Point | None:
         return offset_m(self._origin, sighting) if self._origin else None

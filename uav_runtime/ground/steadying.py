@@ -1,11 +1,12 @@
 """Takes some of the pose's noise out of a run of footprints, since a drone does not jump about between stills."""
 
-from math import inf
+from math import hypot, inf
 
 from uav_runtime.ground.footprint import Footprint
 
 MEMORY = 14  # stills, through which a straight line is fitted as they come
-JUMP = 3.0  # standard deviations of the pose: a footprint that is further off the line begins a new one
+JUMP = 3.0  # standard deviations of pose and wobble: a footprint that is further off the line begins a new one
+NOISE_SHARE = 0.5  # of the pose error's variance is new for each still. A camera's wobble is real, and is left in.
 LONGEST_GAP_S = 10.0  # the drone may have gone anywhere and come back
 
 
@@ -22,11 +23,14 @@ class Steadier:
             return footprint
         expected = self._place + self._velocity * gap_s
         off = measured - expected
-        self._count = count = min(self._count + 1, MEMORY) if abs(off) < JUMP * footprint.error_m else 2
+        self._count = count = (
+            min(self._count + 1, MEMORY) if abs(off) < JUMP * hypot(footprint.error_m, footprint.wobble_m) else 2
+        )
         # These are the gains of a least-squares line through `count` points. Through two it is exact.
         self._place = expected + off * 2 * (2 * count - 1) / (count * (count + 1))
         self._velocity += off / gap_s * 6 / (count * (count + 1))
-        shift = self._place - measured
+        noise = NOISE_SHARE * footprint.error_m**2
+        shift = (self._place - measured) * (noise / (noise + footprint.wobble_m**2) if noise else 0.0)
         return footprint._replace(
             corners=[(east + shift.real, north + shift.imag) for east, north in footprint.corners]
         )
