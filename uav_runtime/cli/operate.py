@@ -1,65 +1,132 @@
-"""Commands that look after one drone."""
+"""Commands that look after one drone, or the edge and its fleet."""
 
 import contextlib
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
+from uav_runtime.cli.common import config_option, drone_config, echo_json, either_config_option, json_option, printable
 from uav_runtime.client import Client, DaemonError
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
+
+if TYPE_CHECKING:
+    from uav_runtime.config.files import EdgeConfig
+    from uav_runtime.edge.fleet.view import Fleet, FleetDrone
+
+FLEET_S = 30.0  # The page's process may still be starting.
+_StatusSource = tuple[Callable[[], dict[str, Any]], Callable[[dict[str, Any]], str]]  # to ask, and to put in words
 
 
 @click.command()
-@config_option
+@either_config_option
 @json_option
 @click.option("--watch", is_flag=True, help="Show it again every second; with --json, one line each time.")
 def status(config_path: Path, as_json: bool, watch: bool) -> None:
-    """Show what the running daemon sees and has done."""
-    from uav_runtime.cli.render import status_text
+    """Show what the running daemon sees and has done; or, given the edge's config, the whole fleet."""
+    from uav_runtime.cli.running_edge import is_edge_config
 
-    path = drone_config(config_path).socket
+    ask, as_text = _fleet_status(config_path) if is_edge_config(config_path) else _drone_status(config_path)
     if not watch:
-        with Client(path, wait_s=0) as client:
-            state = client.status()
-        echo_json(state) if as_json else click.echo(status_text(state))
+        echo_json(ask()) if as_json else click.echo(as_text(ask()))
         return
     with contextlib.suppress(KeyboardInterrupt):
         while True:
             try:
-                with Client(path, wait_s=0) as client:
-                    state = client.status()
-            except DaemonError as error:
+                state = ask()
+            except (DaemonError, UserError) as error:
                 state = {"error": str(error)}
             if as_json:
                 echo_json(state, indent=-1)
             else:
                 click.clear()
-                click.echo(printable(state["error"]) if "error" in state else status_text(state))
+                click.echo(printable(state["error"]) if "error" in state else as_text(state))
             time.sleep(1.0)
 
 
+def _drone_status(config_path: Path) -> _StatusSource:
+    from uav_runtime.cli.render import status_text
+
+    path = drone_config(config_path).socket
+
+    def ask() -> dict[str, Any]:
+        with Client(path, wait_s=0) as client:
+            return client.status()
+
+    return ask, status_text
+
+
+def _fleet_status(config_path: Path) -> _StatusSource:
+    from uav_runtime.cli.fleet_text import fleet_text
+    from uav_runtime.cli.running_edge import ask_edge, page_link
+    from uav_runtime.config.files import EdgeConfig, load_config
+
+    config = load_config(config_path, EdgeConfig)
+    return lambda: {
+        **ask_edge(config, "/fleet", timeout_s=FLEET_S),
+        "page": page_link(config).for_viewers(),
+    }, fleet_text
+
+
 @click.command()
-@config_option
+@either_config_option
 @json_option
 def doctor(config_path: Path, as_json: bool) -> None:
-    """Check everything before a flight, with the daemon running or not. Exits 1 if a check fails."""
-    import asyncio
-
+    """Check a drone, or the edge and its fleet, before a flight, running or not. Exits 1 if a check fails."""
+    from uav_runtime.cli.fleet_text import drones_text
     from uav_runtime.cli.render import diagnosis_text
-    from uav_runtime.drone.doctor import examine
 
-    diagnoses = asyncio.run(examine(config_path))
+    diagnoses, drones = _examine(config_path)
     failed = sum(diagnosis.level == "fail" for diagnosis in diagnoses)
     if as_json:
-        echo_json({"format": 1, "ok": not failed, "checks": diagnoses})
+        echo_json({"format": 1, "ok": not failed, "checks": diagnoses} | ({} if drones is None else {"drones": drones}))
     else:
         for diagnosis in diagnoses:
             click.echo(diagnosis_text(diagnosis))
+        if drones is not None:
+            click.echo(drones_text(drones))
         click.echo(f"\n{failed} of {len(diagnoses)} checks failed." if failed else "\nNo check failed.")
     if failed:
         raise SystemExit(1)
+
+
+def _examine(config_path: Path) -> "tuple[list[Diagnosis], list[FleetDrone] | None]":
+    import asyncio
+
+    from uav_runtime.cli.running_edge import is_edge_config
+    from uav_runtime.config.files import EdgeConfig, load_config
+
+    try:
+        config = load_config(config_path, EdgeConfig) if is_edge_config(config_path) else None
+    except UserError as error:
+        return [Diagnosis("config", "fail", str(error), "correct it, and check again")], None
+    if config is None:
+        from uav_runtime.drone.doctor import examine
+
+        return asyncio.run(examine(config_path)), None
+    from uav_runtime.edge.doctor import examine_edge
+
+    answer, fleet = _ask_fleet(config)
+    diagnoses, drones = examine_edge(config, fleet, stopped=answer.level == "warn")
+    return [Diagnosis("config", "ok", f"{config_path} is that of an edge"), answer, *diagnoses], drones
+
+
+def _ask_fleet(config: "EdgeConfig") -> "tuple[Diagnosis, Fleet | None]":
+    import msgspec
+
+    from uav_runtime.cli.running_edge import EdgeNotRunning, ask_edge, page_link
+    from uav_runtime.edge.fleet.view import Fleet
+
+    try:
+        fleet = msgspec.convert(ask_edge(config, "/fleet", timeout_s=FLEET_S), Fleet)
+    except EdgeNotRunning:
+        return Diagnosis("edge", "warn", "the edge is not running", "start it before take-off"), None
+    except UserError as error:
+        return Diagnosis("edge", "fail", str(error), "run doctor as the edge's user, or restart the edge"), None
+    return Diagnosis("edge", "ok", f"the edge is running, with its page at {page_link(config).url}"), fleet
 
 
 @click.command()

@@ -19,7 +19,7 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     return text + (f"\n{'':<29}fix: {printable(diagnosis.fix)}" if diagnosis.fix else "")
 
 
-def _known(*figures: tuple[str, object]) -> list[str]:
+def known_figures(*figures: tuple[str, object]) -> list[str]:
     return [form.format(value) for form, value in figures if value is not None]
 
 
@@ -27,7 +27,7 @@ def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
     if not link.configured:
         return ["not configured"]
     parts = ["up" if link.up else "DOWN"]
-    parts += _known(
+    parts += known_figures(
         ("{:.1f} Mbit/s", link.rate_mbps), ("{:.0f} ms", link.rtt_ms), ("{:.1f} % loss", link.loss_pct), *signal
     )
     parts.append(f"{link.bytes_sent / 1e6:.1f} MB sent")
@@ -39,7 +39,7 @@ def _link(link: LinkStatus, *signal: tuple[str, object]) -> list[str]:
 def _radio_map(radio: RadioMapStatus) -> list[str]:
     if not radio.places:
         return []
-    return _known(
+    return known_figures(
         ("{} places", radio.places),
         ("{} dead", radio.dead or None),
         ("{} from the fleet", radio.from_fleet or None),
@@ -55,14 +55,14 @@ def _watch(watch: WatchStatus) -> list[str]:
     if watch == WatchStatus():
         return []
     parts = [f"{watch.done} done", f"{watch.failed} of them failed", f"{watch.pending} pending"]
-    return parts + _known(
+    return parts + known_figures(
         ("{} missed", watch.missed or None), ("{} other files passed over", watch.passed_over or None)
     )
 
 
 def _camera(camera: CameraStatus) -> list[str]:
     size = f"{camera.width} x {camera.height}" if camera.width else None
-    return _known(
+    return known_figures(
         ("{}", camera.source),
         ("{}", size),
         ("{:.3g} frames/s", camera.fps),
@@ -76,7 +76,7 @@ def _camera(camera: CameraStatus) -> list[str]:
 
 def _backlog(backlog: BacklogStatus) -> list[str]:
     needs_s = backlog.needs_s if backlog.pictures else None
-    parts = _known(
+    parts = known_figures(
         ("{} waiting", backlog.pictures),
         ("{} of them first looks", backlog.first_looks or None),
         ("{} late" + f" ({backlog.late_m2 / 1e4:.2g} ha)" * bool(backlog.late_m2), backlog.late or None),
@@ -91,7 +91,7 @@ def _results(status: Status) -> list[str]:
     delivery = status.delivery
     if delivery.all_delivered:
         return ["all delivered"]
-    return _known(
+    return known_figures(
         ("{} still to examine", status.backlog.pictures + status.tasks.pending or None),
         (f"{{}} to send, {delivery.pending_finds} of them finds", delivery.pending or None),
         ("{} discarded unsent", delivery.discarded or None),
@@ -108,7 +108,7 @@ def status_text(state: dict[str, Any]) -> str:
         "lte": _link(
             lte, ("RSRP {:.0f} dBm", lte.rsrp_dbm), ("RSRQ {:.0f} dB", lte.rsrq_db), ("SINR {:.0f} dB", lte.sinr_db)
         ),
-        "flight": _known(
+        "flight": known_figures(
             (f"{{:.0f}} m from {flight.origin}", flight.distance_m),
             ("{:.0f} m high", flight.height_m),
             ("{:.1f} m/s", flight.speed_mps),
@@ -133,7 +133,7 @@ def status_text(state: dict[str, Any]) -> str:
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
     lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]
     for name, workload in status.workloads.items():
-        known = _known(
+        known = known_figures(
             ("{}", workload.provider),
             ("{:.3g} s on board", workload.local_s),
             ("{:.3g} s at the edge", workload.edge_s),

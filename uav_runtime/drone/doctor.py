@@ -1,9 +1,7 @@
 """The preflight check. Devices that a running daemon holds are asked about through the daemon."""
 
 import asyncio
-import os
 import secrets
-import shutil
 import time
 from pathlib import Path
 from typing import Literal, cast
@@ -14,6 +12,7 @@ from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.diagnosis import Diagnosis, compare_workloads
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.limits import MAX_PACKET_BYTES
+from uav_runtime.common.release import RELEASE
 from uav_runtime.config.files import DroneConfig, LinkConfig, load_config
 from uav_runtime.drone.camera_check import check_camera, newest_picture
 from uav_runtime.drone.capture.last_picture import LastPicture
@@ -32,6 +31,7 @@ from uav_runtime.protocol.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system import tls
 from uav_runtime.system.packets import SMALLER_PACKETS
+from uav_runtime.system.storage import check_disk
 from uav_runtime.transport.dial import Dialer
 from uav_runtime.workloads.pool import Workers
 
@@ -71,7 +71,10 @@ async def examine(config_path: Path) -> list[Diagnosis]:
     picture = LastPicture(*frame_size) if frame_size else status.picture if status else None
     picture = picture or await asyncio.to_thread(newest_picture, config)
     diagnoses += of_stream + check_camera(config, picture, flights[-1].gimbal_pitch_deg)
-    diagnoses += [_model(config), _disk(config)]
+    diagnoses += [
+        _model(config),
+        check_disk(Path(config.state_dir), SPARE_DISK_MB, config.log_mb, "the flight log", "log_mb"),
+    ]
     if status:  # what only the daemon can know, such as a workload whose files changed after it started
         diagnoses += [fault for fault in status.faults if fault.code.startswith(DAEMONS_OWN_FAULTS)]
     return list(dict.fromkeys(diagnoses))
@@ -141,11 +144,12 @@ async def _link(config: DroneConfig, route: int, link: LinkConfig, fingerprints:
     name = cast(Literal["wifi", "lte"], ROUTE_NAMES[route])
     dialer = Dialer(link.edge, link.interface, tls.context(config.credentials, server=False), tls.EDGE_ROLE)
     stream = _TrialStream()
+    hello = Hello(PROTOCOL, secrets.randbits(62), name, fingerprints, topics=(), release=RELEASE)
     try:
         with await dialer.open() as sock:
             await dialer.connect(sock, stream)
         async with asyncio.timeout(dialer.patience_s):
-            welcome, rtt_s = await stream.greet(Hello(PROTOCOL, secrets.randbits(62), name, fingerprints))
+            welcome, rtt_s = await stream.greet(hello)
     except OSError as error:
         reached = [Diagnosis(f"{name}.edge", "fail", *dialer.explain(error))]
     else:
@@ -170,16 +174,3 @@ def _model(config: DroneConfig) -> Diagnosis:
     active = ActivePolicy(config)
     active.load()
     return active.fault or Diagnosis("model", "ok", f"{active.path} loads, and the {active.policy} policy routes")
-
-
-def _disk(config: DroneConfig) -> Diagnosis:
-    folder = Path(config.state_dir)
-    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        return Diagnosis("disk", "fail", f"{folder} cannot be written", "run as the daemon's user, or change state_dir")
-    free_mb = shutil.disk_usage(existing).free / 1e6
-    if free_mb < config.log_mb + SPARE_DISK_MB:
-        level: Literal["fail", "warn"] = "fail" if free_mb < SPARE_DISK_MB else "warn"
-        message = f"{free_mb:.0f} MB are free for {folder}, and the flight log may take {config.log_mb:g}"
-        return Diagnosis("disk", level, message, "free space, or lower log_mb")
-    return Diagnosis("disk", "ok", f"{free_mb:.0f} MB are free for {folder}")

@@ -1,9 +1,9 @@
-"""Describes the running daemon, for `status` and for the ground station."""
+"""Describes the running daemon, for `status`, the edge and the ground station."""
 
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
@@ -27,6 +27,7 @@ from uav_runtime.drone.sensors.wifi import WifiSignal
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.status import (
+    BacklogStatus,
     BudgetStatus,
     DeliveryStatus,
     LinksStatus,
@@ -38,12 +39,15 @@ from uav_runtime.drone.status import (
     WifiStatus,
     WorkloadStatus,
 )
+from uav_runtime.protocol.condition import Condition, LinkCondition, Steady
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.senses import MBPS
 
 RATE_STALE_S = 60.0
 FLICKER_S = 10.0  # a shorter loss of the edge is not worth a pilot's attention
+# The edge is told that a link is down, or that all is on the card, only once it has been so for this long.
+DOWN_S, SETTLED_S = 1.5, 2.0
 # Faults that the pilot must see, in words short enough for a ground station's status text.
 PILOT_WARNINGS = {
     "camera.blind": "{message}",
@@ -108,12 +112,12 @@ class Reporter:
     outbox: Outbox
     shipping: LogShipping
     faults: Callable[[], list[Diagnosis]]
+    _settled: Steady = field(default_factory=lambda: Steady(SETTLED_S))
+    _down: dict[int, Steady] = field(default_factory=lambda: {route: Steady(DOWN_S) for route in (WIFI, LTE)})
 
     def status(self) -> Status:
         now, sensing, intake, policy, outbox = time.monotonic(), self.sensing, self.intake, self.policy, self.outbox
-        watcher = self.watcher
-        settled = not intake.pending and outbox.settled and (watcher is None or watcher.settled)
-        backlog = self.progress.status(self.arrivals.unplaced + (watcher.unplaced if watcher else 0), settled)
+        watcher, backlog = self.watcher, self._backlog()
         waiting = intake.pending or backlog.pictures or intake.recorder.waiting  # The edge must hear that none wait.
         all_examined = not waiting and (watcher is None or watcher.finished)
         return Status(
@@ -148,6 +152,32 @@ class Reporter:
             camera=camera.status() if (camera := self.camera()) else None,
             backlog=backlog,
         )
+
+    def condition(self, now: float) -> Condition:
+        """Call it regularly, since it leaves out what is only a flicker."""
+        backlog, flight, parked = self._backlog(), self.sensing.flight(now) or Flight(), self.sensing.parked(now)
+        return Condition(
+            at_s=round(now - self.started_at, 3),
+            position=self.sensing.position_at(now),
+            links={uplink.name: self._link_condition(uplink, now) for uplink in self.uplinks},
+            flying=None if parked is None else not parked,
+            battery_pct=None if flight.battery_pct is None else round(flight.battery_pct),
+            backlog=backlog.pictures,
+            unsent_finds=self.outbox.pending_finds,
+            settled=self._settled.update(backlog.safe_to_switch_off, now),
+            workloads={name: info.made_by(name) for name, info in self.intake.infos.items()},
+            actor=self.policy.actor.hash if self.policy.actor else None,
+            faults=self.faults(),
+        )
+
+    def _link_condition(self, uplink: Uplink, now: float) -> LinkCondition:
+        down = self._down[uplink.route].update(not uplink.link.up, now) or not uplink.link.connected
+        return LinkCondition(not down, None if uplink.config.budget_mb is None else uplink.budget.left // 1e6)
+
+    def _backlog(self) -> BacklogStatus:
+        watcher = self.watcher
+        settled = not self.intake.pending and self.outbox.settled and (watcher is None or watcher.settled)
+        return self.progress.status(self.arrivals.unplaced + (watcher.unplaced if watcher else 0), settled)
 
     def ground_status(self) -> GroundStatus:
         now, uplinks = time.monotonic(), self.uplinks

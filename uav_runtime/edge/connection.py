@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from uav_runtime.edge.drones import Drones, DroneStream
+from uav_runtime.common.release import RELEASE
+from uav_runtime.edge.drones import Drones, DroneStream, Unserved
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.shared_radios import SharedRadios
@@ -137,8 +138,21 @@ class DroneConnection(DroneStream):
             self._runner.flush()
         elif isinstance(head, frames.Note):
             self._note(head, body)
-        else:
+        elif not isinstance(head, frames.Beat):
             raise FrameError("it greeted twice")
+
+    def protocol_broken(self, error: FrameError) -> None:
+        if self.release in ("", RELEASE):
+            super().protocol_broken(error)
+        else:
+            self._cannot_serve(str(error)[:200])
+
+    def _cannot_serve(self, why: str) -> None:
+        """It will dial again and again, so this is logged only the first time."""
+        if self.peer not in self._drones.unserved:
+            log.warning("cannot serve %s, of release %s: %s", self.peer, self.release, why)
+        self._drones.unserved[self.peer] = Unserved(time.monotonic(), self.release, why)
+        self.drop()
 
     def _chunk(self, head: frames.Chunk, body: memoryview | None, now: float) -> None:
         task, self._filling = self._filling, None
@@ -172,9 +186,11 @@ class DroneConnection(DroneStream):
 
     def _greet(self, hello: frames.Hello) -> None:
         self.send(self._welcome)  # first, so that a drone of another release can say what is wrong
+        self.topics, self.release, self.workloads = hello.topics, hello.release, hello.workloads
         if hello.protocol != frames.PROTOCOL:
-            raise FrameError(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")
-        self.link, self.topics, self.release = hello.link, hello.topics, hello.release
+            self._cannot_serve(f"it speaks protocol {hello.protocol}, and this edge {frames.PROTOCOL}")
+            return
+        self.link = hello.link
         if hello.peer_port and hello.link == "wifi" and self.transport:
             host = self.transport.get_extra_info("peername")[0].removeprefix("::ffff:")
             self.peer_address = join_address(host, hello.peer_port)

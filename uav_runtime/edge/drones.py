@@ -26,13 +26,15 @@ class DroneRun:
 class DroneStream(ServedStream):
     """A drone's connection, as the other parts of the edge see it."""
 
-    run: DroneRun  # from its greeting on
+    run: DroneRun  # These two are set by its greeting.
+    run_number: int
 
     def __init__(self) -> None:
         super().__init__()
         self.link = ""  # "wifi" or "lte", once it has greeted
         self.topics: tuple[str, ...] = ()  # of the notes that it takes
         self.release = ""
+        self.workloads: dict[str, str] = {}  # fingerprints by name
         self.radio = ""  # the name of the access point or cell that it shares with other drones
         self.peer_address: str | None = None  # where other drones may dial this one
         self.mismatches: list[str] = []  # workloads that the edge lacks, or holds differently
@@ -44,14 +46,24 @@ class DroneStream(ServedStream):
             self.send(Note(topic), body)
 
 
+class Unserved(NamedTuple):
+    """The edge hung up on a drone of another release."""
+
+    at: float
+    release: str
+    why: str
+
+
 class Drones:
     def __init__(self) -> None:
         self.connections: set[DroneStream] = set()  # including those that have not yet greeted
         self.runs: dict[RunId, DroneRun] = {}
+        self.unserved: dict[str, Unserved] = {}  # by name, lately
 
     def join(self, connection: DroneStream, run: int) -> None:
         run_id = RunId(connection.peer, run)
         connection.run = self.runs.setdefault(run_id, DroneRun(DroneTasks(run_id)))
+        connection.run_number = run
         if given_up := connection.run.connections.get(connection.link):
             given_up.drop()
         connection.run.connections[connection.link] = connection

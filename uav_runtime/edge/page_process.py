@@ -3,9 +3,15 @@
 import asyncio
 import contextlib
 import logging
+import os
 import secrets
 import socket
+import stat
+import sys
 from pathlib import Path
+from typing import TextIO
+
+from msgspec.structs import replace
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig
@@ -45,7 +51,14 @@ class PageProcess:
                 self._channel.send(self._setup)
         else:
             await self.close()
-            listener, link = open_listener(config)
+            try:
+                listener, link = open_listener(config)
+            except UserError as error:
+                if old is None:
+                    raise
+                log.error("%s; the page stays where it was", error)  # The drones must not lose their edge for this.
+                config = replace(config, page=old.config.page)
+                listener, link = open_listener(config)
             self._setup = PageSetup(config, link)
             self._ending.clear()
             self._running = asyncio.create_task(self._keep_running(listener))
@@ -108,6 +121,21 @@ def open_listener(config: EdgeConfig) -> tuple[socket.socket, PageLink]:
             url = f"http://{join_address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}/"
             return listener, _kept_link(Path(config.state_dir), url, host)
     raise UserError(f"cannot serve the page: {failure}") from failure
+
+
+def show_secret_links(link: PageLink) -> None:
+    """The secret is never logged: a journal, a pipe or a shared file may be read by others."""
+    if not link.needs_secret:
+        return
+    if _only_for_us(sys.stderr):
+        print(*(f"Open the page at {each}" for each in link.for_viewers()), sep="\n", file=sys.stderr, flush=True)
+    else:
+        log.info("the page needs its secret link, which `uav-runtime status` shows, given the edge's config")
+
+
+def _only_for_us(output: TextIO) -> bool:
+    mode = os.fstat(output.fileno()).st_mode
+    return output.isatty() or (stat.S_ISREG(mode) and not mode & (stat.S_IRGRP | stat.S_IROTH))
 
 
 def _kept_link(state_dir: Path, url: str, host: str) -> PageLink:

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from uav_runtime.system.address import is_loopback
 from uav_runtime.system.page_link import PageLink
 
 COOKIE_DAYS = 400  # the longest that browsers allow
@@ -21,9 +20,9 @@ NO_SECRET = "This page needs its secret: open the link again. On the edge, `uav-
 class Access:
     def __init__(self, link: PageLink) -> None:
         self._secret = link.secret
-        self._needs_secret = not is_loopback(link.host)
+        self._needs_secret = link.needs_secret
         # A browser has one set of cookies for all of a host's ports.
-        self._cookie = f"uav-edge-{urlsplit(link.url).port}"
+        self._cookie = f"uav-edge-{link.port}"
         machine = socket.gethostname().lower()
         self._names = {"localhost", link.host.lower().removesuffix("."), machine, machine.split(".")[0] + ".local"}
 
@@ -50,7 +49,7 @@ class Access:
     def _check_secret(self, request: web.Request) -> None:
         if request.path == "/" and _same(request.query.get("key", ""), self._secret):
             # The secret leaves the address bar, where it would be printed and photographed.
-            entered = web.HTTPSeeOther(request.rel_url.without_query_params("key"))
+            entered = web.HTTPSeeOther("/")
             seconds = COOKIE_DAYS * 86_400
             entered.set_cookie(self._cookie, self._pass(request), max_age=seconds, httponly=True, samesite="Lax")
             raise entered

@@ -6,10 +6,13 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.report.assets import page
+from uav_runtime.report.searches.catalogue import title
 from uav_runtime.report.web.site import body_of, json_reply, site_of
 
 MAX_COMMAND_BYTES = 1_000_000  # The edge's event loop has to parse it.
+WITH_A_FILE = ("model.install",)  # These may be as large as any request.
 PAGE_FOLDER = Path(__file__).parents[1] / "page"
 # Windows takes these from its registry, where scripts are often "text/plain", which a browser will not run.
 FILE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "png": "image/png"}
@@ -40,10 +43,15 @@ async def metrics(request: web.Request) -> web.Response:
 @routes.get("/fleet")
 async def fleet(request: web.Request) -> web.Response:
     """It needs no thread and no lock, so it is quick however busy the other routes are."""
-    return json_reply(await site_of(request).edge.recent("fleet"))
+    site = site_of(request)
+    view, search = msgspec.json.decode(await site.edge.recent("fleet")), site.catalogue.current()
+    view["search"] = {"id": search.id, "name": search.name, "title": title(search), "started_s": search.started_s}
+    notices = [Diagnosis("edge.notice", "warn", notice) for notice in site.notices.values()]
+    return json_reply(view | {"faults": view.get("faults", []) + notices})
 
 
 @routes.post("/edge/{command}")
 async def command(request: web.Request) -> web.Response:
-    arguments = await body_of(request.clone(client_max_size=MAX_COMMAND_BYTES), dict[str, Any])
-    return json_reply(await site_of(request).edge.ask(request.match_info["command"], arguments))
+    name = request.match_info["command"]
+    limited = request if name in WITH_A_FILE else request.clone(client_max_size=MAX_COMMAND_BYTES)
+    return json_reply(await site_of(request).edge.ask(name, await body_of(limited, dict[str, Any])))

@@ -18,7 +18,7 @@ from uav_runtime.system.page_link import PageLink
 
 log = logging.getLogger(__name__)
 
-MAX_MESSAGE_BYTES = 16_000_000
+MAX_MESSAGE_BYTES = 24_000_000
 Commands = Mapping[str, Callable[[dict[str, Any]], Any]]
 
 

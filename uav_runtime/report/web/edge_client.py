@@ -14,7 +14,7 @@ from uav_runtime.report.web.channel import Channel, Question, Reply
 
 COMMAND_S = 120.0
 AT_ONCE = 16  # commands under way in the edge
-FRESH_S = 0.5
+FRESH_S = 0.25
 _FAILURES: dict[int, type[web.HTTPError]] = {404: web.HTTPNotFound, 503: web.HTTPServiceUnavailable}
 
 
@@ -36,7 +36,7 @@ class EdgeClient:
             return await self._ask(command, arguments)
 
     async def recent(self, command: str) -> bytes:
-        """For a command that only reads. However many viewers want it, the edge is asked twice a second at most."""
+        """For a command that only reads. However many viewers want it, the edge is asked only every `FRESH_S`."""
         asked_at, task = self._recent.get(command, (-math.inf, None))
         if task is None or (task.done() and time.monotonic() - asked_at > FRESH_S):
             task = asyncio.create_task(self._ask(command, {}))

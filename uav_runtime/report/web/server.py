@@ -1,25 +1,29 @@
 """Puts the routes together, and serves them until the edge is gone."""
 
 import asyncio
+import functools
 import importlib
 import logging
 import pkgutil
 import socket
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.web.access import Access
+from uav_runtime.report.web.access import OPEN_PATHS, Access
 from uav_runtime.report.web.channel import Channel, PageSetup, Reply
+from uav_runtime.report.web.connections import Connections
 from uav_runtime.report.web.edge_client import EdgeClient
 from uav_runtime.report.web.site import SITE, Site
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = 16_000_000
+MAX_BODY_BYTES = 24_000_000
+THREADS = 32  # Most of them wait for a lock or the disk.
 AFTER_BUG_S = 60.0
 HEADERS = {
     "Cache-Control": "no-store",
@@ -34,10 +38,12 @@ _MODULES = [importlib.import_module(f"{__package__}.{name}") for name in _NAMES 
 FEATURES = [module for module in _MODULES if hasattr(module, "routes")]
 
 
-def _application(site: Site, access: Access) -> web.Application:
+def _application(site: Site, access: Access, connections: Connections) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         access.check(request)
+        if request.path not in OPEN_PATHS:
+            connections.admitted(request)
         if (request.content_length or 0) > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
         try:
@@ -46,6 +52,8 @@ def _application(site: Site, access: Access) -> web.Application:
             raise web.HTTPBadRequest(text=str(error).encode(errors="replace").decode()) from error
         except (KeyError, ValueError) as error:
             raise web.HTTPBadRequest(text="The request is malformed.") from error
+        except ConnectionError:  # The viewer has gone.
+            raise
         except OSError as error:
             raise web.HTTPServiceUnavailable(text=f"its results store cannot be used: {error.strerror}") from error
 
@@ -78,10 +86,13 @@ async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     if not (first := await anext(lines, None)):
         return
     setup, edge = msgspec.json.decode(first, type=PageSetup), EdgeClient(channel)
-    site = Site(setup.config, edge)
-    runner = web.AppRunner(_application(site, Access(setup.link)), access_log=None, shutdown_timeout=0.1)
+    site, connections, loop = Site(setup.config, edge), Connections(), asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS, "page"))
+    app = _application(site, Access(setup.link), connections)
+    runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
     await runner.setup()
-    await web.SockSite(runner, listener).start()
+    assert runner.server
+    accepting = await loop.create_server(functools.partial(connections.new, runner.server), sock=listener)
     jobs = [
         asyncio.create_task(_keep_running(each.background, site)) for each in FEATURES if hasattr(each, "background")
     ]
@@ -92,6 +103,7 @@ async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
             else:
                 site.config = message.config
     finally:
+        accepting.close()
         for job in jobs:
             job.cancel()
         await runner.cleanup()

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.config.files import EdgeConfig
+from uav_runtime.report.searches.catalogue import Catalogue
 from uav_runtime.report.store import Store
 from uav_runtime.report.updates import PageUpdates
 from uav_runtime.report.web.channel import EdgeState
@@ -49,21 +50,28 @@ class Site:
     def __init__(self, config: EdgeConfig, edge: EdgeClient) -> None:
         self.config = config  # A reload replaces it.
         self.edge = edge
-        self._open: dict[Path, OpenSearch] = {}  # with the latest to be used last
-        self._opening = threading.Lock()
+        self.catalogue = Catalogue(Path(config.state_dir))
+        self.notices: dict[str, str] = {}  # this process's own faults, for the operator, by their maker's key
+        self._open: dict[str, OpenSearch] = {}  # by id, with the latest to be used last
+        self._opening = asyncio.Lock()
 
     async def search(self, search_id: str | None = None) -> OpenSearch:
         """The current search, unless another is named."""
-        return await blocking(self._search, search_id)
+        search_id = search_id or self.catalogue.current().id
+        if search_id not in self._open:
+            async with self._opening:
+                if search_id not in self._open:
+                    await self._open_search(search_id)
+        search = self._open[search_id] = self._open.pop(search_id)
+        return search
 
-    def _search(self, search_id: str | None) -> OpenSearch:
-        folder = Path(self.config.state_dir)
-        with self._opening:
-            search = self._open.pop(folder) if folder in self._open else OpenSearch(folder)
-            self._open[folder] = search
-            if len(self._open) > MAX_OPEN_SEARCHES:
-                self._open.pop(next(iter(self._open))).close()
-            return search
+    async def _open_search(self, search_id: str) -> None:
+        search = next((each for each in self.catalogue.all() if each.id == search_id), None)
+        if search is None:
+            raise web.HTTPNotFound(text="This edge has no such search.")
+        if len(self._open) >= MAX_OPEN_SEARCHES:
+            await blocking(self._open.pop(next(iter(self._open))).close)
+        self._open[search_id] = await blocking(OpenSearch, self.catalogue.folder(search))
 
     async def ask(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
         """Runs a command in the edge's own process."""
@@ -73,9 +81,8 @@ class Site:
         return msgspec.json.decode(await self.edge.recent("state"), type=EdgeState)
 
     def close(self) -> None:
-        with self._opening:
-            for search in self._open.values():
-                search.close()
+        for search in self._open.values():
+            search.close()
 
 
 SITE = web.AppKey("site", Site)

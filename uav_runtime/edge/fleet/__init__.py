@@ -1,0 +1,1 @@
+"""One view of the fleet, for the page, `status` and `doctor`."""
