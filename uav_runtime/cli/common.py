@@ -17,21 +17,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
 
 
-def _config_option(service: str) -> Callable[[F], F]:
-    installed = Path("/etc", service, "config.toml")
+def _config_option(*services: str) -> Callable[[F], F]:
+    installed = [Path("/etc", service, "config.toml") for service in services]
 
     def or_installed(context: click.Context, option: click.Parameter, path: Path | None) -> Path:
-        if path is None and not installed.parent.exists():
-            raise click.MissingParameter(ctx=context, param=option)
-        return path or installed
+        if found := path or next((each for each in installed if each.parent.exists()), None):
+            return found
+        raise click.MissingParameter(ctx=context, param=option)
 
-    about = f"The config.toml.  [default: {installed}, once installed]"
+    about = f"The config.toml.  [default: {' or '.join(map(str, installed))}, once installed]"
     return click.option(
         "--config", "config_path", type=click.Path(path_type=Path), callback=or_installed, metavar="FILE", help=about
     )
 
 
 config_option, edge_config_option = _config_option("uav-runtime"), _config_option("uav-edge")
+either_config_option = _config_option("uav-runtime", "uav-edge")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 

@@ -43,6 +43,7 @@ from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
 from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.drone.sources.task_socket import task_socket
+from uav_runtime.drone.telling import Telling
 from uav_runtime.system import service, tls
 from uav_runtime.system.storage import sole_use
 from uav_runtime.workloads.pool import Workers
@@ -215,6 +216,7 @@ class Daemon:
         loops.append(self.progress.run())
         if uplinks:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run(), self.mapper.run()]
+            loops.append(Telling(uplinks, self.reporter.condition).run())
         if watcher and self._config.watch:
             loops.append(watcher.run(self._config.watch))
         if camera := self._lasting.camera:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import zlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -33,6 +33,7 @@ class Archive:
         self.room = Room(state_dir, 5e10)
         self.store = Store(state_dir)
         self.held = HeldCrops() if held is None else held
+        self.on_records: Callable[[DroneStream, str, Sequence[TaskRecord | Sample]], None] = lambda *_: None
         self._fleet = fleet
         self._saving_crops = False
         self._thread = ThreadPoolExecutor(1, "archive")
@@ -68,6 +69,7 @@ class Archive:
         except zlib.error as error:
             raise FrameError(f"malformed note: {error}") from error
         records = notes.decode(packed, list[TaskRecord | Sample])
+        self.on_records(connection, batch.run, records)
         run = Run(connection.peer, batch.run, batch.emulated, fleet=self._fleet, aircraft=batch.aircraft)
 
         def store() -> None:

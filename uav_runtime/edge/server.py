@@ -11,16 +11,20 @@ from typing import get_args
 
 import psutil
 
+from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.common.release import RELEASE
 from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.edge.again import Again
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.drones import Drones
+from uav_runtime.edge.fleet.view import Fleet
+from uav_runtime.edge.fleet.watch import FleetWatch
 from uav_runtime.edge.flight_logs import FlightLogs
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
-from uav_runtime.edge.page_process import PageProcess
+from uav_runtime.edge.page_process import PageProcess, show_secret_links
 from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.pictures import Pictures
 from uav_runtime.edge.runner import TaskRunner
@@ -77,7 +81,10 @@ class Edge:
         pictures = Pictures(state_dir, self.transfers, archive.room.claim)
         again = Again(state_dir, {name: self._workloads[name].fingerprint for name in setup.config.workloads})
         self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops, pictures.ran)
-        self._parts: list[EdgePart] = [self.transfers, pictures, again]
+        self._twins = Twins()
+        self._fleet = FleetWatch(setup.config, self.drones, self._twins)
+        archive.on_records = self._fleet.heard_records
+        self._parts: list[EdgePart] = [self._fleet, self.transfers, pictures, again]
         self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
@@ -86,7 +93,6 @@ class Edge:
         self._readers |= {topic: read for part in self._parts for topic, read in part.readers().items()}
         self._archive = archive
         self._tls = setup.tls
-        self._twins = Twins()
         self._run = secrets.randbits(62)
         gauge, queue = self._metrics.gauge, self.receiver.queue
         gauge("drones", "Drones connected", lambda: len({each.name for each in self._live()}))
@@ -107,9 +113,12 @@ class Edge:
             link = await page.open(self._config, self._commands())
             address, workers = self._config.listen, self.receiver.queue.workers
             log.info("edge listening on %s with %d workers; the live page is at %s", address, workers, link.url)
+            show_secret_links(link)
             service.notify("READY=1")
             try:
-                await service.run_until(stop, [accept(sock, self._tls, self.new_connection), self._sweep()])
+                await service.run_until(
+                    stop, [accept(sock, self._tls, self.new_connection), self._sweep(), self._fleet.run()]
+                )
             finally:
                 page.pause()
                 for connection in list(self.drones.connections):
@@ -118,9 +127,19 @@ class Edge:
     def _commands(self) -> dict[str, Command]:
         commands: dict[str, Command] = {
             "metrics": lambda _: self._metrics.page(self._workloads),
+            "fleet": lambda _: self._view(),
             "state": lambda _: EdgeState(self._live(), self._notices(), self._archive.store.fault),
         }
         return commands | {name: command for part in self._parts for name, command in part.commands().items()}
+
+    def _view(self) -> Fleet:
+        faults = [self._archive.store.fault, *(Diagnosis("edge.notice", "warn", each) for each in self._notices())]
+        return Fleet(
+            release=RELEASE,
+            workloads={name: info.made_by(name) for name, info in self._workloads.items()},
+            faults=[fault for fault in faults if fault],
+            drones=self._fleet.drones(),
+        )
 
     def _notices(self) -> list[str]:
         """The edge's own faults, for the page."""

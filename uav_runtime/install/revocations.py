@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.install.layout import CREDENTIALS, ServiceLayout, read_record
-from uav_runtime.system.name_lists import REVOKED_FILE, add_names, read_names
+from uav_runtime.system.name_lists import ISSUED_FILE, REVOKED_FILE, add_names, read_names
 from uav_runtime.system.service import notify
 from uav_runtime.system.tls import AUTHORITY_FILE
 
@@ -46,8 +46,10 @@ def restore(credentials: Path, layout: ServiceLayout) -> None:
 
 def take_from_origin(layout: ServiceLayout) -> None:
     origin, own = read_record(layout.folder).origin, layout.folder / CREDENTIALS
-    if origin and _fleet(Path(origin)) == _fleet(own) and not (Path(origin) / REVOKED_FILE).is_symlink():
-        _add(Path(origin) / REVOKED_FILE, own / REVOKED_FILE)
+    if origin and _fleet(Path(origin)) == _fleet(own):
+        for names in (REVOKED_FILE, ISSUED_FILE):
+            if not (Path(origin) / names).is_symlink():
+                _add(Path(origin) / names, own / names)
 
 
 def follow(layout: ServiceLayout) -> None:

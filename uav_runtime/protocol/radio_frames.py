@@ -89,6 +89,10 @@ class Want(Head, tag=7):
     rtt_s: Annotated[float, Meta(ge=0, le=MAX_RTT_S)] = 0.0
 
 
+class Beat(Head, tag=8):
+    """Only says that the drone is there, and is not answered. It goes to an edge that takes the topic "condition"."""
+
+
 class Welcome(Head, tag=21):
     protocol: int
     run: int
@@ -142,5 +146,5 @@ class Turn(Head, tag=27):
     others_s: Airtimes
 
 
-FromDrone = Hello | Offer | Chunk | Cancel | Ping | Note | Want
+FromDrone = Hello | Offer | Chunk | Cancel | Ping | Note | Want | Beat
 FromEdge = Welcome | Ack | Pong | Done | Refused | Forgot | Note | Turn

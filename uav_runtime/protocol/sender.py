@@ -15,7 +15,11 @@ from uav_runtime.routing.router import Router
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.routing.task import Announce, Probe, Task, Upload, Withdraw
 
-URGENT_TOPICS: tuple[frames.Topic, ...] = ("state", "results")  # They go ahead of uploads, and are never held.
+URGENT_TOPICS: tuple[frames.Topic, ...] = (
+    "condition",
+    "state",
+    "results",
+)  # They go ahead of uploads, and are never held.
 MAX_TRANSFER_BYTES = 8_000_000  # in notes that wait: several times what the edge asks for at once
 
 

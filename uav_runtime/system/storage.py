@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
@@ -64,10 +65,7 @@ class StateFile(Generic[T]):
         problem = None
         for copy in self._copies:
             try:
-                stored = msgspec.json.decode(copy.read_bytes(), type=_Versioned)
-                if stored.format != self._version:
-                    raise ValueError(f"it has format {stored.format}, and this release reads {self._version}")
-                return msgspec.json.decode(stored.state, type=self._kind)
+                return self._read(copy)
             except FileNotFoundError:
                 pass
             except (OSError, ValueError, msgspec.DecodeError) as error:
@@ -80,6 +78,19 @@ class StateFile(Generic[T]):
                 "state.damaged", "warn", f"{self.path} was unusable ({problem}), so it starts afresh"
             )
         return None
+
+    def peek(self) -> T | None:
+        """For a process that does not own the file, and so sets nothing aside."""
+        for copy in self._copies:
+            with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
+                return self._read(copy)
+        return None
+
+    def _read(self, copy: Path) -> T:
+        stored = msgspec.json.decode(copy.read_bytes(), type=_Versioned)
+        if stored.format != self._version:
+            raise ValueError(f"it has format {stored.format}, and this release reads {self._version}")
+        return msgspec.json.decode(stored.state, type=self._kind)
 
     def save(self, state: T) -> None:
         """Blocks on the disk. A failure is reported in `fault`."""
@@ -97,6 +108,19 @@ class StateFile(Generic[T]):
 
 def disk_fault(path: Path, error: OSError) -> Diagnosis:
     return Diagnosis("disk.write", "fail", f"cannot write {path}: {error.strerror}", "free space, or make it writable")
+
+
+def check_disk(folder: Path, spare_mb: float, most_mb: float, what: str, key: str) -> Diagnosis:
+    """For `doctor`. `what` may take `most_mb` there, by the config's `key`."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return Diagnosis("disk", "fail", f"{folder} cannot be written", "run as its user, or change state_dir")
+    free_mb = shutil.disk_usage(existing).free / 1e6
+    if free_mb < most_mb + spare_mb:
+        level: Literal["fail", "warn"] = "fail" if free_mb < spare_mb else "warn"
+        message = f"{free_mb:.0f} MB are free for {folder}, and {what} may take {most_mb:g}"
+        return Diagnosis("disk", level, message, f"free space, or lower {key}")
+    return Diagnosis("disk", "ok", f"{free_mb:.0f} MB are free for {folder}")
 
 
 @contextlib.contextmanager

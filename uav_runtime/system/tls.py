@@ -47,14 +47,23 @@ def peer_name(transport: asyncio.BaseTransport) -> str:
 
 
 def own_name(credentials: str) -> str:
-    """The name in our certificate. `ssl` decodes only a peer's, so this shakes hands with itself."""
+    """The name in a drone's certificate."""
+    return _shake_own_hand(credentials, DRONE_ROLE, "a drone")
+
+
+def check_edge(credentials: str) -> None:
+    _shake_own_hand(credentials, EDGE_ROLE, "the edge")
+
+
+def _shake_own_hand(credentials: str, role: str, who: str) -> str:
+    """`ssl` checks and decodes only a peer's certificate."""
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client = context(credentials, server=False).wrap_bio(down, up, server_hostname=DRONE_ROLE)
+    client = context(credentials, server=False).wrap_bio(down, up, server_hostname=role)
     server = context(credentials, server=True).wrap_bio(up, down, server_side=True)
     try:
         for end in (client, server, client):
             with contextlib.suppress(ssl.SSLWantReadError):
                 end.do_handshake()
     except ssl.SSLError as error:
-        raise UserError(f"the credentials in {credentials} are not those of a drone of one fleet") from error
+        raise UserError(f"the credentials in {credentials} are not those of {who} of one fleet") from error
     return _name(client.getpeercert())

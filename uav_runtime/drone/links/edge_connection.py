@@ -55,6 +55,7 @@ class EdgeConnection(GreetedStream):
     def __init__(self, engine: Engine, route: int, readers: Readers) -> None:
         super().__init__()
         self.sender: PacedSender | None = None  # The uplink sets it once the edge has welcomed us.
+        self.sent_at = time.monotonic()
         self._engine, self._readers = engine, readers
         self._link = engine.router.link(route)
         self._resume: asyncio.TimerHandle | None = None
@@ -71,6 +72,7 @@ class EdgeConnection(GreetedStream):
             return
         for outgoing in sender.pump(now):
             self.send(*outgoing)
+            self.sent_at = now
         if (resume_at := sender.pacer.resume_at) and resume_at > now and not self._resume:
             self._resume = call_at(resume_at, self._resumed)
 

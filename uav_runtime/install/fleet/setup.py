@@ -59,7 +59,8 @@ def create_fleet(folder: Path, drones: int, wifi_edge: str | None = None, lte_ed
         authority = Authority.create(folder / "authority")
         authority.issue("edge", EDGE_ROLE, folder / "edge" / "credentials")
         (folder / "edge" / "config.toml").write_text(f'{_HEADER}listen = "{listen}"\n{_WORKLOADS}', "utf-8")
-        add_names(folder / "authority" / ISSUED_FILE, set(names))
+        for holder in ("authority", "edge/credentials"):
+            add_names(folder / holder / ISSUED_FILE, set(names))
         for index, name in enumerate(names):
             authority.issue(name, DRONE_ROLE, folder / name / "credentials")
             text = _drone_config(wifi_edge, lte_edge, peers[index] if peers else None, peers)
@@ -88,6 +89,8 @@ def add_drone(folder: Path, name: str | None) -> Path:
     try:
         text = _config_for_another(max(configs, key=lambda config: config.stat().st_mtime_ns))
         add_names(issued_file, {name})
+        if (folder / "edge/credentials").is_dir():
+            add_names(folder / "edge/credentials" / ISSUED_FILE, issued | {name})
         authority.issue(name, DRONE_ROLE, folder / name / "credentials")
         (folder / name / "config.toml").write_bytes(text.encode())
     except OSError as error:
