@@ -88,7 +88,7 @@ def test_an_added_drone_keeps_the_comments_but_not_the_port_of_the_last(tmp_path
     text = "# mine\n[learning]\nlisten='127.0.0.1:7448'\nenabled = true  # keep\n".replace("\n", line_end)
     (tmp_path / "drone-1/config.toml").write_bytes((mark + text).encode())
     copied = (add_drone(tmp_path, None) / "config.toml").read_bytes().decode()
-    assert copied == text.replace(f"listen='127.0.0.1:7448'{line_end}", "")
+    assert copied == f"follow_edge = true{line_end}" + text.replace(f"listen='127.0.0.1:7448'{line_end}", "")
 
 
 def test_a_broken_config_is_named_and_uses_up_no_drones_name(tmp_path):

@@ -5,12 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from tests.learning.made import perturbed, small_model
+from tests.learning.made import agent_of, perturbed, small_model
 from uav_runtime.cli import main
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.installed import learning_file
-from uav_runtime.learning.saved import Saved
+from uav_runtime.learning.saved import Learned, Saved
 from uav_runtime.system.shipped import shipped_model
 
 
@@ -73,6 +73,16 @@ def test_freeze_and_reset_reach_the_saved_state(run, actor, tmp_path):
     assert file.load() == Saved(frozen=True)
     run("resume")
     assert file.load() == Saved()
+
+
+def test_a_rollback_brings_back_what_the_old_actor_had_learned(run, actor, tmp_path):
+    saved, learned = Saved(), perturbed(actor, 0)
+    learned.updates = 7
+    saved.keep(learned)
+    saved.keep(Learned(run("install", "0.onnx")["hash"], b"", updates=2))
+    learning_file(str(tmp_path / "state")).save(saved)
+    assert [run("show")["updates"], run("rollback")["updates"]] == [2, 7]
+    assert agent_of(actor, saved.recall(actor)).learned() == learned
 
 
 def test_inspect_says_how_a_file_was_made(actor):

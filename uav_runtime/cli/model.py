@@ -1,4 +1,4 @@
-"""`uav-runtime model`: through the daemon if it is running, and else straight on its state folder."""
+"""`uav-runtime model`: through the daemon or the edge if it is running, and else straight on its state folder."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
+from uav_runtime.cli.offer import print_offer
 from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.errors import UserError
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from uav_runtime.config.files import DroneConfig
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-PIECE_BYTES = 128_000  # in base64 it still fits a request
 
 
 @click.group()
@@ -37,40 +37,75 @@ def inspect(file: Path, as_json: bool) -> None:
 @config_option
 @json_option
 def show(config_path: Path, as_json: bool) -> None:
-    """Show the model that a drone flies."""
-    _print(_carry_out(config_path, "model"), as_json)
+    """Show the model that a drone flies or, given the edge's config, that the fleet is offered."""
+    if not _for_the_fleet(config_path, as_json, "offer"):
+        _print(_carry_out(config_path, "model"), as_json)
 
 
 @model.command()
 @click.argument("file", type=FILE)
 @config_option
+@click.option("--force", is_flag=True, help="Even if its own training judged it worse.")
 @json_option
-def install(file: Path, config_path: Path, as_json: bool) -> None:
-    """Fly this model from now on, with no restart. If it is unusable, the old one flies on."""
+def install(file: Path, config_path: Path, force: bool, as_json: bool) -> None:
+    """Fly this model from now on, with no restart: on one drone or, given the edge's config, on all that follow it.
+
+    If it is unusable, the old one flies on.
+    """
     import msgspec
 
-    from uav_runtime.drone.policy.installed import InstalledActors, ModelPiece
+    from uav_runtime.common.model_pieces import in_pieces
+    from uav_runtime.drone.policy.installed import InstalledActors
+    from uav_runtime.learning.actor import Actor
     from uav_runtime.system.policy_models import read_model
 
     content, name = read_model(file, "routing"), printable(str(file))
-    starts = range(0, len(content) or 1, PIECE_BYTES)
-    pieces = [ModelPiece(name, at, content[at : at + PIECE_BYTES], last=at == starts[-1]) for at in starts]
-    texts = [msgspec.json.encode(piece).decode() for piece in pieces]
-    done = _carry_out(
-        config_path, "model.install", texts, lambda config: InstalledActors(config).install(name, content)
-    )
-    _print(done, as_json)
+    if (card := Actor(content, name).card).judged_worse and not force:
+        raise UserError(f"{name} was not installed. Its training says: {card.verdict} Use --force to fly it anyway.")
+    pieces = in_pieces(name, content)
+    if not _for_the_fleet(config_path, as_json, "model.install", msgspec.to_builtins(pieces)):
+        texts = [msgspec.json.encode(piece).decode() for piece in pieces]
+        done = _carry_out(
+            config_path, "model.install", texts, lambda config: InstalledActors(config).install(name, content)
+        )
+        _print(done, as_json)
 
 
 @model.command()
 @config_option
 @json_option
 def rollback(config_path: Path, as_json: bool) -> None:
-    """Go back to the model that flew before the last install."""
+    """Go back to the model before the last install, with what it had learned: on one drone, or on the fleet."""
     from uav_runtime.drone.policy.installed import InstalledActors
 
-    done = _carry_out(config_path, "model.rollback", change=lambda config: InstalledActors(config).roll_back())
-    _print(done, as_json)
+    if not _for_the_fleet(config_path, as_json, "model.rollback"):
+        done = _carry_out(config_path, "model.rollback", change=lambda config: InstalledActors(config).roll_back())
+        _print(done, as_json)
+
+
+def _for_the_fleet(config_path: Path, as_json: bool, command: str, requests: Sequence[dict[str, Any]] = ({},)) -> bool:
+    """Carries the command out, once for each request, if the config is an edge's."""
+    from uav_runtime.cli.running_edge import EdgeNotRunning, ask_edge, is_edge_config
+    from uav_runtime.config.files import EdgeConfig, load_config
+
+    if not is_edge_config(config_path):
+        return False
+    config = load_config(config_path, EdgeConfig)
+    try:
+        answers = [ask_edge(config, f"/edge/{command}", request) for request in requests]
+    except EdgeNotRunning:
+        import asyncio
+
+        from uav_runtime.edge.offers.part import Offers
+
+        async def carry_out() -> list[Any]:
+            commands = Offers(config.state_dir).commands()
+            return [await commands[command](request) for request in requests]
+
+        answers = asyncio.run(carry_out())
+        click.echo("The edge is not running. The drones will follow once it is.", err=True)
+    print_offer(answers[-1], as_json)
+    return True
 
 
 def _add_order(order: str, about: str) -> None:
@@ -133,7 +168,7 @@ def _stored(config: "DroneConfig") -> dict[str, Any]:
 
     found, problem = first_usable(InstalledActors(config).paths())
     saved = learning_file(config.state_dir).load() or Saved()
-    learned = saved.learned if saved.learned and saved.learned.model == found.actor.hash else None
+    learned = saved.recall(found.actor)
     return found.describe() | {
         "problem": problem and str(problem),
         "learning": "frozen" if saved.frozen else "stopped",

@@ -26,7 +26,7 @@ def compare_workloads(own: dict[str, str], edge: dict[str, str]) -> tuple[dict[s
         "missing": "the edge has no workload {!r}",
         "different": "the edge's workload {!r} differs from this drone's",
     }
-    fix = "give both the same [workloads] table, files and release, and restart them"
+    fix = "let the drone follow the edge, or give both the same [workloads] table, files and release, and reload them"
     return verdicts, [
         Diagnosis("workload.mismatch", "fail", causes[verdict].format(name) + ", so it runs only on board", fix)
         for name, verdict in verdicts.items()

@@ -80,13 +80,25 @@ class WorkloadConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
         return f"`{given[0]}` does not apply to {kind}" if given else None
 
 
+# These name something on one machine, so they are never offered to another. Nor is `labels`, when it names a file.
+PLACES = ("model", "call", "path", "server", "server_timeout_s")
+# These suit an aircraft's computer and radios, so a drone's own table outranks the edge's for them.
+AIRCRAFTS_OWN = ("deadline_s", "shrink", "shrink_quality", "light", "light_quality")
+
 _KEYS = set(WorkloadConfig.__struct_fields__) - {"deadline_s", "light", "light_quality"}  # Those suit every kind.
 _NOT_FOR_ANOMALY = _KEYS - {"threshold", "max_results"}
 _NOT_FOR_CALL = _KEYS - {"call", "path"}
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
-def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[str, WorkloadConfig]:
+def is_awaited(name: str, table: WorkloadConfig) -> bool:
+    """Whether the table only holds the place of a workload that is to come from the edge."""
+    return name != "anomaly" and not table.stray(_KEYS - set(AIRCRAFTS_OWN), "it")
+
+
+def resolve_workloads(
+    tables: dict[str, WorkloadConfig], folder: Path, follows: bool = False
+) -> dict[str, WorkloadConfig]:
     """Check the tables of a config file in `folder`, make their paths absolute and add the built-in `anomaly`."""
 
     def absolute(path: str) -> str:
@@ -94,7 +106,7 @@ def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[s
 
     resolved = {"anomaly": WorkloadConfig()}
     for name, table in tables.items():
-        if problem := _problem(name, table):
+        if problem := table_problem(name, table, follows):
             raise UserError(f"[workloads.{name}]: {problem}")
         resolved[name] = msgspec.structs.replace(
             table,
@@ -105,7 +117,7 @@ def resolve_workloads(tables: dict[str, WorkloadConfig], folder: Path) -> dict[s
     return resolved
 
 
-def _problem(name: str, table: WorkloadConfig) -> str | None:
+def table_problem(name: str, table: WorkloadConfig, follows: bool = False) -> str | None:
     if not _NAME.fullmatch(name):
         return "a workload's name is up to 64 letters, digits, dots, dashes and underscores"
     if table.light is False and (problem := table.stray({"light_quality"}, "a workload with light = false")):
@@ -114,6 +126,8 @@ def _problem(name: str, table: WorkloadConfig) -> str | None:
         if table.threshold is not None and table.threshold < 0.2:
             return "a `threshold` under 0.2 would mark ordinary ground"
         return table.stray(_NOT_FOR_ANOMALY, "the built-in detector; give a workload of your own another name")
+    if follows and is_awaited(name, table):
+        return None
     if (table.model is None) == (table.call is None):
         return 'give exactly one of model = "FILE.onnx" and call = "module:function"'
     if table.call is not None:

@@ -99,8 +99,7 @@ class ConfigBundle:
             placed = self._add_file(model)
             self._set(placed, "workloads", name, "model")
             for weights in read_model(model):
-                if not Path(weights).is_absolute() and ".." not in Path(weights).parts:
-                    self.files[str(Path(placed).parent / weights)] = model.parent / weights
+                self.files[str(Path(placed).parent / weights)] = model.parent / weights
         if isinstance(workload.labels, str):
             self._set(self._add_file(workload.labels), "workloads", name, "labels")
         if workload.path:

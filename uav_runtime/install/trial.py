@@ -7,13 +7,13 @@ from pathlib import Path
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
-from uav_runtime.drone.daemon import Setup
 from uav_runtime.drone.policy.installed import load_actor
+from uav_runtime.drone.setup import Setup
 from uav_runtime.edge.server import EdgeSetup
 
 # These are imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")
-_DRIVERS = ("serial", "dbus_fast", "pyroute2", "av")
+_DRIVERS = ("uav_runtime.drone.daemon", "serial", "dbus_fast", "pyroute2", "av")
 
 
 async def load(role: str, path: Path) -> None:

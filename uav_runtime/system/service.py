@@ -83,6 +83,7 @@ class Reloading(Generic[T]):
         self._prepare, self._release = prepare, release
         self._next: T | None = None
         self._hangup, self._switch = asyncio.Event(), asyncio.Event()
+        self._preparing = asyncio.Lock()
 
     async def run(self, serve: Callable[[T, asyncio.Event], Awaitable[None]]) -> None:
         """`serve` returns when its event is set."""
@@ -114,18 +115,23 @@ class Reloading(Generic[T]):
         notify("STOPPING=1")
         self._switch.set()
 
+    async def change(self, prepare: Callable[[], Awaitable[T]]) -> None:
+        """What `prepare` returns takes over. One is prepared at a time, so each can build on the one before."""
+        async with self._preparing:
+            setup = await prepare()
+            superseded, self._next = self._next, setup
+            log.info("reloading")
+            self._switch.set()
+            if superseded:
+                await self._release(superseded)
+
     async def _reload(self) -> None:
         while True:
             await self._hangup.wait()
             self._hangup.clear()
             try:
-                setup = await self._prepare()
+                await self.change(self._prepare)
+                self.error = None
             except (UserError, OSError) as error:  # the second if no worker can be started
                 self.error = f"the reload was refused, and the old config goes on: {error}"
                 log.error("%s", self.error)
-                continue
-            superseded, self._next, self.error = self._next, setup, None
-            log.info("reloading")
-            self._switch.set()
-            if superseded:
-                await self._release(superseded)

@@ -12,12 +12,14 @@ import io
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
 from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads import pictures
-from uav_runtime.workloads.base import Stop, Workload, default, identify
+from uav_runtime.workloads.base import Stop, Workload, default, hash_of, identify
 from uav_runtime.workloads.boxes import Array, DetectorOutput, area, best_first, enclose, groups, intersect, iou
+from uav_runtime.workloads.sketches import Sketch, sketch, trial_picture
 
 HALF_SCORE_D2 = 64.0  # the squared distance that scores 0.5: eight standard deviations
 NOISE_VARIANCE = 4.0  # grey levels²: keeps a flat or grey picture's covariance invertible and JPEG noise ordinary
@@ -74,7 +76,15 @@ def load(config: WorkloadConfig) -> Workload:
     Image.new("RGB", (16, 16)).save(blank := io.BytesIO(), "JPEG")
     run(blank.getvalue(), Stop())  # This loads the codec, which must not count in the first run's time.
     shown = {"threshold": threshold} | ({} if max_results == MAX_RESULTS else {"max_results": max_results})
-    return Workload(run, identify([b"reed-xiaoli"], [pictures.REVISION, threshold, max_results], **shown))
+    info = identify(hash_of([b"reed-xiaoli"]), [pictures.REVISION, threshold, max_results], **shown)
+    return Workload(run, replace(info, sketch=_sketch()))
+
+
+def _sketch() -> Sketch:
+    """The test picture's objects, whatever the threshold, in an order that rounding cannot change."""
+    blobs = _search(np.asarray(pictures.decode(trial_picture(), Stop()).image), HALF_SCORE_D2, MAX_RESULTS, Stop())
+    blobs = blobs[np.argsort(blobs["box"][:, 0])]
+    return sketch({"boxes": blobs["box"].ravel(), "peaks": blobs["peak"]})
 
 
 def _reduction(width: int, height: int) -> int:

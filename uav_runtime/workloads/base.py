@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -71,17 +71,21 @@ class Workload:
     shrink: Callable[[bytes, Stop], bytes] | None = None  # gives a smaller payload with the same result, or b""
 
 
-def identify(model: list[bytes], settings: object, **shown: object) -> WorkloadInfo:
-    """`model` is the files that define the computation; `settings` is everything else that changes its output.
+def hash_of(files: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(file)
+    return digest.hexdigest()
+
+
+def identify(model_hash: str, settings: object, **shown: object) -> WorkloadInfo:
+    """`model_hash` is of the files that define the computation; `settings` is all else that changes its output.
 
     Results spell out the settings in `shown`.
     """
-    digest = hashlib.sha256()
-    for part in model:
-        digest.update(part)
-    whole = msgspec.json.encode([REVISION, digest.hexdigest(), settings])
+    whole = msgspec.json.encode([REVISION, model_hash, settings])
     text = " ".join(f"{key}={str(value).lower().replace(' ', '')}" for key, value in shown.items())
-    return WorkloadInfo(hashlib.sha256(whole).hexdigest(), digest.hexdigest(), settings=text)
+    return WorkloadInfo(hashlib.sha256(whole).hexdigest(), model_hash, settings=text)
 
 
 def default(value: T | None, fallback: T) -> T:

@@ -35,6 +35,7 @@ class WorkloadInfo(msgspec.Struct, frozen=True):
     provider: str | None = None  # what runs a model, such as "CUDAExecutionProvider"; None for other workloads
     failed_provider: str | None = None  # a GPU provider that is installed but did not start
     settings: str = ""  # those that a reader should see, such as "threshold=0.5"
+    sketch: dict[str, bytes] = {}  # of its answer to the test picture; a function has none
 
     def made_by(self, name: str) -> str:
         """What its results call it."""
@@ -60,6 +61,7 @@ class WorkerSetup(msgspec.Struct):
     slowdown: float
     gpu: bool
     expected: dict[str, WorkloadInfo]  # for a restarted worker: what the first ones loaded
+    optional: list[str] = []  # The others carry on if one of these does not load.
 
 
 def frame(message: msgspec.Struct | str) -> bytes:

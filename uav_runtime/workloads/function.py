@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.workloads.base import Workload, identify
+from uav_runtime.workloads.base import Workload, hash_of, identify
 
 
 def load(call: str, folder: str | None) -> Workload:
@@ -24,4 +24,4 @@ def load(call: str, folder: str | None) -> Workload:
     files = [getattr(each, "__file__", None) for each in dict.fromkeys([module, home])]
     # Compiled modules differ between an Arm drone and an x86 edge, and Git on Windows rewrites line ends.
     sources = [Path(file).read_bytes().replace(b"\r\n", b"\n") for file in files if file and file.endswith(".py")]
-    return Workload(lambda payload, _: function(payload), identify(sources or [call.encode()], call))
+    return Workload(lambda payload, _: function(payload), identify(hash_of(sources or [call.encode()]), call))

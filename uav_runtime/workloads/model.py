@@ -1,7 +1,7 @@
 """A user's ONNX classifier or detector as a workload."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,7 @@ from uav_runtime.common.detections import Detection
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.workloads import Resize, WorkloadConfig
 from uav_runtime.workloads import pictures, tiles
-from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, identify
+from uav_runtime.workloads.base import Cancelled, Stop, Workload, default, hash_of, identify
 from uav_runtime.workloads.boxes import Array, DetectorOutput, Tensors, area, best_first, intersect
 from uav_runtime.workloads.inputs import InputSignature, Preparation, Rect, Size
 from uav_runtime.workloads.labels import load_labels
@@ -22,6 +22,7 @@ from uav_runtime.workloads.layouts import OutputHead, is_yolox
 from uav_runtime.workloads.pictures import DecodedPicture, PictureOutput, ShrunkPayload, decode, encode
 from uav_runtime.workloads.remote import InferenceServer
 from uav_runtime.workloads.session import OnnxSession, read_model
+from uav_runtime.workloads.sketches import INPUT, Sketch, sketch, trial_picture
 
 # The mean and the standard deviation by which a model's red, green and blue are normalised.
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -31,6 +32,7 @@ TILE_BELOW_SCALE = 0.5  # a picture that would shrink more than this is tiled
 MOST_CANDIDATES = 30_000  # per view, before suppression
 
 T = TypeVar("T")
+Sessions = MutableMapping[tuple[str, bool], OnnxSession]  # by the model's hash, and whether it may use a GPU
 
 
 @dataclass(frozen=True)
@@ -137,11 +139,14 @@ class OnnxWorkload:
         return seen[area(seen["box"]) > 0][: settings.max_results]
 
 
-def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
+def load(config: WorkloadConfig, *, threads: int, gpu: bool, sessions: Sessions | None = None) -> Workload:
+    """Workloads that differ only in their settings share one of the `sessions`."""
     assert config.model
-    path = Path(config.model)
+    path, gpu, sessions = Path(config.model), gpu and not config.server, default(sessions, {})
     files = read_model(path)
-    session = OnnxSession(path, files, threads=threads, gpu=gpu and not config.server)
+    model_hash = hash_of(files.values())
+    if not (session := sessions.get((model_hash, gpu))):
+        session = sessions[model_hash, gpu] = OnnxSession(path, files, threads=threads, gpu=gpu)
     signature = InputSignature.of(session.inputs)
     size = _input_size(config, signature, session)
     probe = signature.probe(size)
@@ -154,17 +159,27 @@ def load(config: WorkloadConfig, *, threads: int, gpu: bool) -> Workload:
         )
     settings, unusual = _settings(config, head, signature, size, session.metadata)
     infer = session.infer
+    ranked = head.layout in ("detr", "yolo-end2end")
     if config.server:
         expected = {name: answer[name] for name in head.outputs}
-        ranked = head.layout in ("detr", "yolo-end2end")
         timeout_s = default(config.server_timeout_s, 5.0)
         infer = InferenceServer(config.server, timeout_s, probe, expected, ranked=ranked).infer
     blank = DecodedPicture(Image.new("RGB", (8, 8)), 8, 8)
     decode(encode(blank, None), Stop())  # This loads the codecs, which must not count in the first run's time.
     model = OnnxWorkload(settings, signature, infer, config.shrink_quality)
-    info = identify(list(files.values()), [pictures.REVISION, settings], **{"threshold": settings.threshold} | unusual)
+    info = identify(model_hash, [pictures.REVISION, settings], **{"threshold": settings.threshold} | unusual)
     provider = "inference server" if config.server else session.provider
-    return Workload(model.run, replace(info, provider=provider, failed_provider=session.failed_provider), model.shrink)
+    sketched = _sketch(settings, signature, session, ranked)
+    info = replace(info, provider=provider, failed_provider=session.failed_provider, sketch=sketched)
+    return Workload(model.run, info, model.shrink)
+
+
+def _sketch(settings: OutputSettings, signature: InputSignature, session: OnnxSession, ranked: bool) -> Sketch:
+    """`ranked` says that rounding may change the order of the outputs' rows."""
+    feed, _ = settings.preparation.apply(decode(trial_picture(), Stop()).image, signature)
+    answer = session.infer(feed, Stop())
+    outputs = {name: np.sort(answer[name], axis=1) if ranked else answer[name] for name in settings.head.outputs}
+    return sketch({INPUT: feed[signature.name], **outputs})
 
 
 def _input_size(config: WorkloadConfig, signature: InputSignature, session: OnnxSession) -> Size:

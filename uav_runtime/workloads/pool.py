@@ -15,7 +15,7 @@ from uav_runtime.config.workloads import WorkloadConfig
 from uav_runtime.workloads.channel import LENGTH, REQUEST, Action, WorkerResult, WorkerSetup, WorkloadInfo, frame
 from uav_runtime.workloads.process import WorkerProcess
 
-__all__ = ["Action", "WorkerCall", "WorkerResult", "Workers", "WorkloadInfo"]
+__all__ = ["Action", "WorkerCall", "WorkerResult", "Workers", "WorkloadError", "WorkloadInfo"]
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,14 @@ KEEP_SHARED_BYTES = 16_000_000  # the shared mapping is given back at once after
 KEEP_SHARED_S = 10.0  # ...and otherwise when it has gone unused for this long
 
 _RESULT = msgspec.msgpack.Decoder(WorkerResult)
+
+
+class WorkloadError(UserError):
+    """A workload does not load."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"[workloads.{name}]: {cause}")
+        self.name, self.cause = name, cause
 
 
 @dataclass(slots=True, eq=False)
@@ -74,15 +82,15 @@ class _PooledWorker(asyncio.Protocol):
                 async with asyncio.timeout(LOAD_TIMEOUT_S):
                     loaded = await self._loads.get()
             except TimeoutError:
-                raise UserError(f"[workloads.{name}]: still loading after {LOAD_TIMEOUT_S:.0f} s") from None
+                raise WorkloadError(name, f"still loading after {LOAD_TIMEOUT_S:.0f} s") from None
             if loaded is None:
-                raise UserError(f"[workloads.{name}]: loading it killed the worker ({await self.end()})")
+                raise WorkloadError(name, f"loading it killed the worker ({await self.end()})")
             if isinstance(loaded, WorkloadInfo):
                 infos[name] = loaded
-            elif setup.expected:  # This worker replaces another, so the other workloads carry on.
+            elif setup.expected or name in setup.optional:  # With `expected`, this worker replaces another.
                 log.error("[workloads.%s]: %s", name, loaded)
             else:
-                raise UserError(f"[workloads.{name}]: {loaded}")
+                raise WorkloadError(name, loaded)
         return infos
 
     def send(self, call: WorkerCall, index: int, payload: Payload, action: Action, inspect: bool) -> None:
@@ -186,15 +194,18 @@ class Workers:
     def pids(self) -> list[int]:
         return [worker.process.pid for worker in self._alive]
 
-    async def start(self) -> None:
-        """Return once every worker has loaded every workload."""
+    async def start(self, optional: dict[str, WorkloadConfig] | None = None) -> None:
+        """Return once every worker has loaded every workload. One of the `optional` ones that fails is left out."""
+        if optional:
+            self._setup.workloads, self._setup.optional = self._setup.workloads | optional, list(optional)
         loads: list[asyncio.Task[dict[str, WorkloadInfo]]] = []
         try:
             workers = [self._spawn() for _ in range(self.count)]
             loads = [asyncio.create_task(worker.load(self._setup)) for worker in workers]
             loaded = await asyncio.gather(*loads)
-            if changed := [name for name in loaded[0] if len({infos[name].fingerprint for infos in loaded}) > 1]:
-                raise UserError(f"[workloads.{changed[0]}]: its files changed while they were being loaded")
+            for name in loaded[0]:
+                if len({infos[name].fingerprint for infos in loaded if name in infos}) > 1:
+                    raise WorkloadError(name, "its files changed while they were being loaded")
         except BaseException:
             await _cancel(loads)
             await self.close()
@@ -239,7 +250,7 @@ class Workers:
     def _record(self, infos: dict[str, WorkloadInfo]) -> None:
         """Keep and log what a worker loaded. One worker whose GPU failed is not hidden by others whose GPU works."""
         for name, info in infos.items():
-            if (known := self.infos.get(name)) and (known == info or known.failed_provider):
+            if (known := self.infos.get(name)) and (known.failed_provider or known.provider == info.provider):
                 continue
             self.infos[name] = info
             if info.failed_provider:

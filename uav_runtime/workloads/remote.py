@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 
 from uav_runtime.workloads.base import Stop, Unavailable
-from uav_runtime.workloads.boxes import Array, Tensors
+from uav_runtime.workloads.boxes import Tensors
+from uav_runtime.workloads.sketches import SAME_MODEL_ERROR, relative_error
 
 Body = list[bytes | memoryview]
 
 RECHECK_S = 30.0  # how long the server is trusted to hold the model that it last proved to hold
-SAME_MODEL_ERROR = 0.05  # relative; leaves room for a GPU's half precision
 MAX_REPLY_BYTES = 256_000_000
 
 _HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -69,7 +69,7 @@ class InferenceServer:
         for name, expected in self._expected.items():
             pair = [tensor.astype(float) for tensor in (expected, answer[name])]
             ours, theirs = (np.sort(tensor, axis=1) for tensor in pair) if self._ranked else pair
-            if ours.shape != theirs.shape or not _relative_error(ours, theirs) <= SAME_MODEL_ERROR:
+            if ours.shape != theirs.shape or not relative_error(ours, theirs) <= SAME_MODEL_ERROR:
                 raise ValueError("it holds a different model from this workload's `model` file")
         self._checked_at_s = time.monotonic()
 
@@ -143,12 +143,6 @@ class _HttpConnection:
         if sock := self.http.sock:
             with contextlib.suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
-
-
-def _relative_error(ours: Array, theirs: Array) -> float:
-    """Taken for each column and then averaged, or a detector's coordinates would drown out its small scores."""
-    along = int(np.argmax(ours.shape))
-    return float(np.mean(np.abs(ours - theirs).mean(along) / (np.abs(ours).mean(along) + 1e-6)))
 
 
 def _parse(reply: bytes, offset: int) -> Tensors:

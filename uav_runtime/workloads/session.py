@@ -1,6 +1,5 @@
 """Reads an ONNX model and runs it in onnxruntime."""
 
-import re
 from pathlib import Path
 
 import onnxruntime as ort
@@ -8,20 +7,17 @@ import onnxruntime as ort
 from uav_runtime.common.errors import UserError
 from uav_runtime.workloads.base import Stop, Unavailable
 from uav_runtime.workloads.boxes import Tensors
+from uav_runtime.workloads.weights import weight_names
 
 _GPU_PROVIDERS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml", "CoreML")]
 _FATAL_ONLY = 4  # errors reach us as exceptions, and a cancelled run would log one
-# A tensor kept outside the model has the protobuf entry {key: "location", value: file name}.
-_EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
 def read_model(path: Path) -> dict[str, bytes]:
     """The content of the model, and then of any weight files beside it, by name."""
     try:
         model = path.read_bytes()
-        names = {model[m.end() : m.end() + m[1][0]].decode(errors="replace") for m in _EXTERNAL_FILE.finditer(model)}
-        present = [name for name in sorted(names) if (path.parent / name).is_file()]
-        return {path.name: model} | {name: (path.parent / name).read_bytes() for name in present}
+        return {path.name: model} | {name: (path.parent / name).read_bytes() for name in weight_names(path, model)}
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
 

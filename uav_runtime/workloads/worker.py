@@ -9,7 +9,8 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, NoReturn
+from typing import Any, BinaryIO, NamedTuple, NoReturn
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -20,6 +21,8 @@ from uav_runtime.workloads.base import Cancelled, HoldsPicture, Stop, Unavailabl
 from uav_runtime.workloads.channel import CANCEL, LENGTH, REQUEST, Action, WorkerResult, WorkerSetup, frame
 from uav_runtime.workloads.output import encode_output
 from uav_runtime.workloads.process import end_with_parent
+
+_SESSIONS = WeakValueDictionary[tuple[str, bool], Any]()
 
 
 class _Request(NamedTuple):
@@ -69,7 +72,7 @@ def _load(config: WorkloadConfig, setup: WorkerSetup) -> Workload:
     if config.model:
         from uav_runtime.workloads import model
 
-        return model.load(config, threads=setup.threads, gpu=setup.gpu)
+        return model.load(config, threads=setup.threads, gpu=setup.gpu, sessions=_SESSIONS)
     from uav_runtime.workloads import anomaly
 
     return anomaly.load(config)

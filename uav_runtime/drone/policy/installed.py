@@ -20,15 +20,7 @@ KEPT = 10  # models that rollbacks can reach
 class _History(msgspec.Struct):
     over: str | None = None  # the model that the config named; if it comes to name another, these are set aside
     hashes: list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]] = []  # the oldest first
-
-
-class ModelPiece(msgspec.Struct):
-    """A part of a model on its way to the daemon, which may not be allowed to read the operator's files."""
-
-    name: str
-    offset: int
-    content: bytes
-    last: bool
+    from_edge: list[str] = []  # those of them that came from the edge
 
 
 class InstalledActor(NamedTuple):
@@ -58,40 +50,53 @@ class InstalledActors:
 
     def paths(self) -> list[Path]:
         """The one that should fly, then those that rollbacks would reach."""
-        return [*map(self._path, reversed(self._hashes())), self.base]
+        return [*map(self._path, reversed(self._history().hashes)), self.base]
 
     def install(self, name: str, content: bytes) -> InstalledActor:
-        actor = Actor(content, name)
+        history = self._history()
+        return self._install(Actor(content, name), content, history.hashes, history.from_edge)
+
+    def follow(self, content: bytes | None) -> InstalledActor:
+        """The edge's actor takes the place of its last one. With none, the drone goes back to what it flew before."""
+        history = self._history()
+        own = [each for each in history.hashes if each not in history.from_edge]
+        if content is not None:
+            actor = Actor(content, "the edge's file")
+            return self._install(actor, content, own, [] if actor.hash in own else [actor.hash])
+        model = first_usable([*map(self._path, reversed(own)), self.base])[0]
+        self._keep(own, [])
+        return model
+
+    def roll_back(self) -> InstalledActor:
+        history = self._history()
+        if not history.hashes:
+            raise UserError(f"there is nothing to roll back: no model was installed over {self.base}")
+        paths = self.paths()[1:]
+        model = first_usable(paths)[0]
+        self._keep(history.hashes[: len(history.hashes) - 1 - paths.index(model.path)], history.from_edge)
+        return model
+
+    def _install(self, actor: Actor, content: bytes, hashes: list[str], from_edge: list[str]) -> InstalledActor:
         path = self._path(actor.hash)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             write_atomically(path, content)
         except OSError as error:
             raise UserError(disk_fault(path, error).message) from error
-        hashes = self._hashes()
-        self._keep(hashes if hashes[-1:] == [actor.hash] else [*hashes, actor.hash][-KEPT:])
+        self._keep(hashes if hashes[-1:] == [actor.hash] else [*hashes, actor.hash][-KEPT:], from_edge)
         return InstalledActor(path, actor)
-
-    def roll_back(self) -> InstalledActor:
-        hashes = self._hashes()
-        if not hashes:
-            raise UserError(f"there is nothing to roll back: no model was installed over {self.base}")
-        paths = self.paths()[1:]
-        model = first_usable(paths)[0]
-        self._keep(hashes[: len(hashes) - 1 - paths.index(model.path)])
-        return model
 
     def _path(self, model_hash: str) -> Path:
         return self._folder / f"{model_hash}.onnx"
 
-    def _hashes(self) -> list[str]:
+    def _history(self) -> _History:
         history = self._file.load()
-        return history.hashes if history and history.over == self._over else []
+        return history if history and history.over == self._over else _History()
 
-    def _keep(self, hashes: list[str]) -> None:
-        self._file.save(_History(self._over, hashes))
+    def _keep(self, hashes: list[str], from_edge: list[str]) -> None:
+        self._file.save(_History(self._over, hashes, [each for each in from_edge if each in hashes]))
         if self._file.failed and self._file.fault:
-            raise UserError(self._file.fault.message)
+            raise UserError(self._file.fault.message) from OSError()  # which may pass
         for path in set(self._folder.glob("*.onnx")) - {self.base, *map(self._path, hashes)}:
             with contextlib.suppress(OSError):
                 path.unlink()

@@ -10,10 +10,11 @@ import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
+from uav_runtime.common.model_pieces import ArrivingModel, ModelPiece
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.active import ActivePolicy
-from uav_runtime.drone.policy.installed import InstalledActor, ModelPiece, learning_file
+from uav_runtime.drone.policy.installed import InstalledActor, learning_file
 from uav_runtime.drone.policy.mapper import Mapper
 from uav_runtime.learning.agent import Agent
 from uav_runtime.learning.messages import map_in, with_map
@@ -38,7 +39,7 @@ class FlightLearner:
         self._state = self._file.load() or Saved()
         self._written = msgspec.structs.replace(self._state)
         self._disk = asyncio.Lock()
-        self._arriving = bytearray()  # the pieces so far of a model that is being installed
+        self._arriving = ArrivingModel(MAX_MODEL_BYTES)
         self._agent: Agent | None = None
         installed_while_reloading = active_policy.path != active_policy.models.paths()[0]
         if installed_while_reloading and not active_policy.fault:
@@ -58,6 +59,10 @@ class FlightLearner:
             "learning": self._obey,
             "learned": lambda _: self._agent.learned() if self._agent else None,
         }
+
+    async def follow(self, content: bytes | None) -> None:
+        """Fly the edge's actor or, if it has withdrawn that, the drone's own."""
+        await self._change(lambda: self._active_policy.models.follow(content))
 
     def status(self) -> LearningStatus:
         agent, actor = self._agent, self._active_policy.actor
@@ -97,7 +102,7 @@ class FlightLearner:
         if wanted:
             self._mapper.switch_on()
         if wanted and acting and acting.installed.critics:
-            self._agent = Agent(acting, self._config.cost, self._state.learned)
+            self._agent = Agent(acting, self._config.cost, self._state.recall(acting.installed))
 
     def _received(self, sender: str, message: bytes, age_s: float) -> None:
         if not self._state.frozen:
@@ -110,7 +115,7 @@ class FlightLearner:
         async with self._disk:
             mapped = await self._mapper.save()
             if self._agent:
-                self._state.learned = self._agent.learned()
+                self._state.keep(self._agent.learned())
             if self._state == self._written and not self._file.failed:
                 return mapped
             self._written = msgspec.structs.replace(self._state)
@@ -138,14 +143,8 @@ class FlightLearner:
             piece = msgspec.json.decode(argument, type=ModelPiece)
         except msgspec.DecodeError as error:
             raise UserError(f"that is not a piece of a model: {error}") from error
-        if piece.offset == 0:
-            self._arriving.clear()
-        if piece.offset != len(self._arriving) or piece.offset + len(piece.content) > MAX_MODEL_BYTES:
-            raise UserError("the model is too large, or another is being installed")
-        self._arriving += piece.content
-        if not piece.last:
+        if (content := self._arriving.add(piece)) is None:
             return None
-        content, self._arriving = bytes(self._arriving), bytearray()
         return await self._change(lambda: self._active_policy.models.install(piece.name, content))
 
     async def _change(self, fetch: Callable[[], InstalledActor]) -> dict[str, Any]:
@@ -153,7 +152,7 @@ class FlightLearner:
         async with self._disk:
             model = await asyncio.to_thread(fetch)
             if self._agent:
-                self._state.learned = self._agent.learned()
+                self._state.keep(self._agent.learned())
             self._active_policy.before_change(self._under_way)
             self._active_policy.fly(model)
             self._begin()

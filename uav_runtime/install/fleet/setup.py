@@ -29,10 +29,15 @@ _CAMERA = """
 # pitch_deg = -90         # straight down
 # source = "/dev/video0"  # or a stream's URL; leave it out for a camera that saves files
 """
-_WORKLOADS = """
-# "anomaly" is built in. Give the edge and every drone the same table for a workload of your own:
+_EDGE_WORKLOADS = """
+# "anomaly" is built in. The drones take it and any model from here, on a reload. See docs/flying/fleet.md.
 # [workloads.detect]
 # model = "yolo11n.onnx"
+# deadline_s = 1.0
+"""
+_DRONE_WORKLOADS = """
+# Models and their settings come from the edge. A table here gives this aircraft's own, and lets [watch] name one.
+# [workloads.detect]
 # deadline_s = 1.0
 """
 
@@ -58,7 +63,7 @@ def create_fleet(folder: Path, drones: int, wifi_edge: str | None = None, lte_ed
     try:
         authority = Authority.create(folder / "authority")
         authority.issue("edge", EDGE_ROLE, folder / "edge" / "credentials")
-        (folder / "edge" / "config.toml").write_text(f'{_HEADER}listen = "{listen}"\n{_WORKLOADS}', "utf-8")
+        (folder / "edge" / "config.toml").write_text(f'{_HEADER}listen = "{listen}"\n{_EDGE_WORKLOADS}', "utf-8")
         for holder in ("authority", "edge/credentials"):
             add_names(folder / holder / ISSUED_FILE, set(names))
         for index, name in enumerate(names):
@@ -99,16 +104,21 @@ def add_drone(folder: Path, name: str | None) -> Path:
 
 
 def _config_for_another(config: Path) -> str:
-    """A drone's config without its loopback port for peers, which only one drone on a machine can have."""
+    """A drone's config without its loopback port for peers, which only one drone on a machine can have.
+
+    The new drone follows the edge, unless that one says that it does not.
+    """
     learning = read_toml(config).get("learning")
     document: Any = tomlkit.parse(config.read_bytes().decode("utf-8-sig"))
     if isinstance(learning, dict) and str(learning.get("listen")).startswith("127."):
         del document["learning"]["listen"]
-    return tomlkit.dumps(document)
+    text = tomlkit.dumps(document)
+    return text if "follow_edge" in document else "follow_edge = true" + ("\r\n" if "\r\n" in text else "\n") + text
 
 
 def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | None, peers: list[str]) -> str:
     text = f'{_HEADER}socket = "tasks.sock"\nstate_dir = "state"\n'
+    text += "follow_edge = true  # take the edge's workloads and actor\n"
     if wifi_edge:
         text += _link("wifi", "wlan0", wifi_edge)
     if lte_edge:
@@ -118,7 +128,7 @@ def _drone_config(wifi_edge: str | None, lte_edge: str | None, listen: str | Non
     text += "\n[learning]\ninterval_s = 3.0\n"
     if listen:
         text += tomlkit.dumps({"listen": listen, "peers": [peer for peer in peers if peer != listen]})
-    return text + '\n# [mavlink]\n# url = "udpin:127.0.0.1:14551"\n' + _CAMERA + _WORKLOADS
+    return text + '\n# [mavlink]\n# url = "udpin:127.0.0.1:14551"\n' + _CAMERA + _DRONE_WORKLOADS
 
 
 def _link(name: str, interface: str, edge: str) -> str:

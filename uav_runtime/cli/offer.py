@@ -1,0 +1,51 @@
+"""`uav-runtime offer`: what a running edge offers to the drones that follow it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from uav_runtime.cli.common import echo_json, edge_config_option, json_option, printable
+
+
+@click.group()
+def offer() -> None:
+    """See or press the workloads and the actor that the edge offers to its drones."""
+
+
+def _add(name: str, command: str, about: str) -> None:
+    @offer.command(name, help=about)
+    @edge_config_option
+    @json_option
+    def ask(config_path: Path, as_json: bool) -> None:
+        from uav_runtime.cli.running_edge import ask_edge
+        from uav_runtime.config.files import EdgeConfig, load_config
+
+        print_offer(ask_edge(load_config(config_path, EdgeConfig), f"/edge/{command}", {}), as_json)
+
+
+_add("show", "offer", "List what is offered, and the drones that keep something else.")
+_add("lte", "offer.lte", "Let the files that are now on offer go over LTE, however large they are.")
+_add("insist", "offer.insist", "Make the drones take this edge's files, even if they are older than theirs.")
+_add("retry", "offer.retry", "Make the drones that could not load something try once more.")
+
+
+def print_offer(offered: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        echo_json({"format": 1, **offered})
+        return
+    from uav_runtime.protocol.offers import SMALL_BYTES
+
+    lines = []
+    for workload in offered["workloads"].values():
+        link = "Wi-Fi or LTE" if workload["over_lte"] or workload["bytes"] <= SMALL_BYTES else "Wi-Fi only"
+        files = f" ({workload['bytes'] / 1e6:.1f} MB, by {link})" if workload["bytes"] else ""
+        lines.append(f"workload  {workload['made_by']}{files}")
+    actor = offered["actor"] or {"hash": "none, so each drone flies its own", "problem": None}
+    lines.append(f"actor     {actor['hash']}")
+    lines += [f"problem   {actor['problem']}"] if actor["problem"] else []
+    lines += [
+        f"kept      {drone} keeps its own version of {', '.join(kept)}" for drone, kept in offered["kept"].items()
+    ]
+    for line in lines:
+        click.echo(printable(line))
