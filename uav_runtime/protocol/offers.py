@@ -79,7 +79,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
     kept: list[Item] = []  # The edge's are different, but not known to be later.
 
 
-class Following(msgspec.Struct, frozen=True, omit_defaults=True):
+class Following(msgspec.Struct, frozen=True):
     """How a drone stands with what the edge offers."""
 
     state: Literal["current", "fetching", "waiting_for_wifi", "trying", "failed", "kept", "unknown", "off"]
