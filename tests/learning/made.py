@@ -37,11 +37,11 @@ def spread(drifts):
     return max(np.linalg.norm(one - other) for one in drifts for other in drifts)
 
 
-def small_model(route, hidden=16):
+def small_model(route, hidden=16, **provenance):
     """A file with nine features, no skip and no critics, which takes `route` whenever it may."""
     pytest.importorskip("onnx", reason="needs the train extra")
     from uav_training.actor.export import serialise
 
     network = Network.random(len(PAPER_FEATURES), hidden, 3, np.random.default_rng(0))
     network.layers["b2"][route] = 1
-    return serialise(network.layers, PAPER_FEATURES, {"command": f"always {route}"})
+    return serialise(network.layers, PAPER_FEATURES, {"command": f"always {route}", **provenance})

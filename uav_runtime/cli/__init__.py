@@ -2,7 +2,7 @@
 
 import click
 
-from uav_runtime.cli import again, fleet, install, model, operate, report, serve, submit
+from uav_runtime.cli import again, fleet, install, model, offer, operate, report, serve, submit
 from uav_runtime.cli.common import SETTINGS, Commands
 
 
@@ -21,6 +21,7 @@ from uav_runtime.cli.common import SETTINGS, Commands
         operate.calibrate,
         operate.replay,
         model.model,
+        offer.offer,
         again.examine_again,
         report.report,
         report.import_logs,

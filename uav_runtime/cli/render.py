@@ -129,6 +129,7 @@ def status_text(state: dict[str, Any]) -> str:
         "camera": _camera(status.camera) if status.camera else [],
         "backlog": _backlog(status.backlog),
         "results": _results(status),
+        "following": [] if status.following.state == "off" else [str(status.following)],
     }
     lines = [f"{status.drone}, up {status.uptime_s:.0f} s"]
     lines += [f"{name:<9} {', '.join(parts)}" for name, parts in rows.items() if parts]
@@ -137,6 +138,7 @@ def status_text(state: dict[str, Any]) -> str:
             ("{}", workload.provider),
             ("{:.3g} s on board", workload.local_s),
             ("{:.3g} s at the edge", workload.edge_s),
+            ('named "{}"', workload.made_by),
         )
         lines.append("workload  " + ", ".join([name, f"edge's copy {workload.edge or 'unknown'}", *known]))
     return "\n".join([*map(printable, lines), *map(diagnosis_text, status.faults)])

@@ -197,7 +197,10 @@ class Client:
                         raise
                     connection.close()  # its daemon is gone, and never took the task
                     continue
-                answer = connection.receive(until)
+                try:
+                    answer = connection.receive(until)
+                except TimeoutError:
+                    answer = connection.receive(connection.extension(task) if task else 0.0)
             except BaseException:
                 connection.close()
                 raise

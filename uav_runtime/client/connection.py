@@ -28,7 +28,7 @@ class DaemonError(UserError, ConnectionError):
 
 class Connection:
     def __init__(self, path: Path, timeout_s: float) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
+        self._path, self._socket = path, socket.socket(socket.AF_UNIX)
         self._frames: deque[tuple[Any, memoryview | None]] = deque()
         self._slots: dict[object, int] = {}
         self._next_slot = 0
@@ -52,6 +52,14 @@ class Connection:
             self._socket.close()
             raise
         self.deadlines_s = greeting.deadlines_s
+
+    def extension(self, task: frames.Submit) -> float:
+        """Until when an overdue task may yet be answered: its workload may have come or changed since the greeting."""
+        if task.deadline_s:
+            return 0.0
+        with contextlib.suppress(OSError), contextlib.closing(Connection(self._path, GRACE_S / 4)) as fresh:
+            self.deadlines_s = fresh.deadlines_s
+        return task.submitted_at + self.deadlines_s.get(task.workload, 0.0) + GRACE_S
 
     def share(self, frame: Frame, until: float) -> int:
         """The slot in which the daemon has this frame's memory, which it is given the first time."""

@@ -50,7 +50,8 @@ class Pipeline:
                 try:
                     answer, output = self.connection.receive(time.monotonic() + GRACE_S / 4)
                 except TimeoutError:
-                    if any(time.monotonic() > until for _, _, until in self.pending.copy().values()):
+                    overdue = [task for task, _, until in self.pending.copy().values() if time.monotonic() > until]
+                    if any(time.monotonic() > self.connection.extension(task) for task in overdue):
                         raise
                     continue
                 result = result_of(answer, output)

@@ -94,7 +94,7 @@ class CommonConfig(Table, kw_only=True):
     def resolve(self, folder: Path) -> None:
         self.credentials = str(folder / self.credentials)
         self.state_dir = str(folder / self.state_dir)
-        self.workloads = resolve_workloads(self.workloads, folder)
+        self.workloads = resolve_workloads(self.workloads, folder, isinstance(self, DroneConfig) and self.follow_edge)
 
 
 class DroneConfig(CommonConfig, kw_only=True):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,11 +24,11 @@ from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.transfers import Transfers
 from uav_runtime.drone.engine import Engine, make_router
+from uav_runtime.drone.follower import Change, Follower
 from uav_runtime.drone.intake import Intake
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.local_worker import LocalWorker
 from uav_runtime.drone.peers.mesh import Mesh
-from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.learner import FlightLearner
 from uav_runtime.drone.policy.mapper import Mapper
 from uav_runtime.drone.recorder import Recorder
@@ -37,6 +36,7 @@ from uav_runtime.drone.reporting import Reporter
 from uav_runtime.drone.run_times import SavedRunTimes
 from uav_runtime.drone.sensors.autopilot.readings import GroundStatus
 from uav_runtime.drone.sensors.sensing import Sensing
+from uav_runtime.drone.setup import Setup, load_setup
 from uav_runtime.drone.sources.client_captures import ClientCaptures
 from uav_runtime.drone.sources.folder.watcher import Watcher
 from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
@@ -44,9 +44,8 @@ from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.drone.sources.task_socket import task_socket
 from uav_runtime.drone.telling import Telling
-from uav_runtime.system import service, tls
+from uav_runtime.system import service
 from uav_runtime.system.storage import sole_use
-from uav_runtime.workloads.pool import Workers
 
 log = logging.getLogger(__name__)
 
@@ -54,21 +53,6 @@ ROUND_S = 0.5
 MOVING_MPS = 0.5
 SAMPLE_EVERY_S = {True: 0.9, False: 30.0}  # by whether tasks flow or the aircraft moves
 NEEDS_RESTART = ("socket", "socket_group", "state_dir")
-
-
-class Setup:
-    """All that can be checked and loaded while another daemon is still serving."""
-
-    def __init__(self, config: DroneConfig) -> None:
-        self.config = config
-        has_credentials = config.links.by_route() or Path(config.credentials).exists()
-        self.name = tls.own_name(config.credentials) if has_credentials else "drone"
-        self.active_policy = ActivePolicy(config)
-        threads = config.threads or len(os.sched_getaffinity(0))
-        self.workers = Workers(config.workloads, 1, threads=threads, slowdown=config.board.slowdown)
-
-    async def load(self) -> None:
-        await asyncio.gather(self.workers.start(), asyncio.to_thread(self.active_policy.load))
 
 
 class Lasting:
@@ -146,6 +130,9 @@ class Daemon:
         self.mesh = Mesh(config, setup.name, self.uplinks)
         self.mapper = Mapper(config.state_dir, self.uplinks, self.sensing)
         self.learner = FlightLearner(config, policy, self.mesh, self.mapper, router.tasks)
+        self.follower: Follower = Follower(
+            setup, self.uplinks, self.transfers, self.learner, router, before.follower if before else None
+        )
         self.recorder = Recorder(config, setup.name, self.uplinks, policy, self.sensing, outbox)
         lasting.card.clock = self.recorder.clock
         knows_poses = bool(config.camera or config.mavlink)
@@ -181,6 +168,7 @@ class Daemon:
             lambda: lasting.camera,
             outbox,
             self.shipping,
+            self.follower,
             self.faults,
         )
         lasting.ground_status, lasting.parked = self.reporter.ground_status, self.sensing.parked
@@ -206,14 +194,15 @@ class Daemon:
             self.mesh.fault,
             self.mesh.twin_fault,
             *self.learner.faults(),
+            *self.follower.faults(),
         ]
         return [fault for fault in found if fault]
 
-    async def serve(self, stop: asyncio.Event) -> None:
+    async def serve(self, stop: asyncio.Event, change: Change) -> None:
         uplinks, watcher = self.uplinks, self._lasting.watcher
         loops = [self.mesh.run(), *self.sensing.drivers(uplinks.interface_changed), *(each.run() for each in uplinks)]
         loops += [self._rounds(), self.run_times.keep(), self._lasting.outbox.run(), self.learner.run()]
-        loops.append(self.progress.run())
+        loops += [self.progress.run(), self.follower.run(change)]
         if uplinks:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run(), self.mapper.run()]
             loops.append(Telling(uplinks, self.reporter.condition).run())
@@ -271,9 +260,7 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
         config = load_config(path, DroneConfig) if daemon else first
         if changed := [key for key in NEEDS_RESTART if getattr(config, key) != getattr(first, key)]:
             raise UserError(f"a new `{changed[0]}` needs a restart")
-        setup = Setup(config)
-        await setup.load()
-        return setup
+        return await load_setup(config)
 
     async def serve(setup: Setup, stop: asyncio.Event) -> None:
         nonlocal daemon, gate
@@ -289,7 +276,7 @@ async def run_daemon(path: Path, first: DroneConfig) -> None:
             lasting.start_camera(setup.config, gate)
             log.info("%s takes tasks at %s, routed by %s", setup.name, first.socket, setup.active_policy.policy)
             service.notify("READY=1")
-            await daemon.serve(stop)
+            await daemon.serve(stop, reloading.change)
         finally:
             if gate:
                 gate.hold(dismissal="the daemon is stopping" if reloading.stopping else None)

@@ -27,6 +27,7 @@ from uav_runtime.drone.sensors.lte import LteSignal, check_modem, judge_signal
 from uav_runtime.drone.sensors.wifi import check_wifi
 from uav_runtime.drone.sources.stream.check import check_stream
 from uav_runtime.drone.status import Status
+from uav_runtime.drone.taken import followed, read_taken
 from uav_runtime.protocol.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge, Hello, Ping, Pong
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system import tls
@@ -105,8 +106,8 @@ def _from_daemon(status: Status, sensor: str, well: Diagnosis) -> list[Diagnosis
 
 
 async def _load_workloads(config: DroneConfig, diagnoses: list[Diagnosis]) -> dict[str, str]:
-    workers = Workers(config.workloads, 1, threads=1)
     try:
+        workers = Workers(followed(config, read_taken(config)).workloads, 1, threads=1)
         await workers.start()
     except UserError as error:
         diagnoses.append(Diagnosis("workload.load", "fail", str(error), "correct that table or its files"))

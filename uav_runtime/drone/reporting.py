@@ -14,6 +14,7 @@ from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND
+from uav_runtime.drone.follower import Follower
 from uav_runtime.drone.intake import Intake
 from uav_runtime.drone.links.budget import budget_fault
 from uav_runtime.drone.links.uplink import Uplink
@@ -39,7 +40,7 @@ from uav_runtime.drone.status import (
     WifiStatus,
     WorkloadStatus,
 )
-from uav_runtime.protocol.condition import Condition, LinkCondition, Steady
+from uav_runtime.protocol.condition import Condition, FollowingCondition, LinkCondition, Steady
 from uav_runtime.routing.routes import LTE, ROUTE_NAMES, WIFI
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.routing.senses import MBPS
@@ -111,6 +112,7 @@ class Reporter:
     camera: Callable[[], StreamCamera | None]
     outbox: Outbox
     shipping: LogShipping
+    follower: Follower
     faults: Callable[[], list[Diagnosis]]
     _settled: Steady = field(default_factory=lambda: Steady(SETTLED_S))
     _down: dict[int, Steady] = field(default_factory=lambda: {route: Steady(DOWN_S) for route in (WIFI, LTE)})
@@ -151,11 +153,13 @@ class Reporter:
             faults=self.faults(),
             camera=camera.status() if (camera := self.camera()) else None,
             backlog=backlog,
+            following=self.follower.status(),
         )
 
     def condition(self, now: float) -> Condition:
         """Call it regularly, since it leaves out what is only a flicker."""
         backlog, flight, parked = self._backlog(), self.sensing.flight(now) or Flight(), self.sensing.parked(now)
+        following = self.follower.status()
         return Condition(
             at_s=round(now - self.started_at, 3),
             position=self.sensing.position_at(now),
@@ -167,6 +171,7 @@ class Reporter:
             settled=self._settled.update(backlog.safe_to_switch_off, now),
             workloads={name: info.made_by(name) for name, info in self.intake.infos.items()},
             actor=self.policy.actor.hash if self.policy.actor else None,
+            following=FollowingCondition(following.state, str(following)),
             faults=self.faults(),
         )
 
@@ -212,5 +217,5 @@ class Reporter:
         sizes = [times for (workload, _), times in self.run_times.items() if workload == name]
         times = max(sizes, key=lambda each: max(each.local_at, each.edge_at), default=RunTimes(0.0))
         info, at_edge = self.intake.infos[name], self.uplinks.compare_workloads()[0].get(name)
-        deadline_s = self.intake.deadlines_s[name]
-        return WorkloadStatus(info.model_hash, deadline_s, at_edge, times.local_s, times.edge_s, info.provider)
+        deadline_s, made_by = self.intake.deadlines_s[name], info.made_by(name)
+        return WorkloadStatus(info.model_hash, deadline_s, at_edge, times.local_s, times.edge_s, info.provider, made_by)

@@ -9,6 +9,7 @@ from uav_runtime.drone.sensors.autopilot.readings import Flight
 from uav_runtime.drone.sensors.energy.meter import EnergyStatus
 from uav_runtime.drone.sensors.latest import SensorStatus
 from uav_runtime.learning.status import LearningStatus
+from uav_runtime.protocol.offers import Following
 
 STATUS_FORMAT = 1
 
@@ -68,6 +69,7 @@ class WorkloadStatus(msgspec.Struct):
     local_s: float | None  # learned, at the size most recently run
     edge_s: float | None
     provider: str | None = None  # what runs an ONNX model on board, such as "CPUExecutionProvider"
+    made_by: str | None = None  # as in its results
 
 
 class RoutingStatus(msgspec.Struct):
@@ -139,3 +141,4 @@ class Status(msgspec.Struct, kw_only=True):
     faults: list[Diagnosis]
     camera: CameraStatus | None = None  # None without a `source`
     backlog: BacklogStatus = msgspec.field(default_factory=BacklogStatus)
+    following: Following = Following("off")

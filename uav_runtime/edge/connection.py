@@ -14,6 +14,7 @@ from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.protocol import radio_frames as frames
 from uav_runtime.protocol.framing import FrameError, Head, over_limit, pack
+from uav_runtime.protocol.offers import earlier_names
 from uav_runtime.protocol.receiver import ReceivedTask
 from uav_runtime.system.address import join_address
 from uav_runtime.system.tls import peer_name
@@ -55,6 +56,7 @@ class DroneConnection(DroneStream):
         self._owed = b""  # an acknowledgement that waits for the next frame to go out
         self._owed_timer: asyncio.TimerHandle | None = None
         self._notes: dict[frames.Topic, bytearray] = {}  # the pieces so far
+        self._earlier: dict[str, str] = {}  # our names for the workloads that this drone has yet to replace
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -126,6 +128,7 @@ class DroneConnection(DroneStream):
         elif isinstance(head, frames.Chunk):
             self._chunk(head, body, now)
         elif isinstance(head, frames.Offer):
+            head.workload = self._earlier.get(head.workload, head.workload)
             self._receiver.offer(self.run.tasks, head, self, now)
             self._runner.flush()
         elif isinstance(head, frames.Ping):
@@ -185,6 +188,10 @@ class DroneConnection(DroneStream):
             self.send(_ACK)
 
     def _greet(self, hello: frames.Hello) -> None:
+        if "offer" in hello.topics:
+            held = self._welcome.workloads
+            self._earlier = earlier_names(hello.workloads, held)
+            self._welcome.workloads = held | {name: held[earlier] for name, earlier in self._earlier.items()}
         self.send(self._welcome)  # first, so that a drone of another release can say what is wrong
         self.topics, self.release, self.workloads = hello.topics, hello.release, hello.workloads
         if hello.protocol != frames.PROTOCOL:

@@ -24,6 +24,8 @@ from uav_runtime.edge.fleet.watch import FleetWatch
 from uav_runtime.edge.flight_logs import FlightLogs
 from uav_runtime.edge.members import Members
 from uav_runtime.edge.metrics import Metrics
+from uav_runtime.edge.offers.part import Offers
+from uav_runtime.edge.offers.stock import Stock
 from uav_runtime.edge.page_process import PageProcess, show_secret_links
 from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.pictures import Pictures
@@ -59,6 +61,10 @@ class EdgeSetup:
         self.members = Members(config.credentials)
         self.scheduler = load_scheduler(config.scheduler)
         self.workers = edge_workers(config)
+        self.stock = Stock(config)
+
+    async def load(self) -> None:
+        await self.stock.start(self.workers)
 
 
 def edge_workers(config: EdgeConfig, most: int | None = None) -> Workers:
@@ -84,7 +90,10 @@ class Edge:
         self._twins = Twins()
         self._fleet = FleetWatch(setup.config, self.drones, self._twins)
         archive.on_records = self._fleet.heard_records
-        self._parts: list[EdgePart] = [self._fleet, self.transfers, pictures, again]
+        self._offers = Offers(setup.config.state_dir)
+        self._offers.publish(setup.stock, setup.workers.infos)
+        self.transfers.serve_files(self._offers.path_of)
+        self._parts: list[EdgePart] = [self._fleet, self.transfers, pictures, again, self._offers]
         self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
@@ -117,7 +126,13 @@ class Edge:
             service.notify("READY=1")
             try:
                 await service.run_until(
-                    stop, [accept(sock, self._tls, self.new_connection), self._sweep(), self._fleet.run()]
+                    stop,
+                    [
+                        accept(sock, self._tls, self.new_connection),
+                        self._sweep(),
+                        self._fleet.run(),
+                        self._offers.run(),
+                    ],
                 )
             finally:
                 page.pause()
@@ -192,7 +207,7 @@ async def run_edge(path: Path) -> None:
 
     async def prepare() -> EdgeSetup:
         setup = EdgeSetup(path)
-        await setup.workers.start()
+        await setup.load()
         return setup
 
     async def serve(setup: EdgeSetup, stop: asyncio.Event) -> None:

@@ -84,7 +84,8 @@ class _Fleet:
     async def start(self, folder):
         from benchmarks.stand_ins import WORKLOADS
         from uav_runtime.config.files import DroneConfig, load_config
-        from uav_runtime.drone.daemon import Daemon, Lasting, Setup
+        from uav_runtime.drone.daemon import Daemon, Lasting
+        from uav_runtime.drone.setup import Setup
         from uav_runtime.edge.archive import Archive
         from uav_runtime.edge.server import Edge, EdgeSetup
         from uav_runtime.install.fleet.setup import create_fleet
@@ -97,7 +98,7 @@ class _Fleet:
             Setup(load_config(folder / "drone-1/config.toml", DroneConfig)),
             EdgeSetup(folder / "edge/config.toml"),
         )
-        await asyncio.gather(self._setups[0].load(), self._setups[1].workers.start())
+        await asyncio.gather(self._setups[0].load(), self._setups[1].load())
         self._lasting = Lasting(self._setups[0].config)
         self.daemon = Daemon(self._setups[0], self._lasting, lambda: None, None)
         self.daemon.recorder.writer.write = self._logged(self.daemon.recorder.writer.write)

@@ -31,7 +31,7 @@ class Transfers:
 
         Raises `TransferError`. After that, or a cancellation or a restart, another call goes on from what has come.
         """
-        destination = WholeFile(to, lambda size: _claim(to.parent, size), sha256)
+        destination = WholeFile(to, lambda size: claim_room(to.parent, size), sha256)
         try:
             await self._fetcher.fetch(
                 "file", sha256, destination, lambda left: self._choose(left, lte()), progress or Progress()
@@ -68,7 +68,7 @@ class Transfers:
             self._fetcher.read(note)
 
 
-def _claim(folder: Path, size: int) -> None:
+def claim_room(folder: Path, size: int) -> None:
     if (short := size + SPARE_CARD_BYTES - shutil.disk_usage(folder).free) > 0:
         raise OSError(errno.ENOSPC, f"the card is nearly full, and needs {max(short / 1e6, 1):.0f} MB more")
 

@@ -92,7 +92,8 @@ class Uplinks:
                 await asyncio.to_thread(self._usage_files[uplink.route].save, uplink.budget.usage)
 
     def _hello(self, link: Literal["wifi", "lte"]) -> Hello:
-        return Hello(PROTOCOL, self.run_id, link, self._fingerprints, self.peer_port, get_args(Topic), RELEASE)
+        topics = tuple(each for each in get_args(Topic) if each != "offer" or each in self._readers)  # if it follows
+        return Hello(PROTOCOL, self.run_id, link, self._fingerprints, self.peer_port, topics, RELEASE)
 
     def _obey(self, command: Upload | Withdraw | Announce | Probe) -> None:
         if (connection := self.by_route[command.route].connection) and connection.sender:
