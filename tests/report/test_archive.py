@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.made_up_flights import task
 from tests.report.flights import caught_up, flying, found, labels, leg
+from tests.searches.rig import stand_in_drone
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
@@ -23,7 +24,7 @@ RUN = notes.run_name(1)
 
 async def ask(read, note, kind):
     answers = asyncio.Queue()
-    read(types.SimpleNamespace(peer="drone", post=lambda topic, body: answers.put_nowait(body)), notes.encode(note))
+    read(stand_in_drone(answers.put_nowait), notes.encode(note))
     return notes.decode(await answers.get(), kind)
 
 

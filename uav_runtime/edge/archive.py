@@ -1,23 +1,29 @@
 """Takes in the drones' results. The disk is used on one thread, off the event loop."""
 
 import asyncio
-import contextlib
 import logging
+import math
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from uav_runtime.common.picture_check import Crops
+from uav_runtime.config.files import STORE_MB
 from uav_runtime.edge.crops import HeldCrops
-from uav_runtime.edge.drones import DroneStream, RunId
+from uav_runtime.edge.deliveries import Deliveries, Sender
+from uav_runtime.edge.drones import DroneRun, DroneStream, RunId
 from uav_runtime.edge.room import Room
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
+from uav_runtime.protocol.search_notes import ASK, Answer, Delivery
 from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
 
@@ -26,60 +32,102 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_WAITING_BYTES = 64_000_000
+LTE_DECISIONS_S = 5.0  # Over LTE they are gathered for this long, which takes fewer bytes.
+ASK_AFTER_S = 1.5  # A flying drone delivers more often than this, and so need not be asked.
+LONGEST_ASK_PAUSE_S = 30.0
+
+
+@dataclass
+class _Told:
+    """What one run of a drone's daemon has been told."""
+
+    epoch: int | None = None
+    decided: int = 0
+    decided_at: float = -math.inf
+    ask_at: float = 0.0
+    pause_s: float = ASK_AFTER_S
 
 
 class Archive:
-    def __init__(self, state_dir: Path, fleet: str | None = None, held: HeldCrops | None = None) -> None:
-        self.room = Room(state_dir, 5e10)
-        self.store = Store(state_dir)
+    def __init__(
+        self, state_dir: Path, fleet: str | None = None, held: HeldCrops | None = None, store_mb: float = STORE_MB
+    ) -> None:
+        self.room = Room(state_dir, store_mb * 1e6)
         self.held = HeldCrops() if held is None else held
+        self.room.measure()
+        self.deliveries = Deliveries(state_dir, self.room, self.held)
+        self.resending: set[str] = set()  # the drones that have more of a search to bring back
         self.on_records: Callable[[DroneStream, str, Sequence[TaskRecord | Sample]], None] = lambda *_: None
         self._fleet = fleet
-        self._saving_crops = False
+        self._told = WeakKeyDictionary[DroneRun, _Told]()
+        self._looking = False
         self._thread = ThreadPoolExecutor(1, "archive")
         self._waiting_bytes = 0
         self._closed = False
         self._logged: deque[str] = deque(maxlen=4)  # the last few errors, which are not logged again
 
+    @property
+    def store(self) -> Store:
+        """The current search's."""
+        return self.deliveries.store
+
     def close(self) -> None:
         self._closed = True  # a task may yet finish, while its worker is being stopped
         self._thread.shutdown()
-        with contextlib.suppress(OSError):
-            self.held.save(self.store)
-        self.store.close()
+        self.deliveries.close()
 
     def crops(self, run_id: RunId, task_id: int, crops: Crops) -> None:
         self.held.hold((run_id.name, notes.run_name(run_id.run), task_id), crops)
-        self.save_crops()
+        self.look()
 
-    def save_crops(self) -> None:
-        """Call it now and then, so that those which the disk refused are tried again."""
+    def look(self) -> None:
+        """Call it now and then. It follows the searches, and tries again the crops that the disk refused."""
 
         def done(*_: object) -> None:
-            self._saving_crops = False
+            self._looking = False
 
-        if len(self.held) and not self._saving_crops:
-            self._saving_crops = True
-            self._later(0, lambda: self.held.save(self.store), done)
+        if not self._looking:
+            self._looking = True
+            self._later(0, self.deliveries.look, done)
+
+    def ask(self, connection: DroneStream, now: float) -> None:
+        """Asks for a delivery if the drone has news to get with the answer."""
+        told, deliveries = self._told.setdefault(connection.run, _Told()), self.deliveries
+        decisions = told.decided < deliveries.decided and _gets_decisions(connection, told, now)
+        if now >= told.ask_at and (decisions or told.epoch != deliveries.epoch):
+            told.ask_at, told.pause_s = now + told.pause_s, min(2 * told.pause_s, LONGEST_ASK_PAUSE_S)
+            connection.post("search", ASK)
 
     def results(self, connection: DroneStream, body: bytes) -> None:
-        batch = notes.decode(body, notes.ResultBatch)
+        delivery, now = notes.decode(body, Delivery), time.monotonic()
         try:
-            packed = zlib.decompressobj().decompress(batch.records, MAX_NOTE_BYTES)
+            packed = zlib.decompressobj().decompress(delivery.records, MAX_NOTE_BYTES)
         except zlib.error as error:
             raise FrameError(f"malformed note: {error}") from error
-        records = notes.decode(packed, list[TaskRecord | Sample])
-        self.on_records(connection, batch.run, records)
-        run = Run(connection.peer, batch.run, batch.emulated, fleet=self._fleet, aircraft=batch.aircraft)
+        records = notes.decode(packed, list[TaskRecord | Sample]) if packed else []
+        self.on_records(connection, delivery.run, [] if delivery.resent else records)
+        run = Run(connection.peer, delivery.run, delivery.emulated, fleet=self._fleet, aircraft=delivery.aircraft)
+        told, awaited = self._told.setdefault(connection.run, _Told()), delivery.number >= 0
+        gets_decisions = awaited and _gets_decisions(connection, told, now)
+        sender = Sender(notes.run_name(connection.run_number), connection.link == "lte", gets_decisions, time.time())
 
-        def store() -> None:
-            self.held.save(self.store)  # A find is acknowledged only when its crops are safe too.
-            self.store.add(run.drone, run.name, records, heard=run)
+        def reply(answer: Answer | None, error: str | None) -> None:
+            if not awaited:
+                return
+            if answer:
+                self._note(told, delivery, answer)
+                (self.resending.add if delivery.owes else self.resending.discard)(connection.peer)
+            connection.post("results", notes.encode(answer or notes.Stored(delivery.number, error)))
 
-        def answer(_: None, error: str | None) -> None:
-            connection.post("results", notes.encode(notes.Stored(batch.number, error)))
+        self._later(len(body) + len(packed), lambda: self.deliveries.take(sender, run, delivery, records), reply)
 
-        self._later(len(packed), store, answer)
+    @staticmethod
+    def _note(told: _Told, delivery: Delivery, answer: Answer) -> None:
+        now = time.monotonic()
+        told.epoch, told.decided = answer.news.epoch if answer.news else delivery.epoch, delivery.decided
+        told.ask_at, told.pause_s = now + ASK_AFTER_S, ASK_AFTER_S
+        if answer.decisions:
+            told.decided, told.decided_at = answer.decisions[1], now
 
     def _later(self, size: int, write: Callable[[], T], then: Callable[[T | None, str | None], None]) -> None:
         """Run `write` on the disk's thread. `then` gets what it returned, or else why it failed."""
@@ -98,3 +146,7 @@ class Archive:
             asyncio.get_running_loop().run_in_executor(self._thread, write).add_done_callback(finished)
         else:
             then(None, "its disk cannot keep up")
+
+
+def _gets_decisions(connection: DroneStream, told: _Told, now: float) -> bool:
+    return connection.link != "lte" or now - told.decided_at >= LTE_DECISIONS_S

@@ -4,7 +4,7 @@ Release 0.1.0 passes over the added fields. On the topic "search" the edge only 
 """
 # ruff: noqa: RUF012 (A struct copies an empty default for each instance.)
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -20,9 +20,10 @@ MAX_WANTED = 32
 
 SearchId = Annotated[str, Meta(pattern=r"^(first|[0-9]{8}-[0-9a-f]{6})\Z")]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
-# An edge draws an epoch when it starts, and whenever its searches change or a store is replaced. A store counts the
-# deliveries that it takes in each. A store, or a copy of it, has a delivery if its count for that epoch is as high.
+# An edge draws an epoch when it starts, and when its searches, a store or what it takes changes. A store counts the
+# deliveries that it takes in each. It, or a copy of it, has a delivery if its count for that epoch is as high.
 Receipt = tuple[Count, Count]  # epoch and count
+Takes = Literal["all", "finds", "nothing"]  # as the edge runs out of room
 Ranges = list[tuple[int, int]]  # of tasks' numbers: the first and the last of each, in order
 
 
@@ -53,6 +54,7 @@ class Resent(msgspec.Struct, array_like=True):
 class Delivery(ResultBatch, array_like=True, omit_defaults=True):
     epoch: Count | None = None  # as in the last `News`; None from release 0.1.0
     decided: Count = 0  # the version of the current search's decisions that the drone has
+    owes: bool = False  # It has more to send again.
     resent: Resent | None = None
     wanted: Annotated[list[tuple[int, bool]], Meta(max_length=MAX_WANTED)] = []  # tasks; True if it lacks the sheet too
     greeting: Greeting | None = None
@@ -64,7 +66,9 @@ class News(msgspec.Struct, array_like=True):
     epoch: Count
     current: Search
     since_s: Time  # the `at_s` from which this run is in it
-    counts: dict[SearchId, dict[int, int]]  # by epoch, for the current search and each in the greeting
+    counts: dict[SearchId, dict[int, int]]  # by epoch, for each search in the greeting
+    takes: Takes = "all"
+    why: str | None = None  # it does not take all
 
 
 class Answer(Stored, array_like=True, omit_defaults=True):
@@ -73,5 +77,4 @@ class Answer(Stored, array_like=True, omit_defaults=True):
     crops: dict[int, Crops] = {}  # by task: those that were wanted, or the sheets of finds that ran at the edge
     passed: list[int] = []  # the places of the records that went to an earlier search, and need not be kept
     elsewhere: Ranges = []  # the run's tasks that are newly known to be in other searches
-    finds_only: bool = False  # The edge's disk is nearly full. With an `error`, it did not take the batch.
     news: News | None = None

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.protocol.search_notes import Ranges
+from uav_runtime.report.ranges import joined
 from uav_runtime.report.times import finite, gps_s
 
 
@@ -35,6 +37,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     gps_s: Span | None = None  # their GPS times
     damage: list[LogDamage] = []
     cleared_s: float | None = None  # The edge has examined all that waited on the card at this `at_s`.
+    elsewhere: Ranges = []  # Its tasks that are in other searches, and so are not lost.
 
     def merge(self, other: "Run") -> None:
         """Adds what another source knows of the same run."""
@@ -44,6 +47,7 @@ class Run(msgspec.Struct, omit_defaults=True):
         self.fleet, self.aircraft = self.fleet or other.fleet, self.aircraft or other.aircraft
         self.cleared_s = max(self.cleared_s or 0.0, other.cleared_s or 0.0) or None
         self.damage = list(dict.fromkeys(self.damage + other.damage))
+        self.elsewhere = joined(self.elsewhere + other.elsewhere)
 
     def extend(self, records: Iterable[TaskRecord | Sample]) -> None:
         """Widens the spans to take in these samples. Tasks do not count, since a picture may be older than the run."""

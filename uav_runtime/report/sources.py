@@ -1,4 +1,4 @@
-"""Finds logs and stores, and imports them into the edge's store."""
+"""Finds logs and stores, and reads one search from them."""
 
 import contextlib
 import logging
@@ -12,17 +12,20 @@ from pathlib import Path
 import msgspec
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
+from uav_runtime.protocol.search_notes import FIRST, Ranges, Search
 from uav_runtime.report.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.ranges import joined, numbers_of
 from uav_runtime.report.runs import LogDamage, Run
-from uav_runtime.report.store import Store
+from uav_runtime.report.searches.catalogue import title
+from uav_runtime.report.searches.choice import Choice, edge_folders, search_at
+from uav_runtime.report.searches.timelines import Timelines
 from uav_runtime.system.identity import fleet_id
 
 log = logging.getLogger(__name__)
 
-IMPORT_BATCH = 500  # a running edge waits for the store while one is written
+HEADLESS_LINES = 500  # A file with no record among so many is not a flight log.
 SAME_START_S = 0.01  # By the wall clock, all of a run's records agree this well on when it started.
 UNKNOWN_DRONE = "unknown drone"
 
@@ -34,9 +37,20 @@ class RecordSource:
     path: Path
     run: Run
     key: int | None = None  # the run's key in a store; None for a log
+    search: Search | None = None  # if it is known
+    choice: Choice | None = None  # if it may hold other searches' records too
 
     def records(self) -> Iterator[TaskRecord | Sample]:
-        """Once all the records have been read, any damage that was met is in `run`."""
+        """Once all the records have been read, `run` has any damage that was met, and the tasks that were left out."""
+        left_out: Ranges = []
+        for record in self.all_records():
+            if not self.choice or self.choice.has(self.run.drone, self.run.name, record):
+                yield record
+            elif isinstance(record, TaskRecord):
+                left_out += numbers_of([record])
+        self.run.elsewhere = joined(self.run.elsewhere + left_out)
+
+    def all_records(self) -> Iterator[TaskRecord | Sample]:
         if self.key is not None:
             with opened(self.path) as database:
                 yield from database.records(self.key)
@@ -71,7 +85,53 @@ class RecordSource:
                 yield from database.overviews(self.key)
 
 
-def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[RecordSource] = ()) -> list[RecordSource]:
+def find_sources(paths: Iterable[Path], unread: list[str], search: str | None = None) -> list[RecordSource]:
+    """With an edge's folder among the paths, only those of its current search, or of the one with that name or id."""
+    paths = list(map(Path, paths))
+    sources, folders = all_sources(paths, unread), edge_folders(paths)
+    if not folders and search in (None, FIRST):
+        return sources
+    choice = Choice(folders, search)
+    named_files = {path.resolve() for path in paths} if search is None else set()
+    mixed = [each for each in sources if not each.search and each.path.resolve() not in named_files]
+    for source in mixed:
+        source.search, source.choice = choice.search, choice
+    in_search = {(each.run.drone, each.run.name) for each in _with_records(mixed, choice)}
+    chosen = [
+        each
+        for each in sources
+        if ((each.run.drone, each.run.name) in in_search if each.choice else _is_of(each, choice.search))
+    ]
+    if not chosen:
+        raise UserError(f"{title(choice.search)} has no results yet; --search picks another search")
+    return chosen
+
+
+def _is_of(source: RecordSource, search: Search) -> bool:
+    return source.search is None or source.search.id == search.id
+
+
+def _with_records(sources: list[RecordSource], choice: Choice) -> Iterator[RecordSource]:
+    sources = [each for each in sources if not choice.predates(each.path)]
+    place_runs(sources, choice.timelines)
+    for source in sources:
+        try:
+            if any(source.records()):
+                yield source
+        except UserError:  # Reading it for the report says why.
+            yield source
+
+
+def place_runs(sources: Iterable[RecordSource], timelines: Timelines) -> None:
+    """First, since a record may be of a picture that another of the runs took."""
+    for source in sources:
+        timelines.recall(run := source.run)
+        if not timelines.knows(run.drone, run.name):
+            with contextlib.suppress(UserError):
+                timelines.see(run.drone, run.name, source.all_records())
+
+
+def all_sources(paths: Iterable[Path], unread: list[str], known: Iterable[RecordSource] = ()) -> list[RecordSource]:
     """A file that was named must be readable. One found in a folder need not be, and is then noted in `unread`.
 
     A log whose header is damaged is matched to a run among the others, or among those already `known`.
@@ -87,7 +147,7 @@ def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Recor
                 try:
                     by_file[file.resolve()] = _sources_in(file)
                 except NoHeader:
-                    if not any(islice(read_records(file), IMPORT_BATCH)):
+                    if not any(islice(read_records(file), HEADLESS_LINES)):
                         raise
                     headless[file.resolve()] = file
     sources = [source for each in by_file.values() for source in each]
@@ -99,25 +159,6 @@ def find_sources(paths: Iterable[Path], unread: list[str], known: Iterable[Recor
         raise UserError(unread[0] if unread else f"there are no flight logs (flight-*.jsonl) or results in {places}")
     _note_missing_files(sources)
     return sources
-
-
-def import_into(store: Store, paths: Iterable[Path], unread: list[str]) -> dict[str, tuple[int, int]]:
-    """By drone, how many records were read and how many of them were new. Raises OSError as the store does."""
-    counts: dict[str, tuple[int, int]] = {}
-    stored = [RecordSource(store.path, run, key) for key, run in store.use(ResultsDatabase.runs).items()]
-    for source in find_sources(paths, unread, stored):
-        run, records = source.run, source.records()
-        read, new = counts.get(run.drone, (0, 0))
-        with passing_over(unread):
-            while batch := list(islice(records, IMPORT_BATCH)):
-                read, new = read + len(batch), new + store.add(run.drone, run.name, batch)
-            if source.path.resolve() != store.path.resolve():
-                for kind, jpegs in ("sheet", source.sheets()), ("overview", source.overviews()):
-                    while some := list(islice(jpegs, IMPORT_BATCH)):
-                        store.add_crops({(run.drone, run.name, task): Crops(**{kind: jpeg}) for task, jpeg in some})
-        store.describe(run)
-        counts[run.drone] = read, new
-    return counts
 
 
 @contextlib.contextmanager
@@ -142,7 +183,8 @@ def opened(path: Path) -> Iterator[ResultsDatabase]:
 def _sources_in(file: Path) -> list[RecordSource]:
     if file.suffix == Path(STORE_FILE).suffix:
         with opened(file) as database:
-            sources = [RecordSource(file, run, key) for key, run in database.runs().items()]
+            runs, search = database.runs(), search_at(file)
+        sources = [RecordSource(file, run, key, search) for key, run in runs.items()]
     elif header := read_header(file):
         run = Run(header.drone, header.run, header.emulated, fleet=header.fleet, aircraft=header.aircraft, logged=True)
         sources = [RecordSource(file, run)]

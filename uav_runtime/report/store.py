@@ -20,6 +20,7 @@ from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report.attempts import attempt_of
 from uav_runtime.report.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.decisions import take_over
 from uav_runtime.report.pictures import CLOCK_ERROR_S
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import sections_near
@@ -35,6 +36,7 @@ STEADY_OVER_S = 3.0
 STEADY_WITHIN_S = 1.0
 
 SheetKey = tuple[str, str, int]  # the drone's own name, run, task
+_ITS = "task = :task AND run = (SELECT id FROM runs WHERE drone = :drone AND name = :run)"
 
 
 class Store:
@@ -48,57 +50,106 @@ class Store:
         self._lock = threading.Lock()
         self._database: ResultsDatabase | None = None
         self._files: StoreFiles | None = None  # as they were when the database was opened
-        self._closed = False
+        self._closed = self._afresh = False
         self._delays: dict[int, tuple[float, float]] = {}  # by run: since which `at_s` it seems to have had which start
         with contextlib.suppress(OSError):  # The failure is in `fault`, and every later call tries again.
             # Only a crash leaves a write-ahead log behind. The file is checked then, as writes may not meet its damage.
             unclean = Path(f"{self.path}-wal").exists()
             self.use(lambda database: check_sqlite(database.sql) if unclean else None)
 
-    def add(self, drone: str, run: str, records: Iterable[TaskRecord | Sample], heard: Run | None = None) -> int:
-        """Returns how many were new, once they are on the disk.
+    def add(
+        self,
+        drone: str,
+        run: str,
+        records: Iterable[TaskRecord | Sample],
+        heard: Run | None = None,
+        also: Callable[[ResultsDatabase], None] | None = None,
+    ) -> int:
+        """Returns how many were new, once they are on the disk. `also` is done in the same transaction.
 
         If they have just come over the air, `heard` is what came with them about their run.
         """
         batch = list(records)
         now_s = time.time()
 
-        def write(database: ResultsDatabase) -> int:
-            with database.sql:
-                key, known = database.run(drone, run)
-                known.extend(batch)
-                if heard:
-                    known.merge(heard)
-                    self._heard(key, known, batch, now_s)
-                database.save_run(key, known)
-                inserter = _RecordInserter(database, key, known)
-                new = sum(map(inserter.insert, batch))
-                inserter.mark_changed_sections()
-            self.fault = self._damage
+        def insert(database: ResultsDatabase) -> int:
+            key, known = database.run(drone, run)
+            known.extend(batch)
+            if heard:
+                known.merge(heard)
+                self._heard(key, known, batch, now_s)
+            database.save_run(key, known)
+            inserter = _RecordInserter(database, key, known)
+            new = sum(map(inserter.insert, batch))
+            inserter.mark_changed_sections()
+            if also:
+                also(database)
             return new
 
-        return self.use(write)
+        new = self.write(insert)
+        self.fault = self._damage
+        return new
 
     def describe(self, run: Run) -> None:
         """Adds what a log or another store knows of a run as a whole."""
 
-        def write(database: ResultsDatabase) -> None:
-            with database.sql:
-                key, known = database.run(run.drone, run.name)
-                known.merge(run)
-                database.save_run(key, known)
+        def merge(database: ResultsDatabase) -> None:
+            key, known = database.run(run.drone, run.name)
+            known.merge(run)
+            database.save_run(key, known)
 
-        self.use(write)
+        self.write(merge)
 
     def add_crops(self, by_task: Mapping[SheetKey, Crops]) -> None:
         """Keeps the crops of tasks that ran at the edge. Their records may come before or after."""
 
-        def write(database: ResultsDatabase) -> None:
-            with database.sql:
-                for (drone, run, task_id), crops in by_task.items():
-                    database.add_crops(database.run(drone, run)[0], task_id, crops)
+        def insert(database: ResultsDatabase) -> None:
+            for (drone, run, task_id), crops in by_task.items():
+                database.add_crops(database.run(drone, run)[0], task_id, crops)
 
-        self.use(write)
+        self.write(insert)
+
+    def crops(self, keys: Iterable[SheetKey]) -> dict[SheetKey, Crops]:
+        """Of those tasks that have any."""
+        query = f"SELECT (SELECT sheet FROM crops WHERE {_ITS}), (SELECT jpeg FROM overviews WHERE {_ITS})"
+
+        def read(database: ResultsDatabase) -> dict[SheetKey, Crops]:
+            return {key: Crops(*database.sql.execute(query, _named(key)).fetchone()) for key in keys}
+
+        return {key: crops for key, crops in self.use(read).items() if crops.size}
+
+    def drop_crops(self, keys: Iterable[SheetKey]) -> None:
+        """Once they are in another search's store."""
+
+        def delete(database: ResultsDatabase) -> None:
+            for table in ("crops", "overviews"):
+                database.sql.executemany(f"DELETE FROM {table} WHERE {_ITS}", map(_named, keys))
+
+        self.write(delete)
+
+    def shrink(self) -> None:
+        """Gives back the room of the write-ahead log, unless a reader is using it."""
+
+        def empty(database: ResultsDatabase) -> None:
+            (wait_ms,) = database.sql.execute("PRAGMA busy_timeout").fetchone()
+            database.sql.execute("PRAGMA busy_timeout = 50")
+            try:
+                database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                database.sql.execute(f"PRAGMA busy_timeout = {wait_ms}")
+
+        with contextlib.suppress(OSError):
+            if Path(f"{self.path}-wal").stat().st_size:
+                self.use(empty)
+
+    def write(self, action: Callable[[ResultsDatabase], T]) -> T:
+        """As `use`, in one transaction."""
+
+        def whole(database: ResultsDatabase) -> T:
+            with database.writing():
+                return action(database)
+
+        return self.use(whole)
 
     def close(self) -> None:
         with self._lock:
@@ -147,7 +198,9 @@ class Store:
                 return self._database, self._files
             # The write-ahead log is emptied into the old file, or it would be applied to the one that takes its place.
             with contextlib.suppress(sqlite3.Error):
-                self._database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                busy, *_ = self._database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not (busy or self._files.in_place()):
+                    self._files.unlink_helpers()
             self._disconnect()
             if not self._files.in_place(main_only=True):
                 self._start_afresh(f"{self.path} was removed or replaced while it was in use")
@@ -159,6 +212,9 @@ class Store:
         self._files = StoreFiles(self.path, self._database.sql)
         if overwritten:
             check_sqlite(self._database.sql)
+        if self._afresh:  # The numbers that it had given may come back from the drones.
+            take_over(self._database)
+            self._afresh = False
         return self._database, self._files
 
     def _disconnect(self) -> None:
@@ -167,6 +223,8 @@ class Store:
             self._database = None
 
     def _set_aside(self, error: Exception) -> None:
+        if self._database and self._files and not self._files.in_place(main_only=True):
+            return  # Another process has just done it.
         self._disconnect()
         aside = next(path for n in count(1) if not (path := Path(f"{self.path}.damaged-{n}")).exists())
         for suffix in ("-wal", "-shm", ""):
@@ -176,9 +234,10 @@ class Store:
 
     def _start_afresh(self, cause: str) -> None:
         self.generation += 1
+        self._afresh = True
         self._delays.clear()
-        message = f"{cause}, so earlier results are not shown"
-        fix = "bring them back from the flight logs with `uav-runtime import`"
+        message = f"{cause}, so earlier results are not shown until the drones have sent them again"
+        fix = "switch on every drone within Wi-Fi range, or `uav-runtime import` the flight logs"
         self.fault = self._damage = Diagnosis("state.damaged", "warn", message, fix)
         log.error("%s; %s", message, fix)
 
@@ -194,6 +253,10 @@ class Store:
             self._delays[key] = at_s, started_s
         elif at_s - since_s >= STEADY_OVER_S:
             run.started_s = min(run.started_s or started_s, started_s)
+
+
+def _named(key: SheetKey) -> dict[str, str]:
+    return {"drone": key[0], "run": key[1], "task": str(key[2])}
 
 
 class _RecordInserter:

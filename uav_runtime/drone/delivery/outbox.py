@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.journal import Journal
+from uav_runtime.drone.delivery.kept import Kept
 from uav_runtime.drone.delivery.outbox_file import OUTBOX_FILE, OutboxFile, Unusable
 from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, RECORD_RANKS, Batch, OutboxRow, RecordQueue
 from uav_runtime.system.service import wait_at_most
@@ -25,6 +26,7 @@ SPARE_SHARES = {FIND: 2.0, OVERVIEW: 0.125}  # of that, for the ranks that may w
 class Outbox:
     def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
         self.stocked = asyncio.Event()
+        self.kept = Kept(state_dir)  # Its methods are called through `with_kept`.
         self._disk = RecordQueue(OutboxFile(state_dir / OUTBOX_FILE), max_bytes)
         self._spare = RecordQueue(OutboxFile(None), SPARE_BYTES)
         self._thread = ThreadPoolExecutor(1, "outbox")
@@ -87,7 +89,7 @@ class Outbox:
     @property
     def all_delivered(self) -> bool:
         """False, too, while an earlier run's backlog has not been read, and once a record has been discarded."""
-        return self._backlog_known and not self.pending and not any(self.discarded)
+        return self._backlog_known and not (self.pending or self.kept.owed or any(self.discarded))
 
     @property
     def pending_finds(self) -> int:
@@ -122,6 +124,7 @@ class Outbox:
             journal_file.close()
         for queue in (self._disk, self._spare):
             await self._on_thread(queue.database.close)
+        await self._on_thread(self.kept.close)
         self._thread.shutdown()
 
     async def take(self, lowest_rank: int) -> Batch | None:
@@ -137,6 +140,9 @@ class Outbox:
         """The rows leave the disk with the next write. Sending one twice is harmless."""
         await self._on_thread(lambda: batch.queue.delivered(batch))
         self._changed.set()
+
+    async def with_kept(self, call: Callable[[Kept], T]) -> T:
+        return await self._on_thread(lambda: call(self.kept))
 
     async def pictures(self, condition: str = "1", *values: object) -> dict[bytes, bytes]:
         def read() -> dict[bytes, bytes]:
@@ -172,6 +178,7 @@ class Outbox:
             journal_file.clear()
             with contextlib.suppress(Unusable):
                 self._disk.trim()
+            self.kept.trim(self._disk.free_bytes)
             return True
 
         def written(write: "asyncio.Future[bool]") -> None:

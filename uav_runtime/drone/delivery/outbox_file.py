@@ -1,4 +1,4 @@
-"""The drone's SQLite file: the outbox, and the ledger of the card's pictures. Blocking; use it from one thread."""
+"""One of the drone's SQLite files, by default the outbox with the ledger of pictures. Blocking; use one thread."""
 
 import contextlib
 import logging
@@ -14,13 +14,10 @@ log = logging.getLogger(__name__)
 
 OUTBOX_FILE = "outbox.sqlite"  # in the state folder
 FORMAT = 1
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, rank INT, run TEXT, emulated INT, record BLOB);
 CREATE INDEX outbox_order ON outbox (rank, id);
 CREATE TABLE pictures (name BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
 
 
@@ -31,17 +28,24 @@ class Unusable(Exception):
 class OutboxFile:
     """Without a path it is in memory. A damaged file is set aside; a full or read-only disk is tried again."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, schema: str = _SCHEMA, durable: bool = True) -> None:
+        """Unless it is `durable`, it is synced only when asked, is not checked after a power cut, and shrinks."""
         self.fault: Diagnosis | None = None
         self.generation = 0  # rises when the contents are lost
-        self._path = path
-        self._suspect = os.path.exists(f"{path}-wal")  # noqa: PTH110 (a clean stop leaves none)
+        self._path, self._schema, self._durable = path, schema, durable
+        self._suspect = durable and os.path.exists(f"{path}-wal")  # noqa: PTH110 (a clean stop leaves none)
         self._connection: sqlite3.Connection | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, sync: bool = False) -> Iterator[sqlite3.Connection]:
         try:
             connection = self._connection = self._connection or self._open()
+            if not self._durable:
+                connection.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             changes = connection.total_changes
             with connection:
                 yield connection
@@ -70,6 +74,8 @@ class OutboxFile:
         try:
             # Exclusive locking needs no shared-memory file, so a backlog can be read and sent from a full disk.
             connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;")
+            if not (self._durable or connection.execute("PRAGMA page_count").fetchone()[0]):
+                connection.execute("PRAGMA auto_vacuum = FULL")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             if self._suspect:  # found later, damage would take this run's results with it
                 check_sqlite(connection)
@@ -77,7 +83,7 @@ class OutboxFile:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if not version:
                 self.generation += 1  # someone may have deleted the last one, to free space
-                connection.executescript(_SCHEMA)
+                connection.executescript(f"BEGIN; {self._schema} PRAGMA user_version = {FORMAT}; COMMIT;")
             elif version != FORMAT:
                 raise sqlite3.DatabaseError(f"it has format {version}, and this release reads {FORMAT}")
         except sqlite3.DatabaseError:

@@ -45,6 +45,10 @@ class RecordQueue:
     def counted(self) -> bool:
         return self._generation >= 0
 
+    @property
+    def free_bytes(self) -> int:
+        return max(self.max_bytes - self._bytes, 0)
+
     def put(self, rows: Sequence[OutboxRow], pictures: Mapping[bytes, bytes | None]) -> None:
         """One transaction, so that a picture is marked done exactly when its result is kept."""
         with self._transaction() as sql:
@@ -73,7 +77,7 @@ class RecordQueue:
         """The most urgent rows of one run, left in place until `delivered`."""
         with self._transaction() as sql:
             batch, room = Batch(self, self._generation, [], []), BATCH_BYTES
-            for rank in reversed(RANKS[RANKS.index(lowest_rank) :]):
+            for rank in (each for each in reversed(RANKS) if each >= lowest_rank):
                 if not self.counts[rank] or (rank == OVERVIEW and batch.rows):  # No record waits for an overview.
                     continue
                 query = "SELECT id, run, emulated, record FROM outbox WHERE rank = ? AND id > ? ORDER BY id"

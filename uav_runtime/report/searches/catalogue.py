@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import time
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +19,23 @@ SETTLED_S = 2.5  # A folder's time may be as coarse as 2 s, so one that changed 
 
 def title(search: Search) -> str:
     return search.name or ("First search" if search.id == FIRST else "Unnamed search")
+
+
+def in_order(searches: Iterable[Search]) -> list[Search]:
+    """From the first, each once, and under its latest name."""
+    latest = {each.id: each for each in sorted([Search(FIRST), *searches], key=_naming)}
+    return sorted(latest.values(), key=lambda each: (each.id != FIRST, each.order_s, each.id))
+
+
+def named(searches: list[Search], name: str) -> Search:
+    """By its id, or else by its name in any case."""
+    found = [each for each in searches if each.id == name]
+    found = found or [each for each in searches if title(each).casefold() == _plain(name).casefold()]
+    if len(found) > 1:
+        raise UserError(f"{len(found)} searches are called {name!r}; give one's id: {_listed(found, ids=True)}")
+    if not found:
+        raise UserError(f"there is no search {name!r}; the edge has {_listed(searches)}")
+    return found[0]
 
 
 class Catalogue:
@@ -37,8 +55,7 @@ class Catalogue:
         read_at_ns, searches = self._read
         if changed_ns != read_at_ns:
             names = {path.name.partition(".")[0] for path in self._files.glob("[!.]*.json*")}
-            found = {FIRST: Search(FIRST)} | {each.id: each for name in names if (each := self._file(name).load())}
-            searches = sorted(found.values(), key=lambda each: (each.id != FIRST, each.order_s, each.id))
+            searches = in_order(filter(None, (self._file(name).load() for name in names)))
             self._read = changed_ns if abs(time.time() - changed_ns / 1e9) > SETTLED_S else None, searches
         return searches
 
@@ -47,16 +64,6 @@ class Catalogue:
 
     def folder(self, search: Search) -> Path:
         return self.state_dir if search.id == FIRST else self._files / search.id
-
-    def named(self, name: str) -> Search:
-        """By its id or its name, in any case."""
-        searches = self.all()
-        found = [each for each in searches if _plain(name).casefold() in (each.id, title(each).casefold())]
-        if len(found) > 1:
-            raise UserError(f"{len(found)} searches are called {name!r}; give one's id: {_listed(found, ids=True)}")
-        if not found:
-            raise UserError(f"there is no search {name!r} in {self.state_dir}; it has {_listed(searches)}")
-        return found[0]
 
     def start(self, name: str) -> Search:
         return self._begin(self._checked(name, self.all()))
@@ -72,7 +79,7 @@ class Catalogue:
     def learn(self, search: Search) -> None:
         """Of a search that another edge began or renamed."""
         known = next((each for each in self.all() if each.id == search.id), None)
-        if known is None or (search.renamed, search.name) > (known.renamed, known.name):
+        if known is None or _naming(search) > _naming(known):
             self._save(search)
 
     def _begin(self, name: str) -> Search:
@@ -104,6 +111,10 @@ class Catalogue:
 
     def _file(self, search_id: str) -> StateFile[Search]:
         return StateFile(self._files / f"{search_id}.json", Search)
+
+
+def _naming(search: Search) -> tuple[int, str]:
+    return search.renamed, search.name
 
 
 def _plain(name: str) -> str:
