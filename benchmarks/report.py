@@ -34,8 +34,9 @@ from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
 from uav_runtime.ground.view import View
+from uav_runtime.report.importing import import_into
 from uav_runtime.report.runs import Run
-from uav_runtime.report.sources import import_into
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.senses import Senses
 from uav_runtime.workloads.crops import OVERVIEW_QUALITY
@@ -154,7 +155,8 @@ def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
     """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
     with ServedPage(folder / "edge") as server:
         store, importing = server.store, time.process_time()
-        import_into(store, [folder / "logs"], [])
+        with contextlib.closing(Filing(folder / "edge")) as filing:
+            import_into(filing, [folder / "logs"], [])
         figures = {"import_cpu_s": time.process_time() - importing, "store_mb": store.path.stat().st_size / 1e6}
 
         def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:

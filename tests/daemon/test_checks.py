@@ -15,8 +15,8 @@ from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.geodesy import ground_distance_m
 from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.sources import import_into
-from uav_runtime.report.store import Store
+from uav_runtime.report.importing import import_into
+from uav_runtime.report.searches.filing import Filing
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import free_port, wait_for
@@ -28,7 +28,8 @@ PHOTO = picture((1600, 1200), {"red": [300, 200, 340, 240]}, "olive", "JPEG")
 def overviews_in(state):
     with contextlib.closing(ResultsDatabase(state / "results.sqlite", write=False)) as database:
         [run] = database.runs()
-        return {record.id: database.overview(run, record.id) for record in records_at(state / "results.sqlite")}
+        overviews = dict(database.overviews(run))
+        return {record.id: overviews.get(record.id) for record in records_at(state / "results.sqlite")}
 
 
 def test_checks_and_overviews_reach_the_edge_from_every_route(tmp_path):
@@ -52,7 +53,7 @@ def test_checks_and_overviews_reach_the_edge_from_every_route(tmp_path):
     logs = bench.drones[0].folder / "state" / "log"
     assert [record.id for record in records_at(logs) if record.overview] == [1, 2]
     assert not any(b"sightings" in file.read_bytes() for file in logs.iterdir())
-    with contextlib.closing(Store(tmp_path / "other")) as other:
+    with contextlib.closing(Filing(tmp_path / "other")) as other:
         import_into(other, [state / "results.sqlite"], [])
     assert overviews_in(tmp_path / "other") == overviews
 

@@ -6,7 +6,6 @@ import os
 import signal
 import sqlite3
 import time
-import types
 import zlib
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from tests.daemon.fleets import fleet, wait_until_delivered
 from tests.daemon.sample_workloads import checksum
 from tests.daemon.test_delivery import drain, labels, stock, with_outbox
 from tests.report.flights import flying, found, header, sample, task
+from tests.searches.rig import stand_in_drone
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.outbox import Outbox
@@ -141,8 +141,8 @@ def test_the_edge_never_acknowledges_what_it_failed_to_store(tmp_path, monkeypat
     async def main():
         archive, answers = Archive(tmp_path), asyncio.Queue()
         monkeypatch.setattr(archive.store, "add", fail)
-        drone = types.SimpleNamespace(peer="drone", post=lambda topic, body: answers.put_nowait(body))
-        note = notes.encode(notes.ResultBatch(1, RUN, False, zlib.compress(notes.encode([]))))
+        drone = stand_in_drone(answers.put_nowait)
+        note = notes.encode(notes.ResultBatch(1, RUN, False, zlib.compress(notes.encode([task(1, 0.0, None)]))))
         archive.results(drone, note)
         first = await answers.get()
         archive.close()

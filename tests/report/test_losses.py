@@ -1,5 +1,7 @@
 """Records that a drone made, and that are not there."""
 
+import contextlib
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,8 +9,9 @@ from benchmarks.made_up_flights import numbered, position, sample, task
 from tests.report.flights import caught_up, flying, found, gaps, labels, leg, write_log, zero
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.report.gather import gather
+from uav_runtime.report.importing import import_into
 from uav_runtime.report.runs import Run
-from uav_runtime.report.sources import import_into
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.updates import PageUpdates
 
 HOVER = numbered([each for at_s in range(60) for each in (sample(at_s, position(0)), task(0, at_s, position(0)))])
@@ -24,6 +27,11 @@ def doubts(report):
 
 def without(records, *numbers):
     return [each for each in records if getattr(each, "id", None) not in numbers]
+
+
+def imported(store, path):
+    with contextlib.closing(Filing(store.path.parent)) as filing:
+        return import_into(filing, [path], [])
 
 
 def test_eight_zeroed_seconds_are_a_gap_and_a_note(tmp_path):
@@ -49,7 +57,7 @@ def test_a_torn_last_line_is_a_gap_until_the_edge_supplies_it(tmp_path, store):
 
 def test_imported_damage_is_on_the_live_page(tmp_path, store):
     zero(write_log(tmp_path / "card", HOVER), 52, 60)
-    import_into(store, [tmp_path / "card"], [])
+    imported(store, tmp_path / "card")
     (drone,) = caught_up(PageUpdates(store))["drones"]
     assert [gap[0] for _, gap in drone["gaps_between"]] == ["lost"] and "is damaged" in drone["doubts"][0]
 
@@ -74,7 +82,7 @@ def test_a_damaged_header_loses_no_find_and_doubles_none(tmp_path, store, filler
     assert (labels(alone), alone.drones[0].name) == (["person"], "unknown drone") and "header" in doubts(alone)
     store.add("drone-1", "run", records[20:])
     assert labels(gather([tmp_path])) == ["person"]
-    assert import_into(store, [log], []) == {"drone-1": (121, 20)}
+    assert imported(store, log) == {"drone-1": (121, 20)}
 
 
 def test_a_file_of_zeros_is_named(tmp_path):

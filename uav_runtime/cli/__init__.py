@@ -2,7 +2,7 @@
 
 import click
 
-from uav_runtime.cli import again, fleet, install, model, offer, operate, report, serve, submit
+from uav_runtime.cli import again, fleet, install, model, offer, operate, report, search, serve, submit
 from uav_runtime.cli.common import SETTINGS, Commands
 
 
@@ -23,6 +23,7 @@ from uav_runtime.cli.common import SETTINGS, Commands
         model.model,
         offer.offer,
         again.examine_again,
+        search.search,
         report.report,
         report.import_logs,
         install.install,

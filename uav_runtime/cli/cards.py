@@ -11,13 +11,13 @@ from uav_runtime.config.files import EdgeConfig
 from uav_runtime.drone.recovered.examining import CardExaminer
 from uav_runtime.drone.recovered.reading import RecoveredCard, Waiting, state_folders
 from uav_runtime.edge.server import edge_workers
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.sources import passing_over
-from uav_runtime.report.store import Store
 from uav_runtime.system import service
 
 
 def examine_cards(
-    config: EdgeConfig, store: Store, paths: Sequence[Path], photos: Path | None, unread: list[str]
+    config: EdgeConfig, filing: Filing, paths: Sequence[Path], photos: Path | None, unread: list[str]
 ) -> int:
     """Returns how many pictures are still not examined."""
     folders, left = state_folders(paths), 0
@@ -25,12 +25,12 @@ def examine_cards(
         raise UserError(f"--photos goes with one drone's state folder, and {len(folders)} were found")
     for folder in folders:
         with passing_over(unread):
-            left += _examine_card(config, store, RecoveredCard(folder), photos)
+            left += _examine_card(config, filing, RecoveredCard(folder), photos)
     return left
 
 
-def _examine_card(config: EdgeConfig, store: Store, card: RecoveredCard, photos: Path | None) -> int:
-    examiner = CardExaminer(card, store)
+def _examine_card(config: EdgeConfig, filing: Filing, card: RecoveredCard, photos: Path | None) -> int:
+    examiner = CardExaminer(card, filing)
 
     def say(text: str) -> None:
         click.echo(printable(f"{examiner.run.drone}: {text}"))

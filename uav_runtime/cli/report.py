@@ -26,6 +26,7 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
     metavar="FILE",
     help="The search area: GeoJSON, KML, GPX, or a ground station's polygon or plan. [default: between the lanes]",
 )
+@click.option("--search", metavar="NAME", help="Which of the edge's searches. [default: the current one]")
 @click.option("--geojson", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as GeoJSON.")
 @click.option("--csv", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as CSV.")
 @click.option("--gpx", type=_OUTPUT, metavar="FILE", help="Also write a waypoint for each find, as GPX.")
@@ -33,7 +34,9 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 @click.option(
     "--refly", type=_OUTPUT, metavar="FILE", help="Also write a .waypoints mission over the ground that is left."
 )
-def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None, **files: Path | None) -> None:
+def report(
+    paths: tuple[Path, ...], config_path: Path | None, area: Path | None, search: str | None, **files: Path | None
+) -> None:
     """Write one HTML page of what was found, and what was not looked at.
 
     Each PATH is a flight log, a drone's or a whole fleet's folder, or the edge's folder or results.sqlite. A record
@@ -54,7 +57,7 @@ def report(paths: tuple[Path, ...], config_path: Path | None, area: Path | None,
     outputs = [(path, write) for name, write in writers.items() if (path := files[name])]
     _check_outputs([path for path in files.values() if path], area)
     log_to_stderr()
-    found = gather(paths, read_area(area) if area else None)
+    found = gather(paths, read_area(area) if area else None, search)
     for path, write in outputs:
         write(found, path)
     for line in summary(found):
@@ -99,19 +102,21 @@ def import_logs(config_path: Path, paths: tuple[Path, ...], photos: Path | None,
     """
     from uav_runtime.cli.cards import examine_cards
     from uav_runtime.config.files import EdgeConfig, load_config
-    from uav_runtime.report.sources import import_into
-    from uav_runtime.report.store import Store
+    from uav_runtime.report.importing import import_into
+    from uav_runtime.report.searches.filing import Filing
 
     log_to_stderr()
     unread: list[str] = []
     config = load_config(config_path, EdgeConfig)
-    with contextlib.closing(Store(Path(config.state_dir))) as store:
+    with contextlib.closing(Filing(Path(config.state_dir))) as filing:
         try:
-            for drone, (read, new) in import_into(store, paths, unread).items():
+            for drone, (read, new) in import_into(filing, paths, unread).items():
                 click.echo(printable(f"{drone}: {new} new record(s), {read - new} already there"))
-            left = 0 if logs_only else examine_cards(config, store, paths, photos, unread)
+            left = 0 if logs_only else examine_cards(config, filing, paths, photos, unread)
         except OSError as error:
             raise UserError(f"cannot use {error.filename}: {error.strerror}") from error
+    for line in filing.summary():
+        click.echo(printable(line))
     if unread:
         raise UserError(f"{len(unread)} file(s) could not be read; the rest was imported")
     if left:

@@ -22,6 +22,7 @@ from uav_runtime.scheduling.turns import DEFAULT_SCHEDULER, SchedulerName
 from uav_runtime.system.address import is_loopback, split_address
 from uav_runtime.system.tomlfile import convert, read_toml
 
+STORE_MB = 50_000.0
 CONFIG_FORMAT = 1
 DEFAULT_DEADLINE_S = 10.0
 
@@ -155,7 +156,7 @@ class EdgeConfig(CommonConfig, kw_only=True):
     page: str | None = None  # the live page and /metrics. None: port 7480 on loopback, or another if that is taken
     tiles: Text | None = None  # the map's background: an MBTiles file, or a URL with {z}, {x} and {y}
     atak: Text | None = None  # where kept finds go as Cursor on Target
-    store_mb: Annotated[float, Meta(ge=1, le=1e8)] = 50_000.0  # for results, pictures and flight logs together
+    store_mb: Annotated[float, Meta(ge=1, le=1e8)] = STORE_MB  # for results, pictures and flight logs together
 
     def __post_init__(self) -> None:
         split_address(self.listen)

@@ -150,7 +150,7 @@ class Daemon:
         self.again = Again(lasting.card, self.uplinks, self.intake)
         self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
         self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.parked)
-        self.courier = Courier(self.uplinks, outbox)
+        self.courier = Courier(self.uplinks, outbox, self.recorder.clock)
         self.shipping = LogShipping(self.uplinks, self.transfers, self.recorder.writer, router.tasks)
         self.reporter = Reporter(
             setup.name,
@@ -188,7 +188,7 @@ class Daemon:
             self.progress.fault,
             *self.recorder.writer.faults(),
             self.run_times.file.fault,
-            self.courier.exchange.fault,
+            self.courier.fault,
             self.shipping.exchange.fault,
             self._lasting.checker.fault,
             self.mesh.fault,

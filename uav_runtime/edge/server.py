@@ -31,6 +31,7 @@ from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.pictures import Pictures
 from uav_runtime.edge.runner import TaskRunner
 from uav_runtime.edge.schedulers import load_scheduler
+from uav_runtime.edge.searches import Searches
 from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.edge.transfers import Transfers
 from uav_runtime.edge.twins import Twins, twin_fault
@@ -93,7 +94,8 @@ class Edge:
         self._offers = Offers(setup.config.state_dir)
         self._offers.publish(setup.stock, setup.workers.infos)
         self.transfers.serve_files(self._offers.path_of)
-        self._parts: list[EdgePart] = [self._fleet, self.transfers, pictures, again, self._offers]
+        searches = Searches(archive, state_dir)
+        self._parts: list[EdgePart] = [searches, self._fleet, self.transfers, pictures, again, self._offers]
         self._readers: dict[Topic, Reader] = {
             "results": archive.results,
             "state": archive.results,  # a result that has a topic of its own only so as to overtake the others
@@ -192,7 +194,6 @@ class Edge:
             connected = self.drones.connected()
             self._twins.look({run_id: max(each.heard_at for each in found) for run_id, found in connected.items()})
             self._members.keep_up(list(self.drones.connections), self._twins.names, now)
-            self._archive.save_crops()
             for part in self._parts:
                 part.keep_up([each for each in self.drones.connections if each.link], now)
             for run_id, run in list(self.drones.runs.items()):
@@ -212,7 +213,8 @@ async def run_edge(path: Path) -> None:
 
     async def serve(setup: EdgeSetup, stop: asyncio.Event) -> None:
         config = setup.config
-        with contextlib.closing(Archive(Path(config.state_dir), fleet_id(config.credentials), held)) as archive:
+        archive = Archive(Path(config.state_dir), fleet_id(config.credentials), held, config.store_mb)
+        with contextlib.closing(archive):
             await Edge(setup, archive).serve(stop, page)
 
     try:

@@ -57,6 +57,7 @@ CREATE INDEX areas ON decisions (area) WHERE area;
 CREATE TABLE decider (id TEXT NOT NULL, series INTEGER NOT NULL);
 INSERT INTO decider VALUES (lower(hex(randomblob(8))), 0);
 CREATE TABLE seen (number INTEGER PRIMARY KEY, seen INTEGER NOT NULL);
+CREATE TABLE receipts (id INTEGER PRIMARY KEY, epoch INTEGER NOT NULL UNIQUE, count INTEGER NOT NULL);
 """
 _decode = msgspec.msgpack.Decoder(TaskRecord | Sample).decode
 _decode_task = msgspec.msgpack.Decoder(TaskRecord).decode

@@ -63,10 +63,10 @@ class SearchReport:
     coverage: Coverage = field(default_factory=lambda: Coverage({}))
 
 
-def gather(paths: Iterable[Path], area: Shape | None = None) -> SearchReport:
-    """`area` is the search area."""
+def gather(paths: Iterable[Path], area: Shape | None = None, search: str | None = None) -> SearchReport:
+    """`area` is the search area, and `search` a name or an id."""
     report = SearchReport()
-    sources = find_sources(paths, report.unread)
+    sources = find_sources(paths, report.unread, search)
     grounds: dict[SectionKey, SectionGround] = {}
     with contextlib.closing(GatheredPictures()) as pictures:
         for name in sorted({source.run.drone for source in sources}):  # one at a time, to bound the memory

@@ -1,7 +1,8 @@
 """Finds the records that a run made and that are not here. Any of them may have held a find.
 
 A run numbers its tasks up from 1 and its refusals down from -1, so a number that is left out is a missing record.
-The exceptions are tries at the backlog: those that a later record says were put back, and those still under way.
+The exceptions are tries at the backlog: those that a later record says were put back, those still under way, and
+tasks whose pictures were taken in another search.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from uav_runtime.common.diagnosis import LOG_LOST, OUTBOX_LOST
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.report.attempts import Attempt
 from uav_runtime.report.places import SILENCE_S, length_m, rounded
+from uav_runtime.report.ranges import size, within
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import SECTION_S, Gap, SectionEnds, TaskMark, TaskSeries
 from uav_runtime.report.times import RunClock
@@ -90,10 +92,13 @@ def _joined(series: list[TaskSeries], trying: list[int]) -> list[TaskSeries]:
 
 
 def _missing(run: Run, series: list[TaskSeries], end_s: float) -> list[_Missing]:
+    def absent(first: int, last: int) -> int:
+        return last - first + 1 - size(within(run.elsewhere, first, last))
+
     stretches: list[_Missing] = []
     unsure = 0 if run.damage else _under_way(series, end_s)
     for before, after in pairwise(series[: len(series) - unsure]):
-        count = after.first.task - before.last.task - 1
+        count = absent(before.last.task + 1, after.first.task - 1)
         marks = sorted([before.last, after.first], key=attrgetter("at_s"))
         if before.last.task < 0 < after.first.task:  # No task is numbered 0, and these two are not neighbours in time.
             count, marks = count - 1, [after.first]
@@ -102,10 +107,10 @@ def _missing(run: Run, series: list[TaskSeries], end_s: float) -> list[_Missing]
             stretches[-1].marks += marks
         elif count > 0:
             stretches.append(_Missing(count, marks))
-    if series[0].first.task > 1:
-        stretches.insert(0, _Missing(series[0].first.task - 1, [series[0].first]))
-    if series[-1].last.task < -1:
-        stretches.append(_Missing(-series[-1].last.task - 1, [series[-1].last]))
+    if (count := absent(1, series[0].first.task - 1)) > 0:
+        stretches.insert(0, _Missing(count, [series[0].first]))
+    if (count := absent(series[-1].last.task + 1, -1)) > 0:
+        stretches.append(_Missing(count, [series[-1].last]))
     return stretches
 
 

@@ -21,9 +21,9 @@ from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.protocol.notes import run_name
 from uav_runtime.report.attempts import attempt_of, keys
 from uav_runtime.report.database import ResultsDatabase
+from uav_runtime.report.importing import IMPORT_BATCH
 from uav_runtime.report.runs import Run
-from uav_runtime.report.sources import IMPORT_BATCH
-from uav_runtime.report.store import Store
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.routing.backlog.tries import CRASH_TRIES
 from uav_runtime.workloads.pool import WorkerResult, Workers, WorkloadInfo
 
@@ -41,7 +41,7 @@ class Tally:
 class CardExaminer:
     """Raises OSError as the store does."""
 
-    def __init__(self, card: RecoveredCard, store: Store) -> None:
+    def __init__(self, card: RecoveredCard, filing: Filing) -> None:
         if not card.runs:
             raise UserError(f"{card.state_dir} has no flight log to say whose card it is")
         last = list(card.runs.values())[-1]
@@ -49,7 +49,7 @@ class CardExaminer:
         self.left = Counter[str]()  # pictures that are still waiting, by the reason
         self.run = Run(last.drone, run_name(secrets.randbits(62)), last.emulated, fleet=last.fleet)
         self.run.aircraft = last.aircraft
-        self._card, self._store, self._checker = card, store, Checker()
+        self._card, self._filing, self._checker = card, filing, Checker()
         self._started_s = time.time()
 
     def add_unsent(self) -> int:
@@ -58,8 +58,8 @@ class CardExaminer:
         for run, emulated in self._card.unsent:
             records = self._card.records(run, emulated)
             while batch := list(islice(records, IMPORT_BATCH)):
-                new += self._store.add(self.run.drone, run, batch)
-            self._store.describe(Run(self.run.drone, run, emulated, fleet=self.run.fleet))
+                new += self._filing.add(self.run.drone, run, batch)
+            self._filing.describe(Run(self.run.drone, run, emulated, fleet=self.run.fleet))
         return new
 
     def unexamined(self, waiting: list[Waiting]) -> list[Waiting]:
@@ -75,7 +75,9 @@ class CardExaminer:
 
             return [each for each in waiting if not is_there(each)]
 
-        return self._store.use(lacking)
+        for store in self._filing.stores():
+            waiting = store.use(lacking)
+        return waiting
 
     async def examine(self, waiting: list[Waiting], workers: Workers) -> None:
         freed = asyncio.Event()
@@ -93,7 +95,8 @@ class CardExaminer:
                         database.save_run(key, run)
 
         if not (self.left or self._card.absent):
-            self._store.use(clear)
+            for store in self._filing.stores():
+                store.use(clear)
 
     async def _work_through(self, pictures: Iterator[Waiting], workers: Workers, freed: asyncio.Event) -> None:
         for picture in pictures:
@@ -128,8 +131,8 @@ class CardExaminer:
         if ok and outcome.inspection:
             record.check = self._checker.check(result.workload, outcome.inspection, picture.row.origin(picture.name))
         if not tally.examined:
-            self._store.describe(self.run)
-        self._store.add(self.run.drone, self.run.name, [record])
+            self._filing.describe(self.run)
+        self._filing.add(self.run.drone, self.run.name, [record])
         tally.examined += 1
         tally.finds += is_find(output, record.output_omitted)
         tally.failed += not ok
