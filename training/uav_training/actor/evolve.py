@@ -12,6 +12,7 @@ import numpy as np
 
 from uav_runtime.learning.actor import INPUTS
 from uav_runtime.learning.network import Floats
+from uav_runtime.routing.backlog.choice import LOOK_FEATURES
 from uav_runtime.routing.routes import CHOICES, LOCAL, LTE, WIFI
 from uav_training.actor.episodes import Kind, TrainingSettings
 from uav_training.actor.network import ArrayPolicy
@@ -41,15 +42,7 @@ TRAINED: dict[Kind, Floats] = {
             LTE: [f"lte_{name}" for name in _OF_RADIO],
         }
     ),
-    "sweeps": _weights_from(
-        {
-            LTE: (
-                *("look", "look_spills", "look_spill_slack", "look_board_slack", "look_upload", "look_rescue"),
-                *("look_whole", "look_wifi_up", "look_closing", "look_lte_outage", "look_lte_sure"),
-                *("look_lte_up_later", "look_wifi_up_later"),
-            )
-        }
-    ),
+    "sweeps": _weights_from({LTE: ["look", *LOOK_FEATURES[len(CHOICES) :]]}),  # all but the prices
 }
 
 

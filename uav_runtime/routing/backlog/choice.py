@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, log, log1p
+from math import exp, log
 
 from uav_runtime.routing.backlog.lineup import Lineup
 from uav_runtime.routing.backlog.prospects import Pace, WifiReturn
@@ -10,18 +10,15 @@ from uav_runtime.routing.cost import TINY
 from uav_runtime.routing.link import Link
 from uav_runtime.routing.picture import Picture
 from uav_runtime.routing.routes import CHOICES, LTE, WIFI
-from uav_runtime.routing.senses import MBPS
 
 LOOK_FEATURES = (
     *(f"look_{name}_cost" for name in ("local", "wifi", "lte", "wait")),
-    *("look_slack", "look_spills", "look_spill_slack", "look_board_slack", "look_board_load", "look_line"),
-    *("look_upload", "look_next_chance", "look_risk_now", "look_risk_later", "look_rescue", "look_whole"),
-    *("look_wifi_up", "look_closing", "look_beyond", "look_lte_rate", "look_lte_outage", "look_lte_crowding"),
-    *("look_lte_sure", "look_lte_up_soon", "look_lte_up_later", "look_wifi_sure", "look_wifi_up_later"),
+    *("look_spills", "look_spill_slack", "look_board_slack", "look_upload", "look_rescue", "look_whole"),
+    *("look_wifi_up", "look_closing", "look_lte_outage", "look_lte_sure", "look_lte_up_later", "look_wifi_up_later"),
 )
 # These only bring each feature to about -1..1.
 _MAX_LOG_COST, _MAX_SPANS = 3.0, 2.0
-_LINE_SPAN, _CLOSING_SPAN_MPS, _BEYOND_SPAN_M, _LOG_MBPS_SPAN, _OUTAGE_MEMORY_S = 6, 10.0, 500.0, 4, 120.0
+_CLOSING_SPAN_MPS, _OUTAGE_MEMORY_S = 10.0, 120.0
 
 
 @dataclass(slots=True)
@@ -44,9 +41,6 @@ class Choice:
     now: float
     # Where LTE is open.
     upload_s: float = 0.0
-    next_chance_s: float = 0.0  # until the worker can next make a copy
-    risk_now: float = 0.0  # the first looks expected to be late if this one is sent now
-    risk_later: float = 0.0  # and if it waits for the next chance
     rescue: float = 0.0  # the chance that Wi-Fi comes back in time to make sending needless
     whole: bool = False  # It would go as it is, since no copy can be made now.
 
@@ -60,28 +54,17 @@ class Choice:
         soon, later = now + within_s / 2, now + 1.5 * within_s
         lte_ahead, wifi_ahead = lte and lte.ahead, wifi and wifi.ahead
         features = [
-            (self.picture.due_at - now) / within_s,
             float(bool(lineup.spills and lineup.spills[0].picture)),
             (lineup.spills[0].due_at - now) / within_s if lineup.spills else _MAX_SPANS,
             lineup.board_slack_s / within_s,
-            self.picture.times.local_run_s(within_s) / (scene.pace.gap_s + TINY),
-            lineup.length / _LINE_SPAN,
             self.upload_s / within_s,
-            self.next_chance_s / within_s,
-            self.risk_now,
-            self.risk_later,
             self.rescue,
             float(self.whole),
             float(bool(wifi and wifi.up)),
             (back.closing_mps or 0.0) / _CLOSING_SPAN_MPS,
-            (back.beyond_m or 0.0) / _BEYOND_SPAN_M,
-            log1p(lte.rate.typical_bps / MBPS) / _LOG_MBPS_SPAN if lte else 0.0,
             exp((lte.failed_at - now) / _OUTAGE_MEMORY_S) if lte else 1.0,
-            lte.crowding if lte else 0.0,
             lte_ahead.sure_share(now, later) if lte_ahead else 0.0,
-            lte_ahead.up_share(now, soon) if lte_ahead else 1.0,
             lte_ahead.up_share(soon, later) if lte_ahead else 1.0,
-            wifi_ahead.sure_share(now, later) if wifi_ahead else 0.0,
             wifi_ahead.up_share(soon, later) if wifi_ahead else 0.0,
         ]
         costs = [min(log((price + TINY) / cheapest), _MAX_LOG_COST) for price in self.prices]

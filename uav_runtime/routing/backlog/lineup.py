@@ -34,7 +34,6 @@ class Spill(NamedTuple):
 
 class Lineup:
     def __init__(self, line: Sequence[Picture], free: Free, pace: Pace, within_s: float, now: float) -> None:
-        self.length = len(line)
         self.first: dict[int, Picture] = {}  # by route
         self.spills: list[Spill] = []
         self.last: Picture | None = None  # of those that have a route and are not first on it

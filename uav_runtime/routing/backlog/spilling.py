@@ -77,10 +77,8 @@ class Spilling:
         late = weights.of_miss(within_s, 0.0, like.times.local_run_s(within_s) * like.times.local_w)
         sending = weights.data * lte.charged_mb(size_now) + late * risk_now
         waiting = weights.data * lte.charged_mb(size) * needed[0] + late * risk_later
-        choice = Choice(picture, ON_LTE, [inf, inf, sending, waiting], self._scene, lineup, now)
-        choice.upload_s, choice.next_chance_s = (queued + size_now) / prospect.bps, next_at - now
-        choice.risk_now, choice.risk_later, choice.rescue, choice.whole = risk_now, risk_later, 1 - needed[0], whole
-        return choice
+        prices, upload_s = [inf, inf, sending, waiting], (queued + size_now) / prospect.bps
+        return Choice(picture, ON_LTE, prices, self._scene, lineup, now, upload_s, 1 - needed[0], whole)
 
     def _next_chance_at(self, lineup: Lineup, needs_worker: bool, whole: bool, now: float) -> float:
         if whole:
