@@ -191,6 +191,13 @@ def test_a_neighbour_stands_in_for_a_failed_picture():
     assert sweep.longest_unseen_s(until=40) <= 30
 
 
+def test_empty_pictures_are_routed_like_any_other(monkeypatch):
+    monkeypatch.setattr("tests.routing.sweeping.SIZE", 0)
+    sweep = Sweep(lte_mbps=10)
+    sweep.fly(30)
+    assert sweep.answers and sweep.router.backlog.needs_s(sweep.now)
+
+
 def test_a_removed_picture_gets_no_answer():
     sweep = Sweep()
     running, waiting, kept = sweep.add(), sweep.add(), sweep.add()

@@ -29,7 +29,7 @@ class LteProspect:
         carried = min(self._carries(start, end), self._carries(now, end) - self._queued)
         if carried <= 0:
             return 1.0
-        slow = 1 / (1 + min(carried / size, 1e6) ** SHARPNESS)
+        slow = 1 / (1 + min(carried / max(size, 1.0), 1e6) ** SHARPNESS)
         through_at = max(start, now + self._queued / self.bps) + size / self.bps
         dies = (1 - exp((now - through_at) * self._deaths_per_s)) * exp(min(through_at - end, 0.0) / OUTAGE_S)
         if ahead := self._ahead:

@@ -17,7 +17,7 @@ class BacklogRules:
     claim_margin: float = CLAIM_MARGIN
     # While no route can keep up, the margin is less by this and wobble is ignored, since slivers lose less ground than
     # whole stills do.
-    stretch: float = 0.7
+    stretch: float = 0.35
     rim: float = RIM
     sliver: float = SLIVER
     patience: float = 1 / 4  # of `within_s`: how long new ground may wait for a still that reaches further

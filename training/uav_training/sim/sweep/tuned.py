@@ -10,16 +10,18 @@ from uav_training.sim.scenario import SWEEPS, Scenario
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("sweep", "thinned"): {"claim_margin": -0.6, "rim": 2.5, "try_s": 15.0},
     ("sweep", "thinned-light"): {"claim_margin": -0.6, "rim": 2.5, "try_s": 15.0},
+    ("sweep-wobbly", "thinned"): {"claim_margin": 0.1, "rim": 2.5},
+    ("sweep-wobbly", "thinned-light"): {"claim_margin": 0.1, "rim": 2.5},
     ("sweep-weak", "thinned"): {"claim_margin": -1.0, "rim": 2.5, "at_once": 5},
     ("sweep-weak", "thinned-light"): {"claim_margin": -0.3, "rim": 1.5, "at_once": 5},
     ("sweep-patchy", "thinned"): {"claim_margin": -0.6, "rim": 2.5},
     ("sweep-patchy", "thinned-light"): {"claim_margin": -0.1, "rim": 1.5},
-    **{(sweep, "on-board"): {"claim_margin": -0.6, "rim": 2.5} for sweep in SWEEPS},
+    **{(sweep, "on-board"): {"claim_margin": -0.6, "rim": 2.5, "stretch": 0.7} for sweep in SWEEPS},
 }
 
 
 def tuned_rules(policy: str, scenario: Scenario) -> BacklogRules:
-    """A scenario file gets those of the built-in sweep whose LTE is most like its own.
+    """A scenario file gets those of the built-in sweep whose LTE and camera are most like its own.
 
     A policy that has no rules of its own gets `thinned`'s stream.
     """
@@ -27,7 +29,8 @@ def tuned_rules(policy: str, scenario: Scenario) -> BacklogRules:
     def unlikeness(name: str) -> float:
         ours, theirs = scenario.sweep, SWEEPS[name].sweep
         assert ours and theirs
-        return abs(log(ours.lte_factor / theirs.lte_factor)) + 10 * abs(ours.dead_share - theirs.dead_share)
+        lte = abs(log(ours.lte_factor / theirs.lte_factor)) + 10 * abs(ours.dead_share - theirs.dead_share)
+        return lte + abs(ours.wobble_m - theirs.wobble_m)
 
     sweep, kind = min(SWEEPS, key=unlikeness), policy if policy in BASELINES else "thinned"
     return replace(BASELINES[kind], **TUNED.get((sweep, policy), TUNED.get((sweep, kind), {})))
