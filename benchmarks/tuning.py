@@ -21,8 +21,9 @@ DURATION_S = 370  # three lanes
 WIFI_RANGE_M = 360  # which gives those as much Wi-Fi as the ten of a whole sweep have
 ALLOWED_LATE_PCT, MB_PER_H_FOR_EACH_MORE = 1.0, 500.0
 CHOICES = {
-    "claim_margin": (-1.0, -0.6, -0.3, -0.1),
+    "claim_margin": (-1.0, -0.6, -0.3, -0.1, 0.1),
     "rim": (1.0, 1.5, 2.5),
+    "sliver": (0.015, 0.02, 0.025),
     "at_once": (3, 5),
     "try_s": (15.0, None),
 }
@@ -39,7 +40,7 @@ def tune(recipe, scenario, runs):
     best = recipe.backlog(scenario)
     tried = {best: fly(best)}
     for setting, values in CHOICES.items():
-        for value in values:
+        for value in values if setting != "sliver" or scenario.sweep.wobble_m else ():
             if (rules := replace(best, **{setting: value})) not in tried:
                 tried[rules] = fly(rules)
                 print(f"  {setting} = {value}: {tried[rules][1]:.2f} % late, {tried[rules][2]:.0f} MB/h", flush=True)
