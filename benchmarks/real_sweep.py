@@ -52,7 +52,7 @@ class Flown(msgspec.Struct):
 
     looked_at: dict[int, float] = {}  # by still: in any way
     examined_at: dict[int, float] = {}  # and exactly
-    lte_mb: float = 0.0  # IP packets that the radio sent
+    lte_mb: float = 0.0  # IP packets both ways, as the simulator counts them
     local_s: list[float] = []  # as the daemon had learned them at each answer
     edge_s: list[float] = []
 
@@ -155,7 +155,7 @@ async def fly(name, setup, flight, folder):
         await system.start(cleanup)
 
         now = flight.lanes.takes_off_at - BEFORE_TAKE_OFF_S
-        zero_at, before_bytes, taken = time.monotonic() - now, lte.bytes_up, 0
+        zero_at, before_bytes, taken = time.monotonic() - now, lte.bytes_up + lte.packet_bytes_down, 0
         with drone.network():  # The task opens its socket as it starts.
             autopilot = asyncio.create_task(EmulatedAutopilot(telemetry(flight, now), port).run())
             await asyncio.sleep(0)
@@ -170,7 +170,7 @@ async def fly(name, setup, flight, folder):
             drone.check_alive()
             await asyncio.sleep(TICK_S)
         autopilot.cancel()
-        flown.lte_mb = (lte.bytes_up - before_bytes) / 1e6
+        flown.lte_mb = (lte.bytes_up + lte.packet_bytes_down - before_bytes) / 1e6
     return flown
 
 

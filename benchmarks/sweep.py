@@ -8,6 +8,7 @@ Flights that OUT already holds are not flown again.
 """
 
 import asyncio
+import dataclasses
 import json
 import shutil
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,7 @@ from msgspec.structs import replace
 
 from benchmarks.real_sweep import GABRIELS, PRODUCT, RELEASE, Flown, Setup, copy_cost, fly
 from benchmarks.replaying import link_traces
+from uav_runtime.routing.cost import Weights
 from uav_runtime.system.shipped import shipped_model
 from uav_sitl.flights.pictures import find_pictures
 from uav_training.policies import POLICIES, PolicyInputs
@@ -69,7 +71,10 @@ def as_measured(real, stills_mb, light):
 
 def simulated_figures(policy, scenario, flight):
     inputs = PolicyInputs(shipped_model("actor.onnx"), Path(), 0)
-    scores = POLICIES[policy].sweep_fleet(scenario, [flight], inputs).run()
+    recipe = POLICIES[policy]
+    if policy == SIMULATED_AS[RELEASE]:  # That release prices joules too, and so takes Wi-Fi more than the quickest.
+        recipe = dataclasses.replace(recipe, weights=Weights())
+    scores = recipe.sweep_fleet(scenario, [flight], inputs).run()
     return scores.late_pct, scores.lte_mb, scores.unexamined, scores.after_landing_s[0]
 
 

@@ -142,6 +142,7 @@ class Tunnel:
     def _down(self, source: int, sink: int) -> None:
         for packet in _packets(source):
             if self.radio.rate_mbps > 0:
+                self.radio.packet_bytes_down += len(packet)
                 self.radio.send_down(partial(self._deliver, sink, packet))
 
     def _deliver(self, device: int, packet: bytes) -> None:

@@ -76,6 +76,7 @@ class Radio:
         self.rtt_ms = rtt_ms
         self.queued_bytes = 0
         self.bytes_up = 0
+        self.packet_bytes_down = 0  # counted only by a tunnel
         self.air = air
         self._queue: deque[tuple[int, Deliver]] = deque()
         self._started = 0.0  # bytes of the first item that have left
