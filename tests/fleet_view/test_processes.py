@@ -43,9 +43,12 @@ def until(bench, condition, what, number=0):
 
 
 def page_process(bench):
+    def is_page(child):
+        return child.status() != "zombie" and "uav_runtime.report.web" in child.cmdline()
+
     def find():
         children = psutil.Process(bench.edge.pid).children()
-        return next((each for each in children if each.status() != "zombie" and "web" in str(each.cmdline())), None)
+        return next((each for each in children if is_page(each)), None)
 
     return wait_for(find, "the page's process", PATIENCE_S)
 
@@ -107,7 +110,7 @@ def test_the_pages_process_is_restarted_and_ends_with_an_edge_that_is_killed(ben
 
     def ended():
         try:
-            return second.status() == "zombie"
+            return second.status() == "zombie" and second.num_threads() <= 1
         except psutil.NoSuchProcess:
             return True
 

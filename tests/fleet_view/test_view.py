@@ -154,6 +154,11 @@ def test_the_view_has_the_enrolled_and_the_switched_off_after_a_restart_but_not_
     assert [(fault.level, fault.message) for fault in drone.faults] == [("warn", "Silent for 60 min, on the ground")]
 
 
+def test_a_drone_that_fell_silent_in_flight_is_a_failure_until_the_next_day(edge):
+    edge.tell(edge.join(), flying=True, battery_pct=5)
+    assert [[fault.level for fault in edge.after(s).faults] for s in (60, 86_400)] == [["fail"] * 2, ["warn"] * 2]
+
+
 def test_a_fleet_made_by_the_first_release_is_known_by_its_authority(edge):
     (edge.folder / "edge/credentials/issued.txt").unlink()
     edge.restart()

@@ -95,6 +95,12 @@ def test_the_link_and_its_cookie_outlast_a_restart_until_the_secret_is_deleted(o
         assert page.get("/fleet", Cookie=cookie).status == 401
 
 
+def test_a_secret_that_was_blanked_is_made_anew(off_loopback, tmp_path):
+    (tmp_path / "page.json").write_text('{"url": "http://127.0.0.1:7480/", "secret": "", "host": "127.0.0.1"}')
+    with ServedPage(tmp_path) as page:
+        assert page.get("/?key=").status == 401 and cookie_from(page)
+
+
 def test_a_cookie_works_only_from_the_address_that_it_was_given_to(guarded):
     request = f"GET /fleet HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie_from(guarded)}\r\n\r\n".encode()
     for source, status in (("127.0.0.1", b"200"), ("127.0.0.2", b"401")):

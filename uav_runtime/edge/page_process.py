@@ -13,7 +13,7 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from uav_runtime.common.errors import UserError
+from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.report.web.channel import Channel, Commands, PageSetup, answer_questions
 from uav_runtime.system import service
@@ -75,9 +75,9 @@ class PageProcess:
         if running := self._running:
             self._running = None
             self._ending.set()
-            if self._channel:
+            if self._channel and self._channel.heard:  # One that is still starting has nothing to close.
                 self._channel.finish()
-            await asyncio.wait([running], timeout=ENDING_S)
+                await asyncio.wait([running], timeout=ENDING_S)
             running.cancel()
             await asyncio.wait([running])
 
@@ -86,8 +86,8 @@ class PageProcess:
             while not self._ending.is_set():
                 try:
                     how = await self._run_once(listener)
-                except OSError as error:
-                    how = f"it could not start: {error.strerror}"
+                except (OSError, *MALFORMED) as error:  # It could not start, or sent what cannot be read.
+                    how = repr(error)
                 if not self._ending.is_set():
                     log.error("the page's process ended (%s), and is started again", how)
                     await service.wait_at_most(self._ending, RESTART_S)

@@ -2,6 +2,7 @@
 
 import socket
 from pathlib import Path
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,9 +16,9 @@ LINK_FILE = "page.json"
 
 class PageLink(msgspec.Struct, frozen=True):
     url: str  # as this computer reaches it
-    secret: str
+    secret: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{16,}\Z")]
     host: str  # that it listens on
-    format: int = 1
+    format: Literal[1] = 1
 
     @property
     def port(self) -> int:

@@ -14,6 +14,7 @@ from uav_runtime.report.namesakes import COPY_FIX
 
 BEATLESS_SILENT_S = 20.0  # An idle drone of release 0.1.0 is heard on LTE only every 15 s.
 REFUSED_SILENT_S = 45.0  # One that is refused dials on LTE every 30 s.
+LONG_SILENT_S = 43_200.0  # A drone that was last heard on another day is no longer news.
 CLOCK_STEP_S = 1.0
 LOW_BATTERY_PCT, SPENT_BATTERY_PCT = 30, 15
 # Besides every failure, these warnings keep a drone from being ready.
@@ -87,13 +88,15 @@ def _faults(known: KnownDrone, said: Condition, state: DroneState, ago_s: float 
             message = f"Backlog is growing: {said.backlog:,} pictures, {known.backlog_growth:,} more in a minute"
             faults.append(Diagnosis("backlog.growing", "warn", message, "fly slower, or within Wi-Fi range"))
     faults += [_naming_device(each) for each in said.faults if each.code not in ("wifi.edge", "lte.edge", "fleet.twin")]
+    if state == "silent" and (said.flying is False or (ago_s or 0.0) > LONG_SILENT_S):  # It is probably switched off.
+        faults = [replace(fault, level="warn") for fault in faults]
     return sorted(faults, key=lambda fault: fault.level != "fail")
 
 
 def _silence(said: Condition, ago_s: float | None) -> Diagnosis:
     message = "Silent" if ago_s is None else f"Silent for {duration(ago_s)}"
     if said.flying is False:
-        return Diagnosis("drone.silent", "warn", f"{message}, on the ground", "switch it on, or check its radios")
+        return Diagnosis("drone.silent", "fail", f"{message}, on the ground", "switch it on, or check its radios")
     radios = " or ".join(DEVICES.get(link, link) for link in said.links) or "any radio"
     message += f"{', in flight' if said.flying else ''}: nothing comes over {radios}"
     return Diagnosis("drone.silent", "fail", message, "ask its pilot. Out of range, it keeps its finds on board")

@@ -9,7 +9,7 @@ from uav_runtime.system import service
 from uav_runtime.system.logs import log_to_stderr
 from uav_runtime.workloads.process import end_with_parent
 
-NICENESS = 10  # The edge and its workers go first.
+NICENESS = 5  # The edge and its workers go first, but a busy edge still leaves the page a share.
 
 
 def main(channel_fd: int, listener_fd: int, *_: int) -> None:

@@ -51,6 +51,7 @@ class EdgeState(msgspec.Struct):
 
 class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.heard = False
         self._reader, self._writer = reader, writer
 
     @classmethod
@@ -65,7 +66,13 @@ class Channel:
         """Until the other end is gone."""
         with contextlib.suppress(ConnectionError):
             while (line := await self._reader.readline()).endswith(b"\n"):
-                yield line
+                self.heard = True
+                if line.strip():
+                    yield line
+
+    def greet(self) -> None:
+        """An empty line only shows that this end has started."""
+        self._writer.write(b"\n")
 
     def finish(self) -> None:
         """Tells the other end that nothing more will come."""

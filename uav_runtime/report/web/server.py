@@ -81,6 +81,7 @@ async def _keep_running(job: Callable[[Site], Awaitable[None]], site: Site) -> N
 
 async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     channel = await Channel.over(to_edge)
+    channel.greet()
     decode = msgspec.json.Decoder(PageSetup | Reply).decode
     lines = channel.lines()
     if not (first := await anext(lines, None)):
