@@ -112,6 +112,20 @@ def tasks():
     sh(f"uav-runtime doctor {CONFIG}")
 
 
+def page():
+    def drones():
+        fleet = json.loads(sh("uav-runtime status --config /etc/uav-edge/config.toml --json"))
+        return {drone["name"]: drone["state"] for drone in fleet["drones"]}
+
+    wait_until(lambda: drones() == {"drone-1": "heard", "drone-2": "never_heard"})
+    children = Path("/proc/{0}/task/{0}/children".format(unit("MainPID", "uav-edge"))).read_text().split()
+    (child,) = [pid for pid in children if "report.web" in Path("/proc", pid, "cmdline").read_text()]
+    os.kill(int(child), signal.SIGKILL)
+    wait_until(lambda: not Path("/proc", child).exists())
+    sh("uav-runtime doctor --config /etc/uav-edge/config.toml")
+    assert "sudo" in sh("uav-runtime status --config /etc/uav-edge/config.toml", "guest", fails=True)
+
+
 def watched_folder():
     wait_for_pictures(1)
     sh(f"umask 077; mkdir {quoted(PHOTOS / 'flight 2')}", "pi")
@@ -276,6 +290,7 @@ STEPS = {
     "container": (
         install,
         tasks,
+        page,
         watched_folder,
         reload,
         watchdog,

@@ -31,6 +31,10 @@ async def _first_answered(calls: set[asyncio.Task[socket.socket]]) -> socket.soc
     return None
 
 
+class OtherProtocol(ConnectionRefusedError):
+    """The edge's release cannot serve this drone's."""
+
+
 class Dialer:
     """It keeps the last name look-up, since those ignore the interface and may hang while the other radio is down."""
 
@@ -119,6 +123,8 @@ class Dialer:
     def explain(self, error: BaseException) -> tuple[str, str]:
         """The cause of a failed dial, and the fix."""
         where = f"{self.host}:{self.port}" + (f" through {self.interface}" if self.interface else "")
+        if isinstance(error, OtherProtocol):
+            return str(error), "install one release on the edge and this drone; its finds wait here until then"
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"{where} is not this fleet's edge ({error.verify_message.rstrip('.')})",

@@ -12,6 +12,7 @@ from uav_runtime.protocol import radio_frames as frames
 from uav_runtime.protocol.framing import new_body
 from uav_runtime.protocol.sender import PacedSender
 from uav_runtime.system.service import call_at
+from uav_runtime.transport.dial import OtherProtocol
 from uav_runtime.transport.stream import FrameStream
 
 Readers = Mapping[frames.Topic, Callable[[memoryview], None]]  # of the edge's notes
@@ -35,7 +36,7 @@ class GreetedStream(FrameStream):
         if welcome is None:
             raise ConnectionResetError
         if welcome.protocol != frames.PROTOCOL:
-            raise OSError(f"the edge speaks protocol {welcome.protocol} and this drone {frames.PROTOCOL}")
+            raise OtherProtocol(f"the edge speaks protocol {welcome.protocol} and this drone {frames.PROTOCOL}")
         return welcome, time.monotonic() - sent_at
 
     def place_body(self, head: frames.FromEdge, size: int) -> memoryview | None:
