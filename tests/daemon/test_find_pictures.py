@@ -39,7 +39,8 @@ def noise(seed, size=(320, 240)):
 
 
 def page(bench, path, body=None):
-    return request(read_link(bench.edge.folder / "state").url, path, body)
+    link = read_link(bench.edge.folder / "state")
+    return request(link.url, path, body, Authorization=f"Bearer {link.secret}")
 
 
 def path_of(bench, make):

@@ -6,10 +6,11 @@ from collections import Counter
 from types import SimpleNamespace
 
 import msgspec
+import pytest
 
 from uav_runtime.common.result import Position, Result
 from uav_runtime.config.files import DroneConfig
-from uav_runtime.drone.backlog import tries
+from uav_runtime.drone.backlog import ledger, tries
 from uav_runtime.drone.backlog.again import Again
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.backlog.ledger import Row
@@ -28,7 +29,7 @@ class Drone:
         self.config = msgspec.convert({"state_dir": str(folder), "routing": {"within_s": 60}}, DroneConfig)
         self.outbox = Outbox(folder, 10**6, Journal(folder / "tasks.sock"))
         self.card, self.engine = Card(folder, self.outbox), Engine(make_router(self.config, RULES["greedy"], 5.0))
-        self.looks = []
+        self.looks, self.places = [], {}
         recorder = SimpleNamespace(put_back=lambda task: None)
         intake = SimpleNamespace(engine=self.engine, deadlines_s={"w": 1}, recorder=recorder, conclude_try=self._looked)
         self.tries = tries.Tries(self.card, intake, None)
@@ -56,6 +57,7 @@ class Drone:
 
     def _looked(self, task, origin, look, earlier_j):
         self.looks.append((int(bytes(task.context.payload)), look.purpose))
+        self.places[self.looks[-1][0]] = origin.position
         return Result(status="ok"), False
 
     async def photograph(self, number, north_m):
@@ -141,3 +143,22 @@ def test_an_order_is_obeyed_once_across_restarts_and_a_picture_that_has_gone_is_
     gone, looks = asyncio.run(fly())
     assert Counter(number for number, _ in looks) == {n: 1 if n in (0, 10, gone) else 2 for n in range(11)}
     assert max(Counter(number for number, purpose in looks if purpose == "first_look").values()) == 1
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_rows_wait_in_the_file_and_come_back_with_their_places_unless_it_has_lost_them(tmp_path, monkeypatch, damaged):
+    async def fly():
+        async with Drone(tmp_path) as drone:
+            for number in range(12):
+                await drone.photograph(number, 100 * number)
+            assert sum(bool(entry.packed) for entry in drone.card.waiting) == 4
+            if damaged:
+                drone.card.ledger.remove(list(drone.card.waiting)[5].name)
+            await drone.examine_all()
+        return drone.places
+
+    monkeypatch.setattr(tries, "WINDOW", 4)
+    monkeypatch.setattr(ledger, "READ_PAUSE_S", 0)
+    places = asyncio.run(fly())
+    assert (places.pop(5) is None) == damaged and len(places) == 11
+    assert all(round((place.lat_deg - 47) * 1112) == number for number, place in places.items())

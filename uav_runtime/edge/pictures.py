@@ -53,6 +53,7 @@ class Pictures(EdgePart):
         self._fetches: dict[str, tuple[_Wanted, asyncio.Task[None]]] = {}  # by drone
         self._thread = ThreadPoolExecutor(1, "pictures")
         self._unwritten_bytes = 0
+        self._retry_at = 0.0
 
     def ran(self, run: RunId, task_id: int, payload: memoryview, output: bytes, exact: bool) -> None:
         """Call it after the answer has gone."""
@@ -80,6 +81,9 @@ class Pictures(EdgePart):
         }
 
     def keep_up(self, connections: Sequence[DroneStream], now: float) -> None:
+        if self._file.failed and now >= self._retry_at:
+            self._retry_at = now + DISK_PAUSE_S
+            self._save()
         first: dict[str, _Wanted] = {}
         for picture, wanted in reversed(self._wanted.items()):
             due = picture.drone not in first and not wanted.failure and now >= wanted.not_before
@@ -148,8 +152,8 @@ class Pictures(EdgePart):
             return
         except TransferError as error:
             wanted.failure = str(error)
-        await asyncio.shield(self._save())
+        self._save()
 
-    async def _save(self) -> None:
+    def _save(self) -> "asyncio.Future[None]":
         requests = [each.request for each in self._wanted.values() if not each.failure]
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._file.save, requests)
+        return asyncio.get_running_loop().run_in_executor(self._thread, self._file.save, requests)

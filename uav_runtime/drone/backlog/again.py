@@ -52,7 +52,7 @@ class Again:
         counts.round += 1
         counts.asked[order.workload] = counts.round
         waiting = {entry.name for entry in card.waiting}
-        await card.ledger.unsaved()  # so that the file has every copy that was examined before now
+        card.ledger.save_counts()
         entries = [*await card.ledger.copies(), *card.ledger.watched.values()]
         owed = [each for each in entries if card.workload(each) == order.workload and card.owes_again(each)]
         held = await asyncio.to_thread(lambda: [entry for entry in owed if self._is_there(entry)])

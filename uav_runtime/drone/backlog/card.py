@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Coroutine
@@ -15,7 +16,7 @@ from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.backlog.copies import Copies, copy_path, is_of_task, workload_of
-from uav_runtime.drone.backlog.ledger import NEVER_AGAIN, Entry, Ledger, Row, Source, row_of
+from uav_runtime.drone.backlog.ledger import NEVER_AGAIN, READ_AT_ONCE, Entry, Ledger, Row, Source, row_of
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.containers import Data
 from uav_runtime.drone.capture.files import read_as_before, read_version
@@ -26,6 +27,7 @@ from uav_runtime.drone.delivery.outbox import Outbox
 log = logging.getLogger(__name__)
 
 HELD_BYTES = 8_000_000  # The newest watched pictures stay in memory up to this, in case their files are overwritten.
+STEADY_PICTURES = 100  # Once a camera has written so many and none has gone, only the newest one is held.
 OVERWRITTEN = "the file was overwritten before it was examined"
 REMOVED = "the file was removed before it was examined"
 CLOSING_S = 5.0  # for copies that are being written as the daemon stops
@@ -77,6 +79,7 @@ class Card:
         self._workload = ""  # the watched folder's
         self._gone: dict[Entry, float] = {}  # since when. Their files have gone, but may turn up under other names.
         self._held: dict[Entry, bytes] = {}
+        self._steady = 0.0  # how many have been held; minus infinity once a watched file has gone
         self._copying: dict[Entry, bytes] = {}
         self._work: set[asyncio.Task[None]] = set()
         self._recalled = False
@@ -134,7 +137,9 @@ class Card:
         self.waiting[entry] = None
         if data:
             self._held[entry] = data
-            while len(self._held) > 1 and sum(map(len, self._held.values())) > HELD_BYTES:
+            self._steady += 1
+            most_bytes = 0 if self._steady > STEADY_PICTURES and not self.reused else HELD_BYTES
+            while len(self._held) > 1 and sum(map(len, self._held.values())) > most_bytes:
                 oldest = next(iter(self._held))
                 if oldest.name in self.reused:
                     self._rescue(oldest)
@@ -155,6 +160,18 @@ class Card:
             return data
         data = await asyncio.to_thread(read_as_before, self.path(entry), entry.stamp, entry.digest)
         return await self.read(entry) if data is None and entry.name != name else data
+
+    def shelve(self, entry: Entry) -> None:
+        """Frees its row, which must have been saved, unless its file may be about to hold another picture."""
+        if self.ledger.holds(entry) and not (entry.name in self.reused or self._in_memory(entry)):
+            entry.packed = None
+
+    async def restamp(self, entry: Entry) -> None:
+        """Saves the new stamp of a file that was touched."""
+        await self.ledger.load([entry])
+        self.ledger.save(entry)
+        if entry not in self.waiting and entry not in self._gone:
+            self.shelve(entry)
 
     # Pictures go.
 
@@ -180,11 +197,14 @@ class Card:
         self.found[entry.source] += entry.found and not entry.done
         entry.done, entry.missed, entry.round = True, False, self.ledger.counts.round
         self.ledger.save(entry)
+        self.shelve(entry)
         if entry.is_copy and not entry.found:
             self._outbox.when_saved(lambda: self.copies.may_delete(entry.name, entry.stamp[0]))
 
     def lose(self, entry: Entry, for_certain: bool = False) -> None:
         """Its file has gone, or holds another picture. Unless a try has found that, one under way may yet finish."""
+        if not entry.is_copy:
+            self._steady = -math.inf
         if entry not in self.waiting or entry in self._copying:
             return
         if entry in self._held:
@@ -201,9 +221,12 @@ class Card:
             if entry.is_copy:
                 self._give_up(entry)
 
-    def give_up_on_gone(self, gone_before: float) -> None:
-        for entry in [entry for entry, gone_at in self._gone.items() if gone_at < gone_before]:
-            self._give_up(entry)
+    async def give_up_on_gone(self, gone_before: float) -> None:
+        while gone := [entry for entry, gone_at in self._gone.items() if gone_at < gone_before][:READ_AT_ONCE]:
+            await self.ledger.load(gone)
+            for entry in gone:
+                if entry in self._gone:
+                    self._give_up(entry)
 
     def miss(self, source: Source, origin: Origin, size: int, why: str, workload: str | None = None) -> None:
         self.examiner.record(Miss(workload or self._workload, origin, size, why))
@@ -217,11 +240,12 @@ class Card:
         if not entry.missed:
             entry.missed, row = True, entry.row()
             why = REMOVED if self.ledger.holds(entry) else OVERWRITTEN
-            self.miss(entry.source, row.origin(entry.name), entry.stamp[0], why, row.workload)
+            self.miss(entry.source, row.origin(entry.name), entry.stamp[0], why, self.workload(entry))
         if entry.is_copy:
             self.ledger.remove(entry.name)
         else:
             self.ledger.save(entry)
+            self.shelve(entry)
 
     def _leave(self, entry: Entry) -> None:
         self.pending[entry.source] -= 1

@@ -1,13 +1,13 @@
 """What is known of each picture on the card. It is kept in the outbox's file, and saved with their results."""
 
+import asyncio
 import contextlib
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, Self
 
 import msgspec
-from msgspec.structs import replace
 
 from uav_runtime.common.errors import MALFORMED
 from uav_runtime.common.result import Position
@@ -25,6 +25,8 @@ COPY = "/"  # The name of a copy of ours begins with this, as that of no watched
 NAMES_KEPT = 8  # Of the files just like a new one, only the latest few are checked for being the same file.
 _FILE = struct.Struct("<qqI12s")  # a stamp, with its time in seconds and nanoseconds, and a digest
 _COUNTS = b"/"  # the key for the totals; no file has this name
+READ_AT_ONCE = 200  # rows. The memory that a larger read took would stay with the daemon.
+READ_TRIES, READ_PAUSE_S = 4, 0.5  # for a card that fails for a moment
 NEVER_AGAIN = 2**31  # the round of a file whose picture another entry stands for
 
 Source = Literal["folder", "stream", "client"]
@@ -63,10 +65,11 @@ def row_of(version: Version, place: Place, clock: RunStart | None = None) -> Row
 
 
 class Entry(msgspec.Struct, eq=False, gc=False):
-    """A row in memory. Thousands may wait, so all that never changes stays packed."""
+    """A row in memory. Thousands may wait, so what never changes stays packed, or is left in the file until needed."""
 
     name: str
-    packed: bytes  # `_FILE`, and then the row
+    file: bytes  # `_FILE`
+    packed: bytes | None  # the row. None while it is shelved: `Ledger.load` brings it back
     source: Source
     done: bool
     missed: bool
@@ -76,8 +79,8 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 
     @classmethod
     def of(cls, name: str, row: Row) -> Self:
-        packed = _pack_file(row.stamp, row.digest) + msgspec.msgpack.encode(replace(row, stamp=(0, 0), digest=b""))
-        return cls(name, packed, row.source, row.done, row.missed, row.spare, row.found, row.round)
+        file, packed = _pack_file(row.stamp, row.digest), msgspec.msgpack.encode(row)
+        return cls(name, file, packed, row.source, row.done, row.missed, row.spare, row.found, row.round)
 
     @property
     def is_copy(self) -> bool:
@@ -85,18 +88,19 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 
     @property
     def stamp(self) -> Stamp:
-        size, modified_s, modified_ns, _ = _FILE.unpack_from(self.packed)
+        size, modified_s, modified_ns, _ = _FILE.unpack(self.file)
         return size, modified_s * 10**9 + modified_ns
 
     @property
     def digest(self) -> bytes:
-        return bytes(_FILE.unpack_from(self.packed)[-1])
+        return bytes(_FILE.unpack(self.file)[-1])
 
     def restamp(self, stamp: Stamp) -> None:
-        self.packed = _pack_file(stamp, self.digest) + self.packed[_FILE.size :]
+        self.file = _pack_file(stamp, self.digest)
 
     def row(self) -> Row:
-        row = _decode(self.packed[_FILE.size :])
+        assert self.packed, "it is shelved"
+        row = _decode(self.packed)
         row.stamp, row.digest = self.stamp, self.digest
         row.done, row.missed, row.spare, row.found = self.done, self.missed, self.spare, self.found
         row.round = self.round
@@ -138,28 +142,51 @@ class Ledger:
         self._names: dict[int, str | tuple[str, ...]] = {}  # by the hash of a digest. Most have one name.
 
     async def recall(self) -> dict[str, Entry]:
-        """Returns the entries of our copies, which it does not hold."""
-        saved, copies = await self._outbox.pictures(), {}
+        """At the start. Returns the entries of our copies, which it does not hold. All are shelved."""
+        copies, last = {}, b""
         with contextlib.suppress(*MALFORMED):
+            saved = await self._outbox.pictures("name = ?", _COUNTS)
             self.counts = msgspec.msgpack.decode(saved.get(_COUNTS, b""), type=Counts)
-        for name, row in saved_rows(saved):
-            if (entry := Entry.of(name, row)).is_copy:
-                copies[name] = entry
-            else:
-                self._hold(entry)
+        while saved := await self._outbox.pictures("name > ? ORDER BY name LIMIT ?", last, READ_AT_ONCE):
+            if max(saved) <= last:
+                break
+            last = max(saved)
+            for name, row in saved_rows(saved):
+                entry = Entry.of(name, row)
+                entry.packed = None
+                if entry.is_copy:
+                    copies[name] = entry
+                else:
+                    self._hold(entry)
         return copies
 
+    async def load(self, entries: Sequence[Entry]) -> None:
+        """Brings back the rows of those that are shelved, of which there may be `READ_AT_ONCE`."""
+        tries = 0
+        while shelved := {entry: os.fsencode(entry.name) for entry in entries if not entry.packed}:
+            saved = await self._outbox.pictures(f"name IN ({','.join('?' * len(shelved))})", *shelved.values())
+            rows = dict(saved_rows({name: saved[name] for name in shelved.values() if name in saved}))
+            tries += 1
+            for entry, name in shelved.items():
+                if entry.packed or name != os.fsencode(entry.name):
+                    continue
+                if (row := rows.get(entry.name)) and row.digest == entry.digest:
+                    entry.packed = msgspec.msgpack.encode(row)
+                elif tries >= READ_TRIES:  # The file is damaged. The picture is still examined, but with no place.
+                    row = Row(entry.stamp, entry.digest, entry.stamp[1] / 1e9, None, source=entry.source)
+                    entry.packed = msgspec.msgpack.encode(row)
+            if not all(entry.packed for entry in shelved):
+                await asyncio.sleep(READ_PAUSE_S)
+
     async def copies(self) -> list[Entry]:
-        """As they were last saved."""
-        saved = await self._outbox.pictures("substr(name, 1, 1) = ?", os.fsencode(COPY))
-        return [Entry.of(name, row) for name, row in saved_rows(saved)]
+        """Each is a new object, and is shelved."""
+        saved = saved_rows(await self._outbox.pictures("substr(name, 1, 1) = ?", os.fsencode(COPY)))
+        entries = (Entry.of(name, row) for name, row in saved if name.startswith(COPY))
+        return [msgspec.structs.replace(entry, packed=None) for entry in entries]
 
     async def with_id(self, picture_id: str) -> list[Entry]:
-        text = picture_id.encode()
-        saved = saved_rows(await self._outbox.pictures("instr(entry, ?) LIMIT 100", text))
-        entries = [Entry.of(name, row) for name, row in saved]
-        entries += [entry for entry in self.watched.values() if text in entry.packed]  # The card may be full.
-        return [entry for entry in entries if entry.row().picture_id == picture_id]
+        saved = saved_rows(await self._outbox.pictures("instr(entry, ?) LIMIT 100", picture_id.encode()))
+        return [Entry.of(name, row) for name, row in saved if row.picture_id == picture_id]
 
     async def unsaved(self) -> str | None:
         """Waits until all that is known is on the card, or says why it cannot be."""

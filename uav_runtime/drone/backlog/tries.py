@@ -4,14 +4,15 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.limits import unusable_file
 from uav_runtime.drone.backlog.card import Card, Examiner, Miss
-from uav_runtime.drone.backlog.ledger import Entry, Row
+from uav_runtime.drone.backlog.ledger import READ_AT_ONCE, Entry, Row
 from uav_runtime.drone.capture.capture import Capture
 from uav_runtime.drone.capture.placing import on_monotonic_clock
 from uav_runtime.drone.engine import Work
@@ -48,9 +49,10 @@ class Tries(Examiner):
         self._recent: dict[Entry, _Recent] = before._recent if before else {}
         self._spent_j: dict[Picture, float] = {}  # on tries that were put back
         self._loads: set[asyncio.Task[None]] = set()
+        self._unshelving = False
         self._unreadable: dict[Picture, Diagnosis] = {}
         self._unknown = Counter[str]()  # pictures, by a workload that the config no longer has
-        self._engine.on(Load, lambda command: self._start_load(command.picture))
+        self._engine.on(Load, lambda command: self._start(self._load(command.picture)))
         self._engine.on(PutBack, lambda command: self._put_back(command.task))
 
     def take_over(self) -> None:
@@ -90,7 +92,7 @@ class Tries(Examiner):
     # What the card says.
 
     def add(self, entry: Entry, arrived_at: float | None) -> None:
-        if entry.done:
+        if entry.done or not entry.packed:  # It is no new picture.
             self._defer(entry)
             self._fill_window()
             self._engine.flush()
@@ -128,6 +130,8 @@ class Tries(Examiner):
     def _defer(self, entry: Entry) -> None:
         self.deferred[entry.spare][entry] = None
         self.deferred_bytes += entry.stamp[0]
+        if entry not in self._recent:
+            self._card.shelve(entry)
 
     def _undefer(self, entry: Entry) -> bool:
         if was_deferred := entry in self.deferred[entry.spare]:
@@ -137,8 +141,19 @@ class Tries(Examiner):
 
     def _fill_window(self) -> None:
         while len(self.pictures) < WINDOW and (entries := self.deferred[False] or self.deferred[True]):
-            self._undefer(entry := next(iter(entries)))
+            if not (entry := next(iter(entries))).packed:
+                if not self._unshelving:
+                    self._unshelving = True
+                    self._start(self._unshelve(list(islice(entries, READ_AT_ONCE))))
+                return
+            self._undefer(entry)
             self._queue(entry, None)
+
+    async def _unshelve(self, entries: list[Entry]) -> None:
+        await self._card.ledger.load(entries)
+        self._unshelving = False
+        self._fill_window()
+        self._engine.flush()
 
     def _withdraw(self, entry: Entry) -> None:
         if picture := self._forget(entry):
@@ -179,10 +194,12 @@ class Tries(Examiner):
 
     # What the router says.
 
-    def _start_load(self, picture: Picture) -> None:
-        if self._card.examiner is self:
-            self._loads.add(load := asyncio.create_task(self._load(picture)))
-            load.add_done_callback(self._loads.discard)
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        if self._card.examiner is not self:
+            work.close()
+            return
+        self._loads.add(load := asyncio.create_task(work))
+        load.add_done_callback(self._loads.discard)
 
     async def _load(self, picture: Picture) -> None:
         entry: Entry = picture.context

@@ -7,7 +7,6 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.common.errors import MALFORMED
-from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.report.attempts import Attempt, attempt_of, content_key
 from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.full_pictures import PictureOf, Request
@@ -90,15 +89,12 @@ async def _held(request: web.Request) -> _Held:
     picture, state_dir = _picture_of(request), Path(site_of(request).config.state_dir)
 
     def look(database: ResultsDatabase) -> _Held | None:
-        query = "SELECT body FROM records JOIN runs ON run = id WHERE drone = ? AND name = ? AND key = ?"
-        if not (row := database.sql.execute(query, [picture.drone, picture.run, str(picture.task)]).fetchone()):
+        if not (record := database.task(picture.drone, picture.run, picture.task)):
             return None
-        record = msgspec.msgpack.decode(row[0], type=TaskRecord)
         attempt, exact = attempt_of(picture.run, record), [picture.path(state_dir)]
         if attempt.picture_id:  # Another examination of the same picture may have brought it.
-            query = "SELECT name, task FROM attempts JOIN runs ON run = id WHERE key = ? AND drone = ? LIMIT 100"
-            others = database.sql.execute(query, [content_key(attempt), picture.drone])
-            exact += [PictureOf(picture.drone, run, int(task)).path(state_dir) for run, task in others]
+            others = database.tasks_under(content_key(attempt), picture.drone)
+            exact += [PictureOf(picture.drone, run, task).path(state_dir) for run, task in others]
         if path := next(filter(Path.exists, exact), None):
             return _Held(picture, attempt, path.stat().st_size, path, True)
         if (path := picture.path(state_dir, exact=False)).exists():

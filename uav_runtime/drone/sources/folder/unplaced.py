@@ -50,7 +50,7 @@ class Unplaced:
         newest, entry = self.newest.get(name), self._ledger.watched.get(name)
         if not newest and entry and entry.digest == version.digest:  # It was touched, or copied in again.
             entry.restamp(version.stamp)
-            self._ledger.save(entry)
+            self._card.start(self._card.restamp(entry))
             self._card.add(entry)
             return False
         was_there, is_new = arrived_at is None, not (newest and version.continues(newest.version))
@@ -80,6 +80,8 @@ class Unplaced:
                 return
             name, version = oldest.name, oldest.version
             await asyncio.sleep(0)
+            if overwritten := self._ledger.watched.get(name):  # Its place is wanted for the record of its miss.
+                await self._ledger.load([overwritten])
             entry = await self._under_another_name(name, version)
             if entry is None:
                 entry = Entry.of(name, row_of(version, self._placer.place(oldest.clues), self._card.clock))
@@ -92,6 +94,8 @@ class Unplaced:
             if overwritten:
                 self._card.lose(overwritten)
             self._card.add(entry, oldest.clues.arrived_at, version.data)
+            if entry.done and entry not in self._card.waiting:
+                self._card.shelve(entry)
 
     async def _under_another_name(self, name: str, version: Version) -> Entry | None:
         """The picture's entry, if its file or folder was renamed, or is linked to from two places."""
@@ -100,9 +104,11 @@ class Unplaced:
                 continue
             entry, path = self._ledger.watched[other], self._folder / other
             with contextlib.suppress(OSError):
-                if not await asyncio.to_thread(path.exists):
+                moved = not await asyncio.to_thread(path.exists)
+                if moved or await asyncio.to_thread(path.samefile, self._folder / name):
+                    await self._ledger.load([entry])
+                    if not moved:
+                        return Entry.of(name, replace(entry.row(), done=True, round=NEVER_AGAIN))
                     self._ledger.remove(other)
                     return entry
-                if await asyncio.to_thread(path.samefile, self._folder / name):
-                    return Entry.of(name, replace(entry.row(), done=True, round=NEVER_AGAIN))
         return None

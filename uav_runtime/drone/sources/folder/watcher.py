@@ -91,7 +91,7 @@ class Watcher:
                 await self._look()
                 look_at = time.monotonic() + LOOK_S
             await self._unplaced.place()
-            self._give_up_on_gone()
+            await self._give_up_on_gone()
             wake_at = time.monotonic() + SETTLE_S / 4 if self._unplaced.pictures else look_at
             await wait_at_most(self._notices.came, wake_at - time.monotonic())
 
@@ -196,10 +196,10 @@ class Watcher:
         arrived_at = None if was_there else min(max(on_monotonic_clock(version.arrived_s), earliest), latest)
         return self._unplaced.add(name, version, arrived_at, settled_at=now if seen else now + SETTLE_S)
 
-    def _give_up_on_gone(self) -> None:
+    async def _give_up_on_gone(self) -> None:
         """While new names are still being read, any of them may prove to be a renamed file, so wait longer."""
         gone_before = time.monotonic() - (GIVE_UP_S if self._unsettled or self._unplaced.pictures else RENAME_S)
-        self._card.give_up_on_gone(gone_before)
+        await self._card.give_up_on_gone(gone_before)
         for stamp, (name, at) in list(self._vanished.items()):
             if at < gone_before:
                 del self._vanished[stamp]
