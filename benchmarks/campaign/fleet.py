@@ -54,16 +54,16 @@ class Telemetry:
 class BreakableFleet:
     """`has` says which of "namespaces", "mounts" and "libfaketime" this machine and user can give."""
 
-    def __init__(self, folder, privileged=True):
+    def __init__(self, folder, privileged=True, drones=3, apart=True):
         self.folder = folder
         self.excused = set()  # finds that were only in a file that the campaign destroyed
         self.revoked = set()
         self.frames_resume_at = 0.0  # until then the cameras stream no frames, but their other pictures go on
         self.modems, self.telemetry, self.addresses = {}, {}, {}
-        self.has = {"namespaces"} if privileged and not namespaces.unavailable() else set()
+        self.has = {"namespaces"} if privileged and apart and not namespaces.unavailable() else set()
         self._faketime = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
         self.has |= {"libfaketime"} if self._faketime else set()
-        self._privileged = privileged
+        self._privileged, self._count = privileged, drones
         self._cleanup = contextlib.ExitStack()
         self._launcher = ThreadPoolExecutor(1)  # a child dies with the thread that started it
         self.fleet_files = threading.Lock()
@@ -78,7 +78,7 @@ class BreakableFleet:
             }
             drone["cost"] = {"data": 0}  # so that the faults meet tasks on LTE too
             kind = namespaces.NamespaceBench if "namespaces" in self.has else Bench
-            bench = kind(self.folder, 3, common={"workloads": WORKLOADS}, drone=drone, edge={"workers": 1})
+            bench = kind(self.folder, self._count, common={"workloads": WORKLOADS}, drone=drone, edge={"workers": 1})
             self.bench = cleanup.enter_context(bench)
             self.edge, self.drones, self.services = bench.edge, bench.drones, [bench.edge, *bench.drones]
             for service in self.services:

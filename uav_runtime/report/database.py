@@ -230,6 +230,16 @@ class ResultsDatabase:
         (body,) = self.sql.execute("SELECT body FROM records WHERE run = ? AND key = ?", [run, task]).fetchone()
         return attempt_of(runs[int(run)].name, _decode_task(body))
 
+    def task(self, drone: str, run: str, task: int) -> TaskRecord | None:
+        query = "SELECT body FROM records JOIN runs ON run = id WHERE drone = ? AND name = ? AND key = ?"
+        row = self.sql.execute(query, [drone, run, str(task)]).fetchone()
+        return _decode_task(row[0]) if row else None
+
+    def tasks_under(self, key: bytes, drone: str) -> list[tuple[str, int]]:
+        """The run and number of some of that drone's attempts that have this key."""
+        query = "SELECT name, task FROM attempts JOIN runs ON run = id WHERE key = ? AND drone = ? LIMIT 100"
+        return [(run, int(task)) for run, task in self.sql.execute(query, [key, drone])]
+
     def taken(self, start_s: float, stop_s: float, runs: Mapping[int, Run]) -> list[Attempt]:
         rows = self.sql.execute("SELECT run, body FROM records WHERE taken_s >= ? AND taken_s < ?", [start_s, stop_s])
         return [attempt_of(runs[run].name, _decode_task(body)) for run, body in rows if run in runs]

@@ -144,11 +144,15 @@ class Outbox:
     async def with_kept(self, call: Callable[[Kept], T]) -> T:
         return await self._on_thread(lambda: call(self.kept))
 
-    async def pictures(self, condition: str = "1", *values: object) -> dict[bytes, bytes]:
+    async def pictures(self, condition: str, *values: object) -> dict[bytes, bytes]:
+        """The saved ones that meet this SQL condition, and all that have been noted since."""
+        noted = dict(self._pictures)
+
         def read() -> dict[bytes, bytes]:
+            found: dict[bytes, bytes | None] = {}
             with contextlib.suppress(Unusable), self._disk.database.transaction() as sql:
-                return dict(sql.execute(f"SELECT name, entry FROM pictures WHERE {condition}", values))
-            return {}
+                found = dict(sql.execute(f"SELECT name, entry FROM pictures WHERE {condition}", values))
+            return {name: entry for name, entry in (found | self._unsaved_pictures | noted).items() if entry}
 
         return await self._on_thread(read)
 
