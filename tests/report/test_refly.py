@@ -24,8 +24,9 @@ from uav_runtime.ground.view import View
 from uav_runtime.missions.files import parse_mission
 from uav_runtime.missions.items import ABOVE_HOME, CHANGE_SPEED, RETURN, TAKEOFF, TRIGGER_EVERY, WAYPOINT, YAW
 from uav_runtime.report.gather import gather
+from uav_runtime.report.refly.flights import BATTERY_S
 from uav_runtime.report.refly.lanes import in_order, lanes_over
-from uav_runtime.report.refly.plan import BATTERY_S, plan_refly
+from uav_runtime.report.refly.plan import plan_refly
 from uav_sitl.scenery.chart import Chart, Place
 
 DOWN = View(None, 0.0, -90.0, 0.0, 67.4)  # with its yaw from the nose
@@ -173,8 +174,15 @@ def test_a_large_area_is_shared_among_batteries(tmp_path):
     assert "fly one at a time" in " ".join(refly.notes)
 
 
+def test_slivers_that_need_another_battery_come_last(tmp_path):
+    slivers = [shapely.box(east_m, 0, east_m + 1, 1000) for east_m in range(-1500, -100, 100)]
+    area = shapely.multipolygons([shapely.box(600, 0, 800, 200), *slivers])
+    first, *rest = plan_refly(searched(tmp_path, area, a=flight(SWEEP))).missions
+    assert "over 4.0 ha" in first.about and first.length_m < 3000 and len(rest) == 2
+
+
 def test_hundreds_of_specks_fit_the_autopilot(tmp_path, monkeypatch):
-    monkeypatch.setattr("uav_runtime.report.refly.plan.BATTERY_S", 1e6)
+    monkeypatch.setattr("uav_runtime.report.refly.flights.BATTERY_S", 1e6)
     specks = [shapely.box(x, y, x + 2, y + 2) for x, y in itertools.product(range(-1700, -100, 100), repeat=2)]
     missions = plan_refly(searched(tmp_path, shapely.multipolygons(specks), a=flight(SWEEP))).missions
     assert len(missions) == 2 and all(len(parse_mission(each.text).items) < 600 for each in missions)

@@ -49,7 +49,7 @@ def flown(
     home_m = None if np.isnan(homes_m).all() else float(np.nanmedian(homes_m))
     spread = np.unique(np.linspace(0, len(searching) - 1, min(KEPT_PICTURES, len(searching))).round()).astype(int)
     pictures = [_picture(searching[index : index + 2], usual) for index in spread.tolist()]
-    highest_m = max([float(np.nan_to_num(heights_m).max()), *(each.height_m for each in pictures)])
+    highest_m = float(np.nan_to_num([*heights_m, *metres([each.height_m for each in pictures])]).max())
     stood = np.flatnonzero(abs(heights_m[: len(track)]) < LANDED_M)
     before = stood[stood <= np.nan_to_num(heights_m).argmax()]
     landed = _point(track[before[-1] if len(before) else stood[0]]) if len(stood) else None

@@ -28,13 +28,16 @@ def lanes_over(ground: Shape, width_m: float, turn_m: float, heading_deg: float)
         # A frame or an L needs two headings: what the long lanes leave is tried by itself.
         long = np.linalg.norm(best.lanes[:, 1] - best.lanes[:, 0], axis=1) > 2 * width_m
         if long.any() and not long.all():
-            strips = shapely.buffer(shapely.linestrings(best.lanes[long]), width_m / 2, cap_style="flat")
-            rest = _groups(group.difference(union(strips)), width_m)
+            rest = _groups(group.difference(strips(best.lanes[long], width_m)), width_m)
             covers = [_cover_of(best.lanes[long], turn_m), *(_best_cover(each, width_m, turn_m, []) for each in rest)]
             mixed = _cover_of(np.vstack([each.lanes for each in covers]), turn_m)
             best = min(best, mixed, key=lambda each: each.cost_m)
         found.append(best.lanes)
     return np.vstack(found)
+
+
+def strips(lanes: Array, width_m: float) -> Shape:
+    return union(shapely.buffer(shapely.linestrings(lanes), width_m / 2, cap_style="flat"))
 
 
 def _groups(ground: Shape, width_m: float) -> Iterator[Shape]:
