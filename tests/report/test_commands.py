@@ -50,9 +50,9 @@ def test_the_geojson_has_a_shape_for_each_detection_and_gap(exported):
     features = json.loads(Path("a.geojson").read_text("utf-8"))["features"]
     shapes = [(each["properties"]["title"], each["geometry"] and each["geometry"]["type"]) for each in features]
     assert shapes == [
-        ("person", "Point"),
-        ("dog", "Point"),
-        ("cat", None),
+        ("2 person", "Point"),
+        ("3 dog", "Point"),
+        ("1 cat", None),
         ("missed", "LineString"),
         ("no position", None),
     ]

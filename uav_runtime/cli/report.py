@@ -24,18 +24,24 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
     "--area",
     type=_PATH,
     metavar="FILE",
-    help="The search area: GeoJSON, KML, GPX, or a ground station's polygon or plan. [default: between the lanes]",
+    help="The search area: GeoJSON, KML, GPX, or a ground station's polygon or plan. "
+    "[default: the page's, or between the lanes]",
 )
 @click.option("--search", metavar="NAME", help="Which of the edge's searches. [default: the current one]")
 @click.option("--geojson", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as GeoJSON.")
 @click.option("--csv", type=_OUTPUT, metavar="FILE", help="Also write the detections and gaps as CSV.")
-@click.option("--gpx", type=_OUTPUT, metavar="FILE", help="Also write a waypoint for each find, as GPX.")
+@click.option("--gpx", type=_OUTPUT, metavar="FILE", help="Also write a waypoint for each find not dismissed, as GPX.")
 @click.option("--kml", type=_OUTPUT, metavar="FILE", help="The same as KML.")
 @click.option(
     "--refly", type=_OUTPUT, metavar="FILE", help="Also write a .waypoints mission over the ground that is left."
 )
 def report(
-    paths: tuple[Path, ...], config_path: Path | None, area: Path | None, search: str | None, **files: Path | None
+    paths: tuple[Path, ...],
+    config_path: Path | None,
+    area: Path | None,
+    search: str | None,
+    out: Path,
+    **files: Path | None,
 ) -> None:
     """Write one HTML page of what was found, and what was not looked at.
 
@@ -43,28 +49,29 @@ def report(
     that is in several of them counts once.
     """
     from uav_runtime.report.coverage.area_files import read_area
-    from uav_runtime.report.document import write_page
-    from uav_runtime.report.exports import write_csv, write_geojson
+    from uav_runtime.report.document import write_page, writing
+    from uav_runtime.report.export_formats import EXPORTS
     from uav_runtime.report.gather import gather
     from uav_runtime.report.summary import summary
-    from uav_runtime.report.waypoints import write_gpx, write_kml
 
     if config_path:
         paths += (_state_dir(config_path),)
     if not paths:
         raise click.UsageError("give a log file or a folder, or --config")
-    writers = {"out": write_page, "geojson": write_geojson, "csv": write_csv, "gpx": write_gpx, "kml": write_kml}
-    outputs = [(path, write) for name, write in writers.items() if (path := files[name])]
-    _check_outputs([path for path in files.values() if path], area)
+    exports = [(path, kind) for name, kind in EXPORTS.items() if (path := files[name])]
+    _check_outputs([out, *filter(None, files.values())], area)
     log_to_stderr()
     found = gather(paths, read_area(area) if area else None, search)
-    for path, write in outputs:
-        write(found, path)
+    write_page(found, out)
+    for path, kind in exports:
+        with writing(path) as file:
+            kind.write(kind.chosen(found), file)
     for line in summary(found):
         click.echo(printable(line))
-    if (files["gpx"] or files["kml"]) and (unplaced := sum(not find.point for find in found.finds)):
+    unplaced = sum(not find.point for find in EXPORTS["gpx"].chosen(found).finds)
+    if unplaced and any(kind.waypoints for _, kind in exports):
         click.echo(f"{unplaced} find(s) have no position, and so no waypoint")
-    click.echo(printable("Wrote " + ", ".join(str(path) for path, _ in outputs)))
+    click.echo(printable("Wrote " + ", ".join([str(out), *(str(path) for path, _ in exports)])))
     if files["refly"]:
         _write_refly(found, files["refly"])
 

@@ -3,16 +3,15 @@
 import csv
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import chain, pairwise, starmap
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TextIO
 
 import msgspec
 import shapely
 from shapely.geometry.polygon import orient
 
 from uav_runtime.report.coverage.shapes import area_m2, cut_at_antimeridian
-from uav_runtime.report.document import writing
+from uav_runtime.report.find_texts import describer, find_name
 from uav_runtime.report.finds.located import Find, Seen
 from uav_runtime.report.gather import SearchReport
 from uav_runtime.report.sections import Gap, Moment, PictureWithDetections, Point
@@ -24,7 +23,9 @@ COLUMNS = (
     *("height_m", "heading_deg", "label", "score", "box", "picture", "pictures", "length_m", "why"),
     *("workload", "route", "run", "task", "emulated", "format"),
     *("lat", "lon", "error_m", "find", "find_lat", "find_lon", "find_error_m", "standing", "find_standing"),
+    *("title", "verdict", "note", "made_by"),
 )
+MARKER_COLOURS = {"kept": "#FF0000", None: "#FFC800", "dismissed": "#999999"}
 
 
 class Feature(NamedTuple):
@@ -32,18 +33,23 @@ class Feature(NamedTuple):
     line: list[Point]  # where the drone was: one point for a detection, and none if that is unknown
 
 
-def write_geojson(report: SearchReport, out: Path) -> None:
-    with writing(out) as file:
-        file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
-        for index, (properties, geometry) in enumerate(chain(starmap(_mapped, features(report)), _ground(report))):
-            feature = {"type": "Feature", "geometry": geometry, "properties": properties}
-            file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
-        file.write("\n]}\n")
+def write_geojson(report: SearchReport, file: TextIO) -> None:
+    """Mapping programs show a feature's `title`, `description` and `marker-color` (the simplestyle names)."""
+    describe = describer(report)
+    looks = {
+        find.number: {"description": describe(find), "marker-color": MARKER_COLOURS[find.verdict]}
+        for find in report.finds
+    }
+    mapped = (_mapped(row | looks.get(row.get("find", 0), {}), line) for row, line in features(report))
+    file.write(f'{{"type":"FeatureCollection","format":{EXPORT_FORMAT},"description":"{NOTE}","features":[')
+    for index, (properties, geometry) in enumerate(chain(mapped, _ground(report))):
+        feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+        file.write((",\n" if index else "\n") + msgspec.json.encode(feature).decode())
+    file.write("\n]}\n")
 
 
 def _mapped(properties: dict[str, Any], line: list[Point]) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    title = properties.get("label", properties["kind"].replace("_", " "))  # what mapping programs display
-    properties = {"title": title, **properties, "position_of": "drone"}
+    properties["position_of"] = "drone"
     if properties["kind"] == "detection" and line:
         properties["drone_lon"], properties["drone_lat"] = line[0]
         if properties["lon"] is None:  # It is near the horizon, and so not where the drone was.
@@ -88,16 +94,16 @@ def _cut_line(line: list[Point]) -> list[list[Point]]:
     return parts
 
 
-def write_csv(report: SearchReport, out: Path) -> None:
-    with writing(out, "utf-8-sig") as file:  # Without a byte order mark, Excel misreads accents
-        writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writeheader()
-        for row, line in features(report):
-            if line:
-                row["drone_lon"], row["drone_lat"] = line[0]
-            if line and row["kind"] != "detection":
-                row["end_drone_lon"], row["end_drone_lat"] = line[-1]
-            writer.writerow({name: _cell(value) for name, value in row.items()} | {"format": EXPORT_FORMAT})
+def write_csv(report: SearchReport, file: TextIO) -> None:
+    file.write("\ufeff")  # Without a byte order mark, Excel misreads accents.
+    writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for row, line in features(report):
+        if line:
+            row["drone_lon"], row["drone_lat"] = line[0]
+        if line and row["kind"] != "detection":
+            row["end_drone_lon"], row["end_drone_lat"] = line[-1]
+        writer.writerow({name: _cell(value) for name, value in row.items()} | {"format": EXPORT_FORMAT})
 
 
 def features(report: SearchReport) -> Iterator[Feature]:
@@ -109,7 +115,9 @@ def features(report: SearchReport) -> Iterator[Feature]:
     finds = {seen: find for find in report.finds for seen in find.sightings}
     for section in report.sections:
         for picture in section.with_detections:
-            its_finds = [finds[Seen(section.drone, section.run, picture.task, cell)] for cell, _ in picture.listed()]
+            its_finds = [
+                finds.get(Seen(section.drone, section.run, picture.task, cell)) for cell, _ in picture.listed()
+            ]
             yield from _detections(picture, its_finds, origin(section.drone, section.run))
     for section in report.sections:
         for gap in section.gaps:
@@ -119,16 +127,20 @@ def features(report: SearchReport) -> Iterator[Feature]:
             yield _gap(gap, origin(drone.name, run))
 
 
-def _detections(picture: PictureWithDetections, finds: list[Find], origin: dict[str, Any]) -> Iterator[Feature]:
+def _detections(picture: PictureWithDetections, finds: list[Find | None], origin: dict[str, Any]) -> Iterator[Feature]:
+    """One whose find is not in the report is left out."""
     shared = {
         "time": _iso(picture.when),
         "clock": "gps" if picture.when.gps else "drone",
         **{
             name: getattr(picture, name) for name in ("height_m", "heading_deg", "picture", "workload", "route", "task")
         },
+        "made_by": picture.made_by,
     }
     line = [picture.point] if picture.point else []
     for (cell, standing), find in zip(picture.listed(), finds, strict=True):
+        if find is None:
+            continue
         each, at = picture.detections[cell], picture.sightings[cell]
         places = {
             "lat": at and at.lat_deg,
@@ -140,8 +152,11 @@ def _detections(picture: PictureWithDetections, finds: list[Find], origin: dict[
             "find_error_m": find.error_m,
             "standing": standing,
             "find_standing": find.standing,
+            "verdict": find.verdict,
+            "note": find.note or None,
         }
-        yield Feature({"kind": "detection", **origin, **msgspec.structs.asdict(each), **shared, **places}, line)
+        named = {"title": find_name(find), "kind": "detection"}
+        yield Feature({**named, **origin, **msgspec.structs.asdict(each), **shared, **places}, line)
 
 
 def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
@@ -154,7 +169,7 @@ def _gap(gap: Gap, origin: dict[str, Any]) -> Feature:
         "picture": ", ".join(gap.pictures) or None,
         "why": gap.why or None,
     }
-    return Feature({"kind": gap.kind, **origin, **properties}, gap.line)
+    return Feature({"title": gap.kind.replace("_", " "), "kind": gap.kind, **origin, **properties}, gap.line)
 
 
 def _iso(when: Moment) -> str | None:

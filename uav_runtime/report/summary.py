@@ -20,8 +20,26 @@ def summary(report: SearchReport) -> list[str]:
     detections = sum(len(find.sightings) for find in report.finds)
     headline = f"{len(drones)} drone(s){emulated}, {len(report.finds)} find(s) in {detections} detection(s), {gaps}"
     faults = dict.fromkeys(drone.fault for drone in drones)
-    lines = headline, coverage.summary, *_provisional(report), *faults, *doubts, *coverage.notes, coverage.caution
+    lines = (
+        headline,
+        _verdicts(report),
+        coverage.summary,
+        *_provisional(report),
+        *faults,
+        *doubts,
+        *coverage.notes,
+        coverage.caution,
+    )
     return [line for line in lines if line]
+
+
+def _verdicts(report: SearchReport) -> str | None:
+    verdicts = Counter(find.verdict for find in report.finds)
+    if verdicts.keys() <= {None}:
+        return None
+    return (
+        f"Of the finds, {verdicts['kept']:,} kept, {verdicts['dismissed']:,} dismissed, {verdicts[None]:,} not judged"
+    )
 
 
 def _provisional(report: SearchReport) -> list[str]:

@@ -1,0 +1,79 @@
+"""The routes and the work by which finds reach a team: positions as text, downloads, and ATAK."""
+
+import asyncio
+import contextlib
+import io
+
+import msgspec
+from aiohttp import web
+
+from uav_runtime.config.outside import atak_address
+from uav_runtime.report.atak_sender import AtakSender
+from uav_runtime.report.coordinates import position_texts
+from uav_runtime.report.database import ResultsDatabase
+from uav_runtime.report.export_formats import EXPORTS, ExportFormat
+from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of
+from uav_runtime.system.identity import fleet_id
+
+ATAK_EVERY_S = 1.0
+
+routes = web.RouteTableDef()
+
+
+class Shown(msgspec.Struct, forbid_unknown_fields=True):
+    """What the page's filter lets through. None is no filter."""
+
+    finds: set[int] | None = None
+    runs: set[tuple[str, str]] | None = None  # each with its aircraft's label first
+
+
+@routes.get("/position")
+async def position(request: web.Request) -> web.Response:
+    lat_deg, lon_deg, error_m = float(request.query["lat"]), float(request.query["lon"]), request.query.get("error_m")
+    return json_reply(position_texts(lat_deg, lon_deg, float(error_m) if error_m else None))
+
+
+@routes.post(f"/export/{{kind:{'|'.join(EXPORTS)}}}")
+async def export(request: web.Request) -> web.Response:
+    shown, search = await body_of(request, Shown), await search_of(request)
+    return await blocking(_download, EXPORTS[request.match_info["kind"]], search, shown)
+
+
+def _download(kind: ExportFormat, search: OpenSearch, shown: Shown) -> web.Response:
+    report = kind.chosen(search.updates.report(), shown.finds, shown.runs)
+    kind.write(report, file := io.StringIO(newline=""))
+    unplaced = sum(not find.point for find in report.finds) if kind.waypoints else 0
+    headers = {"Content-Disposition": f'attachment; filename="{kind.file_name}"', "X-Unplaced": str(unplaced)}
+    return web.Response(text=file.getvalue(), content_type=kind.content_type, headers=headers)
+
+
+async def background(site: Site) -> None:
+    senders: dict[str, AtakSender] = {}  # by search
+    while True:
+        fault = None
+        if atak := site.config.atak:
+            with contextlib.suppress(OSError):  # The page shows the store's fault.
+                fault = await blocking(_keep_up, atak, site.config.credentials, await site.search(), senders)
+        site.notices.pop("atak", None)
+        if fault:
+            site.notices["atak"] = fault
+        await asyncio.sleep(ATAK_EVERY_S)
+
+
+def _keep_up(atak: str, credentials: str, search: OpenSearch, senders: dict[str, AtakSender]) -> str | None:
+    """Returns what is wrong."""
+    if (
+        name := search.folder.name
+    ) not in senders:  # A spare edge gives a find the same uid, and another team does not.
+        senders[name] = AtakSender(search.folder, f"uav-runtime.{fleet_id(credentials)}.{name}")
+    if senders[name].misses(search.updates.kept()):
+        search.updates.work(whole=True)  # A find that is only not read from the store yet must not be withdrawn.
+    kept, runs = search.updates.kept(), search.store.use(ResultsDatabase.runs)
+    try:
+        senders[name].send(atak_address(atak), kept, {run.name for run in runs.values() if run.emulated})
+        for earlier in senders.keys() - {name}:
+            senders[earlier].finish(atak_address(atak))
+    except OSError as error:
+        return f"ATAK at {atak} cannot be reached, so its finds may be out of date: {error.strerror or error}"
+    unplaced = ", ".join(str(find.number) for find in kept if not find.point)
+    return f"Kept find(s) {unplaced} have no position, and so are not on ATAK" if unplaced else None
