@@ -112,6 +112,7 @@ def test_only_a_kept_find_goes_and_its_dismissal_follows_even_after_a_restart(tm
             noted = heard(listener, lambda event: event.findtext("detail/remarks").endswith("</remarks> & \ufffd"))
             assert noted.get("uid") == kept.get("uid")
         with ServedPage(tmp_path) as served:
+            served.post("/export/csv", {})  # which waits until the store is read
             served.post("/finds/1/verdict", {"verdict": "dismissed"}).json()
         with ServedPage(tmp_path, atak=atak):
             withdrawal = heard(listener, lambda event: event.get("type") == "t-x-d-d")
