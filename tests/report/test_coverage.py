@@ -149,3 +149,10 @@ def test_the_live_page_sees_a_later_pass_close_a_gap(store, monkeypatch):
     store.add("drone-2", "other", lane(0))
     after = caught_up(updates, before)["coverage"][-1]
     assert (after["shown"]["pieces"], [gap[0] for _, gap in after["closed"]]) == ([], ["missed"])
+
+
+def test_a_stray_line_in_what_is_left_stops_nothing(tmp_path):
+    area = shapely.GeometryCollection([box(0, 0, 400, 100), box(0, 200, 400, 300).boundary])
+    assert report_of(tmp_path, lane(0), area).coverage.unexamined_m2 == pytest.approx(
+        400 * (100 - WIDTH_M / 2), rel=0.02
+    )

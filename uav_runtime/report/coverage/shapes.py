@@ -20,9 +20,14 @@ def polygons_in(shape: Shape) -> list[Shape]:
     return list(parts[(shapely.get_dimensions(parts) == 2) & ~shapely.is_empty(parts)])
 
 
-def union(shapes: Sequence[Shape] | Array) -> Shape:
-    parts = polygons_in(shapely.union_all(shapes))
+def ground_in(shape: Shape) -> Shape:
+    """Its polygons as one shape. GEOS fails on some cuts of a shape that has stray lines too."""
+    parts = polygons_in(shape)
     return shapely.multipolygons(parts) if parts else shapely.MultiPolygon()
+
+
+def union(shapes: Sequence[Shape] | Array) -> Shape:
+    return ground_in(shapely.union_all(shapes))
 
 
 def beside(points: Array, lon_deg: float) -> Array:

@@ -13,7 +13,16 @@ from shapely.affinity import translate
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.coverage.footprints import Lane, SectionGround
-from uav_runtime.report.coverage.shapes import Shape, area_m2, area_text, beside, outlines, polygons_in, union
+from uav_runtime.report.coverage.shapes import (
+    Shape,
+    area_m2,
+    area_text,
+    beside,
+    ground_in,
+    outlines,
+    polygons_in,
+    union,
+)
 from uav_runtime.report.overview import DroneOverview, RunGap
 from uav_runtime.report.sections import Gap
 
@@ -77,9 +86,9 @@ class Coverage:
             area = self._between_lanes(grounds, metres_per_deg(lat_deg)) if flown else shapely.MultiPolygon()
         self.area = area
         self.area_m2 = area_m2(self.area)
-        left = area.difference(self._examined)
+        left = ground_in(area.difference(self._examined))
         self._spare = self._spare_over([*polygons_in(left), *(self._line(gap) for gap in gaps if gap.line)], sections)
-        left = left.difference(self._spare)
+        left = ground_in(left.difference(self._spare))
         self.provisional = _pieces(left.intersection(self._light))  # ground that only light copies show
         self.pieces = _pieces(left.difference(self._light))
         shapely.prepare([self._examined, self._spare, self._light])
