@@ -20,7 +20,7 @@ from uav_runtime.cli import main
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
-from uav_runtime.ground.view import View
+from uav_runtime.ground.view import View, angles_deg, rotation
 from uav_runtime.missions.files import parse_mission
 from uav_runtime.missions.items import ABOVE_HOME, CHANGE_SPEED, RETURN, TAKEOFF, TRIGGER_EVERY, WAYPOINT, YAW
 from uav_runtime.report.gather import gather
@@ -34,7 +34,9 @@ SWEEP = [(0, 0), (0, 400), (50, 400), (50, 0), (160, 0), (160, 400), (210, 400),
 FIELD = shapely.Polygon([(-20, 20), (-20, 380), (230, 380), (230, 150), (330, 90), (280, 20)])
 
 
-def flight(corners, height_m=60.0, camera=DOWN, home_msl_m=500.0, speed_mps=10.0, every_s=2.0, chart=CHART):
+def flight(
+    corners, height_m=60.0, camera=DOWN, home_msl_m=500.0, speed_mps=10.0, every_s=2.0, chart=CHART, lean_deg=0.0
+):
     """It stands at the first corner, and then takes pictures all along the way with its nose ahead."""
 
     def at(point, up_m, heading_deg, at_s):
@@ -46,6 +48,9 @@ def flight(corners, height_m=60.0, camera=DOWN, home_msl_m=500.0, speed_mps=10.0
         heading_deg, at_s = math.degrees(math.atan2(*ahead - here)) % 360, number * every_s
         where = at(here.tolist(), height_m, heading_deg, at_s)
         view = replace(camera, above_ground_m=height_m, yaw_deg=camera.yaw_deg + heading_deg)
+        if lean_deg:  # on a wind from the west
+            turn = rotation(270, -lean_deg, 0) @ rotation(view.yaw_deg - 270, view.pitch_deg, view.roll_deg)
+            view = View(height_m, *angles_deg(turn), view.hfov_deg)
         records += [sample(at_s, where), task(number, at_s, where, view=view, check=PictureCheck(*SIZE))]
     return records
 
@@ -92,6 +97,12 @@ def test_flying_the_mission_closes_the_gaps(tmp_path, camera):
     (mission,) = plan_refly(before).missions
     after = searched(tmp_path, b=flown(mission, camera=camera))
     assert after.coverage.summary.startswith("100 %") and not plan_refly(after).missions
+
+
+def test_the_lanes_allow_for_the_lean_on_the_wind(tmp_path):
+    refly = plan_refly(searched(tmp_path, a=flight(SWEEP, lean_deg=18.0)))
+    assert "allow for the same wind" in " ".join(refly.notes)
+    assert not searched(tmp_path, b=flown(*refly.missions, lean_deg=18.0)).coverage.pieces
 
 
 def test_it_closes_them_across_the_antimeridian(tmp_path):

@@ -33,9 +33,9 @@ class Flight(NamedTuple):
 
     @property
     def path_m(self) -> Array:
-        """The drone's, from home and back. It is beside a lane if its camera does not look straight down."""
+        """The drone's, from home and back. It is beside a lane where its camera does not look straight down."""
         ahead, swath = self.ahead, self.swath
-        ends = self.lanes - swath.ahead_m * ahead - swath.right_m * ahead[..., ::-1] * (1, -1)
+        ends = self.lanes - swath.ahead_m * ahead - swath.right_m * ahead[..., ::-1] * (1, -1) - swath.blown_m
         return np.vstack([(0, 0), ends.reshape(-1, 2), (0, 0)])
 
     @property

@@ -23,6 +23,7 @@ from uav_runtime.report.sections import Point
 MOST_MISSIONS = 20
 REACH_M = 3000.0  # No lane goes further from home than this, or than the drones have been.
 MUCH_HIGHER = 1.25  # than most pictures were taken
+WORTH_TELLING_M = 5.0
 
 
 class PlannedMission(msgspec.Struct):
@@ -49,7 +50,7 @@ def plan_refly(report: SearchReport, name: str = "refly.waypoints") -> Refly:
         return Refly([], ["No ground is left, so there is no mission.", *notes])
     shares = shared_out(shapely.multipolygons([each.shape for each in coverage.pieces]), sites)
     flights: list[tuple[Flight, Shape]] = []
-    for site, ground in sorted(zip(sites, shapely.make_valid(shares), strict=True), key=lambda each: -each[1].area):
+    for site, ground in sorted(zip(sites, shares, strict=True), key=lambda each: -each[1].area):
         if ground.area >= 1:
             flights += ((each, ground) for each in _flights(site, ground, notes))
     if not flights:
@@ -128,6 +129,8 @@ def _cautions(flights: list[Flight], report: SearchReport) -> Iterator[str]:
             f"Lanes are up to {swath.width_m:.0f} m apart, for a multicopter. The autopilot triggers its camera every "
             f"{swath.step_m:.0f} m; any other camera needs a picture every {swath.step_m / swath.speed_mps:.1f} s."
         )
+        if (blown_m := math.hypot(*swath.blown_m)) > WORTH_TELLING_M:
+            yield f"Leaning on the wind put the pictures {blown_m:.0f} m aside. The lanes allow for the same wind."
         if not swath.keeps_up:
             yield "The camera has not been that quick so far, and may leave holes."
         if height_m > HIGHEST_M:

@@ -12,7 +12,7 @@ from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
 from uav_runtime.report.coverage.flown import Flown, FlownPicture
 from uav_runtime.report.coverage.footprints import SectionGround
-from uav_runtime.report.coverage.shapes import Shape, beside, polygons_in, union
+from uav_runtime.report.coverage.shapes import Shape, beside, ground_in, polygons_in, union
 from uav_runtime.report.coverage.whole import SectionKey
 from uav_runtime.report.places import apart_m, wrapped
 from uav_runtime.report.sections import Point
@@ -79,17 +79,22 @@ def shared_out(ground: Shape, sites: Sequence[Site]) -> list[Shape]:
     """For each site, in its frame, the ground that is nearer to its lanes than to any other's."""
     first = sites[0]
     if len(sites) == 1:
-        return [first.to_metres(ground)]
+        return [_valid(first.to_metres(ground))]
     tracks = [
         shapely.get_coordinates(shapely.segmentize(first.to_metres(each.lines), TRACK_POINTS_M)) for each in sites
     ]
     points_m, firsts = np.unique(np.vstack(tracks).round(), axis=0, return_index=True)
     owners = np.repeat(range(len(sites)), list(map(len, tracks)))[firsts]
-    ground_m = shapely.make_valid(first.to_metres(ground))
+    ground_m = _valid(first.to_metres(ground))
     cells = polygons_in(shapely.voronoi_polygons(shapely.multipoints(points_m), extend_to=ground_m))
     cells_array = np.array(cells or [ground_m.envelope])  # A single point has no cell.
     of_cell = owners[shapely.STRtree(shapely.points(points_m)).nearest(shapely.centroid(cells_array))]
     shares = (ground_m.intersection(union(cells_array[of_cell == index])) for index in range(len(sites)))
     scale = metres_per_deg(first.home.lat_deg)
-    in_degrees = (shapely.transform(union([each]), lambda points: points / scale + first.home) for each in shares)
-    return [site.to_metres(each) for site, each in zip(sites, in_degrees, strict=True)]
+    in_degrees = (shapely.transform(ground_in(each), lambda points: points / scale + first.home) for each in shares)
+    return [_valid(site.to_metres(each)) for site, each in zip(sites, in_degrees, strict=True)]
+
+
+def _valid(ground: Shape) -> Shape:
+    """Rounding may make a sliver's sides cross when it is moved to another frame."""
+    return ground_in(shapely.make_valid(ground))
