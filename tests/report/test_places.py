@@ -1,5 +1,6 @@
 """Heights, times and longitudes that are missing, wrong or at their limits."""
 
+import io
 import json
 
 import pytest
@@ -84,8 +85,8 @@ def test_a_time_in_2908_is_unknown_and_not_the_newest(tmp_path):
 def test_lines_are_cut_at_the_antimeridian(tmp_path, westward):
     records = over_antimeridian(leg(0, 101, missed=range(45, 55)))
     report = report_of(tmp_path, moved(records, lambda at: replace(at, lon_deg=-at.lon_deg)) if westward else records)
-    write_geojson(report, tmp_path / "out")
-    (gap,) = json.loads((tmp_path / "out").read_text())["features"]
+    write_geojson(report, file := io.StringIO())
+    (gap,) = json.loads(file.getvalue())["features"]
     assert (gap["geometry"]["type"], gap["properties"]["length_m"]) == ("MultiLineString", pytest.approx(100, abs=0.5))
     first, second = gap["geometry"]["coordinates"]
     edge = -180 if westward else 180

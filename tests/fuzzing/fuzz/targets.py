@@ -101,14 +101,16 @@ def exif(folder):
 def flight_log(folder):
     from tests.report.flights import header
     from uav_runtime.flightlog.records import Sample, TaskRecord
-    from uav_runtime.report.document import write_page
-    from uav_runtime.report.exports import write_csv, write_geojson
+    from uav_runtime.report.document import write_page, writing
+    from uav_runtime.report.export_formats import EXPORTS
     from uav_runtime.report.gather import gather
 
     def report(path):
         found = gather([path])
-        for write in (write_page, write_geojson, write_csv):
-            write(found, folder / "out")
+        write_page(found, folder / "out")
+        for kind in EXPORTS.values():
+            with writing(folder / "out") as file:
+                kind.write(found, file)
 
     read, encode = _file_reader(folder / "flight-1.jsonl", report), msgspec.json.encode
 
