@@ -7,7 +7,7 @@ from benchmarks.browser import free_address
 from benchmarks.served import ServedPage
 from uav_runtime.edge import page_process
 from uav_runtime.report.web import connections
-from uav_runtime.report.web.server import FEATURES, MAX_BODY_BYTES
+from uav_runtime.report.web.server import MAX_BODY_BYTES, ROUTES
 from uav_runtime.system import page_link
 
 
@@ -72,7 +72,7 @@ def test_another_site_may_link_to_the_page_but_not_load_from_it(served):
 
 
 def test_off_loopback_every_route_but_the_metrics_needs_the_secret(guarded):
-    routes = [route for feature in FEATURES for route in feature.routes if route.path != "/metrics"]
+    routes = [route for route in ROUTES if route.path != "/metrics"]
     assert len(routes) > 5
     for route in routes:
         path = route.path.partition("{")[0] + "?key=guess"

@@ -2,9 +2,7 @@
 
 import asyncio
 import functools
-import importlib
 import logging
-import pkgutil
 import socket
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from uav_runtime.common.errors import UserError
+from uav_runtime.report.web import basics, finds, ground, handover, pictures, tiles
 from uav_runtime.report.web.access import OPEN_PATHS, Access
 from uav_runtime.report.web.channel import Channel, PageSetup, Reply
 from uav_runtime.report.web.connections import Connections
@@ -33,9 +32,8 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_NAMES = [each.name for each in pkgutil.iter_modules(__import__(__package__, fromlist=["_"]).__path__)]
-_MODULES = [importlib.import_module(f"{__package__}.{name}") for name in _NAMES if name not in ("__main__", "server")]
-FEATURES = [module for module in _MODULES if hasattr(module, "routes")]
+ROUTES = [*basics.routes, *finds.routes, *ground.routes, *handover.routes, *pictures.routes, *tiles.routes]
+BACKGROUND = (finds.background, handover.background)
 
 
 def _application(site: Site, access: Access, connections: Connections) -> web.Application:
@@ -65,8 +63,7 @@ def _application(site: Site, access: Access, connections: Connections) -> web.Ap
     app = web.Application(middlewares=[guarded], client_max_size=MAX_BODY_BYTES)
     app[SITE] = site
     app.on_response_prepare.append(add_headers)
-    for feature in FEATURES:
-        app.add_routes(feature.routes)
+    app.add_routes(ROUTES)
     return app
 
 
@@ -94,9 +91,7 @@ async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     await runner.setup()
     assert runner.server
     accepting = await loop.create_server(functools.partial(connections.new, runner.server), sock=listener)
-    jobs = [
-        asyncio.create_task(_keep_running(each.background, site)) for each in FEATURES if hasattr(each, "background")
-    ]
+    jobs = [asyncio.create_task(_keep_running(job, site)) for job in BACKGROUND]
     try:
         async for line in lines:
             if isinstance(message := decode(line), Reply):
