@@ -173,6 +173,11 @@ def test_a_home_that_is_a_little_higher_raises_the_mission(tmp_path):
     assert heights_m(*plan_refly(report).missions) == {64}
 
 
+def test_a_cliff_s_top_and_its_foot_are_two_take_off_places(tmp_path):
+    report = searched(tmp_path, a=flight(SWEEP[:4]), b=flight([(10, 0), *SWEEP[4:]], home_msl_m=540.0))
+    assert {parse_mission(each.text).home.alt_msl_m for each in plan_refly(report).missions} == {500, 540}
+
+
 def test_a_slow_camera_is_flown_slowly(tmp_path):
     (mission,) = plan_refly(searched(tmp_path, a=flight(SWEEP, every_s=6.0))).missions
     assert parse_mission(mission.text).items[1].params[1] < 5

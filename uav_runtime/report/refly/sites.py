@@ -17,7 +17,7 @@ from uav_runtime.report.coverage.whole import SectionKey
 from uav_runtime.report.places import apart_m, wrapped
 from uav_runtime.report.sections import Point
 
-SAME_HOME_M = 50.0  # Homes this close are on the same ground, whatever altitudes their receivers gave.
+SAME_HOME_M, GPS_ERROR_M = 50.0, 15.0  # Homes this close are on the same ground, unless their altitudes differ by more.
 LEVEL_M, LEVEL_HOMES_M = 5.0, 1000.0  # Homes that are level to within the first, and as close as the second, are one.
 TRACK_POINTS_M = 50.0  # The ground between two sites' lanes is shared out about this finely.
 
@@ -44,11 +44,11 @@ class Site:
     def rise_m(self, other: "Site") -> float | None:
         """How far the other's home is above this one. None if it is another site."""
         away_m, known = apart_m(*self.home, *other.home), self.home_known and other.home_known
-        if known and away_m <= SAME_HOME_M:
-            return 0.0
         if self.home_msl_m is None or other.home_msl_m is None:
-            return 0.0 if away_m <= LEVEL_HOMES_M and not known else None
+            return 0.0 if away_m <= (SAME_HOME_M if known else LEVEL_HOMES_M) else None
         rise_m = other.home_msl_m - self.home_msl_m
+        if known and away_m <= SAME_HOME_M and abs(rise_m) <= GPS_ERROR_M:
+            return 0.0
         return rise_m if away_m <= LEVEL_HOMES_M and abs(rise_m) <= LEVEL_M else None
 
 
