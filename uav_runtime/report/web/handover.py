@@ -53,18 +53,17 @@ async def background(site: Site) -> None:
         fault = None
         if atak := site.config.atak:
             with contextlib.suppress(OSError):  # The page shows the store's fault.
-                fault = await blocking(_keep_up, atak, site.config.credentials, await site.search(), senders)
+                search = await site.search(name := site.catalogue.current().id)
+                fault = await blocking(_keep_up, atak, site.config.credentials, name, search, senders)
         site.notices.pop("atak", None)
         if fault:
             site.notices["atak"] = fault
         await asyncio.sleep(ATAK_EVERY_S)
 
 
-def _keep_up(atak: str, credentials: str, search: OpenSearch, senders: dict[str, AtakSender]) -> str | None:
+def _keep_up(atak: str, credentials: str, name: str, search: OpenSearch, senders: dict[str, AtakSender]) -> str | None:
     """Returns what is wrong."""
-    if (
-        name := search.folder.name
-    ) not in senders:  # A spare edge gives a find the same uid, and another team does not.
+    if name not in senders:  # A spare edge gives a find the same uid, and another team does not.
         senders[name] = AtakSender(search.folder, f"uav-runtime.{fleet_id(credentials)}.{name}")
     if senders[name].misses(search.updates.kept()):
         search.updates.work(whole=True)  # A find that is only not read from the store yet must not be withdrawn.
