@@ -1,4 +1,4 @@
-"""Headless Chromium, through the few WebDriver commands that the report's benchmark and tests need."""
+"""Headless Chromium, through the few WebDriver commands that the page's benchmarks and tests need."""
 
 import base64
 import contextlib
@@ -16,8 +16,10 @@ from PIL import Image
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1400,1000"),
+    *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1400,1000", "--mute-audio"),
 ]
+SCREENS = {"laptop": (1366, 768), "tablet": (820, 1100), "phone": (375, 667)}  # in CSS pixels
+DOWN, UP, ENTER, ESCAPE = "\ue015", "\ue013", "\ue007", "\ue00c"
 
 
 def free_address():
@@ -41,7 +43,7 @@ def until(condition, what, timeout_s=60):
 
 class Browser:
     def __enter__(self):
-        self._address, self._session = free_address(), ""
+        self._address, self._session, self._touch = free_address(), "", False
         with contextlib.ExitStack() as stack:
             command = ["chromedriver", f"--port={self._address.split(':')[1]}", "--silent"]
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
@@ -70,11 +72,30 @@ class Browser:
         assert reply.status == 200, value["message"]
         return value
 
+    def devtools(self, command, **parameters):
+        return self.call("POST", "/goog/cdp/execute", {"cmd": command, "params": parameters})
+
+    def use(self, screen, size=None):
+        """A tablet and a phone are worked by touch."""
+        (width, height), self._touch = size or SCREENS[screen], screen != "laptop"
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": self._touch}
+        self.devtools("Emulation.setDeviceMetricsOverride", **metrics)
+        self.devtools("Emulation.setTouchEmulationEnabled", enabled=self._touch, maxTouchPoints=2)
+
     def open(self, url):
         self.call("POST", "/url", {"url": url})
 
     def run(self, script):
         return self.call("POST", "/execute/sync", {"script": script, "args": []})
+
+    def module(self, name, expression):
+        """`expression` may use what that module of the page exports, as `it`."""
+        path = f"document.getElementById('data') ? '{name}.js' : './page/{name}.js'"
+        return self.run(f"return import({path}).then((it) => {expression})")
+
+    def settle(self):
+        """Returns once the page has drawn all that it had to."""
+        self.run("return new Promise((done) => setTimeout(() => requestAnimationFrame(() => setTimeout(done)), 130))")
 
     def wait(self, expression):
         return until(lambda: self.run(f"return {expression}"), expression)
@@ -84,6 +105,41 @@ class Browser:
 
     def wait_for_text(self, selector, text):
         until(lambda: text in self.text(selector), f"{text!r} in {selector}")
+
+    def box(self, selector):
+        return self.run(f"return document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
+
+    def sees(self, selector):
+        """Whether all of it is on the screen, with nothing over its middle."""
+        return self.run(f"""const node = document.querySelector({json.dumps(selector)});
+            const {{ left, top, right, bottom, width }} = node?.getBoundingClientRect() ?? {{}};
+            return width > 0 && left >= 0 && top >= 0 && right <= innerWidth + 1 && bottom <= innerHeight + 1
+                && node.contains(document.elementFromPoint((left + right) / 2, (top + bottom) / 2));""")
+
+    def tap(self, selector, x=None, y=None):
+        """With a finger or the mouse, as the screen has: in the element's middle, or so far from its top left."""
+        if x is None:
+            self.wait(f"document.querySelector({json.dumps(selector)})?.checkVisibility()")
+            self.run(f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'nearest'}})")
+            until(lambda: self.sees(selector), f"{selector} to be in sight")
+        box = self.box(selector)
+        at = {"x": box["x"] + (box["width"] / 2 if x is None else x)}
+        at["y"] = box["y"] + (box["height"] / 2 if y is None else y)
+        self.run("window.tapped = false; addEventListener('click', () => (tapped = true), {once: true, capture: true})")
+        if self._touch:
+            self.devtools("Input.dispatchTouchEvent", type="touchStart", touchPoints=[at])
+            self.devtools("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        else:
+            for kind in ("mousePressed", "mouseReleased"):
+                self.devtools("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+        self.wait("window.tapped !== false")
+
+    def press(self, keys):
+        steps = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        self.call("POST", "/actions", {"actions": [{"type": "key", "id": "keys", "actions": steps}]})
+
+    def pdf(self):
+        return base64.b64decode(self.devtools("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"])
 
     def _element(self, selector):
         return self.call("POST", "/element", {"using": "css selector", "value": selector})

@@ -10,7 +10,9 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
+from uav_runtime.report.coordinates import position_texts
 from uav_runtime.report.coverage.area_files import read_area
+from uav_runtime.report.flights import flights
 from uav_runtime.report.gather import SearchReport, gather
 
 
@@ -51,7 +53,13 @@ def write_page(report: SearchReport, out: Path) -> None:
             "left out. Their detections are all listed."
         )
     data: dict[str, object] = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
-    data |= {"finds": report.finds, "coverage": report.coverage.shown()}
+    data |= {"name": "Search report", "finds": report.finds, "coverage": report.coverage.shown()}
+    data["flights"] = flights(report.sections, report.drones)
+    data["positions"] = {
+        find.number: position_texts(find.point.lat_deg, find.point.lon_deg, find.error_m)
+        for find in report.finds
+        if find.point
+    }
     with writing(Path(out)) as file:
         file.write(html.before + '<script type="application/json" id="data">')
         file.write(_json(data).removesuffix("}") + ',"sections":[')  # one at a time, as they may total 100 MB

@@ -1,17 +1,17 @@
 // The layer of where a radio is good, weak or dead: LTE's squares, or Wi-Fi's rings around the base.
 
+import { circle, squares, stroke } from "./pen.js";
+
 const LINK_CELL_M = 30; // as in routing/link_map/cells.py
-const LINK_STATES = {
+export const LINK_STATES = {
   good: ["good", "#cfe3f5"],
   up: ["up, rate unknown", "#e4e0ee"],
   weak: ["under 3 Mbit/s", "#f3e29a"],
   dead: ["dead", "#dc8fd0"],
 };
 
-const readLinkPlace = ([link, lon, lat, ringM, state]) => ({ link, xy: projectLine([[lon, lat]]), ringM, state });
-
 // Later sections go on top, so a place shows as it last was. A first, wider coat fills the ground between lanes.
-function paintLinks(pen, view, sections, link) {
+export function paintLinks(pen, view, sections, link) {
   const cellPx = LINK_CELL_M / view.metresPerPx();
   const places = [...sections].sort((a, b) => a.when[0] - b.when[0]).flatMap((section) => section.links);
   for (const coatPx of [2.4 * cellPx, cellPx]) {
@@ -21,9 +21,4 @@ function paintLinks(pen, view, sections, link) {
       else squares(pen, [[x, y]], colour, Math.ceil(coatPx) + 1);
     }
   }
-}
-
-function linksLegend(link) {
-  const entry = ([name, colour]) => el("span", "", swatch((pen) => fill(pen, new Path2D(PATCH), colour)), name);
-  return el("div", "", el("b", "", `${ROUTES[link][0]}:`), ...Object.values(LINK_STATES).map(entry));
 }

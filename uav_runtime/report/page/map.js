@@ -1,172 +1,226 @@
-// The map's viewport: panning, zooming, picking and the scale bar.
+// The map on the screen: what is in view, and what a tap picks.
 
-const PICK_PX = 12; // how near a click must be to what it picks
-const CLICK_PX = 5; // a pointer that moved further was dragging
+import { $, el, penFor, show } from "./dom.js";
+import { on } from "./events.js";
+import { shown } from "./filter.js";
+import { followGestures } from "./gestures.js";
+import { legend, shortLegend } from "./legend.js";
+import { paintChosen, paintDrones, paintFinds } from "./markers.js";
+import { paintMap } from "./paint.js";
+import { View, boundsOf, pixelsPerDegree, projection } from "./projection.js";
+import { scaleBar } from "./scale.js";
+import { choice, choose, chosenFind } from "./tabs.js";
+import { place, said } from "./text.js";
+import { Tiles } from "./tiles.js";
+
+const PICK_PX = 14; // how near a click must be to what it picks
+const FINGER_PX = 22;
 const REPAINT_MS = 120; // after the map has stopped moving
-const pixelsPerDegree = (pixelsPerMetre) => pixelsPerMetre * METRES_PER_DEG;
+const REST = 4; // While news keeps coming, the ground is left for this many times as long as it took to paint.
 
-// Turns projected points into pixels, and with `at` back again. `scale` is in pixels a degree.
-class View {
-  constructor(values) {
-    Object.assign(this, { centreX: 0, centreY: 0, scale: pixelsPerDegree(1), width: 1, height: 1 }, values);
+function distancePx(view, xy, x, y) {
+  const [atX, atY] = view.at(x, y);
+  let least = Infinity;
+  for (let i = 0; i < xy.length; i += 2) {
+    const [toX, toY] = [atX - xy[i], atY - xy[i + 1]];
+    const [legX, legY] = [(xy[i + 2] ?? xy[i]) - xy[i], (xy[i + 3] ?? xy[i + 1]) - xy[i + 1]];
+    const along = Math.max(0, Math.min(1, (toX * legX + toY * legY) / (legX ** 2 + legY ** 2) || 0));
+    least = Math.min(least, Math.hypot(toX - along * legX, toY - along * legY));
   }
+  return least * view.scale;
+}
 
-  x(x) {
-    return (x - this.centreX) * this.scale + this.width / 2;
+function isInside(rings, [x, y]) {
+  let inside = false;
+  for (const xy of rings) {
+    for (let i = 0, j = xy.length - 2; i < xy.length; j = i, i += 2) {
+      const crosses = xy[i + 1] > y !== xy[j + 1] > y;
+      if (crosses && x < xy[i] + ((y - xy[i + 1]) * (xy[j] - xy[i])) / (xy[j + 1] - xy[i + 1])) inside = !inside;
+    }
   }
-
-  y(y) {
-    return (y - this.centreY) * this.scale + this.height / 2;
-  }
-
-  at(x, y) {
-    return [this.centreX + (x - this.width / 2) / this.scale, this.centreY + (y - this.height / 2) / this.scale];
-  }
-
-  metresPerPx() {
-    return (METRES_PER_DEG * Math.cos(projection.lat(this.centreY) * RADIANS)) / this.scale;
-  }
-
-  shows([left, top, right, bottom]) {
-    return this.x(right) > -9 && this.x(left) < this.width + 9 && this.y(bottom) > -9 && this.y(top) < this.height + 9;
-  }
+  return inside;
 }
 
 class SearchMap {
   view = new View();
-  shown = { sections: [], drones: [], area: [], gaps: [], finds: [] };
-  colouring = "route";
-  chosen = null;
   following = true; // everything is kept in view until the operator moves the map
-  #base = el("canvas"); // the painted map; painting is slow, so this is slid and stretched while the map moves
-  #baseView = null;
+  drones = []; // as `paintDrones` takes them
+  sighted = []; // the places of the chosen find's sightings
+  sketches = new Set(); // each is called with the pen and the view, to draw on top
+  onTap = null; // takes the taps, as points, in place of picking
+  #canvas = $("map");
+  #tiles = null;
+  #ground = el("canvas"); // Painting it is slow, so it is slid and stretched while the map moves.
+  #groundView = null;
+  #groundMs = 0;
   #timer = 0;
-  #pointers = new Map();
-  #draggedPx = 0;
+  #request = 0;
 
-  constructor(canvas, onPick) {
-    this.canvas = canvas;
-    const resized = () => canvas.clientWidth !== this.view.width || canvas.clientHeight !== this.view.height;
-    new ResizeObserver(() => (!this.#baseView || resized()) && this.paint()).observe(canvas);
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      this.#pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
-      this.#draggedPx = 0;
+  constructor() {
+    new ResizeObserver(() => this.#isResized() && this.paint()).observe(this.#canvas);
+    followGestures(this.#canvas, this);
+    // Only a mouse has a place on the map between taps.
+    this.#canvas.onpointermove = ({ pointerType, offsetX, offsetY }) => {
+      const has = pointerType === "mouse" && projection.origin !== null;
+      $("pointer").textContent = has ? place(projection.point(...this.view.at(offsetX, offsetY))) : "";
     };
-    canvas.onpointermove = (event) => this.#pointerMoved(event.pointerId, event.offsetX, event.offsetY);
-    canvas.onpointerup = canvas.onpointercancel = (event) => this.#pointers.delete(event.pointerId);
-    canvas.onclick = (event) => this.#draggedPx < CLICK_PX && onPick(this.#nearest(event.offsetX, event.offsetY));
-    canvas.onwheel = (event) => {
-      event.preventDefault();
-      this.zoom(2 ** (-event.deltaY / (event.deltaMode ? 8 : 250)), event.offsetX, event.offsetY);
-    };
-    canvas.onkeydown = (event) => {
-      const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
-      const factor = { "+": 2, "=": 2, "-": 0.5 }[event.key];
-      if (event.ctrlKey || event.metaKey || event.altKey || !(step || factor)) return;
-      event.preventDefault();
-      step ? this.pan(...step) : this.zoom(factor);
-    };
+    this.#canvas.onpointerleave = () => ($("pointer").textContent = "");
   }
 
-  pan(dx, dy) {
-    this.view.centreX -= dx / this.view.scale;
-    this.view.centreY -= dy / this.view.scale;
-    this.following = false;
-    this.overlay();
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.paint(), REPAINT_MS);
+  get tiles() {
+    return $("base-map").checked ? this.#tiles : null;
   }
 
-  zoom(factor, x = this.view.width / 2, y = this.view.height / 2) {
-    const view = this.view;
-    const [atX, atY] = view.at(x, y);
-    view.scale = Math.max(1, Math.min(pixelsPerDegree(30), view.scale * factor));
-    this.pan(x - view.x(atX), y - view.y(atY));
+  get layers() {
+    return { colouring: $("colour").value, link: $("links").value, overTiles: !!this.tiles };
   }
 
-  goTo(xy) {
-    this.following = false;
-    this.#fit(boundsOf([xy]), Math.max(this.view.scale, pixelsPerDegree(1)));
+  // Of all that is shown, or null if nothing has a position.
+  get bounds() {
+    const flown = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
+    const bounds = boundsOf(flown.concat(shown.area, [...this.drones, ...shown.finds].map(({ xy }) => xy)));
+    if (isFinite(bounds[0])) return bounds;
+    const [west, south, east, north] = this.#tiles?.source.bounds ?? [];
+    return west == null ? null : [projection.x(west), projection.y(north), projection.x(east), projection.y(south)];
+  }
+
+  setTiles(source) {
+    this.#tiles = new Tiles(source, () => this.redraw());
+    $("base-map").parentElement.hidden = false;
+    $("credit").textContent = said(source.attribution);
     this.paint();
   }
 
-  paint() {
-    const { canvas, view, shown } = this;
-    Object.assign(view, { width: canvas.clientWidth || 1, height: canvas.clientHeight || 1 });
-    const corners = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
-    const flown = corners.length ? corners : shown.drones.map((drone) => drone.xy);
-    const bounds = boundsOf([...flown, ...shown.area, ...shown.finds.map((find) => find.xy)]);
-    const placed = isFinite(bounds[0]);
-    $("empty").hidden = placed;
-    $("scale").hidden = $("pointer").hidden = !placed;
-    if (this.following && placed) this.#fit(bounds, pixelsPerDegree(3));
-    for (const each of [canvas, this.#base]) {
-      each.width = Math.ceil(view.width * devicePixelRatio);
-      each.height = Math.ceil(view.height * devicePixelRatio);
-      each.getContext("2d").scale(devicePixelRatio, devicePixelRatio);
-    }
-    paintMap(this.#base.getContext("2d"), view, shown, this.colouring);
-    this.#baseView = new View(view);
-    this.overlay();
+  pan(dx, dy) {
+    this.view.pan(dx, dy);
+    this.following = false;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.paint(), REPAINT_MS);
+    this.redraw();
   }
 
-  overlay() {
+  zoom(factor, x, y) {
+    this.view.zoomTo(Math.max(1, Math.min(pixelsPerDegree(30), this.view.scale * factor)), x, y);
+    this.pan(0, 0);
+  }
+
+  // It zooms in no further than it is, or than is needed to tell finds apart.
+  frame(bounds) {
+    this.#measure();
+    this.view.fit(bounds, Math.max(this.view.scale, pixelsPerDegree(1.5)));
+    this.pan(0, 0);
+  }
+
+  // It moves only if it must.
+  reveal(xy) {
     const { view } = this;
-    const pen = this.canvas.getContext("2d");
-    const base = this.#baseView;
-    const [left, top] = base.at(0, 0);
-    const stretch = view.scale / base.scale;
-    pen.clearRect(0, 0, view.width, view.height);
-    pen.drawImage(this.#base, view.x(left), view.y(top), base.width * stretch, base.height * stretch);
-    paintOverlay(pen, view, this.shown.drones, this.chosen);
-    const metresPerPx = view.metresPerPx();
-    const decade = 10 ** Math.floor(Math.log10(metresPerPx * 160));
-    const metres = decade * ([5, 2].find((step) => step * decade <= metresPerPx * 160) ?? 1);
-    $("scale").textContent = distance(metres);
-    $("scale").style.width = `${metres / metresPerPx}px`;
+    this.following = false;
+    this.#measure();
+    if (!view.shows(boundsOf([xy]), -2 * PICK_PX)) [view.centreX, view.centreY] = xy;
+    this.pan(0, 0);
   }
 
-  #fit([left, top, right, bottom], maxScale) {
-    const view = this.view;
-    const fits = Math.min((view.width - 70) / (right - left), (view.height - 70) / (bottom - top), maxScale);
-    Object.assign(view, { centreX: (left + right) / 2, centreY: (top + bottom) / 2, scale: Math.max(fits, 1) });
+  // For a change to the finds or the drones. The ground is painted again only if the view must widen to hold them.
+  refresh() {
+    this.redraw();
+    const bounds = this.following && this.bounds;
+    const corners = bounds ? [bounds.slice(0, 2), bounds.slice(2)] : [];
+    if (corners.some((xy) => !$("empty").hidden || !this.view.shows([...xy, ...xy], -PICK_PX))) this.paintSoon();
   }
 
-  #pointerMoved(id, x, y) {
-    $("pointer").textContent = `North is up · ${place(projection.point(...this.view.at(x, y)))}`;
-    if (!this.#pointers.has(id)) return;
-    const [lastX, lastY] = this.#pointers.get(id);
-    const other = [...this.#pointers].find(([each]) => each !== id)?.[1];
-    this.#pointers.set(id, [x, y]);
-    this.#draggedPx += Math.hypot(x - lastX, y - lastY);
-    if (!other) return this.pan(x - lastX, y - lastY);
-    const apart = (fromX, fromY) => Math.max(Math.hypot(fromX - other[0], fromY - other[1]), 1);
-    this.zoom(apart(x, y) / apart(lastX, lastY), ...other);
+  fitAll() {
+    this.following = true;
+    this.paint();
   }
 
-  // The find under the pointer, or else the gap. Of finds at one spot, it is the one with the best score.
-  #nearest(x, y) {
-    for (const items of [this.shown.finds, this.shown.gaps]) {
-      let [best, bestPx] = [null, PICK_PX];
-      for (const item of items) {
-        const px = this.#distancePx(item.xy, x, y);
-        if (px < bestPx || (px === bestPx && item.score > best?.score)) [best, bestPx] = [item, px];
-      }
-      if (best) return best;
-    }
-    return null;
+  // All the finds under the pointer, so that none is hidden for good by another; or else the gaps.
+  tap(x, y, byFinger) {
+    const { view } = this;
+    const at = view.at(x, y);
+    if (this.onTap) return projection.origin !== null && this.onTap(projection.point(...at));
+    const isNear = ({ xy }) => distancePx(view, xy, x, y) < (byFinger ? FINGER_PX : PICK_PX);
+    let near = shown.finds.filter(isNear).sort((a, b) => b.score - a.score);
+    if (!near.length) near = shown.gaps.filter((gap) => isNear(gap) || (gap.rings && isInside(gap.rings, at)));
+    if (near.length) this.#canvas.blur(); // The arrow keys now step through what was picked.
+    near.length > 1 ? choose(null, { among: near, fromMap: true }) : choose(near[0] ?? null, { fromMap: true });
   }
 
-  #distancePx(xy, x, y) {
-    const [atX, atY] = this.view.at(x, y);
-    let least = Infinity;
-    for (let i = 0; i < xy.length; i += 2) {
-      const [toX, toY] = [atX - xy[i], atY - xy[i + 1]];
-      const [legX, legY] = [(xy[i + 2] ?? xy[i]) - xy[i], (xy[i + 3] ?? xy[i + 1]) - xy[i + 1]];
-      const along = Math.max(0, Math.min(1, (toX * legX + toY * legY) / (legX ** 2 + legY ** 2) || 0));
-      least = Math.min(least, Math.hypot(toX - along * legX, toY - along * legY));
-    }
-    return least * this.view.scale;
+  paintSoon() {
+    this.#timer ||= setTimeout(() => this.paint(), REST * this.#groundMs);
+  }
+
+  paint() {
+    clearTimeout(this.#timer);
+    this.#timer = 0;
+    if (!this.#canvas.clientWidth) return;
+    const [began, { view, bounds }] = [performance.now(), this];
+    this.#measure();
+    $("empty").hidden = !!bounds;
+    if (this.following && bounds) view.fit(bounds, pixelsPerDegree(3));
+    paintMap(penFor(this.#ground, view), view, shown, this.layers);
+    this.#groundView = new View(view);
+    this.#draw();
+    this.#groundMs = performance.now() - began;
+  }
+
+  // For a change to what lies over the ground.
+  redraw() {
+    this.#request ||= requestAnimationFrame(() => this.#draw());
+  }
+
+  #isResized() {
+    return this.#canvas.clientWidth !== this.#groundView?.width || this.#canvas.clientHeight !== this.#groundView.height;
+  }
+
+  // When a panel opens beside the map, what is on it stays where it is.
+  #measure() {
+    const { view } = this;
+    const [width, height] = [this.#canvas.clientWidth || view.width, this.#canvas.clientHeight || view.height];
+    if (this.#groundView) view.pan((view.width - width) / 2, (view.height - height) / 2);
+    Object.assign(view, { width, height });
+  }
+
+  #draw() {
+    cancelAnimationFrame(this.#request);
+    this.#request = 0;
+    const [view, ground, placed] = [this.view, this.#groundView, $("empty").hidden];
+    if (!ground) return;
+    const pen = penFor(this.#canvas, view);
+    const [left, top] = ground.at(0, 0);
+    const stretch = view.scale / ground.scale;
+    if (placed) this.tiles?.paint(pen, view, stretch !== 1);
+    pen.drawImage(this.#ground, view.x(left), view.y(top), ground.width * stretch, ground.height * stretch);
+    paintChosen(pen, view, choice.item, this.sighted);
+    paintFinds(pen, view, shown.finds, chosenFind());
+    paintDrones(pen, view, this.drones);
+    for (const sketch of this.sketches) sketch(pen, view);
+    show($("scale"), placed && scaleBar(view.metresPerPx() * view.width, Math.min(0.3, 160 / view.width)));
   }
 }
+
+export const map = new SearchMap();
+
+function showLayers() {
+  $("legend").replaceChildren(...legend(map.layers).filter(Boolean));
+  $("credit").hidden = !$("base-map").checked;
+  map.paint();
+}
+
+on("ground", () => map.paintSoon());
+on("finds filter", () => map.refresh());
+on("flights", () => map.fitAll());
+on("tab", () => map.paintSoon());
+on("chosen", () => {
+  $("pointer").textContent = "";
+  map.sighted = [];
+  if (choice.among) map.following = false;
+  if (choice.item?.point) choice.fromMap ? map.reveal(choice.item.xy) : map.frame(boundsOf([choice.item.xy]));
+  map.redraw();
+});
+$("colour").onchange = $("links").onchange = $("base-map").onchange = showLayers;
+$("zoom-in").onclick = () => map.zoom(2);
+$("zoom-out").onclick = () => map.zoom(0.5);
+$("enlarge").onclick = ({ target }) => (target.ariaPressed = target.ariaPressed !== "true");
+$("fit").onclick = () => map.fitAll();
+$("short-legend").append(shortLegend());
+showLayers();

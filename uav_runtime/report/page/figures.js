@@ -1,15 +1,21 @@
-// The tables under the map.
+// The figures of routes, latency, energy and data.
+
+import { $, el, show, small, table } from "./dom.js";
+import { on } from "./events.js";
+import { shown } from "./filter.js";
+import { MISSED, ROUTES } from "./paint.js";
+import { currentTab } from "./tabs.js";
+import { counted, megabytes, own, said, seconds, sum, whole } from "./text.js";
 
 const BINS_PER_DECADE = 24;
-const STALE_S = 45; // a drone at rest reports every half minute
 const ENERGY_SOURCES = { dvfs: "from clock speeds" };
 const REASONS_SHOWN = 15;
 
 const binS = (bin) => 10 ** (bin / BINS_PER_DECADE) / 1000;
 const addTo = (counts, key, value) => counts.set(key, (counts.get(key) ?? 0) + value);
-const total = (counts) => sum([...counts.values()]);
+export const total = (counts) => sum([...counts.values()]);
 
-function totalsOf(sections) {
+export function totalsOf(sections) {
   const [latency, routes, energy, missed] = [new Map(), new Map(), new Map(), new Map()];
   const sentInRun = { wifi: new Map(), lte: new Map() };
   for (const { totals, drone, run } of sections) {
@@ -37,59 +43,6 @@ function percentile(histograms, share) {
   return found ? seconds(+binS(found[0] + 0.5).toPrecision(2)) : "–";
 }
 
-function linkCell(drone, name, strength) {
-  const link = drone.sample?.links[name];
-  const connected = drone.live?.links.includes(name);
-  if (!link) return connected ? "up" : "–";
-  const up = drone.live ? connected : link.up;
-  const readings = [unit(link.rate_mbps, "Mbit/s", 1), unit(link.rtt_ms, "ms"), unit(link.loss_pct, "% loss", 1)];
-  const left = link.budget_left_mb;
-  return [
-    el("span", up ? "" : "bad", (drone.live ? "" : "was ") + (up ? "up" : "down")),
-    left != null && el("span", left > 0 ? "" : "bad", ` · ${megabytes(Math.max(left, 0))} left`),
-    small(unit(drone.sample.senses[strength], "dBm"), ...readings),
-  ];
-}
-
-function contactCell({ live, heard_s_ago: heardS }, lostS) {
-  if (lostS) return bad("unknown");
-  if (live) return ["connected", small(`heard ${duration(live.heard_s_ago)} ago`)];
-  return [bad("not connected"), heardS != null && small(`heard ${duration(heardS)} ago`)];
-}
-
-function positionCell({ fix, fix_age_s: ageS, fix_age_at_least: atLeast }, lostS) {
-  if (!fix) return "unknown";
-  const age = ageS != null && ` · ${atLeast ? "at least " : ""}${duration(ageS + lostS)} old`;
-  const stale = ageS + lostS > STALE_S;
-  return [place(fix.point), el("span", stale ? "bad" : "", age), small(unit(fix.height_m, "m up"), moment(fix.when))];
-}
-
-function faultsCell({ live, sample }) {
-  const faults = (sample?.faults ?? []).filter(({ code, level }) => level !== "ok" && !(live && code === "workload.mismatch"));
-  const mismatches = (live?.mismatches ?? []).map((text) => `Workload mismatch: ${text}`);
-  return [...mismatches, ...faults.map((fault) => fault.message)].map(bad);
-}
-
-const nameCell = (drone) => [el("b", "", drone.name), " ", drone.emulated_runs.length > 0 && emulatedBadge()];
-
-// `lostS` is how long the edge has not answered.
-function dronesTable(drones, live, lostS) {
-  if (!drones.length) return "No drone has reported yet.";
-  const rows = drones.map((known) => {
-    const drone = lostS ? { ...known, live: null } : known;
-    return [
-      nameCell(drone),
-      ...(live ? [contactCell(drone, lostS)] : []),
-      positionCell(drone, lostS),
-      unit(drone.sample?.battery_pct, "%") || "unknown",
-      linkCell(drone, "wifi", "rssi_dbm"),
-      linkCell(drone, "lte", "rsrp_dbm"),
-      faultsCell(drone),
-    ];
-  });
-  return table(["Drone", ...(live ? ["Contact"] : []), "Last position", "Battery", "Wi-Fi", "LTE", "Faults"], rows);
-}
-
 function totalsRow(name, { latency, routes, energy, missed, sentInRun }) {
   const tasks = total(routes) + total(missed);
   const share = (count) => (tasks ? `${whole(count)} (${+((100 * count) / tasks).toFixed(1)} %)` : "0");
@@ -108,7 +61,7 @@ function totalsRow(name, { latency, routes, energy, missed, sentInRun }) {
 }
 
 function totalsTable({ drones, sections }, all) {
-  const rows = drones.map((drone) => totalsRow(nameCell(drone), totalsOf(sections.filter((each) => each.drone === drone.name))));
+  const rows = drones.map((drone) => totalsRow(el("b", "", own(drone.name)), totalsOf(sections.filter((each) => each.drone === drone.name))));
   if (drones.length > 1) rows.push(totalsRow(el("b", "", "All"), all));
   const latency = "Latency, median / 95 %";
   return table(["Drone", "Tasks", "On board", "Wi-Fi", "LTE", "Missed", latency, "Energy", "Wi-Fi sent", "LTE sent"], rows);
@@ -154,7 +107,15 @@ function reasonsTable({ missed, retried }) {
   const reasons = [...missed].sort((a, b) => b[1] - a[1]);
   const rest = reasons.splice(REASONS_SHOWN);
   if (rest.length) reasons.push([counted(rest.length, "other reason"), sum(rest.map(([, count]) => count))]);
-  const rows = reasons.map(([why, count]) => [why, whole(count), bar([[count, MISSED]], total(missed))]);
+  const rows = reasons.map(([why, count]) => [said(why), whole(count), bar([[count, MISSED]], total(missed))]);
   const note = `${whole(retried)} of these were tried again: each such picture is on the map once, by its best attempt.`;
   return [table(["Reason", "Tasks", ""], rows), retried > 0 && small(note)];
 }
+
+on("ground filter tab", () => {
+  if (currentTab() !== "figures") return;
+  const all = totalsOf(shown.sections);
+  show($("totals"), totalsTable(shown, all));
+  show($("latency"), ...latencyTables(all));
+  show($("reasons"), ...reasonsTable(all));
+});

@@ -1,0 +1,117 @@
+// Draws what lies over the ground: finds, drones, and whatever is chosen.
+
+import { Grid, INK, circle, fill, isCrowded, label, marker, pathOf, squares, stroke } from "./pen.js";
+
+const FONT = "600 12px system-ui, sans-serif";
+const APART_PX = 12; // Finds that are closer share a marker.
+const MOST_LABELS = 400;
+const SILENT = "#b3261e";
+
+// Where they overlap, the earlier shows. They differ in shape or size too, for paper.
+export const FIND_STYLES = {
+  kept: { name: "kept", colour: "#c2185b" },
+  unread: { name: "new", colour: "#ff9100" },
+  unjudged: { name: "not judged", colour: "#f0e442" },
+  dismissed: { name: "dismissed", colour: "#c3c8cf" },
+};
+
+const styleOf = ({ verdict, unread }) => verdict ?? (unread ? "unread" : "unjudged");
+
+// One that only light copies show is a ring.
+export function findMarker(pen, x, y, style, standing = "final") {
+  const { colour } = FIND_STYLES[style];
+  if (style === "unread") fill(pen, circle(x, y, 11), `${colour}55`);
+  if (style === "kept") marker(pen, new Path2D(`M${x - 6.5} ${y - 6.5}h13v13h-13z`), colour, "#fff");
+  else marker(pen, circle(x, y, style === "dismissed" ? 4 : 5.5), colour, INK);
+  if (standing !== "final") marker(pen, circle(x, y, 2.2), "#fff", INK);
+}
+
+export function droneMarker(pen, x, y, silent) {
+  const diamond = new Path2D(`M${x} ${y - 9}l9 9l-9 9l-9 -9z`);
+  marker(pen, diamond, silent ? "#fff" : INK, "#fff");
+  if (silent) stroke(pen, diamond, SILENT, 3);
+}
+
+// A spot for each marker to draw, with the find that it shows and how many others it covers.
+function spotsOf(view, finds) {
+  const byStyle = Object.fromEntries(Object.keys(FIND_STYLES).map((style) => [style, []]));
+  for (const find of finds) if (find.point) byStyle[styleOf(find)].push(find);
+  const spots = new Map();
+  for (const [style, its] of Object.entries(byStyle)) {
+    for (const find of its) {
+      const [x, y] = [view.x(find.xy[0]), view.y(find.xy[1])];
+      if (x < -9 || y < -9 || x > view.width + 9 || y > view.height + 9) continue;
+      const cell = Math.floor(x / APART_PX + 1) * 4096 + Math.floor(y / APART_PX + 1);
+      spots.has(cell) ? spots.get(cell).others++ : spots.set(cell, { x, y, find, style, others: 0 });
+    }
+  }
+  return [...spots.values()];
+}
+
+// Each number goes on the first side of its marker that is free, if any is.
+function paintNumbers(pen, view, spots) {
+  const boxes = spots.map(({ x, y }) => [x - 5, y - 5, x + 5, y + 5]);
+  const isFree = ([left, top, right, bottom]) =>
+    left > 0 && right < view.width && !boxes.some((box) => left < box[2] && right > box[0] && top < box[3] && bottom > box[1]);
+  for (const { x, y, find, others, clearPx = 9 } of spots) {
+    const text = others ? `${find.number} +${others}` : `${find.number}`;
+    const { width } = pen.measureText(text);
+    const sides = [[x + clearPx, y - 6], [x - clearPx - width, y - 6], [x - width / 2, y - clearPx - 11], [x - width / 2, y + clearPx]];
+    const box = sides.map(([left, top]) => [left, top, left + width, top + 12]).find(isFree);
+    if (!box) continue;
+    boxes.push(box);
+    label(pen, text, box[0], box[1] + 10);
+  }
+}
+
+// In a crowd only the kept ones keep their markers and numbers. The `chosen` one always shows, whatever the filter.
+export function paintFinds(pen, view, finds, chosen) {
+  let spots = spotsOf(view, chosen ? finds.filter((find) => find !== chosen) : finds);
+  if (isCrowded(spots, view)) {
+    for (const style of ["dismissed", "unjudged", "unread"]) {
+      const grid = new Grid(view, 4);
+      const dots = [];
+      for (const find of finds) {
+        const at = styleOf(find) === style && [view.x(find.xy[0]), view.y(find.xy[1])];
+        if (at && grid.claim(...at)) dots.push(at);
+      }
+      squares(pen, dots, INK, 4);
+      squares(pen, dots, FIND_STYLES[style].colour, 2);
+    }
+    spots = spots.filter(({ style }) => style === "kept");
+  }
+  if (chosen) spots.unshift(...spotsOf(view, [chosen]).map((spot) => ({ ...spot, clearPx: 15 })));
+  for (const { x, y, find, style } of [...spots].reverse()) findMarker(pen, x, y, style, find.standing);
+  pen.font = FONT;
+  paintNumbers(pen, view, spots.slice(0, MOST_LABELS));
+}
+
+// Each has its `xy`, the `text` to write by it, and whether it is `silent`.
+export function paintDrones(pen, view, drones) {
+  pen.font = FONT;
+  const written = [];
+  for (const { xy, text, silent } of drones.filter(({ xy }) => view.shows([...xy, ...xy])).sort((a, b) => a.silent - b.silent)) {
+    const [x, y] = [view.x(xy[0]), view.y(xy[1])];
+    const { width } = pen.measureText(text);
+    const left = x + width + 16 > view.width && x < view.width ? x - width - 4 : x + 4;
+    let line = y - 13;
+    while (written.some(([from, to, at]) => left < to && left + width > from && Math.abs(line - at) < 13)) line -= 14;
+    written.push([left, left + width, line]);
+    label(pen, text, left, line, silent ? SILENT : INK);
+    droneMarker(pen, x, y, silent);
+  }
+}
+
+// `sighted` are the places of a find's sightings.
+export function paintChosen(pen, view, chosen, sighted) {
+  if (!chosen?.point) return;
+  if (chosen.xy.length > 2) return stroke(pen, pathOf(view, chosen.xy), "#0b62c455", 14);
+  const [x, y] = [view.x(chosen.xy[0]), view.y(chosen.xy[1])];
+  if (chosen.errorM) {
+    const within = circle(x, y, chosen.errorM / view.metresPerPx());
+    fill(pen, within, "#0b62c418");
+    stroke(pen, within, "#0b62c4", 1, [4, 3]);
+    squares(pen, sighted.map((xy) => [view.x(xy[0]), view.y(xy[1])]), "#0b62c4", 3);
+  }
+  stroke(pen, circle(x, y, 11), "#0b62c4", 3);
+}
