@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.common.diagnosis import Diagnosis
+from uav_runtime.config.outside import tile_origin
 from uav_runtime.report.assets import page
 from uav_runtime.report.searches.catalogue import title
 from uav_runtime.report.web.site import body_of, json_reply, site_of
@@ -22,7 +23,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/")
 async def document(request: web.Request) -> web.Response:
-    html = page(live=True)
+    html = page(live=True, tile_origin=tile_origin(site_of(request).config.tiles))
     headers = {"Content-Security-Policy": html.policy}
     return web.Response(text=html.before + html.after, content_type="text/html", headers=headers)
 
