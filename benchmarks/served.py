@@ -15,7 +15,7 @@ from benchmarks.browser import free_address
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.edge.page_process import open_listener
 from uav_runtime.report.store import Store
-from uav_runtime.report.web.channel import Channel, EdgeState, PageSetup, answer_questions
+from uav_runtime.report.web.channel import Channel, PageSetup, answer_questions
 from uav_runtime.report.web.server import serve
 
 
@@ -51,9 +51,8 @@ class ServedPage:
     def __init__(self, state_dir, address=None, **keys):
         self.config = EdgeConfig(listen="127.0.0.1:1", page=address or free_address(), state_dir=str(state_dir), **keys)
         self.store = Store(state_dir)
-        self.state, self.fleet = EdgeState(), {"drones": []}
+        self.fleet = {"drones": []}
         self.commands = {
-            "state": lambda _: self.state,
             "fleet": lambda _: self.fleet,
             "metrics": lambda _: ("text/plain", "up 1"),
         }

@@ -19,8 +19,8 @@ import psutil
 from benchmarks.peers.servers import TRIVIAL
 from benchmarks.report import write_fleet
 from benchmarks.served import request
-from uav_runtime.report.sources import import_into
-from uav_runtime.report.store import Store
+from uav_runtime.report.importing import import_into
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.system.page_link import read_link
 from uav_sitl.bench import Bench
 
@@ -68,8 +68,8 @@ def main(viewers, rounds):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         bench = cleanup.enter_context(Bench(folder / "fleet", radios=False, common=TRIVIAL, edge={"workers": 1}))
         write_fleet(folder / "logs", DRONES, FLOWN_S, FINDS, overviews=False)
-        with contextlib.closing(Store(bench.edge.folder / "state")) as store:
-            import_into(store, [folder / "logs"], [])
+        with contextlib.closing(Filing(bench.edge.folder / "state")) as filing:
+            import_into(filing, [folder / "logs"], [])
         bench.start()
         url, edge = read_link(bench.edge.folder / "state").url, psutil.Process(bench.edge.pid)
         crowd = context.Process(target=view, args=[url, viewers, viewing, answered])

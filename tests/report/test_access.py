@@ -119,7 +119,7 @@ def test_the_link_is_printed_only_where_others_cannot_read_it(off_loopback, tmp_
 
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(served):
-    assert served.post("/edge/state", b"", Content_Length=str(MAX_BODY_BYTES + 1)).status == 413
+    assert served.post("/edge/fleet", b"", Content_Length=str(MAX_BODY_BYTES + 1)).status == 413
 
 
 def test_idle_callers_make_way_for_viewers(served, monkeypatch):

@@ -203,6 +203,6 @@ class DroneConnection(DroneStream):
             self.peer_address = join_address(host, hello.peer_port)
         self._drones.join(self, hello.run)
         log.info("%s joined over %s", self.peer, self.link)
-        self.mismatches = [name for name, mark in hello.workloads.items() if self._welcome.workloads.get(name) != mark]
-        for name in self.mismatches:
-            log.warning("%s holds a workload %r that the edge lacks or holds differently", self.peer, name)
+        for name, mark in hello.workloads.items():
+            if self._welcome.workloads.get(name) != mark:
+                log.warning("%s holds a workload %r that the edge lacks or holds differently", self.peer, name)

@@ -37,7 +37,6 @@ class DroneStream(ServedStream):
         self.workloads: dict[str, str] = {}  # fingerprints by name
         self.radio = ""  # the name of the access point or cell that it shares with other drones
         self.peer_address: str | None = None  # where other drones may dial this one
-        self.mismatches: list[str] = []  # workloads that the edge lacks, or holds differently
         self.heard_at = time.monotonic()
 
     def post(self, topic: Topic, body: bytes) -> None:

@@ -18,17 +18,6 @@ SAME_FLIGHT_S = 1800.0  # runs further apart are not joined: the drone was proba
 RESTARTED = "nothing was recorded until the daemon restarted"
 
 
-class ConnectedDrone(msgspec.Struct):
-    """A drone that is connected now."""
-
-    name: str
-    run: str
-    links: list[str]
-    heard_s_ago: float
-    mismatches: list[str]
-    fault: str | None = None  # Another aircraft is connected under its name.
-
-
 class RunGap(NamedTuple):
     run: str  # of a gap between two runs, the earlier
     gap: Gap
@@ -46,7 +35,6 @@ class DroneOverview(msgspec.Struct):
     fix_age_s: float | None = None
     fix_age_at_least: bool = False  # Only the time of its arrival is known, so it may be older.
     heard_s_ago: float | None = None
-    live: ConnectedDrone | None = None
 
 
 class _DigestedRun:

@@ -10,10 +10,8 @@ from typing import Any
 
 import msgspec
 
-from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig
-from uav_runtime.report.overview import ConnectedDrone
 from uav_runtime.system.page_link import PageLink
 
 log = logging.getLogger(__name__)
@@ -39,14 +37,6 @@ class Reply(msgspec.Struct, tag=True):
     number: int
     value: msgspec.Raw = msgspec.Raw(b"null")
     status: int = 200  # as in HTTP. With any other, `value` is the cause.
-
-
-class EdgeState(msgspec.Struct):
-    """The answer to the command "state"."""
-
-    live: list[ConnectedDrone] = []
-    notices: list[str] = []
-    fault: Diagnosis | None = None  # of the edge's own store
 
 
 class Channel:

@@ -14,7 +14,6 @@ from uav_runtime.config.files import EdgeConfig
 from uav_runtime.report.searches.catalogue import Catalogue
 from uav_runtime.report.store import Store
 from uav_runtime.report.updates import PageUpdates
-from uav_runtime.report.web.channel import EdgeState
 from uav_runtime.report.web.edge_client import EdgeClient
 
 T = TypeVar("T")
@@ -76,9 +75,6 @@ class Site:
     async def ask(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
         """Runs a command in the edge's own process."""
         return msgspec.json.decode(await self.edge.ask(command, arguments or {}))
-
-    async def edge_state(self) -> EdgeState:
-        return msgspec.json.decode(await self.edge.recent("state"), type=EdgeState)
 
     def close(self) -> None:
         for search in self._open.values():
