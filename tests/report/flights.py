@@ -85,12 +85,12 @@ def labels(report):
     )
 
 
-def caught_up(updates, update=None, live=()):
+def caught_up(updates, update=None):
     """The live page's last update, with every section that the page then holds, and the finds and coverage since."""
     update = {"epoch": "", "version": "", "sections": [], **(update or {}), "more": True, "finds": [], "coverage": []}
     while update["more"]:
         updates.work()
-        news = json.loads(updates.news(update["epoch"], update["version"], live))
+        news = json.loads(updates.news(update["epoch"], update["version"]))
         sections = (update["sections"] if news["epoch"] == update["epoch"] else []) + news["sections"]
         news |= {name: update[name] + news[name] for name in ("finds", "coverage")}
         update = {**news, "sections": list({(each["run"], each["number"]): each for each in sections}.values())}

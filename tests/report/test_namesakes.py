@@ -14,7 +14,6 @@ from uav_runtime.edge.twins import Twins
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import notes
 from uav_runtime.report.gather import gather
-from uav_runtime.report.overview import ConnectedDrone
 from uav_runtime.report.runs import Run
 from uav_runtime.report.updates import PageUpdates
 from uav_runtime.system.identity import fleet_id
@@ -71,10 +70,8 @@ def test_the_live_page_splits_a_drone_that_turns_out_to_be_two_without_gps(store
         monkeypatch.setattr("time.time", lambda at_s=at_s: 1000.0 + at_s)
         for run in "ab":
             store.add("drone-1", run, [sample(at_s, None)], heard=Run("drone-1", run))
-        update = caught_up(updates, update, [ConnectedDrone("drone-1", "b", ["lte"], 0.1, [])])
-    assert [(drone["name"], bool(drone["live"])) for drone in update["drones"]] == list(
-        zip(TWO, (False, True), strict=True)
-    )
+        update = caught_up(updates, update)
+    assert [drone["name"] for drone in update["drones"]] == TWO
     assert sorted(section["drone"] for section in update["sections"]) == TWO
 
 

@@ -34,12 +34,9 @@ from uav_runtime.edge.schedulers import load_scheduler
 from uav_runtime.edge.searches import Searches
 from uav_runtime.edge.shared_radios import SharedRadios
 from uav_runtime.edge.transfers import Transfers
-from uav_runtime.edge.twins import Twins, twin_fault
-from uav_runtime.protocol import notes
+from uav_runtime.edge.twins import Twins
 from uav_runtime.protocol.radio_frames import PROTOCOL, Topic, Welcome
 from uav_runtime.protocol.receiver import Receiver
-from uav_runtime.report.overview import ConnectedDrone
-from uav_runtime.report.web.channel import EdgeState
 from uav_runtime.system import service, tls
 from uav_runtime.system.address import split_address
 from uav_runtime.system.identity import fleet_id
@@ -106,7 +103,7 @@ class Edge:
         self._tls = setup.tls
         self._run = secrets.randbits(62)
         gauge, queue = self._metrics.gauge, self.receiver.queue
-        gauge("drones", "Drones connected", lambda: len({each.name for each in self._live()}))
+        gauge("drones", "Drones connected", lambda: len({name for name, _ in self.drones.connected()}))
         gauge("workers", "Worker processes", lambda: queue.workers)
         gauge("running_tasks", "Tasks in a worker", lambda: len(queue.running))
         gauge("waiting_tasks", "Tasks waiting for a worker", lambda: queue.waiting)
@@ -145,7 +142,6 @@ class Edge:
         commands: dict[str, Command] = {
             "metrics": lambda _: self._metrics.page(self._workloads),
             "fleet": lambda _: self._view(),
-            "state": lambda _: EdgeState(self._live(), self._notices(), self._archive.store.fault),
         }
         return commands | {name: command for part in self._parts for name, command in part.commands().items()}
 
@@ -168,20 +164,6 @@ class Edge:
         if lost := self._archive.held.dropped:
             notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
         return notices + [notice for part in self._parts for notice in part.notices()]
-
-    def _live(self) -> list[ConnectedDrone]:
-        now = time.monotonic()
-        return [
-            ConnectedDrone(
-                name,
-                notes.run_name(run),
-                sorted({each.link for each in found}),
-                now - max(each.heard_at for each in found),
-                found[0].mismatches,
-                twin_fault(name) if name in self._twins.names else None,
-            )
-            for (name, run), found in self.drones.connected().items()
-        ]
 
     async def _sweep(self) -> None:
         while True:

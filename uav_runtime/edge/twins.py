@@ -13,10 +13,6 @@ log = logging.getLogger(__name__)
 BOTH_HEARD_S = 10.0
 
 
-def twin_fault(name: str) -> str:
-    return f"more than one aircraft is connected as {name}: {COPY_FIX}"
-
-
 class Twins:
     def __init__(self) -> None:
         self.names: frozenset[str] = frozenset()
@@ -30,7 +26,7 @@ class Twins:
             spans[name].append((self._first_heard_at[RunId(name, run)], at))
         names = frozenset(name for name, its_spans in spans.items() if _overlap(sorted(its_spans)))
         for name in sorted(names - self.names):
-            log.error("%s", twin_fault(name))
+            log.error("more than one aircraft is connected as %s: %s", name, COPY_FIX)
         self.names = names
 
 

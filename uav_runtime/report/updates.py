@@ -4,13 +4,10 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
-from msgspec.structs import replace
 
-from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report import decisions
 from uav_runtime.report.attempts import Attempt, attempt_of
@@ -23,7 +20,7 @@ from uav_runtime.report.gather import SearchReport, assembled
 from uav_runtime.report.live_feed import Feed
 from uav_runtime.report.live_ground import LiveGround
 from uav_runtime.report.namesakes import LoggedAircraft, tell_apart
-from uav_runtime.report.overview import ConnectedDrone, DroneOverview, overview
+from uav_runtime.report.overview import DroneOverview, overview
 from uav_runtime.report.runs import Run
 from uav_runtime.report.sections import SectionEnds
 from uav_runtime.report.store import Store
@@ -102,14 +99,7 @@ class PageUpdates:
             self._behind = bool(self._stale) or self._ground.refresh(self._drones) or more
             return self._behind
 
-    def news(
-        self,
-        epoch: str,
-        version: str,
-        live: Iterable[ConnectedDrone] = (),
-        notices: Iterable[str] = (),
-        fault: Diagnosis | None = None,
-    ) -> bytes:
+    def news(self, epoch: str, version: str) -> bytes:
         """JSON for a browser that has everything up to `version` of `epoch`."""
         behind = self._behind  # First, since all that the work has published is then in the news.
         news = self.feed.news(epoch, version)
@@ -118,10 +108,10 @@ class PageUpdates:
             "version": news.version,
             "more": behind or news.more,
             "store": self.finds.store_id,
-            "drones": self._with_live(live),
+            "drones": self._drones,
             "flights": self._flights,
-            "notices": [*notices, *[UNNUMBERED] * self._unnumbered],
-            "fault": fault or self._store.fault,
+            "notices": [UNNUMBERED] * self._unnumbered,
+            "fault": self._store.fault,
         }
         return msgspec.json.encode({**reply, **news.by_kind})
 
@@ -143,15 +133,6 @@ class PageUpdates:
 
     def _overview(self, stored: _StoredAircraft) -> DroneOverview:
         return overview(stored.aircraft, {run.name: self._ends[key] for key, run in stored.runs.items()}, time.time())
-
-    def _with_live(self, live: Iterable[ConnectedDrone]) -> list[DroneOverview]:
-        drones = {each.name: each for each in self._drones}
-        labels = {(run.drone, run.name): each.aircraft.label for each in self._fleet for run in each.aircraft.runs}
-        for connected in sorted(live, key=lambda each: -each.heard_s_ago):
-            label = labels.get((connected.name, connected.run), connected.name)
-            drone = drones.get(label) or DroneOverview(label, connected.name)
-            drones[label] = replace(drone, live=connected, fault=drone.fault or connected.fault)
-        return list(drones.values())
 
     def _digest(self, for_s: float) -> None:
         """The sections that have changed, newest first."""

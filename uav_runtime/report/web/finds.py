@@ -14,7 +14,7 @@ from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.decided import Verdict
 from uav_runtime.report.finds.live import LiveFinds, NoSuchFind, OutOfDate
 from uav_runtime.report.finds.located import Find, Seen
-from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of, site_of
+from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of
 
 routes = web.RouteTableDef()
 
@@ -85,8 +85,7 @@ async def updates(request: web.Request) -> web.Response:
     else:
         with contextlib.suppress(OSError):
             await blocking(search.updates.work)
-    edge = await site_of(request).edge_state()
-    reply = json_reply(await blocking(search.updates.news, *had, edge.live, edge.notices, edge.fault))
+    reply = json_reply(await blocking(search.updates.news, *had))
     if request.remote not in ("127.0.0.1", "::1"):
         reply.enable_compression()
     return reply
