@@ -4,16 +4,29 @@ import asyncio
 import contextlib
 import hashlib
 import random
+import types
+import unittest.mock
 from collections import deque
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fuzz.frames import Wire
+from uav_runtime.config.files import DroneConfig
+from uav_runtime.drone.engine import make_router
+from uav_runtime.edge.connection import DroneConnection
+from uav_runtime.edge.drones import Drones
+from uav_runtime.edge.transfers import Transfers
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.framing import FrameError
+from uav_runtime.protocol.framing import FrameError, pack
 from uav_runtime.protocol.pacing import Pacer
+from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES, PROTOCOL, Hello, Note, Welcome
+from uav_runtime.protocol.sender import PacedSender
 from uav_runtime.protocol.transfer import MAX_ASKED_BYTES, MAX_PIECE_BYTES, Ask, Attempt, Open, Piece, TransferNote
+from uav_runtime.routing.policy import RULES
+from uav_runtime.routing.routes import WIFI
 from uav_runtime.transport import transfer
 from uav_runtime.transport.partial_files import GrowingLog, WholeFile
 from uav_runtime.transport.transfer import Fetcher, Holder, Line, Progress, Source, TransferError
@@ -218,3 +231,27 @@ def test_a_log_grows_by_whole_lines_and_none_comes_twice(tmp_path_factory, misha
     pair = Pair(tmp_path_factory.mktemp("log"), text, [each for each in mishaps if each[1] != "restart_fetcher"])
     asyncio.run(pair.fetch(Watched(pair.to, any_room)))
     assert pair.to.read_bytes() == text
+
+
+@pytest.mark.parametrize("spare", [False, True])
+def test_its_notes_wait_for_a_task_but_not_for_spare_work(spare):
+    router = make_router(msgspec.convert({"links": {"wifi": {"edge": "127.0.0.1:1"}}}, DroneConfig), RULES["greedy"], 5)
+    router.link_up(WIFI, 1, {"w"}, 0.01, 0.0)
+    sender = PacedSender(router, WIFI, Pacer(0.1, 0.01, 0.0), None)
+    router.submit("w", len(DATA), 60.0, 0.0, WIFI, types.SimpleNamespace(payload=DATA, inspect=False)).spare = spare
+    assert sender.post("transfer", b"first") and sender.post("transfer", b"second")
+    notes_sent = [bytes(each.body) for each in sender.pump(0.0) if isinstance(each.head, Note)]
+    assert notes_sent == ([b"first", b"second"] if spare else [])
+
+
+def test_the_log_of_a_drone_of_release_0_1_0_is_passed_over_without_hanging_up():
+    async def main():
+        drones, others = Drones(), unittest.mock.MagicMock(**{"refuses.return_value": False})
+        readers = Transfers(drones).readers()
+        wire = Wire(DroneConnection(Welcome(PROTOCOL, 1, {}), drones, others, others, others, readers))
+        wire.feed(pack(Hello(PROTOCOL, 1, "wifi", {})))
+        for _ in range(3 * MAX_NOTE_BYTES // len(DATA)):
+            wire.feed(pack(Note("log"), len(DATA)) + DATA)
+        return wire.is_closing()
+
+    assert not asyncio.run(main())

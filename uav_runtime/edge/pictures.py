@@ -27,6 +27,7 @@ MOST_UNWRITTEN_BYTES = 200_000_000  # Past this a picture is not saved, and can 
 MOST_REQUESTS = 500
 LIFE_S = 7 * 86_400  # Nobody still wants an older request to spend LTE data.
 DISK_PAUSE_S = 10.0
+STALLED_S = 5.0
 
 
 @dataclass
@@ -111,9 +112,11 @@ class Pictures(EdgePart):
         picture = msgspec.convert(arguments, PictureOf)
         if self._wanted.pop(picture, None):
             self.keep_up((), time.monotonic())
+            self._discard(picture)
             await self._save()
-            with contextlib.suppress(OSError):
-                await asyncio.to_thread(discard_partials, picture.path(self._state_dir))
+
+    def _discard(self, picture: PictureOf) -> None:
+        self._thread.submit(discard_partials, picture.path(self._state_dir))
 
     def _state(self, picture: PictureOf) -> Fetching:
         if not (wanted := self._wanted.get(picture)):
@@ -124,7 +127,8 @@ class Pictures(EdgePart):
         if isinstance(line, str):
             reason: str | None = line
         elif picture.drone in self._fetches and self._fetches[picture.drone][0] is wanted:
-            reason = progress.waiting
+            stalled = time.monotonic() - progress.moved_at > STALLED_S
+            reason = progress.waiting or (f"{picture.drone} is silent, or its radio is busy" if stalled else None)
         else:
             reason = wanted.disk_fault or f"{picture.drone} is sending another picture first"
         return Fetching("waiting" if reason else "fetching", reason, progress.held, progress.size)
@@ -139,10 +143,12 @@ class Pictures(EdgePart):
             return line
 
         picture, wanted.disk_fault = wanted.request.picture, None
+        wanted.progress.waiting, wanted.progress.moved_at = None, time.monotonic()
         name = picture_name(picture.run, picture.task, wanted.request.picture_id)
         to = WholeFile(picture.path(self._state_dir), self._claim)
         try:
-            await self._transfers.fetcher.fetch("picture", name, to, choose, wanted.progress)
+            if not await asyncio.to_thread(to.path.exists):  # It may have come just before a kill.
+                await self._transfers.fetcher.fetch("picture", name, to, choose, wanted.progress)
             del self._wanted[picture]
         except _NoLine:
             return
@@ -152,7 +158,9 @@ class Pictures(EdgePart):
             return
         except TransferError as error:
             wanted.failure = str(error)
+            self._discard(picture)
         self._save()
+        asyncio.get_running_loop().call_soon(self.keep_up, (), time.monotonic())  # The next need not wait.
 
     def _save(self) -> "asyncio.Future[None]":
         requests = [each.request for each in self._wanted.values() if not each.failure]

@@ -51,6 +51,7 @@ class Progress:
     size: int | None = None
     link: str | None = None
     waiting: str | None = None  # why nothing is moving
+    moved_at: float = 0.0  # when the last piece came
 
     @property
     def left(self) -> int:
@@ -171,7 +172,7 @@ async def _pull(attempt: Attempt, inbox: _Inbox, to: Destination, progress: Prog
             pieces.append(reply.data)
         if pieces:
             await asyncio.to_thread(to.append, b"".join(pieces))
-            progress.held = attempt.offset
+            progress.held, progress.moved_at = attempt.offset, time.monotonic()
         if refusal:
             raise await _refusal(refusal, inbox, progress)
 

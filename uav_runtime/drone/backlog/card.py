@@ -19,7 +19,7 @@ from uav_runtime.drone.backlog.copies import Copies, copy_path, is_of_task, work
 from uav_runtime.drone.backlog.ledger import NEVER_AGAIN, READ_AT_ONCE, Entry, Ledger, Row, Source, row_of
 from uav_runtime.drone.capture.capture import Origin
 from uav_runtime.drone.capture.containers import Data
-from uav_runtime.drone.capture.files import read_as_before, read_version
+from uav_runtime.drone.capture.files import Stamp, read_as_before, read_version
 from uav_runtime.drone.capture.placing import place_by_file
 from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.drone.delivery.outbox import Outbox
@@ -95,6 +95,12 @@ class Card:
     def owes_again(self, entry: Entry) -> bool:
         """Whether it has been examined, and the operator has asked for that again. It then waits with `done` set."""
         return entry.done and entry.round < self.ledger.counts.asked.get(self.workload(entry), 0)
+
+    def is_known(self, name: str, stamp: Stamp) -> bool:
+        """Whether that watched file is as it was, and needs no `add`. Any thread may ask."""
+        entry = self.ledger.watched.get(name)
+        accounted_for = entry in self.waiting or (entry and entry.done and not self.owes_again(entry))
+        return bool(entry and accounted_for and entry.stamp == stamp and name not in self.reused)
 
     def path(self, entry: Entry) -> Path:
         return copy_path(self._state_dir, entry.name) if entry.is_copy else Path(self._folder or "", entry.name)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Literal, Self
 
@@ -230,6 +231,7 @@ class Ledger:
             self._names.pop(hash(digest), None)
 
     def _hold(self, entry: Entry) -> None:
+        entry.name = sys.intern(entry.name)
         self.watched[entry.name] = entry
         self._index(entry.digest, (*self._alike(entry.digest), entry.name))
 

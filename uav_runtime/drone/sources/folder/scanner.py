@@ -1,9 +1,11 @@
 """Finds the picture files below a folder cheaply, however many there are. Blocking."""
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Collection
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +56,9 @@ class Scanner:
         self._folders: dict[str, _Listing] = {}
         self._full_at = 0.0
 
-    def look(self, unsettled: Collection[str]) -> dict[str, Stamp | None]:
+    def look(
+        self, unsettled: Collection[str], is_known: Callable[[str, Stamp], bool] = lambda name, stamp: False
+    ) -> dict[str, Stamp | None]:
         """The files that may have changed, by name below the root; None for one that has gone.
 
         Raises OSError if the root cannot be read.
@@ -67,14 +71,15 @@ class Scanner:
         except OSError:
             self._folders, self._full_at = {}, 0.0
             raise
-        names = set(unsettled)
+        names = list(unsettled)
         for folder in before.keys() | now.keys():
             old, new = before.get(folder, _Listing()), now.get(folder, _Listing())
             if new is not old:
-                names |= new.pictures | old.pictures if full else new.pictures ^ old.pictures
+                names += chain(new.pictures if full else new.pictures - old.pictures, old.pictures - new.pictures)
         self.passed_over = sum(len(listing.others) for listing in now.values())
         self.first_passed_over = next((listing.others[0] for listing in now.values() if listing.others), None)
-        stamps = {name: self.stamp(name) for name in sorted(names)}
+        found = ((name, self.stamp(name)) for name in sorted(names))
+        stamps = {name: stamp for name, stamp in found if name in unsettled or not (stamp and is_known(name, stamp))}
         if full:
             self._full_at = began_at + max(FULL_SCAN_S, (time.thread_time() - began_cpu_s) / FULL_SCAN_SHARE)
         return stamps
@@ -128,7 +133,7 @@ class Scanner:
                 if entry.is_dir():
                     folders[entry.is_symlink()].append(name + "/")
                 elif suffix in DECODED_SUFFIXES and entry.is_file():
-                    pictures.add(name)
+                    pictures.add(sys.intern(name))  # The ledger shares it.
                 elif suffix in RAW_SUFFIXES and entry.is_file():
                     raws.append(name)
                 else:

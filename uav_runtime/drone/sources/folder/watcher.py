@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from uav_runtime.common.diagnosis import Diagnosis
@@ -121,7 +122,8 @@ class Watcher:
 
     async def _look(self) -> None:
         """Finds the files of which no notice came, and reads those that have settled."""
-        look = self._looking or asyncio.ensure_future(asyncio.to_thread(self._scanner.look, list(self._unsettled)))
+        scan = partial(self._scanner.look, set(self._unsettled), self._card.is_known)
+        look = self._looking or asyncio.ensure_future(asyncio.to_thread(scan))
         self._looking = look
         await asyncio.wait([look])  # A reload may cut this short, and the next run then waits for the same look.
         self._looking = None
