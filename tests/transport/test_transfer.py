@@ -26,7 +26,7 @@ from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES, PROTOCOL, Hello, N
 from uav_runtime.protocol.sender import PacedSender
 from uav_runtime.protocol.transfer import MAX_ASKED_BYTES, MAX_PIECE_BYTES, Ask, Attempt, Open, Piece, TransferNote
 from uav_runtime.routing.policy import RULES
-from uav_runtime.routing.routes import WIFI
+from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.transport import transfer
 from uav_runtime.transport.partial_files import GrowingLog, WholeFile
 from uav_runtime.transport.transfer import Fetcher, Holder, Line, Progress, Source, TransferError
@@ -233,15 +233,15 @@ def test_a_log_grows_by_whole_lines_and_none_comes_twice(tmp_path_factory, misha
     assert pair.to.read_bytes() == text
 
 
-@pytest.mark.parametrize("spare", [False, True])
-def test_its_notes_wait_for_a_task_but_not_for_spare_work(spare):
-    router = make_router(msgspec.convert({"links": {"wifi": {"edge": "127.0.0.1:1"}}}, DroneConfig), RULES["greedy"], 5)
-    router.link_up(WIFI, 1, {"w"}, 0.01, 0.0)
-    sender = PacedSender(router, WIFI, Pacer(0.1, 0.01, 0.0), None)
-    router.submit("w", len(DATA), 60.0, 0.0, WIFI, types.SimpleNamespace(payload=DATA, inspect=False)).spare = spare
-    assert sender.post("transfer", b"first") and sender.post("transfer", b"second")
-    notes_sent = [bytes(each.body) for each in sender.pump(0.0) if isinstance(each.head, Note)]
-    assert notes_sent == ([b"first", b"second"] if spare else [])
+@pytest.mark.parametrize(("route", "spare", "first"), [(WIFI, False, 0), (WIFI, True, 2), (LTE, False, 1)])
+def test_its_notes_wait_for_a_task_but_not_for_spare_work_and_asks_do_not_on_lte(route, spare, first):
+    links = {name: {"edge": "127.0.0.1:1"} for name in ("wifi", "lte")}
+    router = make_router(msgspec.convert({"links": links}, DroneConfig), RULES["greedy"], 5)
+    router.link_up(route, 1, {"w"}, 0.01, 0.0)
+    sender, posted = PacedSender(router, route, Pacer(0.1, 0.01, 0.0), None), [b"an ask", b"a piece" * 100]
+    router.submit("w", len(DATA), 60.0, 0.0, route, types.SimpleNamespace(payload=DATA, inspect=False)).spare = spare
+    assert all(sender.post("transfer", body) for body in posted)
+    assert [bytes(each.body) for each in sender.pump(0.0) if isinstance(each.head, Note)] == posted[:first]
 
 
 def test_the_log_of_a_drone_of_release_0_1_0_is_passed_over_without_hanging_up():

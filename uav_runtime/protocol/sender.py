@@ -6,6 +6,7 @@ which also cuts payloads and notes into chunks.
 
 from collections import deque
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from uav_runtime.protocol import radio_frames as frames
@@ -20,6 +21,7 @@ URGENT_TOPICS: tuple[frames.Topic, ...] = (
     "state",
     "results",
 )  # They go ahead of uploads, and are never held.
+MAX_ASK_BYTES = 200
 MAX_TRANSFER_BYTES = 8_000_000  # in notes that wait: several times what the edge asks for at once
 
 
@@ -143,7 +145,8 @@ class PacedSender(Sender):
     def pump(self, now: float) -> list[Outgoing]:
         """What to write now, in order: commands, urgent notes, uploads and other notes, as far as the pacer allows.
 
-        Someone waits for a transfer, so it goes ahead of uploads that are only spare work of the backlog.
+        Someone waits for a transfer, so it goes ahead of uploads that are only spare work of the backlog. On LTE
+        so do its asks, whatever is queued, because what they bring comes down another channel.
         """
         if self._notes:
             for topic in URGENT_TOPICS:
@@ -151,14 +154,16 @@ class PacedSender(Sender):
         if not self._link.held:
             if "transfer" in self._notes and all(task.spare for task in self._link.queue):
                 self._pump_note("transfer", now)
+            elif "transfer" in self._notes and self._route == LTE:
+                self._pump_note("transfer", now, MAX_ASK_BYTES)
             self._pump_uploads(now)
             for topic in list(self._notes):
                 self._pump_note(topic, now)
         outgoing, self._outgoing = self._outgoing, []
         return outgoing
 
-    def _pump_note(self, topic: frames.Topic, now: float) -> None:
-        while topic in self._notes and (room := self.pacer.room(now)):
+    def _pump_note(self, topic: frames.Topic, now: float, most_bytes: float = inf) -> None:
+        while topic in self._notes and len(self._notes[topic]) <= most_bytes and (room := self.pacer.room(now)):
             piece, rest = self._notes[topic][:room], self._notes[topic][room:]
             self._outgoing.append(Outgoing(frames.Note(topic, bool(rest)), piece))
             self._unacked.append((None, 0, len(piece)))
