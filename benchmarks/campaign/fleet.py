@@ -52,16 +52,19 @@ class Telemetry:
 
 
 class BreakableFleet:
-    """`has` says which of "namespaces", "mounts" and "libfaketime" this machine and user can give."""
+    """`has` says which of "namespaces", "mounts" and "libfaketime" this machine and user can give.
 
-    def __init__(self, folder, privileged=True, drones=3, apart=True):
+    A `plain` one uses only mounts, so its page can be reached, and its processes are quicker.
+    """
+
+    def __init__(self, folder, privileged=True, drones=3, plain=False):
         self.folder = folder
         self.excused = set()  # finds that were only in a file that the campaign destroyed
         self.revoked = set()
         self.frames_resume_at = 0.0  # until then the cameras stream no frames, but their other pictures go on
         self.modems, self.telemetry, self.addresses = {}, {}, {}
-        self.has = {"namespaces"} if privileged and apart and not namespaces.unavailable() else set()
-        self._faketime = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+        self.has = {"namespaces"} if privileged and not plain and not namespaces.unavailable() else set()
+        self._faketime = None if plain else next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
         self.has |= {"libfaketime"} if self._faketime else set()
         self._privileged, self._count = privileged, drones
         self._cleanup = contextlib.ExitStack()
