@@ -30,6 +30,10 @@ def test_a_first_look_goes_as_a_light_copy_and_the_exact_picture_follows(tmp_pat
         bench.set_link(drone, "wifi", 100)
         wait_until_delivered(drone)
         records = [each for each in stored(bench) if each.purpose != "client"]
+        saved = bench.edge.folder / "state" / "pictures"
+        first = next(each for each in records if each.light)
+        assert wait_for(lambda: next(saved.rglob(f"*-{first.id}.reduced"), None), "it").stat().st_size == first.size
+        assert {path.stat().st_size >= len(PHOTO) for path in saved.rglob("*.exact")} == {True}
         finds = gather([bench.edge.folder / "state"]).finds
     light, exact = [each for each in records if each.light], [each for each in records if not each.light]
     assert len(exact) == len(added) and {each.picture_id for each in light} <= {each.picture_id for each in exact}
