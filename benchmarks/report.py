@@ -1,6 +1,6 @@
 """Time and memory of the report for a large search, and how long Chromium takes to open it.
 
-    python -m benchmarks.report [--drones 10] [--hours 10] [--finds 0.02] [--keep DIR] [--live] [--no-overviews]
+    python -m benchmarks.report [--drones 10] [--hours 10] [--finds 0.02] [--keep DIR] [--no-overviews]
 
 The flights are synthetic: lawnmower patterns with two tasks and a sample a second, full observations, outages, wobbling
 poses, and crops of JPEG noise as large as real ones. Each object is in three pictures in a row, with their overviews.
@@ -27,16 +27,12 @@ from PIL import Image
 
 from benchmarks.browser import Browser, missing_browser
 from benchmarks.made_up_flights import GPS_START_S, header, numbered, position, sample, task
-from benchmarks.served import ServedPage
 from uav_runtime.common.detections import Detection
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import LinkSample, Sample, TaskRecord
 from uav_runtime.flightlog.writer import MAX_FILE_BYTES
 from uav_runtime.ground.view import View
-from uav_runtime.report.importing import import_into
-from uav_runtime.report.runs import Run
-from uav_runtime.report.searches.filing import Filing
 from uav_runtime.routing.observation import FEATURES
 from uav_runtime.routing.senses import Senses
 from uav_runtime.workloads.crops import OVERVIEW_QUALITY
@@ -151,42 +147,13 @@ def time_opening(page: Path) -> dict[str, float]:
         return {"open_s": time.perf_counter() - began, "open_cpu_s": cpu_s() - cpu_began}
 
 
-def time_live(folder: Path, drones: int, seconds: int) -> dict[str, float]:
-    """The edge's CPU time: to load the page from a full store, and then for each second that the fleet flies on."""
-    with ServedPage(folder / "edge") as server:
-        store, importing = server.store, time.process_time()
-        with contextlib.closing(Filing(folder / "edge")) as filing:
-            import_into(filing, [folder / "logs"], [])
-        figures = {"import_cpu_s": time.process_time() - importing, "store_mb": store.path.stat().st_size / 1e6}
-
-        def catch_up(epoch: str = "", version: int = 0) -> tuple[str, int]:
-            while True:
-                update = server.get(f"/updates?epoch={epoch}&since={version}").json()
-                epoch, version = update["epoch"], update["version"]
-                if not update["more"]:
-                    return epoch, version
-
-        began = time.process_time()
-        seen = catch_up()
-        loaded = time.process_time()
-        for at_s in range(seconds, seconds + 240):
-            for drone in range(drones):
-                where = position(at_s, drone)
-                records = [sample(at_s, where), task(2 * at_s, at_s, where), task(2 * at_s + 1, at_s + 0.5, where)]
-                store.add(f"drone-{drone + 1}", "run", records, heard=Run(f"drone-{drone + 1}", "run"))
-            if at_s % 3:  # the page asks every 1.5 s
-                seen = catch_up(*seen)
-        return figures | {"live_load_cpu_s": loaded - began, "live_core_pct": (time.process_time() - loaded) / 2.4}
-
-
 @click.command(help=__doc__)
 @click.option("--drones", default=10)
 @click.option("--hours", default=10.0)
 @click.option("--finds", default=0.02, help="The share of pictures that have one to three detections.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Work in this folder, using the logs that it has.")
-@click.option("--live", is_flag=True, help="Also time the live page's work at the edge.")
 @click.option("--overviews/--no-overviews", default=True, help="Without them, only places are compared.")
-def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool, overviews: bool) -> None:
+def main(drones: int, hours: float, finds: float, keep: Path | None, overviews: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, seconds = (keep or Path(scratch)).absolute(), int(hours * 3600)
         if not (folder / "logs").exists():
@@ -197,8 +164,6 @@ def main(drones: int, hours: float, finds: float, keep: Path | None, live: bool,
             click.echo(f"not opened: {why}", err=True)
         else:
             figures |= time_opening(folder / "report.html")
-        if live:
-            figures |= time_live(folder, drones, seconds)
         click.echo(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=2))
 
 

@@ -14,8 +14,8 @@ TURNS_DEG = range(0, 360, 12)
 SCALES = (0.74, 0.86, 1.0, 1.16, 1.35)  # An upright box around one object changes as the drone turns.
 LEAST_BOX_PX = 5.0  # Of anything smaller, compression leaves too little to tell a rock from a person.
 MOST_LIGHT_CHANGE = 8.0  # in CIELAB's lightness, between two exposures
-# No spot may differ by more than this in CIELAB, nor by more than this share of how much the object stands out.
-MOST_DIFFERENCE, MOST_SHARE = 10.0, 0.25
+# No spot may differ by more than this in CIELAB: the more an object stands out, the more its edges differ by chance.
+USUAL_DIFFERENCE, LEAST_SHARE, MOST_SHARE = 6.0, 0.12, 0.25  # The shares are of how much it stands out.
 
 _FROM_MIDDLE = np.hypot(*(np.indices((SIDE_PX, SIDE_PX)) - (SIDE_PX - 1) / 2)) / (SIDE_PX / 2)
 _DISC = _FROM_MIDDLE <= 1
@@ -43,7 +43,7 @@ def crop_in(sheet: Array, cell: int, box: list[float], size: tuple[float, float]
 
 def alike(one: Crop, other: Crop) -> bool:
     worst, stands_out = difference(one, other)
-    return worst <= min(MOST_DIFFERENCE, MOST_SHARE * stands_out)
+    return bool(worst <= np.clip(USUAL_DIFFERENCE, LEAST_SHARE * stands_out, MOST_SHARE * stands_out))
 
 
 def difference(one: Crop, other: Crop) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from uav_runtime.report.database import PictureRow, ResultsDatabase
 from uav_runtime.report.decided import Decision, PictureKey
 from uav_runtime.report.finds.ledger import Ledger
 from uav_runtime.report.finds.numbering import Numbering
+from uav_runtime.report.series import FIRST_SERIES
 from uav_runtime.report.sighted import SightedPicture, identity_of, in_order, sighted
 from uav_runtime.report.store import Store
 
@@ -169,6 +170,12 @@ class FindKeeper:
         compare = row.has_overview if row else self.numbering.is_compared(picture.key)
         with self._stored.held() as ledger:
             edits = self._stored.edits
+            first_met = picture.key not in self.numbering.pictures
+            if first_met and ledger.series != FIRST_SERIES and ledger.is_numbered(picture.key):
+                # An earlier edge has done the work. To do it again would keep new finds waiting for minutes.
+                self.numbering.remember(picture, compare)
+                self._stored.add([], row)
+                return
         made = self._decide(picture, ledger, compare)
         with self._stored.held():
             if edits == self._stored.edits:

@@ -45,7 +45,7 @@ class Find(msgspec.Struct, array_like=True, gc=False):
     also: Sequence[int] = ()  # the other numbers that lead to it
 
 
-class Shown(NamedTuple):
+class Shown(msgspec.Struct, gc=False):
     drone: str  # the aircraft's label
     picture: PictureWithDetections
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -14,13 +13,12 @@ from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.decided import Verdict
 from uav_runtime.report.finds.live import LiveFinds, NoSuchFind, OutOfDate
 from uav_runtime.report.finds.located import Find, Seen
+from uav_runtime.report.pauses import look_at_everything, short_pauses
 from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of
 
 routes = web.RouteTableDef()
 
 WORK_EVERY_S = 1.0  # how often the store is looked at, and the longest that a browser waits for news
-# A verdict gives up the interpreter for each call to SQLite. At the usual 5 ms, digesting would then hold it up.
-SWITCH_INTERVAL_S = 0.0005
 MOST_SIGHTINGS = 200  # in a find's detail
 MOST_NOTE_CHARS = 2000
 NUMBER = r"/finds/{number:\d{1,18}}"
@@ -48,30 +46,35 @@ class _Split(_Write):
     sightings: list[Seen]
 
 
-async def background(site: Site) -> None:
-    """Finds get their numbers, and the page is kept ready, whether or not anyone has it open."""
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
-    while True:
-        await _catch_up(await site.search())
-        await asyncio.sleep(WORK_EVERY_S)
-
-
-async def _catch_up(search: OpenSearch) -> None:
-    with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
-        while await blocking(search.updates.work):
-            pass
-
-
-class _EarlierWork:
-    """An earlier search is worked on only while someone looks at it."""
+class _Work:
+    """Brings one search's page up to date with its store."""
 
     def __init__(self, search: OpenSearch) -> None:
-        self._search = search
+        self._updates = search.updates
         self._task: asyncio.Task[None] | None = None
 
-    def go_on(self) -> None:
+    def begun(self) -> asyncio.Task[None]:
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(_catch_up(self._search))
+            self._task = asyncio.create_task(self._catch_up())
+        return self._task
+
+    def close(self) -> None:
+        look_at_everything()
+
+    async def _catch_up(self) -> None:
+        with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
+            while await blocking(self._updates.work):
+                pass
+
+
+async def background(site: Site) -> None:
+    """Finds get their numbers, and the page is kept ready, whether or not anyone has it open."""
+    with short_pauses():
+        while True:
+            work = (await site.search()).part(_Work).begun()
+            await asyncio.sleep(WORK_EVERY_S)
+            if work.done():
+                work.result()
 
 
 @routes.get("/updates")
@@ -79,8 +82,8 @@ async def updates(request: web.Request) -> web.Response:
     had = request.query.get("epoch", ""), request.query.get("since", "")
     search = await search_of(request)
     if request.query.get("wait"):
-        if request.query.get("search"):
-            search.part(_EarlierWork).go_on()
+        if request.query.get("search"):  # An earlier search is worked on only while someone looks at it.
+            search.part(_Work).begun()
         await _news(search, *had)
     else:
         with contextlib.suppress(OSError):
