@@ -264,6 +264,7 @@ def test_a_verdict_that_cannot_be_stored_is_not_shown(dismissed):
     with pytest.raises(OSError):
         dismissed.judge(1, "kept")
     assert dismissed.shown() == {1: ("dismissed", 1)}
+    assert caught_up(dismissed.updates)["fault"] is None  # The store has been opened again, and works.
 
 
 def test_a_picture_that_cannot_be_compared_still_gets_its_number(edge, monkeypatch):

@@ -1,13 +1,17 @@
 """Keeps the store's sections digested for the live page, and tells each browser what is new to it."""
 
+import contextlib
 import math
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
+from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.report import decisions
 from uav_runtime.report.attempts import Attempt, attempt_of
@@ -59,7 +63,7 @@ class PageUpdates:
         self.finds = LiveFinds(store, self.feed)
         self._store = store
         self._working = threading.Lock()
-        self._behind, self._unnumbered = True, False
+        self._behind, self._unnumbered, self._failing = True, False, False
         self._start()
 
     def _start(self) -> None:
@@ -78,15 +82,14 @@ class PageUpdates:
         self._stale: dict[tuple[int, int], None] = {}  # by the run's key and the section's number, with the latest last
         self._ends: dict[int, dict[int, SectionEnds]] = defaultdict(dict)
         self._labels: dict[int, str] = {}  # each run's aircraft, as the digests name it
-        self._fleet: list[_StoredAircraft] = []
         self._drones: list[DroneOverview] = []
         self._flights: list[FlownRun] = []
 
     def work(self, whole: bool = False) -> bool:
         """Takes in some of what is new in the store, or the `whole`, and says whether there is more. Call it often."""
-        with self._working:
-            self._digest(math.inf if whole else WORK_S)
-            self._drones = [self._overview(each) for each in self._fleet]
+        with self._working, self._noting_failure():
+            fleet = self._digest(math.inf if whole else WORK_S)
+            self._drones = [self._overview(each) for each in fleet]
             self._flights = flights(self._ground.sections.values(), self._drones)
             try:
                 while (more := self.finds.number()) and whole:
@@ -99,6 +102,20 @@ class PageUpdates:
             self._behind = bool(self._stale) or self._ground.refresh(self._drones) or more
             return self._behind
 
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+            self._failing = self._unnumbered
+        except OSError:
+            self._failing = True
+            raise
+
+    def _fault(self) -> Diagnosis | None:
+        """The store forgets a failure only when it next takes records, and in this process it takes none."""
+        fault = self._store.fault
+        return fault if fault and (self._failing or fault.level != "fail") else None
+
     def news(self, epoch: str, version: str) -> bytes:
         """JSON for a browser that has everything up to `version` of `epoch`."""
         behind = self._behind  # First, since all that the work has published is then in the news.
@@ -110,8 +127,8 @@ class PageUpdates:
             "store": self.finds.store_id,
             "drones": self._drones,
             "flights": self._flights,
-            "notices": [UNNUMBERED] * self._unnumbered,
-            "fault": self._store.fault,
+            "notices": [UNNUMBERED] if self._unnumbered else [],
+            "fault": self._fault(),
         }
         return msgspec.json.encode({**reply, **news.by_kind})
 
@@ -125,7 +142,7 @@ class PageUpdates:
         return assembled(*parts)
 
     def kept(self) -> list[Find]:
-        return [each for each in self.finds.all() if each.verdict == "kept"]
+        return self.finds.all("kept")
 
     def set_area(self, area: bytes | None) -> None:
         self._store.use(lambda database: decisions.set_area(database, area))
@@ -134,7 +151,7 @@ class PageUpdates:
     def _overview(self, stored: _StoredAircraft) -> DroneOverview:
         return overview(stored.aircraft, {run.name: self._ends[key] for key, run in stored.runs.items()}, time.time())
 
-    def _digest(self, for_s: float) -> None:
+    def _digest(self, for_s: float) -> list[_StoredAircraft]:
         """The sections that have changed, newest first."""
         changes, runs = self._store.use(lambda database: (database.changes(self._change), database.runs()))
         fleet = _fleet(self._store, runs)
@@ -142,9 +159,8 @@ class PageUpdates:
         # A drone whose label has changed has turned out to be two.
         if self._generation != self._store.generation or not self._labels.items() <= labels.items():
             self._start()
-            self._digest(for_s)
-            return
-        self._labels, self._fleet = labels, fleet
+            return self._digest(for_s)
+        self._labels = labels
         flown_by = {key: each for each in fleet for key in each.runs}
         for change, key, number in changes:
             self._stale.pop((key, number), None)
@@ -154,11 +170,13 @@ class PageUpdates:
         while self._stale and time.monotonic() < until and self._generation == self._store.generation:
             key, number = next(reversed(self._stale))
             if digested := flown_by[key].digest(key, number):
-                self.feed.publish("sections", (key, number), digested.section)
+                # The finds say all that the page lists of the detections, in far fewer bytes.
+                self.feed.publish("sections", (key, number), replace(digested.section, with_detections=[]))
                 self.finds.add(digested)
                 self._ground.add(digested)
                 self._ends[key][number] = digested.section.ends
             del self._stale[key, number]
+        return fleet
 
 
 def _fleet(store: Store, runs: dict[int, Run]) -> list[_StoredAircraft]:

@@ -71,9 +71,13 @@ class LiveFinds:
                 self._publish(ledger, [ledger.changed.pop() for _ in range(min(len(ledger.changed), AT_ONCE))])
                 more = bool(self._stale or ledger.changed)
 
-    def all(self) -> list[Find]:
-        """In the order of their numbers."""
-        return [find for number, find in sorted(self._finds.copy().items()) if number == find.number]
+    def all(self, verdict: Verdict | None = None) -> list[Find]:
+        """In the order of their numbers. With a `verdict`, only those that have it."""
+        finds = self._finds.copy()
+        numbers = (
+            number for number, find in finds.items() if number == find.number and verdict in (None, find.verdict)
+        )
+        return [finds[number] for number in sorted(numbers)]
 
     def find(self, number: int) -> Find:
         if find := self._finds.get(number):
