@@ -10,6 +10,7 @@ from uav_runtime.workloads.crops import CELL_PX, CELLS_PER_ROW, CONTEXT, cell_wi
 
 SIDE_PX = 32  # The crops are compared at this size, which holds the box with its context.
 SHIFT_PX = 3
+BLUR_PX = 0.8  # of the cell, to take out compression's ripples
 TURNS_DEG = range(0, 360, 12)
 SCALES = (0.74, 0.86, 1.0, 1.16, 1.35)  # An upright box around one object changes as the drone turns.
 LEAST_BOX_PX = 5.0  # Of anything smaller, compression leaves too little to tell a rock from a person.
@@ -19,6 +20,7 @@ USUAL_DIFFERENCE, LEAST_SHARE, MOST_SHARE = 6.0, 0.12, 0.25  # The shares are of
 
 _FROM_MIDDLE = np.hypot(*(np.indices((SIDE_PX, SIDE_PX)) - (SIDE_PX - 1) / 2)) / (SIDE_PX / 2)
 _DISC = _FROM_MIDDLE <= 1
+_INNER = np.s_[SIDE_PX // 8 : -SIDE_PX // 8, SIDE_PX // 8 : -SIDE_PX // 8]
 
 
 class Crop(NamedTuple):
@@ -38,28 +40,31 @@ def crop_in(sheet: Array, cell: int, box: list[float], size: tuple[float, float]
     middle = ((x0 + x1) / 2 - left) * scale - 0.5, ((y0 + y1) / 2 - top) * scale - 0.5
     side_px = CONTEXT * max(x1 - x0, y1 - y0) * scale
     colours = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-    return Crop(cv2.GaussianBlur(colours, (0, 0), max(0.4 * side_px / SIDE_PX, 0.5)), middle, side_px)
+    return Crop(cv2.GaussianBlur(colours, (0, 0), BLUR_PX), middle, side_px)
 
 
 def alike(one: Crop, other: Crop) -> bool:
-    worst, stands_out = difference(one, other)
-    return bool(worst <= np.clip(USUAL_DIFFERENCE, LEAST_SHARE * stands_out, MOST_SHARE * stands_out))
-
-
-def difference(one: Crop, other: Crop) -> tuple[float, float]:
-    """At the spot that differs most once they are laid over each other; and how much the fainter one stands out."""
+    """Whether, at some turn, no spot of either differs from the other."""
     wide = _view(other, SIDE_PX + 2 * SHIFT_PX)
-    inner = np.s_[SIDE_PX // 8 : -SIDE_PX // 8, SIDE_PX // 8 : -SIDE_PX // 8]
+    for turn_deg in TURNS_DEG:
+        here, there = _laid_over(one, turn_deg, wide)
+        stands_out = min(_stands_out(here), _stands_out(there))
+        allowed = np.clip(USUAL_DIFFERENCE, LEAST_SHARE * stands_out, MOST_SHARE * stands_out)
+        if _unexplained(here, there) <= allowed and _unexplained(there, here) <= allowed:
+            return True
+    return False
 
-    def fit(view: Array) -> tuple[float, int, int]:
-        least, _, (left, top), _ = cv2.minMaxLoc(cv2.matchTemplate(wide[inner], view[inner], cv2.TM_SQDIFF))
-        return least, left, top
 
-    views = [_view(one, SIDE_PX, turn_deg, scale) for turn_deg in TURNS_DEG for scale in SCALES]
-    (_, left, top), index = min((fit(view), index) for index, view in enumerate(views))
-    here, there = views[index], wide[top : top + SIDE_PX, left : left + SIDE_PX]
+def _laid_over(crop: Crop, turn_deg: float, wide: Array) -> tuple[Array, Array]:
+    """The crop and the part of the wider view, at the scale, the shift and the exposure at which they fit best."""
+    fits = []
+    for view in (_view(crop, SIDE_PX, turn_deg, scale) for scale in SCALES):
+        least, _, corner, _ = cv2.minMaxLoc(cv2.matchTemplate(wide[_INNER], view[_INNER], cv2.TM_SQDIFF))
+        fits.append((least, corner, view))
+    _, (left, top), here = min(fits, key=lambda fit: fit[0])
+    there = wide[top : top + SIDE_PX, left : left + SIDE_PX]
     here[..., 0] += np.clip(np.median((there - here)[_DISC, 0]), -MOST_LIGHT_CHANGE, MOST_LIGHT_CHANGE)
-    return max(_unexplained(here, there), _unexplained(there, here)), min(_stands_out(here), _stands_out(there))
+    return here, there
 
 
 def _view(crop: Crop, side_px: int, turn_deg: float = 0.0, scale: float = 1.0) -> Array:
