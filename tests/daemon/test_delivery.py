@@ -138,6 +138,19 @@ def test_a_full_outbox_lets_finds_go_last_and_says_so(tmp_path):
     assert with_outbox(tmp_path, drain) == []
 
 
+def test_a_trickle_of_new_finds_does_not_hold_up_an_earlier_runs_records(tmp_path):
+    async def use(outbox):
+        await stock(outbox, [OutboxRow(ROUTINE, "earlier", False, bytes(30_000))] * 2)
+        ranks = []
+        for _ in range(4):
+            await stock(outbox, [OutboxRow(FIND, "run", False, b"find")])
+            await outbox.delivered(batch := await outbox.take(OVERVIEW))
+            ranks.append([row.rank for row in batch.rows])
+        return ranks
+
+    assert with_outbox(tmp_path, use) == [[FIND], [ROUTINE], [FIND, FIND], [ROUTINE]]
+
+
 def test_overviews_go_last_and_give_way_first_and_no_record_is_lost_with_them(tmp_path):
     sizes = {OVERVIEW: 1000, ROUTINE: 100, FIND: 100}
     rows = [OutboxRow(rank, "run", False, bytes(size)) for _ in range(5) for rank, size in sizes.items()]

@@ -29,7 +29,7 @@ RUNS = itertools.count(1)
 def stand_in_drone(answered, name="drone", run=1, link="wifi"):
     """A drone's connection, as the archive sees it."""
     fields = {"peer": name, "link": link, "run": DroneRun(DroneTasks(RunId(name, run))), "run_number": run}
-    return SimpleNamespace(**fields, heard_at=0.0, post=lambda topic, body: answered(body))
+    return SimpleNamespace(**fields, heard_at=0.0, topics=["search"], post=lambda topic, body: answered(body))
 
 
 async def until(condition):

@@ -181,7 +181,7 @@ def test_logs_are_split_in_a_report_and_in_an_import(tmp_path, cli):
     write_log(tmp_path / "drone-1/state/log", crossing(start_s))
     write_log(tmp_path / "drone-1/state/log", crossing(start_s - DAY_S)[:3], run="yesterday")
     assert (labels(report := gather([tmp_path])), lost(report)) == (["after"], [])
-    assert {each.run for each in report.sections} == {"run"}
+    assert ({each.run for each in report.sections}, report.name) == ({"run"}, "Ridge é")
     assert labels(gather([tmp_path / "drone-1"])) == ["after", "before", "before"]
     assert "2 new record(s) went to Ridge é" in cli("import", tmp_path / "drone-1")
     assert "went to" not in cli("import", tmp_path / "drone-1", tmp_path / "edge")

@@ -4,13 +4,16 @@ import shutil
 import sqlite3
 
 import pytest
+from click.testing import CliRunner
 
 from benchmarks.made_up_flights import sample
-from tests.report.flights import caught_up, labels
+from tests.report.flights import caught_up, labels, write_log
 from tests.searches.rig import crops_of, until
+from uav_runtime.cli import main
 from uav_runtime.drone.delivery.courier import AGAIN_BYTES
 from uav_runtime.drone.delivery.record_queue import TRACK, OutboxRow
 from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.search_notes import Delivery
 from uav_runtime.report import decisions
@@ -224,6 +227,21 @@ def test_what_is_kept_stays_within_outbox_mb_and_finds_are_given_up_last(field):
         await drone.settled()
         [[sheets, overviews]] = crops(spare)
         assert len(labels(gather([spare.folder]))) == len(sheets) == 40 and 0 < len(overviews) < 15
+
+    field.run(scenario)
+
+
+def test_a_card_that_is_brought_to_a_spare_gives_the_same(field):
+    async def scenario():
+        edge, drone = await fly(field)
+        await drone.settled()
+        await drone.close()
+        write_log(field.folder / "drone/log", [], "drone", drone.start.run)
+        create_fleet(field.folder / "fleet", 1)
+        arguments = ["import", "--config", field.folder / "fleet/edge/config.toml", field.folder / "drone"]
+        assert "60 new record(s) went to Ridge" in CliRunner().invoke(main, list(map(str, arguments))).output
+        spare = field.edge("fleet/edge/state")
+        assert (tasks(spare), judged(spare), crops(spare)) == (tasks(edge), judged(edge), crops(edge))
 
     field.run(scenario)
 

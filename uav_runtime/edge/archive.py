@@ -39,7 +39,7 @@ LONGEST_ASK_PAUSE_S = 30.0
 
 @dataclass
 class _Told:
-    """What one run of a drone's daemon has been told."""
+    """What one run of a drone's daemon has been told, by its last delivery."""
 
     epoch: int | None = None
     decided: int = 0
@@ -90,6 +90,12 @@ class Archive:
             self._looking = True
             self._later(0, self.deliveries.look, done)
 
+    async def looked(self) -> None:
+        """As `look`, but it returns when that is done."""
+        done = asyncio.Event()
+        self._later(0, self.deliveries.look, lambda *_: done.set())
+        await done.wait()
+
     def ask(self, connection: DroneStream, now: float) -> None:
         """Asks for a delivery if the drone has news to get with the answer."""
         told, deliveries = self._told.setdefault(connection.run, _Told()), self.deliveries
@@ -97,6 +103,11 @@ class Archive:
         if now >= told.ask_at and (decisions or told.epoch != deliveries.epoch):
             told.ask_at, told.pause_s = now + told.pause_s, min(2 * told.pause_s, LONGEST_ASK_PAUSE_S)
             connection.post("search", ASK)
+
+    def is_behind(self, connection: DroneStream) -> bool:
+        """Whether that drone has yet to say that it keeps the current search and its latest decisions."""
+        told = self._told.get(connection.run, _Told())
+        return told.epoch != self.deliveries.epoch or told.decided < self.deliveries.decided
 
     def results(self, connection: DroneStream, body: bytes) -> None:
         delivery, now = notes.decode(body, Delivery), time.monotonic()
@@ -127,7 +138,7 @@ class Archive:
         told.epoch, told.decided = answer.news.epoch if answer.news else delivery.epoch, delivery.decided
         told.ask_at, told.pause_s = now + ASK_AFTER_S, ASK_AFTER_S
         if answer.decisions:
-            told.decided, told.decided_at = answer.decisions[1], now
+            told.decided_at = now
 
     def _later(self, size: int, write: Callable[[], T], then: Callable[[T | None, str | None], None]) -> None:
         """Run `write` on the disk's thread. `then` gets what it returned, or else why it failed."""

@@ -25,12 +25,18 @@ class _Named(msgspec.Struct):
     name: str
 
 
+class _Listing(msgspec.Struct):
+    searches: list[Listed]
+    behind: list[str]  # the connected drones that do not yet keep the current search with its latest verdicts
+
+
 class Searches(EdgePart):
     def __init__(self, archive: Archive, state_dir: Path) -> None:
         self._archive, self._catalogue = archive, Catalogue(state_dir)
         self._changing = asyncio.Lock()
         self._measuring: asyncio.Future[None] | None = None
         self._measure_at = 0.0
+        self._connections: list[DroneStream] = []
         self._short = False  # of room
 
     def commands(self) -> Mapping[str, Command]:
@@ -44,7 +50,8 @@ class Searches(EdgePart):
 
     def keep_up(self, connections: Sequence[DroneStream], now: float) -> None:
         self._archive.look()
-        for connection in sorted(connections, key=lambda each: (-round(each.heard_at), each.link != "wifi")):
+        self._connections = [each for each in connections if "search" in each.topics]
+        for connection in sorted(self._connections, key=lambda each: (-round(each.heard_at), each.link != "wifi")):
             self._archive.ask(connection, now)
         if now >= self._measure_at and (self._measuring is None or self._measuring.done()):
             self._measuring = asyncio.get_running_loop().run_in_executor(None, self._measure)
@@ -61,10 +68,12 @@ class Searches(EdgePart):
             )
         return [each for each in notices if each]
 
-    async def _after(self, change: Callable[[], object]) -> dict[str, list[Listed]]:
+    async def _after(self, change: Callable[[], object]) -> _Listing:
         async with self._changing:
             await asyncio.to_thread(change)
-            return {"searches": await asyncio.to_thread(listing, self._catalogue)}
+            searches = await asyncio.to_thread(listing, self._catalogue)
+        await self._archive.looked()
+        return _Listing(searches, sorted({each.peer for each in self._connections if self._archive.is_behind(each)}))
 
     def _measure(self) -> None:
         room, began_at = self._archive.room, time.monotonic()

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from uav_runtime.common.picture_check import Crops
-from uav_runtime.protocol.notes import Count, ResultBatch, Stored
+from uav_runtime.protocol.notes import ResultBatch, Stored
 
 ASK = b"?"
 FIRST = "first"  # the id of the search that every edge begins with
@@ -18,6 +18,7 @@ MAX_NAME_CHARS = 100
 MAX_KEPT_SEARCHES = 16  # in one greeting
 MAX_WANTED = 32
 
+Count = Annotated[int, Meta(ge=0, le=2**62)]
 SearchId = Annotated[str, Meta(pattern=r"^(first|[0-9]{8}-[0-9a-f]{6})\Z")]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
 # An edge draws an epoch when it starts, and when its searches, a store or what it takes changes. A store counts the

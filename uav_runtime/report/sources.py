@@ -92,6 +92,7 @@ def find_sources(paths: Iterable[Path], unread: list[str], search: str | None = 
     if not folders and search in (None, FIRST):
         return sources
     choice = Choice(folders, search)
+    log.info("reading only the search %s; --search picks another", title(choice.search))
     named_files = {path.resolve() for path in paths} if search is None else set()
     mixed = [each for each in sources if not each.search and each.path.resolve() not in named_files]
     for source in mixed:

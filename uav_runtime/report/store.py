@@ -6,7 +6,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -34,6 +34,7 @@ T = TypeVar("T")
 # If samples arrive with the same delay for some seconds, they are being sent as they are made. Old ones come faster.
 STEADY_OVER_S = 3.0
 STEADY_WITHIN_S = 1.0
+AT_ONCE = 120  # records in one statement, for which an old SQLite allows 999 values
 
 SheetKey = tuple[str, str, int]  # the drone's own name, run, task
 _ITS = "task = :task AND run = (SELECT id FROM runs WHERE drone = :drone AND name = :run)"
@@ -80,7 +81,7 @@ class Store:
                 self._heard(key, known, batch, now_s)
             database.save_run(key, known)
             inserter = _RecordInserter(database, key, known)
-            new = sum(map(inserter.insert, batch))
+            new = sum(inserter.insert(batch[at : at + AT_ONCE]) for at in range(0, len(batch), AT_ONCE))
             inserter.mark_changed_sections()
             if also:
                 also(database)
@@ -255,6 +256,10 @@ class Store:
             run.started_s = min(run.started_s or started_s, started_s)
 
 
+def _marks(count: int) -> str:
+    return ", ".join("?" * count)
+
+
 def _named(key: SheetKey) -> dict[str, str]:
     return {"drone": key[0], "run": key[1], "task": str(key[2])}
 
@@ -267,27 +272,43 @@ class _RecordInserter:
         self._touched: list[tuple[int, float, float | None]] = []  # each record's run, `at_s` and `taken_s`
         self._led: set[bytes] = set()  # keys that have a new best attempt
 
-    def insert(self, record: TaskRecord | Sample) -> bool:
-        """Whether it was new."""
-        sql, run, at_s = self._sql, self._key, finite(record.at_s)
-        if isinstance(record, TaskRecord):
-            # A drone sends a find's record again with its overview, when nothing else waits.
-            self._database.add_crops(run, record.id, Crops(record.crops, record.overview))
-            key, picture, omitted, fix_s = str(record.id), record.picture, record.output_omitted, None
-            indexed = picture or record.picture_id or is_find(record.result.output, omitted)
-            attempt = attempt_of(self._run.name, record) if indexed else None
-            record = replace(record, observation=[], crops=None, overview=None)
-        else:
-            key, picture, omitted, fix_s, attempt = f"@{at_s:.3f}", None, False, gps_s(record.position), None
-        stored = sql.execute("SELECT omitted FROM records WHERE run = ? AND key = ?", [run, key]).fetchone()
-        if stored is None or (stored[0] and not omitted):  # a copy with the output is better than one without
-            taken_s = attempt.taken_s if attempt else None
-            row = [run, key, at_s, picture, taken_s, fix_s, omitted, msgspec.msgpack.encode(record)]
-            sql.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-            self._touched.append((run, at_s, taken_s))
-            if attempt:
-                self._led.update(self._database.add_attempt(run, attempt))
-        return stored is None
+    def insert(self, records: Sequence[TaskRecord | Sample]) -> int:
+        """Returns how many were new.
+
+        Each statement lets go of the interpreter, and may wait 5 ms for it while another thread is busy. So one
+        statement looks for many records, and one writes them.
+        """
+        run, new, rows = self._key, 0, list[object]()
+        keys = [str(each.id) if isinstance(each, TaskRecord) else f"@{finite(each.at_s):.3f}" for each in records]
+        query = f"SELECT json_group_object(key, omitted) FROM records WHERE run = ? AND key IN ({_marks(len(keys))})"
+        lacks_output = msgspec.json.decode(self._sql.execute(query, [run, *keys]).fetchone()[0])
+        for key, record in zip(keys, records, strict=True):
+            omitted = isinstance(record, TaskRecord) and record.output_omitted
+            if isinstance(record, TaskRecord):
+                # A drone sends a find's record again with its overview, when nothing else waits.
+                self._database.add_crops(run, record.id, Crops(record.crops, record.overview))
+            # A copy with the output is better than one without.
+            if key not in lacks_output or (lacks_output[key] and not omitted):
+                new += key not in lacks_output
+                lacks_output[key] = omitted
+                rows += [run, key, *self._columns(record)]
+        if rows:
+            self._sql.execute("REPLACE INTO records VALUES " + ", ".join([f"({_marks(8)})"] * (len(rows) // 8)), rows)
+        return new
+
+    def _columns(self, record: TaskRecord | Sample) -> list[object]:
+        """Those after the key. It notes the attempt, if the record is of one."""
+        at_s, taken_s = finite(record.at_s), None
+        if isinstance(record, Sample):
+            self._touched.append((self._key, at_s, None))
+            return [at_s, None, None, gps_s(record.position), False, msgspec.msgpack.encode(record)]
+        if record.picture or record.picture_id or is_find(record.result.output, record.output_omitted):
+            attempt = attempt_of(self._run.name, record)
+            self._led.update(self._database.add_attempt(self._key, attempt))
+            taken_s = attempt.taken_s
+        self._touched.append((self._key, at_s, taken_s))
+        body = msgspec.msgpack.encode(replace(record, observation=[], crops=None, overview=None))
+        return [at_s, record.picture, taken_s, None, record.output_omitted, body]
 
     def mark_changed_sections(self) -> None:
         sql, touched = self._sql, self._touched

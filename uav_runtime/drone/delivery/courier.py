@@ -1,48 +1,40 @@
 """Empties the outbox to the edge, over whichever link is up, and sends again what that edge's store lacks."""
 
-import logging
 import math
 import time
 import zlib
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
 from uav_runtime.common.diagnosis import Diagnosis
-from uav_runtime.common.errors import MALFORMED
 from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.drone.delivery.exchange import Exchange
 from uav_runtime.drone.delivery.kept import Kept
-from uav_runtime.drone.delivery.kept_rows import decode_task, rows_to_keep
+from uav_runtime.drone.delivery.kept_rows import decoded, is_sound, rows_to_keep
 from uav_runtime.drone.delivery.kept_search import DECISIONS, ELSEWHERE, WANTED
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, ROUTINE, TRACK, OutboxRow
 from uav_runtime.drone.links.budget import LOW_PCT, Budget
 from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
-from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.search_notes import Answer, Delivery, Greeting, News, Ranges, Resent
+from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
+from uav_runtime.protocol.search_notes import Answer, Delivery, Greeting, News, Resent
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.system.identity import aircraft_id
 from uav_runtime.system.service import wait_at_most
 
-log = logging.getLogger(__name__)
-
 NO_LINK_PAUSE_S = 0.5
 SAMPLES_BEHIND = 2  # A sample takes a second to reach the card, so only more undelivered ones show a backlog.
 UNANSWERED = -1  # the number of a note whose answer nobody waits for
-AGAIN_BYTES = {"wifi": 96_000, "lte": 12_000}  # at a time, which a new find may have to wait for
+# One batch is under way at a time, so its size sets the rate, and also how long a new find may have to wait.
+NEW_BYTES = {"wifi": 128_000, "lte": 48_000}
+AGAIN_BYTES = {"wifi": 128_000, "lte": 24_000}
 AGAIN_WITHIN_S = 2.0  # Even a flood of new finds lets one batch of old ones by this often.
 WANTED_AT_ONCE = 8
-LARGE_PIECE_BYTES = 4_000  # of decisions: more are likely to follow it
-_RECORD = msgspec.msgpack.Decoder(TaskRecord | Sample)
-_FORMS: dict[int, msgspec.msgpack.Decoder[Any]] = {
-    DECISIONS: msgspec.msgpack.Decoder(tuple[bytes, int]),
-    ELSEWHERE: msgspec.msgpack.Decoder(Ranges),
-}
+LARGEST_PIECE_BYTES = 0.9 * MAX_NOTE_BYTES  # The edge would hang up on a larger one, which only a search area can be.
 
 
 class Courier:
@@ -84,7 +76,9 @@ class Courier:
         while True:
             outbox.stocked.clear()
             uplink = self._uplinks.best()
-            if uplink and await self._step(uplink):
+            worked = uplink is not None and await self._step(uplink)
+            outbox.fetching = self._may_fetch(uplink)
+            if worked:
                 continue
             if outbox.pending or outbox.kept.owed or self._wants_crops or self._asked:
                 await wait_at_most(outbox.stocked, NO_LINK_PAUSE_S)
@@ -124,10 +118,10 @@ class Courier:
             self._news, self._since, self._said_owes = news, (news.current.id, news.since_s), False
 
     async def _send_new(self, uplink: Uplink) -> bool:
-        outbox = self._outbox
-        if not outbox.pending or not (batch := await outbox.take(self._lowest_rank(uplink.budget))):
+        outbox, lowest = self._outbox, self._lowest_rank(uplink.budget)
+        if not outbox.pending or not (batch := await outbox.take(lowest, NEW_BYTES[uplink.name])):
             return False
-        rows = list(filter(_sound, batch.rows))
+        rows = list(filter(is_sound, batch.rows))
         if not rows or await self._deliver(uplink, self._delivery(rows), rows):
             for row in rows:
                 while row.record in self._undelivered:  # Any older sample has been delivered or discarded.
@@ -144,13 +138,13 @@ class Courier:
             return False
         if not (again := await outbox.with_kept(lambda kept: kept.take(lowest, AGAIN_BYTES[uplink.name]))):
             return True
-        rows, rank, began_at = list(filter(_sound, again.rows)), again.left.rank, time.monotonic()
-        delivery = self._delivery(rows if rank != DECISIONS else [], packed=rank <= FIND)
+        rows, rank, began_at = list(filter(is_sound, again.rows)), again.left.rank, time.monotonic()
+        delivery = self._delivery(rows, packed=rank <= FIND)
         delivery.resent = Resent(again.search)
         if rank == DECISIONS:
-            delivery.resent.decisions = [_FORMS[rank].decode(row.record)[0] for row in rows]
+            delivery.resent.decisions = [decoded(row)[0] for row in rows if len(row.record) < LARGEST_PIECE_BYTES]
         elif rank == ELSEWHERE:
-            delivery.resent.elsewhere = [each for row in rows for each in _FORMS[rank].decode(row.record)]
+            delivery.resent.elsewhere = [each for row in rows for each in decoded(row)]
         if receipt := await self._deliver(uplink, delivery, []):
             await outbox.with_kept(lambda kept: kept.resent(again, receipt))
         self._again_at = time.monotonic()
@@ -158,24 +152,28 @@ class Courier:
             await wait_at_most(outbox.stocked, self._again_at - began_at)
         return True
 
+    def _may_fetch(self, uplink: Uplink | None) -> bool:
+        wifi = uplink is not None and uplink.route == WIFI and uplink.budget.left_pct >= LOW_PCT
+        return wifi and self._wants_crops and self._news is not None
+
     async def _fetch_crops(self, uplink: Uplink) -> bool:
         """Those that did not come with the answers to their finds."""
         outbox = self._outbox
-        if not self._wants_crops or uplink.route != WIFI or uplink.budget.left_pct < LOW_PCT:
+        if not self._may_fetch(uplink):
             return False
         wanted = await outbox.with_kept(lambda kept: kept.wanted(WANTED_AT_ONCE))
         self._wants_crops = bool(wanted)
         if wanted:
-            rows = list(filter(_sound, wanted.values()))
+            rows = list(filter(is_sound, wanted.values()))
             delivery = self._delivery(rows, packed=False)
-            delivery.wanted = [(each.id, not each.crops) for each in (decode_task(row.record) for row in rows)]
+            delivery.wanted = [(each.id, not each.crops) for each in map(decoded, rows)]
             await self._deliver(uplink, delivery, rows, instead_of=list(wanted))
         return bool(wanted)
 
     async def _deliver(
         self, uplink: Uplink, delivery: Delivery, rows: list[OutboxRow], instead_of: Sequence[int] = ()
     ) -> tuple[int, int] | None:
-        """Returns the receipt, once the edge has it and `rows` are kept."""
+        """Returns the receipt, once the edge has it. `rows` are then kept."""
         news, outbox, self._asked = self._news, self._outbox, False
         if not (answer := await self.exchange.run(uplink, delivery)):
             return None
@@ -186,11 +184,15 @@ class Courier:
             return None
         receipt, self._said_owes = (news.epoch, answer.count), delivery.owes
         if (to_keep := list(rows_to_keep(delivery, rows, answer))) or instead_of:
-            await outbox.with_kept(lambda kept: kept.keep(receipt, to_keep, instead_of))
+            keeping = outbox.with_kept(lambda kept: kept.keep(receipt, to_keep, instead_of))
             self._wants_crops |= any(row.rank == WANTED for row in to_keep)
+            outbox.fetching = self._may_fetch(uplink)
+            # The next delivery says that we have the decisions. Crops that the card refuses are not fetched again.
+            if (answer.decisions or instead_of) and not await keeping:
+                self._wants_crops = False
         if answer.decisions:
             self._decided = answer.decisions[1]
-            self._asked |= len(answer.decisions[0]) > LARGE_PIECE_BYTES
+            self._asked |= uplink.route == WIFI  # which gets the next piece, if there is one
         return receipt
 
     def _delivery(self, rows: Sequence[OutboxRow] = (), number: int | None = None, packed: bool = True) -> Delivery:
@@ -209,15 +211,3 @@ class Courier:
         if self._news and self._news.takes != "all":
             return FIND if self._news.takes == "finds" else DECISIONS
         return TRACK if budget.allowance <= 0 else ROUTINE if budget.left_pct < LOW_PCT else OVERVIEW
-
-
-def _sound(row: OutboxRow) -> bool:
-    """The edge hangs up on a record that the card has damaged, so sending one would block all the rest for good."""
-    try:
-        decoded = _FORMS.get(row.rank, _RECORD).decode(row.record)
-        if row.rank != DECISIONS:
-            msgspec.convert(row.run, notes.RunName)
-    except MALFORMED as error:
-        log.error("passed over a damaged record in the outbox: %s", error)
-        return False
-    return row.rank not in (FIND, WANTED) or isinstance(decoded, TaskRecord)

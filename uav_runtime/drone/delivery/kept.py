@@ -46,8 +46,10 @@ class Kept:
 
     def searches(self) -> list[tuple[Search, Receipt | None]]:
         """Oldest first, each with its last receipt."""
-        found = []
-        for path in self._folder.glob("*.sqlite"):
+        found, paths = [], []
+        with contextlib.suppress(OSError):
+            paths = list(self._folder.glob("*.sqlite"))
+        for path in paths:
             with contextlib.suppress(Unusable):
                 if about := self._of(path.stem).about():
                     found.append(about)
@@ -73,10 +75,12 @@ class Kept:
             self._described()
         return decided
 
-    def keep(self, receipt: Receipt, rows: list[OutboxRow], instead_of: Iterable[int] = ()) -> None:
-        """They were delivered to the current search."""
+    def keep(self, receipt: Receipt, rows: list[OutboxRow], instead_of: Iterable[int] = ()) -> bool:
+        """They were delivered to the current search. Says whether the card took them."""
         with contextlib.suppress(Unusable):
             self._described().keep(receipt, rows, instead_of)
+            return True
+        return False
 
     def trim(self, most_bytes: int) -> None:
         """The current search has the first claim."""
@@ -102,11 +106,18 @@ class Kept:
             self.owed = [each for each in self.owed if each != due]
         return None
 
-    def resent(self, again: Again, receipt: Receipt) -> None:
+    def owe_all(self, search: str) -> None:
+        with contextlib.suppress(Unusable):
+            self.owed = [(search, each) for each in self._of(search).owed({})]
+
+    def pass_over(self, again: Again) -> None:
         search, left = again.search, again.left
         self.owed = [(search, left) if (each[0], each[1][:2]) == (search, left[:2]) else each for each in self.owed]
+
+    def resent(self, again: Again, receipt: Receipt) -> None:
+        self.pass_over(again)
         with contextlib.suppress(Unusable):
-            self._of(search).resent(left, receipt)
+            self._of(again.search).resent(again.left, receipt)
 
     def _described(self) -> KeptSearch:
         """The current search's file. It is described again if it has had to start afresh."""

@@ -49,8 +49,8 @@ class KeptSearch:
 
     def delete(self) -> None:
         self.file.close()
-        for path in self.path.parent.glob(f"{self.path.name}*"):
-            with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
+            for path in self.path.parent.glob(f"{self.path.name}*"):
                 path.unlink()
 
     def about(self) -> tuple[Search, Receipt | None] | None:

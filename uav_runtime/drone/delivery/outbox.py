@@ -12,7 +12,15 @@ from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.delivery.journal import Journal
 from uav_runtime.drone.delivery.kept import Kept
 from uav_runtime.drone.delivery.outbox_file import OUTBOX_FILE, OutboxFile, Unusable
-from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, RECORD_RANKS, Batch, OutboxRow, RecordQueue
+from uav_runtime.drone.delivery.record_queue import (
+    BATCH_BYTES,
+    FIND,
+    OVERVIEW,
+    RECORD_RANKS,
+    Batch,
+    OutboxRow,
+    RecordQueue,
+)
 from uav_runtime.system.service import wait_at_most
 
 T = TypeVar("T")
@@ -27,6 +35,7 @@ class Outbox:
     def __init__(self, state_dir: Path, max_bytes: int, journal: Journal) -> None:
         self.stocked = asyncio.Event()
         self.kept = Kept(state_dir)  # Its methods are called through `with_kept`.
+        self.fetching = False  # crops, to be kept
         self._disk = RecordQueue(OutboxFile(state_dir / OUTBOX_FILE), max_bytes)
         self._spare = RecordQueue(OutboxFile(None), SPARE_BYTES)
         self._thread = ThreadPoolExecutor(1, "outbox")
@@ -89,7 +98,7 @@ class Outbox:
     @property
     def all_delivered(self) -> bool:
         """False, too, while an earlier run's backlog has not been read, and once a record has been discarded."""
-        return self._backlog_known and not (self.pending or self.kept.owed or any(self.discarded))
+        return self._backlog_known and not (self.pending or self.kept.owed or self.fetching or any(self.discarded))
 
     @property
     def pending_finds(self) -> int:
@@ -127,11 +136,11 @@ class Outbox:
         await self._on_thread(self.kept.close)
         self._thread.shutdown()
 
-    async def take(self, lowest_rank: int) -> Batch | None:
+    async def take(self, lowest_rank: int, most_bytes: int = BATCH_BYTES) -> Batch | None:
         def take() -> Batch | None:
             batches = [self._spare.take(lowest_rank) if self._spare.counts.total() else None]
             with contextlib.suppress(Unusable):
-                batches.append(self._disk.take(lowest_rank))
+                batches.append(self._disk.take(lowest_rank, most_bytes))
             return max(filter(None, batches), key=lambda batch: batch.rows[0].rank, default=None)
 
         return await self._on_thread(take)
@@ -141,8 +150,9 @@ class Outbox:
         await self._on_thread(lambda: batch.queue.delivered(batch))
         self._changed.set()
 
-    async def with_kept(self, call: Callable[[Kept], T]) -> T:
-        return await self._on_thread(lambda: call(self.kept))
+    def with_kept(self, call: Callable[[Kept], T]) -> "asyncio.Future[T]":
+        """It is done before anything that is asked later, whether or not it is awaited."""
+        return self._on_thread(lambda: call(self.kept))
 
     async def pictures(self, condition: str, *values: object) -> dict[bytes, bytes]:
         """The saved ones that meet this SQL condition, and all that have been noted since."""

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     generation: int
     ids: list[int]
     rows: list[OutboxRow]
+    next_rank: int = FIND  # with which the next batch begins, once this one is delivered
 
 
 class RecordQueue:
@@ -38,6 +39,7 @@ class RecordQueue:
         self.max_bytes = max_bytes
         self._bytes = 0
         self._generation = -1
+        self._next_rank = FIND
         # By rank: ids up to these are delivered or discarded, even if a full disk forbids deleting them.
         self._gone = dict.fromkeys(RANKS, 0)
 
@@ -73,23 +75,33 @@ class RecordQueue:
                         self._forget(rank, row_id, size)
                         self.discarded[rank] += 1
 
-    def take(self, lowest_rank: int) -> Batch | None:
-        """The most urgent rows of one run, left in place until `delivered`."""
+    def take(self, lowest_rank: int, most_bytes: int = BATCH_BYTES) -> Batch | None:
+        """The most urgent rows of one run, left in place until `delivered`.
+
+        If another run's rows were next, the batch after it begins with those. Otherwise a steady trickle of this run's
+        finds would keep an earlier run's records, and all that is behind them, from ever being sent.
+        """
+        highest_rank, self._next_rank = self._next_rank, FIND
+        batch = self._take(lowest_rank, highest_rank, most_bytes)
+        return batch or (self._take(lowest_rank, FIND, most_bytes) if highest_rank < FIND else None)
+
+    def _take(self, lowest_rank: int, highest_rank: int, room: int) -> Batch | None:
         with self._transaction() as sql:
-            batch, room = Batch(self, self._generation, [], []), BATCH_BYTES
-            for rank in (each for each in reversed(RANKS) if each >= lowest_rank):
+            batch = Batch(self, self._generation, [], [])
+            for rank in (each for each in reversed(RANKS) if lowest_rank <= each <= highest_rank):
                 if not self.counts[rank] or (rank == OVERVIEW and batch.rows):  # No record waits for an overview.
                     continue
                 query = "SELECT id, run, emulated, record FROM outbox WHERE rank = ? AND id > ? ORDER BY id"
                 for row_id, run, emulated, record in sql.execute(query, (rank, self._gone[rank])):
                     room -= len(record)
                     if batch.rows and (room < 0 or run != batch.rows[0].run):
-                        return batch
+                        return batch._replace(next_rank=rank) if room >= 0 and highest_rank == FIND else batch
                     batch.rows.append(OutboxRow(rank, run, bool(emulated), record))
                     batch.ids.append(row_id)
         return batch if batch.rows else None
 
     def delivered(self, batch: Batch) -> None:
+        self._next_rank = batch.next_rank
         if batch.generation == self._generation:
             for row_id, row in zip(batch.ids, batch.rows, strict=True):
                 if row_id > self._gone[row.rank]:  # else it was discarded while on its way
