@@ -1,4 +1,4 @@
-"""The part of `uav-runtime import` that examines a recovered card's pictures."""
+"""The part of `uav-runtime import` that restores a recovered card's searches, and examines its pictures."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +9,19 @@ from uav_runtime.cli.common import printable
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.drone.recovered.examining import CardExaminer
+from uav_runtime.drone.recovered.keeping import import_kept
 from uav_runtime.drone.recovered.reading import RecoveredCard, Waiting, state_folders
 from uav_runtime.edge.server import edge_workers
 from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.sources import passing_over
 from uav_runtime.system import service
+
+
+def restore_from_cards(filing: Filing, paths: Sequence[Path], unread: list[str]) -> None:
+    for folder in state_folders(paths):
+        with passing_over(unread):
+            if (kept := import_kept(folder, filing)) and kept[1]:
+                click.echo(printable(f"{kept[0]}: {kept[1]} new record(s) from those that it had delivered"))
 
 
 def examine_cards(

@@ -107,7 +107,7 @@ def import_logs(config_path: Path, paths: tuple[Path, ...], photos: Path | None,
     The edge may be running. Each PATH is a log, or a folder with logs or a drone's state folder below it. It is only
     read.
     """
-    from uav_runtime.cli.cards import examine_cards
+    from uav_runtime.cli.cards import examine_cards, restore_from_cards
     from uav_runtime.config.files import EdgeConfig, load_config
     from uav_runtime.report.importing import import_into
     from uav_runtime.report.searches.filing import Filing
@@ -117,6 +117,7 @@ def import_logs(config_path: Path, paths: tuple[Path, ...], photos: Path | None,
     config = load_config(config_path, EdgeConfig)
     with contextlib.closing(Filing(Path(config.state_dir))) as filing:
         try:
+            restore_from_cards(filing, paths, unread)  # First, since the logs may be of searches that only they name.
             for drone, (read, new) in import_into(filing, paths, unread).items():
                 click.echo(printable(f"{drone}: {new} new record(s), {read - new} already there"))
             left = 0 if logs_only else examine_cards(config, filing, paths, photos, unread)

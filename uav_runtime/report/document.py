@@ -16,12 +16,12 @@ from uav_runtime.report.flights import flights
 from uav_runtime.report.gather import SearchReport, gather
 
 
-def write_report(paths: Iterable[Path], out: Path, area: Path | None = None) -> None:
+def write_report(paths: Iterable[Path], out: Path, area: Path | None = None, search: str | None = None) -> None:
     """One HTML page from any mix of log files, drones' or fleets' folders, and edges' folders or stores.
 
-    `area` is a file with the search area.
+    `area` is a file with the search area, and `search` names one of an edge's searches.
     """
-    write_page(gather(paths, read_area(Path(area)) if area else None), out)
+    write_page(gather(paths, read_area(Path(area)) if area else None, search), out)
 
 
 @contextlib.contextmanager
@@ -53,7 +53,7 @@ def write_page(report: SearchReport, out: Path) -> None:
             "left out. Their detections are all listed."
         )
     data: dict[str, object] = {"drones": report.drones, "unread": unread, "notes": notes, "sheets": list(sheets.kept)}
-    data |= {"name": "Search report", "finds": report.finds, "coverage": report.coverage.shown()}
+    data |= {"name": report.name or "Search report", "finds": report.finds, "coverage": report.coverage.shown()}
     data["flights"] = flights(report.sections, report.drones)
     data["positions"] = {
         find.number: position_texts(find.point.lat_deg, find.point.lon_deg, find.error_m)

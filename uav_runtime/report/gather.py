@@ -61,6 +61,7 @@ class SearchReport:
     unread: list[str] = field(default_factory=list)  # why, for each file that was passed over
     finds: list[Find] = field(default_factory=list)
     coverage: Coverage = field(default_factory=lambda: Coverage({}))
+    name: str = ""  # the search's, if it has one
 
 
 def gather(paths: Iterable[Path], area: Shape | None = None, search: str | None = None) -> SearchReport:
@@ -76,6 +77,7 @@ def gather(paths: Iterable[Path], area: Shape | None = None, search: str | None 
     area = area or (stored_area(decided.area) if decided.area else None)
     whole = assembled(report.sections, grounds, report.drones, finds, area)
     whole.sheets, whole.unread = report.sheets, report.unread
+    whole.name = next((each.search.name for each in sources if each.search), "")
     return whole
 
 
