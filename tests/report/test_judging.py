@@ -219,15 +219,17 @@ def test_a_changed_detector_doubles_no_find_and_loses_no_verdict(edge, change, a
     assert sum(section.totals.repeated for section in report.sections) == 1
 
 
-def test_a_box_that_has_grown_beyond_the_dismissed_crop_is_a_new_find(edge):
+@pytest.mark.parametrize(("right", "verdicts"), [(117.0, ["dismissed"]), (220.0, ["dismissed", None])])
+def test_a_box_that_has_shrunk_stays_dismissed_but_not_one_that_has_outgrown_its_crop(edge, right, verdicts):
     def boxed(right):
         return lambda found: [found[0] | {"box": [100.0, 100.0, right, 160.0]}]
 
     first = look(1, {SPOT: ROCK})
-    edge.add(replace(examined_again(first, 1, boxed(160.0)), overview=first.overview))
+    first.result.output["detections"] = boxed(160.0)(first.result.output["detections"])
+    edge.add(first)
     edge.judge(1, "dismissed")
-    edge.store.add("drone-1", "a run", [examined_again(first, 2, boxed(220.0))])
-    assert edge.shown() == {1: ("dismissed", 1), 2: (None, 2)}
+    edge.store.add("drone-1", "a run", [examined_again(first, 2, boxed(right))])
+    assert [verdict for verdict, *_ in edge.shown().values()] == verdicts
 
 
 def test_the_report_and_a_restarted_edge_have_what_was_decided(edge):

@@ -10,15 +10,19 @@ from uav_runtime.report.sections import Standing
 
 SAME_IOU = 0.3  # A copy moves a detector's box by less than this allows, and neighbours seldom overlap so much.
 RELABELLED_IOU = 0.7  # A changed detector may have another name for an object, but its box must then fit closely.
+SHRUNK_IOU, WITHIN = 0.15, 0.9  # Another threshold may shrink a box to this much, if this share is inside the old one.
 LEAST_SIDE_PX = 16.0  # A smaller box is widened to this, since compression moves its edges by a few whole pixels.
 MOST_PAIRED = 1000  # detections in either picture, to bound the work
 _NO_BOX = [0.0] * 4  # so that two answers of a classifier are paired by their labels alone
 
 
 def same_objects(
-    these: Sequence[Detection], those: Sequence[Detection], relabelled: bool = False
+    these: Sequence[Detection], those: Sequence[Detection], changed: bool = False
 ) -> list[tuple[int, int]]:
-    """Pairs off the detections of two examinations of one picture, by their places in each list."""
+    """Pairs off the detections of two examinations of one picture, by their places in each list.
+
+    `changed` is whether the detector differed.
+    """
     these, those = these[:MOST_PAIRED], those[:MOST_PAIRED]
     boxes = np.array([each.box or _NO_BOX for each in (*these, *those)], float).reshape(-1, 4)
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 2:] - boxes[:, :2], LEAST_SIDE_PX)
@@ -27,8 +31,11 @@ def same_objects(
     rows, columns = np.s_[: len(these), None], np.s_[len(these) :]
     shared = np.maximum(np.minimum(ends[rows], ends[columns]) - np.maximum(starts[rows], starts[columns]), 0).prod(2)
     overlaps = shared / (areas[rows] + areas[columns] - shared)
-    fits = (overlaps >= SAME_IOU) & (labels[rows] == labels[columns])
-    if relabelled:
+    fits = overlaps >= SAME_IOU
+    if changed:
+        fits |= (overlaps >= SHRUNK_IOU) & (shared >= WITHIN * np.minimum(areas[rows], areas[columns]))
+    fits &= labels[rows] == labels[columns]
+    if changed:
         boxed = np.asarray(boxes.any(axis=1))
         fits |= (overlaps >= RELABELLED_IOU) & boxed[rows] & boxed[columns]
     pairs: dict[int, int] = {}

@@ -63,7 +63,7 @@ class PageUpdates:
         self.finds = LiveFinds(store, self.feed)
         self._store = store
         self._working = threading.Lock()
-        self._behind, self._unnumbered, self._failing = True, False, False
+        self._unnumbered = self._failing = False
         self._start()
 
     def _start(self) -> None:
@@ -74,6 +74,7 @@ class PageUpdates:
                 self.feed.publish("coverage", None, coverage)
                 self.feed.announce()
 
+        self._behind = True
         self._ground = ground = LiveGround(publish)
         self.feed.restart()
         self.finds.restart()
