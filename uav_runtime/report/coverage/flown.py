@@ -15,7 +15,8 @@ from uav_runtime.report.places import apart_m, metres, usable
 from uav_runtime.report.sections import Point
 
 LANDED_M = 2.0  # A drone that is this near the height of its home is taken to be there.
-KEPT_PICTURES = 12  # of a section
+KEPT_PICTURES = 32  # of a section
+CRUISING = 0.6  # of its higher speeds
 
 
 class FlownPicture(NamedTuple):
@@ -32,7 +33,7 @@ class Flown(NamedTuple):
     landed: Point | None  # where it stood before it climbed, or else afterwards
     home_msl_m: float | None
     highest_m: float  # above home, with pictures or without
-    pictures: list[FlownPicture]  # a few, evenly spread
+    pictures: list[FlownPicture]  # a few, from along its lanes
 
 
 def flown(
@@ -47,8 +48,7 @@ def flown(
     homes_m = metres([each.alt_msl_m for each in places]) - heights_m
     homes_m = homes_m[: len(track) or None]  # A geotag's altitude may be from another datum.
     home_m = None if np.isnan(homes_m).all() else float(np.nanmedian(homes_m))
-    spread = np.unique(np.linspace(0, len(searching) - 1, min(KEPT_PICTURES, len(searching))).round()).astype(int)
-    pictures = [_picture(searching[index : index + 2], usual) for index in spread.tolist()]
+    pictures = _cruising(searching, usual) if searching else []
     highest_m = float(np.nan_to_num([*heights_m, *metres([each.height_m for each in pictures])]).max())
     stood = np.flatnonzero(abs(heights_m[: len(track)]) < LANDED_M)
     before = stood[stood <= np.nan_to_num(heights_m).argmax()]
@@ -60,13 +60,23 @@ def _point(position: Position) -> Point:
     return Point(position.lon_deg, position.lat_deg)
 
 
-def _picture(it_and_next: Sequence[Attempt], usual: tuple[float, float]) -> FlownPicture:
-    attempt, after = it_and_next[0], it_and_next[-1]
-    view, here, there = attempt.view, attempt.position, after.position
-    assert here and there and view.yaw_deg is not None and view.above_ground_m is not None
+def _cruising(attempts: Sequence[Attempt], usual: tuple[float, float]) -> list[FlownPicture]:
+    """A drone leans otherwise while it climbs, turns or hovers, so those pictures say little of a lane's."""
+    rows = [(each.at_s, at.lon_deg, at.lat_deg) for each in attempts if (at := each.position)]
+    at_s, lon, lat = np.array([*rows, rows[-1]]).T
+    intervals_s = np.where(np.diff(at_s) > 0, np.diff(at_s), math.nan)
+    speeds_mps = apart_m(lon[:-1], lat[:-1], lon[1:], lat[1:]) / intervals_s
+    known_mps = np.nan_to_num(speeds_mps)
+    either_side_mps = np.minimum(known_mps, np.roll(known_mps, 1))
+    steady = np.flatnonzero(either_side_mps >= CRUISING * np.percentile(either_side_mps, 90))
+    chosen = steady[np.unique(np.linspace(0, len(steady) - 1, KEPT_PICTURES).round().astype(int))].tolist()
+    return [_picture(attempts[at], usual, speeds_mps.item(at), intervals_s.item(at)) for at in chosen]
+
+
+def _picture(attempt: Attempt, usual: tuple[float, float], speed_mps: float, interval_s: float) -> FlownPicture:
+    view, here = attempt.view, attempt.position
+    assert here and view.yaw_deg is not None and view.above_ground_m is not None
     heading_deg = view.yaw_deg if here.heading_deg is None else here.heading_deg
-    interval_s = after.at_s - attempt.at_s or math.nan
-    speed_mps = float(apart_m(*_point(here), *_point(there))) / interval_s
     height_m = here.height_m if here.height_m is not None and abs(here.height_m) < 1e6 else view.above_ground_m
     from_nose = replace(view, yaw_deg=view.yaw_deg - heading_deg)
     return FlownPicture(from_nose, attempt.size or usual, height_m, heading_deg, speed_mps, interval_s)
