@@ -21,7 +21,8 @@ import psutil
 from benchmarks.browser import DOWN, Browser, missing_browser, until
 from benchmarks.report import write_fleet
 from uav_runtime.report.finds import keeper
-from uav_runtime.report.sources import import_into
+from uav_runtime.report.importing import import_into
+from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.store import Store
 from uav_runtime.report.updates import PageUpdates
 from uav_runtime.system.page_link import read_link
@@ -50,8 +51,9 @@ shownAt("whole", () => has("#caption", "examined") && !has("#alerts", "Loading")
 def fill_store(folder: Path, drones: int, finds: int) -> None:
     write_fleet(folder / "logs", drones, round(finds / drones / FINDS_PER_S), 1.0, overviews=False)
     keeper.OVERVIEW_WAIT_S = 0.0  # None will come.
+    with contextlib.closing(Filing(folder / "state")) as filing:
+        import_into(filing, [folder / "logs"], [])
     with contextlib.closing(Store(folder / "state")) as store:
-        import_into(store, [folder / "logs"], [])
         updates = PageUpdates(store)
         updates.work(whole=True)
         (folder / "count").write_text(str(len(updates.finds.all())))

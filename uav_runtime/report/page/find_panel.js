@@ -18,6 +18,7 @@ import { openPicture } from "./viewer.js";
 
 const FORMS = { degrees: "Degrees", minutes: "Minutes", utm: "UTM", mgrs: "MGRS" };
 const CROPS_AT_FIRST = 23;
+const GLANCE_MS = 300; // A find that is stepped past sooner has not been seen.
 const [NOTE_PAUSE_MS, RETRY_MS] = [800, 3000];
 
 // `looking` and `marked` name sightings, as `nameOf` does. `marked` is null unless the operator is splitting the find.
@@ -54,7 +55,7 @@ function showPosition({ find, detail, failure }) {
     return el("div", "form", el("span", "", name), el("code", "", detail.positions[which]), copier);
   };
   const from = detail?.sightings.find(({ dronePoint }) => dronePoint)?.dronePoint;
-  const byDrone = find.point && detail && !detail.sightings.some(({ posed }) => posed);
+  const byDrone = find.point && detail?.sightings.length > 0 && !detail.sightings.some(({ posed }) => posed);
   const unplaced = from ? `No position: it is near the horizon, seen from ${place(from)}.` : "Its position is unknown.";
   show(
     $("position"),
@@ -71,7 +72,10 @@ function showLook() {
   if ($("look").dataset.of === state) return;
   $("look").dataset.of = state;
   $("full-picture").disabled = !sighting;
-  if (!sighting) return $("look").replaceChildren(crop(JSON.parse(open.looking))), show($("facts"));
+  if (!sighting) {
+    $("look").replaceChildren(crop(JSON.parse(open.looking)));
+    return show($("facts"));
+  }
   const { drone, run, when, heightM, headingDeg, detector, route, file } = sighting;
   const parts = [cropWithScale(sighting), isLive && surroundings(sighting)].filter(Boolean);
   $("look").replaceChildren(...parts);
@@ -89,8 +93,8 @@ function tapSighting(name) {
   render();
 }
 
-function showSightings({ find, detail, looking, marked, crops }) {
-  const all = detail?.sightings.map(({ seen }) => seen) ?? find.sightings;
+function showSightings({ find, looking, marked, crops }) {
+  const all = find.sightings;
   const names = all.slice(0, crops).map(nameOf);
   const held = new Map([...$("sightings").children].map((each) => [each.value, each]));
   const made = (name, index) => button(crop(all[index]), () => tapSighting(name), { value: name, ariaLabel: `Sighting ${index + 1}` });
@@ -126,7 +130,7 @@ async function load(opened) {
   if (open !== opened || version !== opened.version) return;
   Object.assign(opened, { detail, failure });
   if (failure) setTimeout(() => open === opened && load(opened), RETRY_MS);
-  if (detail && !lookedAt()) opened.looking = nameOf(detail.sightings[0].seen);
+  if (detail?.sightings.length && !lookedAt()) opened.looking = nameOf(detail.sightings[0].seen);
   map.sighted = (detail?.sightings ?? []).map(({ point }) => projectPoint(point));
   map.redraw();
   render();
@@ -183,7 +187,7 @@ on("chosen find finds", (topics) => {
   if (!open) return;
   const version = `${find.sightings.length} ${find.point} ${find.errorM} ${find.standing}`;
   if (version !== open.version || topics.has("chosen")) load(Object.assign(open, { version }));
-  if (topics.has("chosen") && isLive) markSeen([find]);
+  if (topics.has("chosen") && find.unread) setTimeout(() => open?.find === find && markSeen([find]), GLANCE_MS);
   render();
 });
 

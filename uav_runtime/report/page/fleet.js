@@ -47,7 +47,8 @@ function markOnMap() {
     const xy = drone.position ? projectPoint(pointOf(drone)) : marks.get(drone.name)?.xy ?? [];
     const stale = !silent && drone.position_age_s > STALE_S && `position ${duration(drone.position_age_s)} old`;
     const remark = silent ? contactOf(drone).replace("not heard yet", "silent") : stale;
-    marks.set(drone.name, { xy, text: own(drone.name) + (remark ? `: ${remark}` : ""), silent });
+    const elsewhere = silent && !marks.has(drone.name); // It may have been last heard on another day, far away.
+    marks.set(drone.name, { xy, text: own(drone.name) + (remark ? `: ${remark}` : ""), silent, elsewhere });
   }
   const before = JSON.stringify(map.drones);
   map.drones = [...marks.values()];

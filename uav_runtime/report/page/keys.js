@@ -53,5 +53,7 @@ addEventListener("keydown", (event) => {
   action();
 });
 $("keys").onclick = showKeys;
-// A choice from a menu is over once it is made, and the keys are for the finds again.
-addEventListener("change", ({ target }) => target.matches("select:hover") && target.blur());
+// A menu that was opened by the pointer gives the keys back, or K and D would choose from it.
+for (const menu of document.querySelectorAll("select")) {
+  menu.onpointerdown = () => menu.addEventListener("change", () => menu.blur(), { once: true });
+}

@@ -44,7 +44,7 @@ function isInside(rings, [x, y]) {
 class SearchMap {
   view = new View();
   following = true; // everything is kept in view until the operator moves the map
-  drones = []; // as `paintDrones` takes them
+  drones = []; // as `paintDrones` takes them; the view is not widened for those that are `elsewhere`
   sighted = []; // the places of the chosen find's sightings
   sketches = new Set(); // each is called with the pen and the view, to draw on top
   onTap = null; // takes the taps, as points, in place of picking
@@ -78,7 +78,7 @@ class SearchMap {
   // Of all that is shown, or null if nothing has a position.
   get bounds() {
     const flown = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
-    const bounds = boundsOf(flown.concat(shown.area, [...this.drones, ...shown.finds].map(({ xy }) => xy)));
+    const bounds = boundsOf(flown.concat(shown.area, this.drones.filter(({ elsewhere }) => !elsewhere).concat(shown.finds).map(({ xy }) => xy)));
     if (isFinite(bounds[0])) return bounds;
     const [west, south, east, north] = this.#tiles?.source.bounds ?? [];
     return west == null ? null : [projection.x(west), projection.y(north), projection.x(east), projection.y(south)];

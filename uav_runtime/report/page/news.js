@@ -9,7 +9,7 @@ import { on } from "./events.js";
 import { inListOrder } from "./find_list.js";
 import { markSeen } from "./judging.js";
 import { scene } from "./scene.js";
-import { choose } from "./tabs.js";
+import { choice, choose } from "./tabs.js";
 import { counted, own, whole } from "./text.js";
 
 const CHIME_APART_MS = 3000;
@@ -52,7 +52,7 @@ function showNews() {
 }
 
 export function openNextNew() {
-  const [find] = inListOrder(unread.filter((each) => each.unread));
+  const [find] = inListOrder(unread.filter((each) => each.unread && each !== choice.item));
   if (find) choose(find);
 }
 

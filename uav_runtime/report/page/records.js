@@ -44,5 +44,5 @@ export async function detailOf(find) {
     return { positions, sightings: sightings.map(readSighting) };
   }
   const pictured = ([drone, run, task, cell]) => ({ drone, run, cell, picture: carried.pictures.get(pictureKey(drone, run, task)) });
-  return { positions: carried.positions[find.number], sightings: find.sightings.map(pictured).map(readSighting) };
+  return { positions: carried.positions[find.number], sightings: find.sightings.map(pictured).filter(({ picture }) => picture).map(readSighting) };
 }
