@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,13 +12,14 @@ import pytest
 from PIL import Image
 
 from benchmarks.browser import SCREENS, until
-from tests.daemon.fleets import fleet, wait_until_delivered
+from tests.daemon.fleets import wait_until_delivered
 from tests.page.looking import columns, map_picture, on_map, open_tab, printed, row, wait_for_finds
 from tests.report.sweeps import CHART, ground_with
 from uav_runtime.ground.geodesy import Base
 from uav_runtime.system.page_link import read_link
 from uav_sitl import autopilot
-from uav_sitl.processes import amend_config, free_port, wait_for
+from uav_sitl.bench import Bench
+from uav_sitl.processes import free_port, wait_for
 from uav_sitl.scenery.camera import Camera, Pose
 
 SILENT = (0xB3, 0x26, 0x1E)
@@ -32,23 +34,20 @@ CUT_OFF = """[...document.querySelectorAll('body, header, aside, .sheet, .card, 
 def bench(chromium, tmp_path_factory):
     """Its drone hovers over three people, and has examined one picture of them on board."""
     folder, port, home = tmp_path_factory.mktemp("flying"), free_port(), CHART.place(0, 0)
-    (folder / "photos").mkdir()
     settings = {"mavlink": {"url": f"udpin:127.0.0.1:{port}"}, "routing": {"policy": "local"}}
-    with fleet(folder / "fleet", drone=settings | {"watch": {"folder": folder / "photos"}}, start=False) as bench:
-        drone = bench.drones[0]
-        amend_config(drone.config, {"camera": {"hfov_deg": 67.4}})
+    with Bench(folder, drone=settings | {"camera": {"hfov_deg": 67.4}}) as bench:
         bench.start()
         hover = autopilot.scripted_flight(
             lambda _: (0.0, 0.0, 60.0), home=Base(home.lat_deg, home.lon_deg, 500.0), attitude=lambda _: (0, 0, 0)
         )
         pilot = asyncio.run_coroutine_threadsafe(autopilot.EmulatedAutopilot(hover, port).run(), bench.loop)
-        bench.url, bench.photos = read_link(bench.edge.folder / "state").url, folder / "photos"
+        bench.url = read_link(bench.edge.folder / "state").url
         chromium.open(bench.url)
         open_tab(chromium, "fleet")
         chromium.wait_for_text("#drones", "60 m up")
         taken = Camera((1600, 1200)).picture(ground_with((-20, 10), (5, -15), (25, 5)), Pose(home, 60.0, 0, 0, 0), 1)
         Image.fromarray(taken.rgb).save(jpeg := io.BytesIO(), "JPEG", quality=90)
-        with drone.client() as client:
+        with bench.drones[0].client() as client:
             assert client.submit("anomaly", jpeg.getvalue(), 60).result().status == "ok"
         yield bench
         pilot.cancel()
@@ -129,16 +128,22 @@ def test_a_real_survey_is_mapped_and_printed_by_its_own_telemetry(browser, tmp_p
     """With UAV_SENECA, as for the test of the survey, it has all 167 stills."""
     stills = sorted(Path(os.environ.get("UAV_SENECA") or shared_data / "images/seneca").glob("*.[jJ][pP][gG]"))
     (tmp_path / "photos").mkdir()
-    with fleet(tmp_path / "fleet", drone={"watch": {"folder": tmp_path / "photos"}}, radios=False) as bench:
+    with Bench(tmp_path / "fleet", drone={"watch": {"folder": tmp_path / "photos"}}, radios=False) as bench:
+        bench.start()
         for path in stills:
             shutil.copy(path, tmp_path / "photos")
         wait_for(lambda: bench.drones[0].status()["watch"]["done"] == len(stills), "the stills", 1200)
         wait_until_delivered(bench.drones[0])
         browser.open(read_link(bench.edge.folder / "state").url)
-        browser.wait_for_text("#picture-counts", f"{len(stills)} pictures examined")
+        browser.wait_for_text("#picture-counts", f"{len(stills)} pictures examined,")
         browser.tap(row(1))
         browser.wait_for_text("#position", "MGRS\n17T L")
         assert "IMG_" in browser.text("#facts") and "where the drone was" not in browser.text("#position")
         browser.wait_for_text("#caption", "does not clear ground")
-        text, numbers = printed(browser)[1], browser.module("scene", "[...it.scene.finds.keys()]")
-    assert all(f"No. {number} anomaly" in text for number in numbers) and "does not clear ground" in text
+        open_tab(browser, "fleet")
+        for each in ("#examine-again", "#confirm"):
+            browser.tap(each)
+        browser.wait_for_text("#examining", f"drone-1 · took up {len(stills)} pictures")
+        text = printed(browser)[1]
+    count = int(re.search(r"(\d+) to judge", text)[1])
+    assert len(set(re.findall(r"No\. (\d+) anomaly", text))) == count > 0 and "does not clear ground" in text

@@ -30,6 +30,7 @@ from tests.report.test_judging import PERSON, SPOT, look
 from tests.report.test_tiles import picture, write_mbtiles
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.picture_check import Crops
+from uav_runtime.edge.fleet.view import FleetDrone, Judgement
 from uav_runtime.report import write_report
 
 FLEET = {"faults": [], "drones": []}
@@ -80,7 +81,7 @@ def test_verdicts_and_notes_by_key_are_stored_shared_undone_and_reported(browser
     served.post("/finds/3/verdict", {"verdict": "kept"}).json()  # as from another device
     browser.wait_for_text(row(3), "kept")
     text = printed(browser)[1]
-    assert "Kept (2)" in text and "No. 3" in text and "No. 2" not in text and "<img src=x" in text
+    assert "Kept (2)" in text and text.count("MGRS 32T") == 2 and "No. 2" not in text and "<img src=x" in text
     write_report([tmp_path], tmp_path / "report.html")
     browser.open((tmp_path / "report.html").as_uri())
     browser.wait_for_text("#find-counts", "3 finds: 2 kept, 1 dismissed")
@@ -186,11 +187,11 @@ def test_an_area_is_drawn_or_loaded_and_its_gaps_and_the_finds_are_handed_over(b
     for corner in corners:
         browser.tap("#map", *on_map(browser, (corner.lon_deg, corner.lat_deg)))
     browser.tap("#finish-area")
-    browser.wait_for_text("#caption", "of the 2.0 ha in the search area")
+    browser.wait_for_text("#coverage", "of the 2.0 ha in the search area")
     corners[0], corners[3] = sweeps.at(0, 0), sweeps.at(0, 100)
     (tmp_path / "sector.poly").write_text("".join(f"{each.lat_deg} {each.lon_deg}\n" for each in corners))
     browser.type("#area-file", str(tmp_path / "sector.poly"))
-    browser.wait_for_text("#caption", "of the 3.0 ha in the search area")
+    browser.wait_for_text("#coverage", "of the 3.0 ha in the search area")
     browser.tap("#refly")
     browser.wait_for_text("#missions", "not checked")
     assert columns(map_picture(browser), (0x7B, 0x1F, 0xA2)).size > 50
@@ -202,6 +203,26 @@ def test_an_area_is_drawn_or_loaded_and_its_gaps_and_the_finds_are_handed_over(b
     assert "1 of 2 finds" in browser.text("#dialog")
     browser.tap("#dialog [value=gpx]")
     assert downloaded("*.gpx").count("<wpt") == 1 and "car" in downloaded("*.gpx")
+
+
+def test_the_fleets_faults_stand_out_and_its_actions_are_offered_while_they_apply(browser, served):
+    def drone(name, following, *faults):
+        answers = dict.fromkeys(("ready", "safe_to_switch_off"), Judgement("no", "it is flying"))
+        answers["following"] = {"state": following, "text": NASTY}
+        return FleetDrone(name=name, state="heard", faults=list(faults), **answers)
+
+    asked = []
+    served.commands |= {name: lambda _, name=name: asked.append(name) for name in ("offer.lte", "offer.insist")}
+    low, down = Diagnosis("battery.low", "warn", "Battery is low"), Diagnosis("wifi.edge", "warn", "Wi-Fi is down")
+    served.fleet = FLEET | {"drones": [drone("a", "waiting_for_wifi", down, low), drone("b", "kept")]}
+    browser.open(served.url)
+    browser.wait_for_text("#fleet-state", "a Wi-Fi is down\n1 drone in contact")
+    assert "a: Battery is low" in browser.text("#alerts") and "Wi-Fi" not in browser.text("#alerts")
+    browser.tap("#fleet-state")
+    assert browser.text("#drones").count(NASTY) == 2 and not browser.sees("#offers [value=failed]")
+    for each in ("#offers [value=waiting_for_wifi]", "#confirm", "#offers [value=kept]", "#confirm"):
+        browser.tap(each)
+    until(lambda: sorted(asked) == ["offer.insist", "offer.lte"], "both commands")
 
 
 @contextlib.contextmanager

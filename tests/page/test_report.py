@@ -45,7 +45,7 @@ def test_a_find_shows_its_sightings_scale_and_position_and_a_gap_its_area(browse
     assert not browser.sees("#keep") and "kept" not in browser.text("#panel")
     open_tab(browser, "ground")
     assert "Ground not examined\n5,8" in browser.text("#gaps .row")
-    assert all(words in browser.text("#caption") for words in ("between the lanes is examined", "Detector: detect"))
+    assert all(words in browser.text("#coverage") for words in ("between the lanes is examined", "Detector: detect"))
 
 
 def test_what_only_light_copies_show_is_marked_until_the_exact_pictures_come(browser, open_report, tmp_path):
@@ -207,7 +207,7 @@ def test_a_briefing_from_a_phone_has_every_find_the_gaps_the_filter_and_a_true_s
     listed, hidden = text.split("Hidden by the filter (5)")
     assert sorted(map(int, re.findall(r"No\. \d+ thing-(\d+)", listed))) == [n for n in range(1, 60) if n % 10]
     assert hidden.startswith(" No. 10, No. 20, No. 30, No. 40, No. 50") and "Pictures missed 10 pictures" in hidden
-    assert "Filter: kept or not judged; score at least 0.5; all flights" in text and text.count("MGRS 32T") == 54
+    assert "Filter: kept or not judged; score at least 0.5; all flights" in text
     chart = max((each.image for each in pages[0].images), key=lambda image: image.width)
     flown = columns(chart.convert("RGB"), WIFI)  # but for the last 15 m, under the drone's marker
     browser.devtools("Emulation.setEmulatedMedia", media="print")

@@ -19,7 +19,7 @@ import { byNumber, scene } from "./scene.js";
 import { counted, dotted, moment, own, place, whole } from "./text.js";
 
 const [WIDTH_PX, LEAST_HEIGHT_PX, MOST_HEIGHT_PX, DENSITY] = [700, 300, 620, 3];
-const MOST_IN_FULL = 300; // Finds past these, the kept ones being first, have no crop and no grid reference.
+const MOST_IN_FULL = 300; // Finds past these, the kept ones being first, have no crop. A kept one with a crop has a grid reference.
 const WAIT_MS = 8000; // for tiles, crops and grid references
 
 let prepared = false;
@@ -58,7 +58,7 @@ function chart(finds, waits) {
 function findRow(find, inFull, waits) {
   const [picture, grid] = [inFull && crop(find.sightings[0]), small()];
   const addGrid = ({ positions }) => grid.append(positions ? `MGRS ${positions.mgrs}` : "");
-  if (inFull) waits.push(picture.loaded, detailOf(find).then(addGrid, () => {}));
+  if (inFull) waits.push(picture.loaded, find.verdict && detailOf(find).then(addGrid, () => {}));
   return [
     el("b", "number", `No. ${find.number}`),
     picture,
@@ -83,7 +83,7 @@ function build() {
     small(`Printed ${moment([Date.now() / 1000, true])}`, timeFlown() && `flown ${timeFlown()}`, shownFlights().some((each) => each.emulated) && "includes emulated flights"),
     el("p", "", dotted(findCounts(), pictureCounts()), el("br"), el("b", "", "Filter: "), filterInWords()),
     el("p", "", ...coverageLines()),
-    ...alerts().map(([, text]) => el("p", "alert", text)),
+    ...alerts(true).map(([, text]) => el("p", "alert", text)),
     chart(listed, waits),
     small("A find is within its radius 9 times in 10, if the ground is level. “4 +2” on the map is No. 4 and two more finds."),
     ...section(`Kept (${whole(kept.length)})`, kept, () => findsTable(kept, MOST_IN_FULL)),

@@ -40,6 +40,7 @@ on("ground flights", (topics) => {
   topics.has("flights") ? gapRows.reset(gapsInOrder()) : gapRows.update(gapsInOrder(), gapOrder, false);
   const count = gapCount();
   $("gap-count").textContent = `Gaps (${count})`;
+  show($("doubts"), ...scene.doubts().map((text) => small(text)));
   $("no-gaps").hidden = shown.gaps.length > 0;
   $("no-gaps").textContent = count === "0" ? "None." : "None can be told: some records, positions or footprints are unknown.";
 });

@@ -33,7 +33,7 @@ const option = (value, name, about, onclick) => button(el("span", "", el("b", ""
 function openHandover() {
   const files = Object.entries(FORMATS).map(([format, [name, about]]) => option(format, name, about, () => download(format)));
   const paper = option("print", "Print a briefing", "the map to scale, the finds and the gaps", () => (closeDialog(), printBriefing()));
-  const what = el("p", "", el("b", "", `${whole(shown.finds.length)} of ${counted(shown.flown.length, "find")}`), small(`Filter: ${filterInWords()}`));
+  const what = small(`${whole(shown.finds.length)} of ${counted(shown.flown.length, "find")}, by the filter: ${filterInWords()}`);
   openDialog("Hand over", what, el("div", "options", paper, ...files));
 }
 

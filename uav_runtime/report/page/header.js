@@ -38,7 +38,8 @@ export function timeFlown() {
 }
 
 // Each is a level and a sentence. The gravest come first.
-export function alerts() {
+// A drone in contact always has something yet to send, so on screen its doubts are left to the list of gaps.
+export function alerts(inFull) {
   const { lost, fleet } = scene;
   if (lost) return [["fail", `Lost the edge ${duration(lost.seconds)} ago${lost.why ? `: ${said(lost.why)}` : ""}. This page is out of date; trying again.`]];
   const sentence = ({ message, fix }) => said(message) + (fix ? `; ${said(fix)}` : "");
@@ -46,7 +47,8 @@ export function alerts() {
   const grave = ({ name, faults }) => faults.filter(standsOut).map(({ level, message }) => [level, `${own(name)}: ${said(message)}`]);
   const present = isPresent ? [...fleet.drones.flatMap(grave), ...fleet.faults.map((fault) => [fault.level, sentence(fault)])] : [];
   present.sort(([a], [b]) => (b === "fail") - (a === "fail"));
-  const ofRecords = scene.complete ? scene.warnings() : ["Loading earlier results: the map is not complete yet."];
+  const inContact = fleet.drones.filter(({ state }) => isPresent && state === "heard").map(({ name }) => name);
+  const ofRecords = scene.complete ? scene.warnings(inFull ? [] : inContact) : ["Loading earlier results: the map is not complete yet."];
   const earlier = earlierSearch ? ["This is an earlier search. Its name, above, leads back to the present one."] : [];
   const isNew = (text) => !present.some(([, told]) => told.includes(text));
   return [...present, ...[...earlier, ...scene.notices.map(said), ...ofRecords].filter(isNew).map((text) => ["warn", text])];

@@ -9,7 +9,7 @@ import { paintChosen, paintDrones, paintFinds } from "./markers.js";
 import { paintMap } from "./paint.js";
 import { View, boundsOf, pixelsPerDegree, projection } from "./projection.js";
 import { scaleBar } from "./scale.js";
-import { choice, choose, chosenFind } from "./tabs.js";
+import { choice, choose, chosenFind, currentTab } from "./tabs.js";
 import { place, said } from "./text.js";
 import { Tiles } from "./tiles.js";
 
@@ -133,14 +133,15 @@ class SearchMap {
     this.paint();
   }
 
-  // All the finds under the pointer, so that none is hidden for good by another; or else the gaps.
+  // All the finds under the pointer, so that none is hidden for good by another; or the gaps, if those are wanted.
   tap(x, y, byFinger) {
     const { view } = this;
     const at = view.at(x, y);
     if (this.onTap) return projection.origin !== null && this.onTap(projection.point(...at));
     const isNear = ({ xy }) => distancePx(view, xy, x, y) < (byFinger ? FINGER_PX : PICK_PX);
-    let near = shown.finds.filter(isNear).sort((a, b) => b.score - a.score);
-    if (!near.length) near = shown.gaps.filter((gap) => isNear(gap) || (gap.rings && isInside(gap.rings, at)));
+    const finds = shown.finds.filter(isNear).sort((a, b) => b.score - a.score);
+    const gaps = shown.gaps.filter((gap) => isNear(gap) || (gap.rings && isInside(gap.rings, at)));
+    const near = !finds.length || (gaps.length && currentTab() === "ground") ? gaps : finds;
     if (near.length) this.#canvas.blur(); // The arrow keys now step through what was picked.
     near.length > 1 ? choose(null, { among: near, fromMap: true }) : choose(near[0] ?? null, { fromMap: true });
   }
@@ -191,7 +192,7 @@ class SearchMap {
     if (placed) this.tiles?.paint(pen, view, stretch !== 1);
     pen.drawImage(this.#ground, view.x(left), view.y(top), ground.width * stretch, ground.height * stretch);
     paintChosen(pen, view, choice.item, this.sighted);
-    paintFinds(pen, view, shown.finds, chosenFind());
+    paintFinds(pen, view, shown.finds, { chosen: chosenFind(), quiet: currentTab() === "ground" });
     paintDrones(pen, view, this.drones);
     for (const sketch of this.sketches) sketch(pen, view);
     show($("scale"), placed && scaleBar(view.metresPerPx() * view.width, Math.min(0.3, 160 / view.width)));

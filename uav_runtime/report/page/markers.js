@@ -64,26 +64,29 @@ function paintNumbers(pen, view, spots) {
   }
 }
 
-// In a crowd only the kept ones keep their markers and numbers. The `chosen` one always shows, whatever the filter.
-export function paintFinds(pen, view, finds, chosen) {
-  let spots = spotsOf(view, chosen ? finds.filter((find) => find !== chosen) : finds);
-  if (isCrowded(spots, view)) {
-    for (const style of ["dismissed", "unjudged", "unread"]) {
-      const grid = new Grid(view, 4);
-      const dots = [];
-      for (const find of finds) {
-        const at = styleOf(find) === style && [view.x(find.xy[0]), view.y(find.xy[1])];
-        if (at && grid.claim(...at)) dots.push(at);
-      }
-      squares(pen, dots, INK, 4);
-      squares(pen, dots, FIND_STYLES[style].colour, 2);
-    }
-    spots = spots.filter(({ style }) => style === "kept");
+function paintDots(pen, view, finds, sizePx) {
+  const layers = Object.fromEntries(["dismissed", "unjudged", "unread"].map((style) => [style, [new Grid(view, 3), []]]));
+  for (const find of finds) {
+    const [grid, dots] = layers[styleOf(find)] ?? [];
+    const [x, y] = [view.x(find.xy[0]), view.y(find.xy[1])];
+    if (grid?.claim(x, y)) dots.push([x, y]);
   }
+  for (const [style, [, dots]] of Object.entries(layers)) {
+    squares(pen, dots, INK, sizePx + 2);
+    squares(pen, dots, FIND_STYLES[style].colour, sizePx);
+  }
+}
+
+// In a crowd, or to be `quiet`, all but the kept ones shrink to dots. The `chosen` one shows whatever the filter.
+export function paintFinds(pen, view, finds, { chosen, quiet } = {}) {
+  const spots = spotsOf(view, chosen ? finds.filter((find) => find !== chosen) : finds);
   if (chosen) spots.unshift(...spotsOf(view, [chosen]).map((spot) => ({ ...spot, clearPx: 15 })));
-  for (const { x, y, find, style } of [...spots].reverse()) findMarker(pen, x, y, style, find.standing);
+  const marked = quiet || isCrowded(spots, view) ? spots.filter(({ style, find }) => style === "kept" || find === chosen) : spots;
+  const tooMany = quiet || spots.length > MOST_LABELS;
+  if (marked !== spots) paintDots(pen, view, finds, tooMany ? 2 : 4);
+  for (const { x, y, find, style } of marked.toReversed()) findMarker(pen, x, y, style, find.standing);
   pen.font = FONT;
-  paintNumbers(pen, view, spots.slice(0, MOST_LABELS));
+  paintNumbers(pen, view, (tooMany ? marked : spots).slice(0, MOST_LABELS));
 }
 
 // Each has its `xy`, the `text` to write by it, and whether it is `silent`.

@@ -13,11 +13,12 @@ import { choice, choose } from "./tabs.js";
 import { counted, own, whole } from "./text.js";
 
 const CHIME_APART_MS = 3000;
+const CARD_MS = 60000; // The card covers some of the map. The button in the header stays.
 
 let unread = [];
 let known = null; // the numbers that are no longer news; null until the stored finds are here
 let latest = null; // the find on the card
-let [audio, chimedAt] = [null, 0];
+let [audio, chimedAt, cardTimer] = [null, 0, 0];
 
 function chime() {
   if (!audio || !$("sound").checked || Date.now() - chimedAt < CHIME_APART_MS) return;
@@ -38,6 +39,9 @@ function noteArrivals() {
   if (!arrived) return;
   latest = arrived;
   $("arrival").replaceChildren(crop(latest.sightings[0]), el("span", "", el("b", "", `New: No. ${latest.number}`), small(labelAndScore(latest))));
+  $("arrival").hidden = false;
+  clearTimeout(cardTimer);
+  cardTimer = setTimeout(() => ($("arrival").hidden = true), CARD_MS);
   $("news").animate({ scale: [1, 1.15, 1] }, { duration: 400, iterations: 3 });
   chime();
 }
@@ -47,7 +51,7 @@ function showNews() {
   noteArrivals();
   $("news").hidden = $("all-seen").hidden = !unread.length;
   $("news").textContent = `${whole(unread.length)} new`;
-  $("arrival").hidden = !latest?.unread || !!latest.gone;
+  if (!latest?.unread || latest.gone) $("arrival").hidden = true;
   document.title = `${unread.length ? `(${whole(unread.length)}) ` : ""}${own(scene.name)}`;
 }
 

@@ -27,7 +27,7 @@ export const GAPS = {
   no_record: { name: "Track unknown", colour: MISSED, width: 3, dash: [3, 4] },
   lost: { name: "Records missing", colour: "#a3306f", width: 3, dash: [9, 3, 2, 3] },
   missed: { name: "Pictures missed", colour: MISSED, width: 2.5, dash: [] },
-  unexamined: { name: "Ground not examined", colour: MISSED, width: 1.2, dash: [], fill: "#f6b78a" },
+  unexamined: { name: "Ground not examined", colour: MISSED, width: 1.2, dash: [], fill: "#fbd9c3" },
 };
 export const EXAMINED = "#d5ebdc";
 const EXAMINED_OVER_TILES = "#6fd394";

@@ -1,7 +1,7 @@
 // Lines, shapes and labels on a canvas.
 
 export const INK = "#1b1f23";
-const CROWDED_PX2 = 900; // with less of the map than this for each marker, they shrink to dots
+const CROWDED_PX2 = 2000; // with less of the map than this for each marker, they shrink to dots
 
 export const isCrowded = (markers, view) => markers.length * CROWDED_PX2 > view.width * view.height;
 
@@ -80,8 +80,8 @@ export function fill(pen, path, colour) {
 }
 
 // With a pale edge, and no box that could cover a gap.
-export function label(pen, text, x, y, colour = INK) {
-  Object.assign(pen, { fillStyle: colour, strokeStyle: "#ffffffe0", lineWidth: 3.5, lineJoin: "round" });
+export function label(pen, text, x, y, colour = INK, edge = "#ffffffe0") {
+  Object.assign(pen, { fillStyle: colour, strokeStyle: edge, lineWidth: 3.5, lineJoin: "round" });
   pen.setLineDash([]);
   pen.strokeText(text, x, y);
   pen.fillText(text, x, y);

@@ -10,14 +10,15 @@ import { boundsOf, projectLine } from "./projection.js";
 import { currentTab } from "./tabs.js";
 import { said } from "./text.js";
 
-const COLOUR = "#7b1fa2";
+const COLOURS = ["#7b1fa2", "#00695c", "#5d4037", "#1b1f23"]; // of each mission's path and its button
+const colourOf = (index) => COLOURS[index % COLOURS.length];
 let paths = [];
 
 function sketch(pen, view) {
-  for (const xy of paths) {
+  for (const [index, xy] of paths.entries()) {
     stroke(pen, pathOf(view, xy), "#fff", 5);
-    stroke(pen, pathOf(view, xy), COLOUR, 2.5);
-    marker(pen, circle(view.x(xy[0]), view.y(xy[1]), 6), COLOUR, "#fff");
+    stroke(pen, pathOf(view, xy), colourOf(index), 2.5);
+    marker(pen, circle(view.x(xy[0]), view.y(xy[1]), 6), colourOf(index), "#fff");
   }
 }
 
@@ -27,8 +28,9 @@ function showPlan(plan) {
   $("ground-overview").hidden = !!plan;
   map.redraw();
   if (!plan) return;
-  const offer = ({ name, text, about }) => {
+  const offer = ({ name, text, about }, index) => {
     const download = button(`Download ${name}`, () => save(name, new Blob([text])), { className: "primary" });
+    download.style.setProperty("--blue", colourOf(index));
     return el("div", "mission", el("p", "", said(about)), download);
   };
   // The warnings come first, so that no screen shows the button without them.

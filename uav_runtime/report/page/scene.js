@@ -108,12 +108,16 @@ class Scene {
     return this.drones.get(drone)?.emulated_runs.includes(run);
   }
 
+  // Why there may be more finds and gaps than are shown, for each drone but those that are named.
+  doubts(except = []) {
+    const drones = [...this.drones.values()].filter(({ name }) => !except.includes(name));
+    return drones.flatMap(({ name, doubts }) => doubts.map((why) => `${own(name)}: ${said(why)}`));
+  }
+
   // What the operator must know of the records before trusting the map.
-  warnings() {
-    const drones = [...this.drones.values()];
-    const doubts = drones.flatMap(({ name, doubts }) => doubts.map((why) => `${own(name)}: ${said(why)}`));
-    const faults = new Set(drones.map((drone) => drone.fault).filter(Boolean));
-    return [...[...faults].map(said), ...doubts, ...this.coverage.notes];
+  warnings(except) {
+    const faults = new Set([...this.drones.values()].map((drone) => drone.fault).filter(Boolean));
+    return [...[...faults].map(said), ...this.doubts(except), ...this.coverage.notes];
   }
 }
 

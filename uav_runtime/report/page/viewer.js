@@ -10,6 +10,7 @@ import { overviewUrl, picturePath } from "./records.js";
 import { scaleBar } from "./scale.js";
 import { dotted, megabytes, moment, own, said } from "./text.js";
 
+const FOUND = "#f0e442";
 const POLL_MS = 1000;
 const MOST_ZOOM = 16; // screen pixels to one of the picture's
 const BOX_SHARE = 0.1; // of the screen's shorter side, when it opens
@@ -20,6 +21,12 @@ let open = null; // { number, sighting, state, src, image }
 let timer = 0;
 
 const wholeScale = ({ naturalWidth, naturalHeight }) => Math.min(view.width / naturalWidth, view.height / naturalHeight);
+
+// Along one axis, the view goes only a little past the picture's edge.
+function within(centre, size, span) {
+  const reach = Math.min(0.45 * span, size / 2);
+  return Math.max(reach, Math.min(size - reach, centre));
+}
 
 // In the image's pixels. The sighting's own is first.
 function boxes() {
@@ -36,6 +43,8 @@ function draw() {
   const metresPerPx = image && sighting.size && (sighting.pixelM * sighting.size[0]) / image.naturalWidth / view.scale;
   show($("picture-scale"), metresPerPx && scaleBar(metresPerPx * view.width, 0.25));
   if (!image) return;
+  view.centreX = within(view.centreX, image.naturalWidth, view.width / view.scale);
+  view.centreY = within(view.centreY, image.naturalHeight, view.height / view.scale);
   pen.imageSmoothingQuality = "medium";
   pen.drawImage(image, view.x(0), view.y(0), image.naturalWidth * view.scale, image.naturalHeight * view.scale);
   pen.font = "600 13px system-ui, sans-serif";
@@ -43,8 +52,8 @@ function draw() {
     const [path, left, top] = [new Path2D(), view.x(x0) - 8, view.y(y0) - 8]; // clear of what is in it
     path.rect(left, top, (x1 - x0) * view.scale + 16, (y1 - y0) * view.scale + 16);
     stroke(pen, path, "#0009", 4);
-    stroke(pen, path, index ? "#fff" : "#f0e442", 2, index ? [5, 4] : []);
-    if (!index) label(pen, `No. ${open.number}`, left, top - 7);
+    stroke(pen, path, index ? "#fff" : FOUND, 2, index ? [5, 4] : []);
+    if (!index) label(pen, `No. ${open.number}`, left, top - 7, FOUND, "#000");
   });
 }
 
@@ -64,14 +73,11 @@ function showDetection() {
 
 const gestures = {
   pan(dx, dy) {
-    if (!open?.image) return;
     view.pan(dx, dy);
-    view.centreX = Math.max(0, Math.min(open.image.naturalWidth, view.centreX));
-    view.centreY = Math.max(0, Math.min(open.image.naturalHeight, view.centreY));
     draw();
   },
   zoom(factor, x, y) {
-    if (open?.image) view.zoomTo(Math.max(wholeScale(open.image) / 2, Math.min(MOST_ZOOM, view.scale * factor)), x, y);
+    if (open?.image) view.zoomTo(Math.max(wholeScale(open.image), Math.min(MOST_ZOOM, view.scale * factor)), x, y);
     this.pan(0, 0);
   },
 };
