@@ -44,7 +44,8 @@ function setCorners(points) {
 
 export const stopDrawing = () => corners && setCorners(null);
 
-$("draw-area").onclick = () => (map.bounds ? setCorners([]) : toast("The map has no place yet. Load a file, or wait for a drone's position."));
+$("draw-area").onclick = () =>
+  map.bounds ? setCorners([]) : toast("The map has no place yet. Load a file, or wait for a drone's position.");
 $("undo-corner").onclick = () => setCorners(corners.slice(0, -1));
 $("cancel-area").onclick = stopDrawing;
 $("finish-area").onclick = () => send({ corners });
@@ -55,7 +56,9 @@ $("area-file").onchange = async ({ target }) => {
   target.value = "";
 };
 $("clear-area").onclick = () => {
-  confirmThen("Clear the search area?", "Coverage will then be of the ground between the lanes.", "Clear", () => send({ clear: true }));
+  confirmThen("Clear the search area?", "Coverage will then be of the ground between the lanes.", "Clear", () =>
+    send({ clear: true }),
+  );
 };
 on("ground", () => ($("clear-area").hidden = !scene.coverage.area.length));
 on("tab", () => currentTab() === "ground" || stopDrawing());

@@ -10,7 +10,7 @@ import { coverageLines, gapCount, gapsInOrder } from "./ground.js";
 import { alerts, findCounts, pictureCounts, timeFlown } from "./header.js";
 import { legend } from "./legend.js";
 import { map } from "./map.js";
-import { paintDrones, paintFinds } from "./markers.js";
+import { paintMarkers } from "./markers.js";
 import { paintMap } from "./paint.js";
 import { View, pixelsPerDegree, projection } from "./projection.js";
 import { detailOf } from "./records.js";
@@ -30,8 +30,7 @@ function paintChart(canvas, view, finds) {
   const pen = penFor(canvas, view, DENSITY);
   const loading = map.tiles?.paint(pen, view) ?? [];
   pen.drawImage(ground, 0, 0, view.width, view.height);
-  paintFinds(pen, view, finds);
-  paintDrones(pen, view, map.drones);
+  paintMarkers(pen, view, finds, map.drones);
   return loading;
 }
 
@@ -40,7 +39,10 @@ function chart(finds, waits) {
   const { bounds } = map;
   if (!bounds) return el("p", "", "No position has been recorded, so there is no map.");
   const shape = (bounds[3] - bounds[1]) / (bounds[2] - bounds[0]) || 1;
-  const view = new View({ width: WIDTH_PX, height: Math.round(Math.max(LEAST_HEIGHT_PX, Math.min(MOST_HEIGHT_PX, WIDTH_PX * shape))) });
+  const view = new View({
+    width: WIDTH_PX,
+    height: Math.round(Math.max(LEAST_HEIGHT_PX, Math.min(MOST_HEIGHT_PX, WIDTH_PX * shape))),
+  });
   view.fit(bounds, pixelsPerDegree(3), 45);
   const canvas = el("canvas");
   const loading = paintChart(canvas, view, finds);
@@ -50,7 +52,12 @@ function chart(finds, waits) {
     "figure",
     "",
     el("div", "chart", canvas, scaleBar(view.metresPerPx() * view.width, 0.25), el("span", "north", "↑ North")),
-    small(`North-west corner ${corners[0]}`, `south-east corner ${corners[1]}`, "WGS 84", map.tiles && $("credit").textContent),
+    small(
+      `North-west corner ${corners[0]}`,
+      `south-east corner ${corners[1]}`,
+      "WGS 84",
+      map.tiles && $("credit").textContent,
+    ),
     el("div", "legend", ...legend(map.layers)),
   );
 }
@@ -62,7 +69,11 @@ function findRow(find, inFull, waits) {
   return [
     el("b", "number", `No. ${find.number}`),
     picture,
-    [labelAndScore(find), CAUTIONS[find.standing] && small(find.standing), find.note && el("div", "note", own(find.note))],
+    [
+      labelAndScore(find),
+      CAUTIONS[find.standing] && small(find.standing),
+      find.note && el("div", "note", own(find.note)),
+    ],
     [placeOf(find), grid],
     [moment(find.when, false), small(own(find.sightings[0][0]), counted(find.sightings.length, "sighting"))],
   ];
@@ -74,24 +85,43 @@ function build() {
   const listed = shown.finds.filter(({ verdict }) => verdict !== "dismissed").sort(byNumber);
   const [kept, unjudged] = [listed.filter(({ verdict }) => verdict), listed.filter(({ verdict }) => !verdict)];
   const printed = new Set(listed);
-  const hidden = [...scene.finds.values()].filter((find) => find.verdict !== "dismissed" && !printed.has(find)).sort(byNumber);
-  const findsTable = (finds, inFull) => table(["Find", "", "What", "Position and radius", "First seen"], finds.map((find, index) => findRow(find, index < inFull, waits)));
+  const hidden = [...scene.finds.values()]
+    .filter((find) => find.verdict !== "dismissed" && !printed.has(find))
+    .sort(byNumber);
+  const findsTable = (finds, inFull) =>
+    table(
+      ["Find", "", "What", "Position and radius", "First seen"],
+      finds.map((find, index) => findRow(find, index < inFull, waits)),
+    );
   const section = (title, rows, make) => [el("h2", "", title), rows.length ? make() : el("p", "", "None.")];
   const gaps = gapsInOrder();
   const parts = [
     el("h1", "", `Briefing: ${own(scene.name)}`),
-    small(`Printed ${moment([Date.now() / 1000, true])}`, timeFlown() && `flown ${timeFlown()}`, shownFlights().some((each) => each.emulated) && "includes emulated flights"),
+    small(
+      `Printed ${moment([Date.now() / 1000, true])}`,
+      timeFlown() && `flown ${timeFlown()}`,
+      shownFlights().some((each) => each.emulated) && "includes emulated flights",
+    ),
     el("p", "", dotted(findCounts(), pictureCounts()), el("br"), el("b", "", "Filter: "), filterInWords()),
     el("p", "", ...coverageLines()),
     ...alerts(true).map(([, text]) => el("p", "alert", text)),
     chart(listed, waits),
-    small("A find is within its radius 9 times in 10, if the ground is level. “4 +2” on the map is No. 4 and two more finds."),
+    small(
+      "A find is within its radius 9 times in 10, if the ground is level. “4 +2” on the map is No. 4 and two more finds.",
+    ),
     ...section(`Kept (${whole(kept.length)})`, kept, () => findsTable(kept, MOST_IN_FULL)),
-    ...section(`Not judged (${whole(unjudged.length)})`, unjudged, () => findsTable(unjudged, MOST_IN_FULL - kept.length)),
+    ...section(`Not judged (${whole(unjudged.length)})`, unjudged, () =>
+      findsTable(unjudged, MOST_IN_FULL - kept.length),
+    ),
     hidden.length > 0 && el("h2", "", `Hidden by the filter (${whole(hidden.length)})`),
-    hidden.length > 0 && el("p", "", hidden.map(({ number, verdict }) => `No. ${number}${verdict ? " (kept)" : ""}`).join(", ")),
+    hidden.length > 0 &&
+      el("p", "", hidden.map(({ number, verdict }) => `No. ${number}${verdict ? " (kept)" : ""}`).join(", ")),
     el("h2", "", `Gaps (${gapCount()})`),
-    gaps.length > 0 && table(["Kind", "Size and cause", "Where"], gaps.map((gap) => [gapName(gap), ...gapLines(gap)])),
+    gaps.length > 0 &&
+      table(
+        ["Kind", "Size and cause", "Where"],
+        gaps.map((gap) => [gapName(gap), ...gapLines(gap)]),
+      ),
   ];
   $("briefing").replaceChildren(...parts.filter(Boolean));
   return waits;

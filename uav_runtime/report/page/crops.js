@@ -14,7 +14,8 @@ function load(frame, src, onLoad) {
   let waitMs = FIRST_RETRY_MS / 2;
   image.onerror = () => {
     frame.classList.add("absent");
-    if (isLive) setTimeout(() => frame.isConnected && (image.src = src), (waitMs = Math.min(waitMs * 2, LAST_RETRY_MS)));
+    if (isLive)
+      setTimeout(() => frame.isConnected && (image.src = src), (waitMs = Math.min(waitMs * 2, LAST_RETRY_MS)));
   };
   image.onload = () => {
     frame.classList.remove("absent");
@@ -54,7 +55,11 @@ export function surroundings({ seen, box, size, pixelM }) {
   const frame = el("span", "surroundings");
   load(frame, overviewUrl(seen), (image) => {
     const ring = box && size && el("span", "ring");
-    if (ring) Object.assign(ring.style, { left: `${(50 * (box[0] + box[2])) / size[0]}%`, top: `${(50 * (box[1] + box[3])) / size[1]}%` });
+    if (ring)
+      Object.assign(ring.style, {
+        left: `${(50 * (box[0] + box[2])) / size[0]}%`,
+        top: `${(50 * (box[1] + box[3])) / size[1]}%`,
+      });
     frame.replaceChildren(el("span", "", image, ring, size && pixelM && scaleBar(size[0] * pixelM, 0.4)));
   });
   return frame;

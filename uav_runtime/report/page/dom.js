@@ -11,7 +11,8 @@ export function el(tag, className, ...children) {
   return node;
 }
 
-export const button = (text, onclick, properties) => Object.assign(el("button", "", text), { type: "button", onclick }, properties);
+export const button = (text, onclick, properties) =>
+  Object.assign(el("button", "", text), { type: "button", onclick }, properties);
 export const small = (...parts) => el("small", "", parts.filter(Boolean).join(" · "));
 export const badge = (text, kind = text) => el("span", `badge ${kind}`, text);
 

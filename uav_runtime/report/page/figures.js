@@ -48,7 +48,8 @@ function totalsRow(name, { latency, routes, energy, missed, sentInRun }) {
   const share = (count) => (tasks ? `${whole(count)} (${+((100 * count) / tasks).toFixed(1)} %)` : "0");
   const joules = total(energy);
   const sources = [...energy].filter(([, each]) => each > 0);
-  const source = ([kind, each]) => `${sources.length > 1 ? `${whole((100 * each) / joules)} % ` : ""}${ENERGY_SOURCES[kind] ?? kind}`;
+  const source = ([kind, each]) =>
+    `${sources.length > 1 ? `${whole((100 * each) / joules)} % ` : ""}${ENERGY_SOURCES[kind] ?? kind}`;
   return [
     name,
     whole(tasks),
@@ -61,10 +62,15 @@ function totalsRow(name, { latency, routes, energy, missed, sentInRun }) {
 }
 
 function totalsTable({ drones, sections }, all) {
-  const rows = drones.map((drone) => totalsRow(el("b", "", own(drone.name)), totalsOf(sections.filter((each) => each.drone === drone.name))));
+  const rows = drones.map((drone) =>
+    totalsRow(el("b", "", own(drone.name)), totalsOf(sections.filter((each) => each.drone === drone.name))),
+  );
   if (drones.length > 1) rows.push(totalsRow(el("b", "", "All"), all));
   const latency = "Latency, median / 95 %";
-  return table(["Drone", "Tasks", "On board", "Wi-Fi", "LTE", "Missed", latency, "Energy", "Wi-Fi sent", "LTE sent"], rows);
+  return table(
+    ["Drone", "Tasks", "On board", "Wi-Fi", "LTE", "Missed", latency, "Energy", "Wi-Fi sent", "LTE sent"],
+    rows,
+  );
 }
 
 function bar(parts, most) {
@@ -89,11 +95,16 @@ function latencyTables({ latency, routes }) {
     }
   }
   const most = Math.max(...[...bands.values()].map(total));
-  const spread = [...bands].sort((a, b) => a[0] - b[0]).map(([end, counts]) => [
-    `${seconds(+binS(end - band).toPrecision(2))} to ${seconds(+binS(end).toPrecision(2))}`,
-    whole(total(counts)),
-    bar(used.map((route) => [counts.get(route) ?? 0, ROUTES[route][1]]), most),
-  ]);
+  const spread = [...bands]
+    .sort((a, b) => a[0] - b[0])
+    .map(([end, counts]) => [
+      `${seconds(+binS(end - band).toPrecision(2))} to ${seconds(+binS(end).toPrecision(2))}`,
+      whole(total(counts)),
+      bar(
+        used.map((route) => [counts.get(route) ?? 0, ROUTES[route][1]]),
+        most,
+      ),
+    ]);
   const byRoute = used.map((route) => [
     ROUTES[route][0],
     ...[0.5, 0.95].map((share) => percentile([latency.get(route)], share)),

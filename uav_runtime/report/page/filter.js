@@ -19,14 +19,15 @@ export const alone = { drone: null, run: null };
 // `flown` are the finds of the flights that are shown, and `finds` those of them that pass the rest of the filter.
 export const shown = { sections: [], drones: [], area: [], gaps: [], flown: [], finds: [] };
 
-export const isShownFlight = (drone, run) => alone.drone === null || (drone === alone.drone && (alone.run ?? run) === run);
+const isShownFlight = (drone, run) => alone.drone === null || (drone === alone.drone && (alone.run ?? run) === run);
 
 export function showAlone(drone = null, run = null) {
   Object.assign(alone, { drone, run });
   announce("filter", "flights");
 }
 
-export const aloneName = () => alone.drone !== null && (alone.run === null ? own(alone.drone) : scene.flightName(alone.drone, alone.run));
+export const aloneName = () =>
+  alone.drone !== null && (alone.run === null ? own(alone.drone) : scene.flightName(alone.drone, alone.run));
 
 export function filterInWords() {
   const [words, score] = [$("words").value.trim(), $("score").valueAsNumber];
@@ -45,16 +46,21 @@ function selectGround() {
   const sections = [...scene.sections.values()].filter(wanted);
   const drones = [...scene.drones.values()].filter(({ name }) => (alone.drone ?? name) === name);
   const between = drones.flatMap((drone) => drone.gapsBetween).filter(wanted);
-  const lines = sections.flatMap((section) => section.gaps).concat(between).filter(({ key }) => !closed.has(key));
+  const lines = sections
+    .flatMap((section) => section.gaps)
+    .concat(between)
+    .filter(({ key }) => !closed.has(key));
   Object.assign(shown, { sections, drones, area, gaps: pieces.concat(lines) });
 }
 
 function selectFinds() {
   const [words, score] = [$("words").value.trim().toLowerCase(), $("score").valueAsNumber];
-  const hasWords = ({ label, note }) => !words || label.toLowerCase().includes(words) || note.toLowerCase().includes(words);
+  const hasWords = ({ label, note }) =>
+    !words || label.toLowerCase().includes(words) || note.toLowerCase().includes(words);
   const hasVerdict = VERDICTS[$("verdicts").value];
   const all = [...scene.finds.values()];
-  shown.flown = alone.drone === null ? all : all.filter(({ sightings }) => sightings.some((each) => isShownFlight(...each)));
+  shown.flown =
+    alone.drone === null ? all : all.filter(({ sightings }) => sightings.some((each) => isShownFlight(...each)));
   shown.finds = shown.flown.filter((find) => hasVerdict(find) && !((find.score ?? score) < score) && hasWords(find));
 }
 

@@ -27,7 +27,11 @@ function showFinds(topics) {
   topics.has("filter") || untouched ? findRows.reset(finds) : findRows.update(finds, ORDERS[$("order").value]);
   settled ||= scene.hasAllFinds;
   $("no-finds").hidden = findRows.items.length > 0;
-  $("no-finds").textContent = scene.finds.size ? "The filter hides every find." : scene.hasAllFinds ? "Nothing has been found." : "Loading…";
+  $("no-finds").textContent = scene.finds.size
+    ? "The filter hides every find."
+    : scene.hasAllFinds
+      ? "Nothing has been found."
+      : "Loading…";
 }
 
 $("go-to").onsubmit = (event) => {

@@ -97,7 +97,8 @@ function showSightings({ find, looking, marked, crops }) {
   const all = find.sightings;
   const names = all.slice(0, crops).map(nameOf);
   const held = new Map([...$("sightings").children].map((each) => [each.value, each]));
-  const made = (name, index) => button(crop(all[index]), () => tapSighting(name), { value: name, ariaLabel: `Sighting ${index + 1}` });
+  const made = (name, index) =>
+    button(crop(all[index]), () => tapSighting(name), { value: name, ariaLabel: `Sighting ${index + 1}` });
   const buttons = names.map((name, index) => held.get(name) ?? made(name, index));
   if (String(names) !== String([...held.keys()])) $("sightings").replaceChildren(...buttons);
   for (const each of buttons) each.ariaPressed = marked ? marked.has(each.value) : each.value === looking;
@@ -113,8 +114,15 @@ function render() {
   const { find } = open;
   const emulated = scene.isEmulated(...find.sightings[0]) && badge("emulated");
   show($("panel-title"), el("b", "", `No. ${find.number}`), el("span", "label", labelAndScore(find)));
-  show($("remarks"), ...badgesOf(find), emulated, find.also.length > 0 && small(`Also No. ${find.also.join(", ")}`), CAUTIONS[find.standing] && small(CAUTIONS[find.standing]));
-  for (const each of document.querySelectorAll("[data-verdict]")) each.ariaPressed = each.dataset.verdict === find.verdict;
+  show(
+    $("remarks"),
+    ...badgesOf(find),
+    emulated,
+    find.also.length > 0 && small(`Also No. ${find.also.join(", ")}`),
+    CAUTIONS[find.standing] && small(CAUTIONS[find.standing]),
+  );
+  for (const each of document.querySelectorAll("[data-verdict]"))
+    each.ariaPressed = each.dataset.verdict === find.verdict;
   $("undo").disabled = !canUndo(find);
   const note = drafts.get(find) ?? find.note;
   if ($("note").value !== note) $("note").value = note;
@@ -126,7 +134,10 @@ function render() {
 
 async function load(opened) {
   const { version } = opened;
-  const [detail, failure] = await detailOf(opened.find).then((got) => [got], (error) => [opened.detail, error.message]);
+  const [detail, failure] = await detailOf(opened.find).then(
+    (got) => [got],
+    (error) => [opened.detail, error.message],
+  );
   if (open !== opened || version !== opened.version) return;
   Object.assign(opened, { detail, failure });
   if (failure) setTimeout(() => open === opened && load(opened), RETRY_MS);
@@ -167,7 +178,10 @@ export function startSplit() {
 function confirmSplit() {
   const { find, marked } = open;
   const go = telling(`No. ${find.number} was not split`, async () => {
-    const part = await split(find, [...marked].map((name) => JSON.parse(name)));
+    const part = await split(
+      find,
+      [...marked].map((name) => JSON.parse(name)),
+    );
     choose(part);
     toast(`No. ${part.number} is split off from No. ${find.number}.`);
   });

@@ -29,9 +29,13 @@ function contactOf({ state, heard_s_ago: heardS }) {
 // Those in trouble are named, the worst first, and the rest are counted.
 function showHeader() {
   const drones = inOrder().filter(({ state }) => state !== "never_heard");
-  const troubled = drones.filter((each) => levelOf(each) !== "ok").sort((a, b) => LEVELS.indexOf(levelOf(a)) - LEVELS.indexOf(levelOf(b)));
+  const troubled = drones
+    .filter((each) => levelOf(each) !== "ok")
+    .sort((a, b) => LEVELS.indexOf(levelOf(a)) - LEVELS.indexOf(levelOf(b)));
   const trouble = (drone) => (drone.state === "heard" ? said(faultsOf(drone)[0].message) : contactOf(drone));
-  const chips = troubled.map((drone) => el("span", `chip ${levelOf(drone)}`, el("b", "", own(drone.name)), ` ${trouble(drone)}`));
+  const chips = troubled.map((drone) =>
+    el("span", `chip ${levelOf(drone)}`, el("b", "", own(drone.name)), ` ${trouble(drone)}`),
+  );
   const [well, silent] = [drones.length - troubled.length, drones.filter(({ state }) => state === "silent").length];
   if (silent > 1) chips.unshift(el("span", `chip ${levelOf(troubled[0])}`, el("b", "", `${silent} silent`)));
   if (well) chips.push(el("span", "chip ok", `${counted(well, "drone")} in contact`));
@@ -44,7 +48,7 @@ function markOnMap() {
   for (const drone of isPresent ? scene.fleet.drones : []) {
     if ((alone.drone ?? drone.name) !== drone.name) continue;
     const silent = drone.state !== "heard" || !!scene.lost;
-    const xy = drone.position ? projectPoint(pointOf(drone)) : marks.get(drone.name)?.xy ?? [];
+    const xy = drone.position ? projectPoint(pointOf(drone)) : (marks.get(drone.name)?.xy ?? []);
     const stale = !silent && drone.position_age_s > STALE_S && `position ${duration(drone.position_age_s)} old`;
     const remark = silent ? contactOf(drone).replace("not heard yet", "silent") : stale;
     const elsewhere = silent && !marks.has(drone.name); // It may have been last heard on another day, far away.
@@ -74,14 +78,26 @@ function liveRow(drone) {
   const offered = scene.fleet.workloads ?? {};
   const workload = ([name, madeBy]) => el("small", (offered[name] ?? madeBy) === madeBy ? "" : "bad", own(madeBy));
   return [
-    [el("b", "", own(drone.name)), el("div", heard ? "good" : "bad", contactOf(drone)), heard && drone.flying != null && small(drone.flying ? "flying" : "on the ground")],
+    [
+      el("b", "", own(drone.name)),
+      el("div", heard ? "good" : "bad", contactOf(drone)),
+      heard && drone.flying != null && small(drone.flying ? "flying" : "on the ground"),
+    ],
     answerCell(drone.ready),
     answerCell(drone.safe_to_switch_off),
     faultsOf(drone).length ? faultsOf(drone).map(faultLine) : heard ? "none" : "unknown",
     unit(drone.battery_pct, "%") || "unknown",
     Object.entries(drone.links).map(([name, link]) => linkLine(name, heard ? link : { ...link, up: null })),
-    [drone.backlog == null ? "unknown" : whole(drone.backlog), drone.unsent_finds > 0 && el("small", "bad", `${counted(drone.unsent_finds, "find")} not sent`)],
-    position ? [place(pointOf(drone)), small(unit(position.height_m, "m up"), ageS != null && `${duration(ageS + (scene.lost?.seconds ?? 0))} ago`)] : "unknown",
+    [
+      drone.backlog == null ? "unknown" : whole(drone.backlog),
+      drone.unsent_finds > 0 && el("small", "bad", `${counted(drone.unsent_finds, "find")} not sent`),
+    ],
+    position
+      ? [
+          place(pointOf(drone)),
+          small(unit(position.height_m, "m up"), ageS != null && `${duration(ageS + (scene.lost?.seconds ?? 0))} ago`),
+        ]
+      : "unknown",
     [
       drone.release ? `release ${own(drone.release)}` : "release unknown",
       ...Object.entries(drone.workloads ?? {}).map(workload),
@@ -102,7 +118,17 @@ function recordedRow({ name, fix, sample }) {
 }
 
 function showTable() {
-  const live = ["Drone", "Ready to fly", "Safe to switch off", "Faults", "Battery", "Radios", "Backlog", "Last position", "Software"];
+  const live = [
+    "Drone",
+    "Ready to fly",
+    "Safe to switch off",
+    "Faults",
+    "Battery",
+    "Radios",
+    "Backlog",
+    "Last position",
+    "Software",
+  ];
   const rows = isPresent ? inOrder().map(liveRow) : [...scene.drones.values()].map(recordedRow);
   const headings = isPresent ? live : ["Drone", "Last position", "Battery", "Radios", "Faults"];
   show($("drones"), rows.length ? table(headings, rows) : "No drone has reported yet.");

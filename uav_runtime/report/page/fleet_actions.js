@@ -39,18 +39,36 @@ const ACTIONS = {
 };
 
 function actionLine([state, { text, name, explanation, run }]) {
-  const names = scene.fleet.drones.filter(({ following }) => following?.state === state).map((drone) => own(drone.name));
+  const names = scene.fleet.drones
+    .filter(({ following }) => following?.state === state)
+    .map((drone) => own(drone.name));
   const ask = () => confirmThen(`${name}?`, explanation, name, run);
-  return names.length > 0 && el("div", "offer", el("span", "", `${names.join(", ")}: ${text}.`), button(name, ask, { value: state }));
+  return (
+    names.length > 0 &&
+    el("div", "offer", el("span", "", `${names.join(", ")}: ${text}.`), button(name, ask, { value: state }))
+  );
 }
 
 function render() {
   const workload = ({ made_by: madeBy, bytes }) => small(own(madeBy), bytes > 1e5 && megabytes(bytes / 1e6));
   const { release } = scene.fleet;
-  show($("offered"), release && small(`release ${release}`), ...Object.values(offer?.workloads ?? {}).map(workload), offer?.actor && small(`actor ${offer.actor.hash.slice(0, 8)}`));
+  show(
+    $("offered"),
+    release && small(`release ${release}`),
+    ...Object.values(offer?.workloads ?? {}).map(workload),
+    offer?.actor && small(`actor ${offer.actor.hash.slice(0, 8)}`),
+  );
   show($("offers"), ...Object.entries(ACTIONS).map(actionLine));
-  const answer = ({ name, state, pictures, reason }) => small(own(name), state === "taken" ? `took up ${counted(pictures, "picture")}` : "has not answered yet", said(reason));
-  show($("examining"), ...(again?.asked_at_s ? [small(`Asked at ${moment([again.asked_at_s, true])}`), ...again.drones.map(answer)] : []));
+  const answer = ({ name, state, pictures, reason }) =>
+    small(
+      own(name),
+      state === "taken" ? `took up ${counted(pictures, "picture")}` : "has not answered yet",
+      said(reason),
+    );
+  show(
+    $("examining"),
+    ...(again?.asked_at_s ? [small(`Asked at ${moment([again.asked_at_s, true])}`), ...again.drones.map(answer)] : []),
+  );
 }
 
 async function refresh() {
@@ -59,14 +77,22 @@ async function refresh() {
   if (asking) return;
   asking = true;
   // The page already says so if the edge does not answer.
-  [offer, again] = await Promise.all(["offer", "examine_again_status"].map((name) => post(`edge/${name}`).catch(() => null)));
+  [offer, again] = await Promise.all(
+    ["offer", "examine_again_status"].map((name) => post(`edge/${name}`).catch(() => null)),
+  );
   asking = false;
   render();
 }
 
 $("examine-again").onclick = () => {
-  const explanation = "Every picture that the drones still hold goes back into their backlogs, for the detectors that they have now. Finds and verdicts stay.";
-  confirmThen("Examine the pictures again?", explanation, "Examine again", command("examine_again", "The drones are asked to examine their pictures again."));
+  const explanation =
+    "Every picture that the drones still hold goes back into their backlogs, for the detectors that they have now. Finds and verdicts stay.";
+  confirmThen(
+    "Examine the pictures again?",
+    explanation,
+    "Examine again",
+    command("examine_again", "The drones are asked to examine their pictures again."),
+  );
 };
 $("fleet-actions").hidden = !isPresent;
 on("fleet tab", refresh);

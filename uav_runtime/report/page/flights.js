@@ -22,13 +22,28 @@ on("ground flights finds tab", () => {
   const sections = [...scene.sections.values()];
   const flightOption = ({ drone, run, number, start, end, emulated }) => {
     const { routes, repeated } = totalsOf(sections.filter((each) => each.drone === drone && each.run === run));
-    const lasted = start[0] != null && end[0] >= start[0] && duration(end[0] - start[0]);
-    const counts = small(counted(total(routes) - repeated, "picture"), counted(finds.get(flightKey(drone, run)) ?? 0, "find"));
-    return option(drone, run, el("b", "", `Flight ${number} `), emulated && badge("emulated"), small(moment(start), lasted), counts);
+    const lasted = start[0] != null && start[1] === end[1] && end[0] >= start[0] && duration(end[0] - start[0]);
+    const counts = small(
+      counted(total(routes) - repeated, "picture"),
+      counted(finds.get(flightKey(drone, run)) ?? 0, "find"),
+    );
+    return option(
+      drone,
+      run,
+      el("b", "", `Flight ${number} `),
+      emulated && badge("emulated"),
+      small(moment(start), lasted),
+      counts,
+    );
   };
   const options = [...scene.drones.keys()].flatMap((name) => {
     const its = [...scene.flights.values()].filter(({ drone }) => drone === name).sort((a, b) => a.number - b.number);
     return its.length ? [option(name, null, el("b", "", own(name))), ...its.map(flightOption)] : [];
   });
-  show($("flights"), option(null, null, el("b", "", "All flights")), ...options, !options.length && el("p", "none", "Nothing has flown yet."));
+  show(
+    $("flights"),
+    option(null, null, el("b", "", "All flights")),
+    ...options,
+    !options.length && el("p", "none", "Nothing has flown yet."),
+  );
 });

@@ -20,7 +20,8 @@ export const gapsInOrder = () => shown.gaps.toSorted(gapOrder);
 // It is a plain number only if no record, position or footprint is missing.
 export function gapCount() {
   const { length } = shown.gaps.filter((gap) => GAPS[gap.kind]);
-  const inDoubt = scene.inDoubt || !scene.complete || !scene.coverage.known || shown.drones.some((drone) => drone.doubts.length);
+  const inDoubt =
+    scene.inDoubt || !scene.complete || !scene.coverage.known || shown.drones.some((drone) => drone.doubts.length);
   if (!inDoubt && length === shown.gaps.length) return whole(length);
   return length ? `${whole(length)} or more` : "unknown";
 }
@@ -42,6 +43,7 @@ on("ground flights", (topics) => {
   $("gap-count").textContent = `Gaps (${count})`;
   show($("doubts"), ...scene.doubts().map((text) => small(text)));
   $("no-gaps").hidden = shown.gaps.length > 0;
-  $("no-gaps").textContent = count === "0" ? "None." : "None can be told: some records, positions or footprints are unknown.";
+  $("no-gaps").textContent =
+    count === "0" ? "None." : "None can be told: some records, positions or footprints are unknown.";
 });
 on("chosen", () => gapRows.reveal(choice.item));

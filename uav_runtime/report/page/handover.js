@@ -17,7 +17,7 @@ const FORMATS = {
 function fileName(reply, otherwise) {
   const disposition = reply.headers.get("Content-Disposition") ?? "";
   const encoded = disposition.match(/filename\*=utf-8''([^;]+)/i);
-  return encoded ? decodeURIComponent(encoded[1]) : disposition.match(/filename="?([^";]+)/)?.[1] ?? otherwise;
+  return encoded ? decodeURIComponent(encoded[1]) : (disposition.match(/filename="?([^";]+)/)?.[1] ?? otherwise);
 }
 
 const download = telling("Nothing was downloaded", async (format) => {
@@ -25,15 +25,28 @@ const download = telling("Nothing was downloaded", async (format) => {
   const reply = await request(`export/${format}`, { body: { finds: shown.finds.map(({ number }) => number), runs } });
   const [name, unplaced] = [fileName(reply, `finds.${format}`), +reply.headers.get("X-Unplaced")];
   save(name, await reply.blob());
-  toast(unplaced ? `Saved ${name}, without ${counted(unplaced, "find")} of unknown position.` : `Saved ${name}.`, unplaced > 0);
+  toast(
+    unplaced ? `Saved ${name}, without ${counted(unplaced, "find")} of unknown position.` : `Saved ${name}.`,
+    unplaced > 0,
+  );
 });
 
-const option = (value, name, about, onclick) => button(el("span", "", el("b", "", name), small(about)), onclick, { className: "option", value });
+const option = (value, name, about, onclick) =>
+  button(el("span", "", el("b", "", name), small(about)), onclick, { className: "option", value });
 
 function openHandover() {
-  const files = Object.entries(FORMATS).map(([format, [name, about]]) => option(format, name, about, () => download(format)));
-  const paper = option("print", "Print a briefing", "the map to scale, the finds and the gaps", () => (closeDialog(), printBriefing()));
-  const what = small(`${whole(shown.finds.length)} of ${counted(shown.flown.length, "find")}, by the filter: ${filterInWords()}`);
+  const files = Object.entries(FORMATS).map(([format, [name, about]]) =>
+    option(format, name, about, () => download(format)),
+  );
+  const paper = option(
+    "print",
+    "Print a briefing",
+    "the map to scale, the finds and the gaps",
+    () => (closeDialog(), printBriefing()),
+  );
+  const what = small(
+    `${whole(shown.finds.length)} of ${counted(shown.flown.length, "find")}, by the filter: ${filterInWords()}`,
+  );
   openDialog("Hand over", what, el("div", "options", paper, ...files));
 }
 

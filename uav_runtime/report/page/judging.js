@@ -54,7 +54,13 @@ function change(finds, fields, path, body, what) {
 
 function setVerdict(find, verdict) {
   const body = { verdict, sightings: find.sightings.length };
-  return change([find], { verdict, unread: false }, `finds/${find.number}/verdict`, body, `The verdict on No. ${find.number}`);
+  return change(
+    [find],
+    { verdict, unread: false },
+    `finds/${find.number}/verdict`,
+    body,
+    `The verdict on No. ${find.number}`,
+  );
 }
 
 export async function judge(find, verdict) {
@@ -68,18 +74,27 @@ export const canUndo = (open) => !!open.verdict || done.length > 0;
 
 // The `open` find's verdict, whoever gave it. If it has none, this device's last, unless someone has changed that since.
 export function undo(open) {
-  const index = open?.verdict ? done.findLastIndex((step) => scene.find(step.number) === open && step.verdict === open.verdict) : done.length - 1;
+  const index = open?.verdict
+    ? done.findLastIndex((step) => scene.find(step.number) === open && step.verdict === open.verdict)
+    : done.length - 1;
   const step = index < 0 ? open?.verdict && { ...open, before: null } : done.splice(index, 1)[0];
   const find = step && scene.find(step.number);
   if (!find) return;
   if (find !== open) choose(find);
-  if (find.verdict !== step.verdict) return toast(`No. ${find.number} has been judged again since, so nothing was undone.`);
+  if (find.verdict !== step.verdict)
+    return toast(`No. ${find.number} has been judged again since, so nothing was undone.`);
   toast(`Undone: No. ${find.number} is ${step.before ?? "not judged"}.`);
   setVerdict(find, step.before);
 }
 
 export function setNote(find, note, tellFailure) {
-  return change([find], { note }, `finds/${find.number}/note`, { note }, tellFailure && `The note on No. ${find.number}`);
+  return change(
+    [find],
+    { note },
+    `finds/${find.number}/note`,
+    { note },
+    tellFailure && `The note on No. ${find.number}`,
+  );
 }
 
 export function markSeen(finds) {

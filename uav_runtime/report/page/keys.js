@@ -12,7 +12,7 @@ import { back, step } from "./panel.js";
 import { choice, choose, chosenFind, currentTab, openTab } from "./tabs.js";
 
 function focus(id) {
-  if (!$(id).checkVisibility()) choose(null), openTab("finds");
+  if (!$(id).checkVisibility()) (choose(null), openTab("finds"));
   $(id).focus();
 }
 
@@ -37,15 +37,23 @@ const REPEATING = ["arrowdown", "arrowup"];
 
 function showKeys() {
   const rows = Object.values(KEYS).filter(([, , , needsEdge]) => isLive || !needsEdge);
-  openDialog("Keys", table(["Key", ""], rows.map(([name, what]) => [el("kbd", "", name), what])));
+  openDialog(
+    "Keys",
+    table(
+      ["Key", ""],
+      rows.map(([name, what]) => [el("kbd", "", name), what]),
+    ),
+  );
 }
 
 addEventListener("keydown", (event) => {
   const key = event.key?.toLowerCase();
   const commanding = event.ctrlKey || event.metaKey;
-  if (commanding && key === "p" && !event.shiftKey) return event.preventDefault(), printBriefing();
-  if (commanding || event.altKey || event.defaultPrevented || $("dialog").open || $("layers").matches(":popover-open")) return;
-  if (event.target.matches("input:not([type=checkbox]), textarea, select")) return key === "escape" && event.target.blur();
+  if (commanding && key === "p" && !event.shiftKey) return (event.preventDefault(), printBriefing());
+  if (commanding || event.altKey || event.defaultPrevented || $("dialog").open || $("layers").matches(":popover-open"))
+    return;
+  if (event.target.matches("input:not([type=checkbox]), textarea, select"))
+    return key === "escape" && event.target.blur();
   const [, , action, needsEdge] = KEYS[key] ?? [];
   if (!action || (needsEdge && !isLive) || ($("viewer").open && !IN_VIEWER.includes(key))) return;
   if (REPEATING.includes(key) ? !["finds", "ground"].includes(currentTab()) : event.repeat) return;

@@ -29,18 +29,25 @@ const patch = ([name, colour]) => entry(name, (pen) => fill(pen, PATCH, colour))
 const gap = (kind) => el("span", "", gapSwatch(kind), GAPS[kind].name.toLowerCase());
 const find = (style) => entry(FIND_STYLES[style].name, (pen) => findMarker(pen, 18, 10, style));
 
-export const shortLegend = () => group("", patch(["examined", EXAMINED]), gap("unexamined"), ...["kept", "unread", "unjudged"].map(find));
+export const shortLegend = () =>
+  group("", patch(["examined", EXAMINED]), gap("unexamined"), ...["kept", "unread", "unjudged"].map(find));
 
 export function legend({ colouring, link }) {
   const trail = ([name, colour]) => entry(name, (pen) => stroke(pen, LINE, colour, TRAIL_PX));
   const hatched = entry("provisionally", (pen) => fill(pen, PATCH, hatchingFor(pen)));
   const provisional = entry("provisional", (pen) => findMarker(pen, 18, 10, "unjudged", "provisional"));
-  const drones = [false, true].map((silent) => entry(silent ? "silent" : "last position", (pen) => droneMarker(pen, 18, 10, silent)));
+  const drones = [false, true].map((silent) =>
+    entry(silent ? "silent" : "last position", (pen) => droneMarker(pen, 18, 10, silent)),
+  );
   return [
     group("Finds", ...Object.keys(FIND_STYLES).map(find), provisional),
     group("Examined", patch(["pictures' footprints", EXAMINED]), hatched, ...COLOURINGS[colouring].map(trail)),
     group("Not examined", ...Object.keys(GAPS).reverse().map(gap)),
-    group("Drones", ...drones, entry("flown track", (pen) => stroke(pen, LINE, TRACK, 1))),
+    group(
+      "Drones",
+      ...drones,
+      entry("flown track", (pen) => stroke(pen, LINE, TRACK, 1)),
+    ),
     link && group(ROUTES[link][0], ...Object.values(LINK_STATES).map(patch)),
   ];
 }

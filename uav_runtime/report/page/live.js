@@ -16,7 +16,9 @@ const UPDATE_WITHIN_MS = 30000; // It may be megabytes, over a poor link.
 const failures = new Map(); // of each of the two loops, while it fails: since when, and the edge's reason
 
 function noteContact(loop, error, answeredAt) {
-  error ? failures.set(loop, { answeredAt, why: error.status && error.message.replace(/\.$/, "") }) : failures.delete(loop);
+  error
+    ? failures.set(loop, { answeredAt, why: error.status && error.message.replace(/\.$/, "") })
+    : failures.delete(loop);
   const [failure] = failures.values();
   if (!failure && !scene.lost) return;
   scene.lost = failure && { seconds: Math.max((Date.now() - failure.answeredAt) / 1000, 1), why: failure.why };
@@ -24,8 +26,11 @@ function noteContact(loop, error, answeredAt) {
 }
 
 async function follow(ask, take) {
-  for (let answeredAt = Date.now(); ; ) {
-    const [answer, error] = await ask().then((got) => [got], (failed) => [null, failed]);
+  for (let answeredAt = Date.now(); ;) {
+    const [answer, error] = await ask().then(
+      (got) => [got],
+      (failed) => [null, failed],
+    );
     if (!error) answeredAt = Date.now();
     noteContact(take, error, answeredAt);
     await (error ? pause(RETRY_MS) : take(answer));
@@ -45,13 +50,19 @@ function takeUpdate(update) {
   for (const section of sections) scene.addSection(section, epoch);
   for (const { shown, closed } of coverage) scene.setCoverage(shown, closed);
   scene.setDrones(drones, flights);
-  scene.notices = [fault && [fault.message, fault.fix].filter(Boolean).join("; "), ...(update.notices ?? [])].filter(Boolean);
+  scene.notices = [fault && [fault.message, fault.fix].filter(Boolean).join("; "), ...(update.notices ?? [])].filter(
+    Boolean,
+  );
   if (!more && !scene.complete) scene.keepOnly(epoch);
   scene.complete ||= !more;
   scene.hasAllFinds ||= !more;
   const advanced = before !== `${scene.hasAllFinds} ${scene.complete}`;
   const stateBefore = stateText;
-  stateText = JSON.stringify([scene.notices, flights, drones.map((each) => [each.name, each.doubts, each.fault, each.gaps_between.length])]);
+  stateText = JSON.stringify([
+    scene.notices,
+    flights,
+    drones.map((each) => [each.name, each.doubts, each.fault, each.gaps_between.length]),
+  ]);
   if (finds.length) announce("find");
   if (finds.length || advanced) announceSoon("finds");
   if (sections.length || coverage.length || advanced || stateText !== stateBefore) announceSoon("ground");

@@ -24,7 +24,12 @@ function openReport() {
   for (const find of data.finds) scene.setFind(find);
   scene.setCoverage(data.coverage);
   scene.setDrones(data.drones, data.flights);
-  Object.assign(scene, { hasAllFinds: true, complete: true, inDoubt: data.unread.length > 0, notices: [...data.unread, ...data.notes] });
+  Object.assign(scene, {
+    hasAllFinds: true,
+    complete: true,
+    inDoubt: data.unread.length > 0,
+    notices: [...data.unread, ...data.notes],
+  });
   setName(data.name);
   $("order").value = "score";
 }

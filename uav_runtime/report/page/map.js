@@ -5,7 +5,7 @@ import { on } from "./events.js";
 import { shown } from "./filter.js";
 import { followGestures } from "./gestures.js";
 import { legend, shortLegend } from "./legend.js";
-import { paintChosen, paintDrones, paintFinds } from "./markers.js";
+import { paintChosen, paintMarkers } from "./markers.js";
 import { paintMap } from "./paint.js";
 import { View, boundsOf, pixelsPerDegree, projection } from "./projection.js";
 import { scaleBar } from "./scale.js";
@@ -44,7 +44,7 @@ function isInside(rings, [x, y]) {
 class SearchMap {
   view = new View();
   following = true; // everything is kept in view until the operator moves the map
-  drones = []; // as `paintDrones` takes them; the view is not widened for those that are `elsewhere`
+  drones = []; // as `paintMarkers` takes them; the view is not widened for those that are `elsewhere`
   sighted = []; // the places of the chosen find's sightings
   sketches = new Set(); // each is called with the pen and the view, to draw on top
   onTap = null; // takes the taps, as points, in place of picking
@@ -78,7 +78,15 @@ class SearchMap {
   // Of all that is shown, or null if nothing has a position.
   get bounds() {
     const flown = shown.sections.map((section) => section.bounds).filter((bounds) => isFinite(bounds[0]));
-    const bounds = boundsOf(flown.concat(shown.area, this.drones.filter(({ elsewhere }) => !elsewhere).concat(shown.finds).map(({ xy }) => xy)));
+    const bounds = boundsOf(
+      flown.concat(
+        shown.area,
+        this.drones
+          .filter(({ elsewhere }) => !elsewhere)
+          .concat(shown.finds)
+          .map(({ xy }) => xy),
+      ),
+    );
     if (isFinite(bounds[0])) return bounds;
     const [west, south, east, north] = this.#tiles?.source.bounds ?? [];
     return west == null ? null : [projection.x(west), projection.y(north), projection.x(east), projection.y(south)];
@@ -170,7 +178,9 @@ class SearchMap {
   }
 
   #isResized() {
-    return this.#canvas.clientWidth !== this.#groundView?.width || this.#canvas.clientHeight !== this.#groundView.height;
+    return (
+      this.#canvas.clientWidth !== this.#groundView?.width || this.#canvas.clientHeight !== this.#groundView.height
+    );
   }
 
   // When a panel opens beside the map, what is on it stays where it is.
@@ -192,8 +202,7 @@ class SearchMap {
     if (placed) this.tiles?.paint(pen, view, stretch !== 1);
     pen.drawImage(this.#ground, view.x(left), view.y(top), ground.width * stretch, ground.height * stretch);
     paintChosen(pen, view, choice.item, this.sighted);
-    paintFinds(pen, view, shown.finds, { chosen: chosenFind(), quiet: currentTab() === "ground" });
-    paintDrones(pen, view, this.drones);
+    paintMarkers(pen, view, shown.finds, this.drones, { chosen: chosenFind(), quiet: currentTab() === "ground" });
     for (const sketch of this.sketches) sketch(pen, view);
     show($("scale"), placed && scaleBar(view.metresPerPx() * view.width, Math.min(0.3, 160 / view.width)));
   }

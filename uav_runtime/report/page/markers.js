@@ -1,10 +1,12 @@
 // Draws what lies over the ground: finds, drones, and whatever is chosen.
 
 import { Grid, INK, circle, fill, isCrowded, label, marker, pathOf, squares, stroke } from "./pen.js";
+import { sum } from "./text.js";
 
 const FONT = "600 12px system-ui, sans-serif";
 const APART_PX = 12; // Finds that are closer share a marker.
 const MOST_LABELS = 400;
+const MOST_COVERED = 2000; // With more finds than this under others, numbers would mislead.
 const SILENT = "#b3261e";
 
 // Where they overlap, the earlier shows. They differ in shape or size too, for paper.
@@ -16,6 +18,8 @@ export const FIND_STYLES = {
 };
 
 const styleOf = ({ verdict, unread }) => verdict ?? (unread ? "unread" : "unjudged");
+
+const overlap = (a, b) => a[0] < b[2] && a[2] > b[0] && a[1] < b[3] && a[3] > b[1]; // each is left, top, right, bottom
 
 // One that only light copies show is a ring.
 export function findMarker(pen, x, y, style, standing = "final") {
@@ -49,14 +53,18 @@ function spotsOf(view, finds) {
 }
 
 // Each number goes on the first side of its marker that is free, if any is.
-function paintNumbers(pen, view, spots) {
-  const boxes = spots.map(({ x, y }) => [x - 5, y - 5, x + 5, y + 5]);
-  const isFree = ([left, top, right, bottom]) =>
-    left > 0 && right < view.width && !boxes.some((box) => left < box[2] && right > box[0] && top < box[3] && bottom > box[1]);
+function paintNumbers(pen, view, spots, taken) {
+  const boxes = taken.concat(spots.map(({ x, y }) => [x - 5, y - 5, x + 5, y + 5]));
+  const isFree = (box) => box[0] > 0 && box[2] < view.width && !boxes.some((other) => overlap(box, other));
   for (const { x, y, find, others, clearPx = 9 } of spots) {
     const text = others ? `${find.number} +${others}` : `${find.number}`;
     const { width } = pen.measureText(text);
-    const sides = [[x + clearPx, y - 6], [x - clearPx - width, y - 6], [x - width / 2, y - clearPx - 11], [x - width / 2, y + clearPx]];
+    const sides = [
+      [x + clearPx, y - 6],
+      [x - clearPx - width, y - 6],
+      [x - width / 2, y - clearPx - 11],
+      [x - width / 2, y + clearPx],
+    ];
     const box = sides.map(([left, top]) => [left, top, left + width, top + 12]).find(isFree);
     if (!box) continue;
     boxes.push(box);
@@ -65,7 +73,9 @@ function paintNumbers(pen, view, spots) {
 }
 
 function paintDots(pen, view, finds, sizePx) {
-  const layers = Object.fromEntries(["dismissed", "unjudged", "unread"].map((style) => [style, [new Grid(view, 3), []]]));
+  const layers = Object.fromEntries(
+    ["dismissed", "unjudged", "unread"].map((style) => [style, [new Grid(view, 3), []]]),
+  );
   for (const find of finds) {
     const [grid, dots] = layers[styleOf(find)] ?? [];
     const [x, y] = [view.x(find.xy[0]), view.y(find.xy[1])];
@@ -78,29 +88,44 @@ function paintDots(pen, view, finds, sizePx) {
 }
 
 // In a crowd, or to be `quiet`, all but the kept ones shrink to dots. The `chosen` one shows whatever the filter.
-export function paintFinds(pen, view, finds, { chosen, quiet } = {}) {
+function paintFinds(pen, view, finds, taken, { chosen, quiet }) {
   const spots = spotsOf(view, chosen ? finds.filter((find) => find !== chosen) : finds);
   if (chosen) spots.unshift(...spotsOf(view, [chosen]).map((spot) => ({ ...spot, clearPx: 15 })));
-  const marked = quiet || isCrowded(spots, view) ? spots.filter(({ style, find }) => style === "kept" || find === chosen) : spots;
-  const tooMany = quiet || spots.length > MOST_LABELS;
+  const tooMany = quiet || spots.length > MOST_LABELS || sum(spots.map(({ others }) => others)) > MOST_COVERED;
+  const marked =
+    tooMany || isCrowded(spots, view) ? spots.filter(({ style, find }) => style === "kept" || find === chosen) : spots;
   if (marked !== spots) paintDots(pen, view, finds, tooMany ? 2 : 4);
   for (const { x, y, find, style } of marked.toReversed()) findMarker(pen, x, y, style, find.standing);
-  pen.font = FONT;
-  paintNumbers(pen, view, (tooMany ? marked : spots).slice(0, MOST_LABELS));
+  paintNumbers(pen, view, (tooMany ? marked : spots).slice(0, MOST_LABELS), taken);
 }
 
-// Each has its `xy`, the `text` to write by it, and whether it is `silent`.
-export function paintDrones(pen, view, drones) {
+// A name goes above its drone, and above any other name that is there.
+function layOutDrones(pen, view, drones) {
+  const laidOut = [];
+  for (const drone of drones.filter(({ xy }) => view.shows([...xy, ...xy])).sort((a, b) => a.silent - b.silent)) {
+    const [x, y] = [view.x(drone.xy[0]), view.y(drone.xy[1])];
+    const { width } = pen.measureText(drone.text);
+    const left = x + width + 16 > view.width ? x - width - 4 : x + 4;
+    let box = [left - 3, y - 24, left + width + 3, y - 10];
+    while (laidOut.some((other) => overlap(box, other.box))) box = [box[0], box[1] - 14, box[2], box[3] - 14];
+    laidOut.push({ ...drone, x, y, box });
+  }
+  return laidOut;
+}
+
+// Each drone has its `xy`, the `text` to write by it, and whether it is `silent`.
+export function paintMarkers(pen, view, finds, drones, options = {}) {
   pen.font = FONT;
-  const written = [];
-  for (const { xy, text, silent } of drones.filter(({ xy }) => view.shows([...xy, ...xy])).sort((a, b) => a.silent - b.silent)) {
-    const [x, y] = [view.x(xy[0]), view.y(xy[1])];
-    const { width } = pen.measureText(text);
-    const left = x + width + 16 > view.width && x < view.width ? x - width - 4 : x + 4;
-    let line = y - 13;
-    while (written.some(([from, to, at]) => left < to && left + width > from && Math.abs(line - at) < 13)) line -= 14;
-    written.push([left, left + width, line]);
-    label(pen, text, left, line, silent ? SILENT : INK);
+  const laidOut = layOutDrones(pen, view, drones);
+  paintFinds(
+    pen,
+    view,
+    finds,
+    laidOut.map(({ box }) => box),
+    options,
+  );
+  for (const { x, y, box, text, silent } of laidOut) {
+    label(pen, text, box[0] + 3, box[1] + 11, silent ? SILENT : INK);
     droneMarker(pen, x, y, silent);
   }
 }
@@ -114,7 +139,12 @@ export function paintChosen(pen, view, chosen, sighted) {
     const within = circle(x, y, chosen.errorM / view.metresPerPx());
     fill(pen, within, "#0b62c418");
     stroke(pen, within, "#0b62c4", 1, [4, 3]);
-    squares(pen, sighted.map((xy) => [view.x(xy[0]), view.y(xy[1])]), "#0b62c4", 3);
+    squares(
+      pen,
+      sighted.map((xy) => [view.x(xy[0]), view.y(xy[1])]),
+      "#0b62c4",
+      3,
+    );
   }
   stroke(pen, circle(x, y, 11), "#0b62c4", 3);
 }

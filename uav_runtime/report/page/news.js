@@ -16,14 +16,18 @@ const CHIME_APART_MS = 3000;
 const CARD_MS = 60000; // The card covers some of the map. The button in the header stays.
 
 let unread = [];
-let known = null; // the numbers that are no longer news; null until the stored finds are here
+let opened = false; // The finds that were there when the page opened get no card.
 let latest = null; // the find on the card
 let [audio, chimedAt, cardTimer] = [null, 0, 0];
 
 function chime() {
   if (!audio || !$("sound").checked || Date.now() - chimedAt < CHIME_APART_MS) return;
   chimedAt = Date.now();
-  const [tone, volume, now] = [new OscillatorNode(audio, { frequency: 880 }), new GainNode(audio, { gain: 0.2 }), audio.currentTime];
+  const [tone, volume, now] = [
+    new OscillatorNode(audio, { frequency: 880 }),
+    new GainNode(audio, { gain: 0.2 }),
+    audio.currentTime,
+  ];
   tone.frequency.setValueAtTime(1320, now + 0.12);
   volume.gain.setTargetAtTime(0, now + 0.2, 0.08);
   tone.connect(volume).connect(audio.destination);
@@ -34,11 +38,16 @@ function chime() {
 
 function noteArrivals() {
   if (!scene.hasAllFinds) return;
-  const arrived = known && unread.filter(({ number }) => !known.has(number)).at(-1);
-  known = new Set(unread.map(({ number }) => number).concat(latest?.number));
-  if (!arrived) return;
-  latest = arrived;
-  $("arrival").replaceChildren(crop(latest.sightings[0]), el("span", "", el("b", "", `New: No. ${latest.number}`), small(labelAndScore(latest))));
+  const arrived = unread.filter((find) => !find.announced);
+  for (const find of arrived) find.announced = true;
+  const areNews = opened;
+  opened = true;
+  if (!areNews || !arrived.length) return;
+  latest = arrived.at(-1);
+  $("arrival").replaceChildren(
+    crop(latest.sightings[0]),
+    el("span", "", el("b", "", `New: No. ${latest.number}`), small(labelAndScore(latest))),
+  );
   $("arrival").hidden = false;
   clearTimeout(cardTimer);
   cardTimer = setTimeout(() => ($("arrival").hidden = true), CARD_MS);
@@ -65,7 +74,13 @@ $("news").onclick = openNextNew;
 $("arrival").onclick = () => choose(latest);
 $("all-seen").onclick = () => {
   const finds = unread; // not those that arrive while the question is open
-  confirmThen(`Mark ${counted(finds.length, "new find")} as seen?`, "They stay in the list, to be judged.", "Mark as seen", () => markSeen(finds));
+  confirmThen(
+    `Mark ${counted(finds.length, "new find")} as seen?`,
+    "They stay in the list, to be judged.",
+    "Mark as seen",
+    () => markSeen(finds),
+  );
 };
 // A browser allows sound only once the page has been touched.
-if (isLive) for (const type of ["click", "keydown"]) addEventListener(type, () => (audio ??= new AudioContext()), { once: true });
+if (isLive)
+  for (const type of ["click", "keydown"]) addEventListener(type, () => (audio ??= new AudioContext()), { once: true });

@@ -53,7 +53,9 @@ export function hatchingFor(pen) {
 // A piece is outlined too, so that the smallest shows.
 function paintGround(pen, view, sections, shown, { link, overTiles }) {
   const hatching = hatchingFor(pen);
-  const pieces = shown.gaps.filter((gap) => gap.rings && view.shows(gap.bounds)).map(({ rings }) => outlineOf(view, rings));
+  const pieces = shown.gaps
+    .filter((gap) => gap.rings && view.shows(gap.bounds))
+    .map(({ rings }) => outlineOf(view, rings));
   for (const { provisional } of sections) fill(pen, outlineOf(view, provisional), hatching);
   for (const { examined } of sections) fill(pen, outlineOf(view, examined), overTiles ? EXAMINED_OVER_TILES : EXAMINED);
   if (link) paintLinks(pen, view, shown.sections, link);

@@ -15,7 +15,7 @@ const NAMES_SHOWN = 300;
 const spotRows = new Rows($("spot"), fillRow, pick);
 
 function pick(item, fromMap = true) {
-  choose(item.gone ? scene.find(item.number) ?? null : item, { among: choice.among, fromMap });
+  choose(item.gone ? (scene.find(item.number) ?? null) : item, { among: choice.among, fromMap });
 }
 
 // To the next row, or with -1 the one before: of the spot if one is open, and otherwise of the list.
@@ -32,7 +32,11 @@ function showGap(gap) {
   const names = gap.pictures ?? [];
   const others = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
   show($("panel-title"), el("b", "", gapName(gap)));
-  show($("gap"), ...gapLines(gap).map((line) => el("p", "", line)), small(names.slice(0, NAMES_SHOWN).map(own).join(", ") + others));
+  show(
+    $("gap"),
+    ...gapLines(gap).map((line) => el("p", "", line)),
+    small(names.slice(0, NAMES_SHOWN).map(own).join(", ") + others),
+  );
 }
 
 on("chosen", () => {
@@ -43,7 +47,11 @@ on("chosen", () => {
   $("judging").hidden = part !== "find";
   if (among && spotRows.items !== among) spotRows.reset(among);
   if (part === "gap") showGap(item);
-  if (part === "spot" && among) show($("panel-title"), el("b", "", `${counted(among.length, among[0].kind === "find" ? "find" : "gap")} at this spot`));
+  if (part === "spot" && among)
+    show(
+      $("panel-title"),
+      el("b", "", `${counted(among.length, among[0].kind === "find" ? "find" : "gap")} at this spot`),
+    );
 });
 on("find chosen", () => choice.among && spotRows.refresh());
 $("previous").onclick = () => step(-1);

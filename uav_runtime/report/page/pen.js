@@ -6,7 +6,12 @@ const CROWDED_PX2 = 2000; // with less of the map than this for each marker, the
 export const isCrowded = (markers, view) => markers.length * CROWDED_PX2 > view.width * view.height;
 
 export function stroke(pen, path, colour, width, dash = []) {
-  Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "round", lineCap: dash.length ? "butt" : "round" });
+  Object.assign(pen, {
+    strokeStyle: colour,
+    lineWidth: width,
+    lineJoin: "round",
+    lineCap: dash.length ? "butt" : "round",
+  });
   pen.setLineDash(dash);
   pen.stroke(path);
 }

@@ -70,7 +70,9 @@ export class View {
 
   // Whether any of the box is in view, or within so many pixels of it.
   shows([left, top, right, bottom], px = 9) {
-    return this.x(right) > -px && this.x(left) < this.width + px && this.y(bottom) > -px && this.y(top) < this.height + px;
+    return (
+      this.x(right) > -px && this.x(left) < this.width + px && this.y(bottom) > -px && this.y(top) < this.height + px
+    );
   }
 
   pan(dx, dy) {

@@ -30,7 +30,23 @@ export const overviewUrl = (seen) => (isLive ? address("overview", pictureQuery(
 export const picturePath = (seen) => `pictures/${Object.values(pictureQuery(seen)).map(encodeURIComponent).join("/")}`;
 
 function readSighting({ drone, run, cell, picture }) {
-  const [task, when, dronePoint, heightM, headingDeg, workload, route, file, detections, places, posed, , size, pixelsM, madeBy] = picture;
+  const [
+    task,
+    when,
+    dronePoint,
+    heightM,
+    headingDeg,
+    workload,
+    route,
+    file,
+    detections,
+    places,
+    posed,
+    ,
+    size,
+    pixelsM,
+    madeBy,
+  ] = picture;
   const [label, score, box] = detections[cell];
   const point = places[cell] && [places[cell].lon_deg, places[cell].lat_deg];
   const source = { when, dronePoint, heightM, headingDeg, route, file, posed, size, detector: madeBy ?? workload };
@@ -43,6 +59,17 @@ export async function detailOf(find) {
     const { positions, sightings } = await get(`finds/${find.number}`);
     return { positions, sightings: sightings.map(readSighting) };
   }
-  const pictured = ([drone, run, task, cell]) => ({ drone, run, cell, picture: carried.pictures.get(pictureKey(drone, run, task)) });
-  return { positions: carried.positions[find.number], sightings: find.sightings.map(pictured).filter(({ picture }) => picture).map(readSighting) };
+  const pictured = ([drone, run, task, cell]) => ({
+    drone,
+    run,
+    cell,
+    picture: carried.pictures.get(pictureKey(drone, run, task)),
+  });
+  return {
+    positions: carried.positions[find.number],
+    sightings: find.sightings
+      .map(pictured)
+      .filter(({ picture }) => picture)
+      .map(readSighting),
+  };
 }

@@ -34,7 +34,10 @@ function showPlan(plan) {
     return el("div", "mission", el("p", "", said(about)), download);
   };
   // The warnings come first, so that no screen shows the button without them.
-  $("missions").replaceChildren(el("ul", "", ...plan.notes.map((note) => el("li", "", said(note)))), ...plan.missions.map(offer));
+  $("missions").replaceChildren(
+    el("ul", "", ...plan.notes.map((note) => el("li", "", said(note)))),
+    ...plan.missions.map(offer),
+  );
   if (paths.length) map.frame(boundsOf(paths));
 }
 

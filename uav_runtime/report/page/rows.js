@@ -65,7 +65,9 @@ export class Rows {
 
   reveal(item) {
     const [index, height] = [this.indexOf(item), this.scroller.clientHeight || ROW_PX];
-    this.#scrollTo(index < 0 ? this.#top : Math.min(index * ROW_PX, Math.max(this.#top, (index + 1) * ROW_PX - height)));
+    this.#scrollTo(
+      index < 0 ? this.#top : Math.min(index * ROW_PX, Math.max(this.#top, (index + 1) * ROW_PX - height)),
+    );
   }
 
   #scrollTo(top) {
@@ -80,7 +82,9 @@ export class Rows {
     const first = Math.max(Math.floor(this.#top / ROW_PX) - SPARE_ROWS, 0);
     const last = Math.ceil((this.#top + this.scroller.clientHeight) / ROW_PX) + SPARE_ROWS;
     const items = this.items.slice(first, last);
-    const rows = new Map(items.map(({ key }) => [key, this.#rows.get(key) ?? Object.assign(el("button"), { type: "button" })]));
+    const rows = new Map(
+      items.map(({ key }) => [key, this.#rows.get(key) ?? Object.assign(el("button"), { type: "button" })]),
+    );
     for (const [key, row] of this.#rows) if (!rows.has(key)) row.remove();
     this.#rows = rows;
     items.forEach((item, index) => {
@@ -89,6 +93,8 @@ export class Rows {
       row.style.top = `${(first + index) * ROW_PX}px`;
       this.fill(row, item);
     });
-    [...rows.values()].forEach((row, index) => this.#room.children[index] === row || this.#room.insertBefore(row, this.#room.children[index]));
+    [...rows.values()].forEach(
+      (row, index) => this.#room.children[index] === row || this.#room.insertBefore(row, this.#room.children[index]),
+    );
   }
 }

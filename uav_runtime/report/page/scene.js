@@ -45,10 +45,24 @@ class Scene {
     const { drone, run, totals } = raw;
     const { steps, ...trail } = raw.trail;
     trail.xy = projectSteps(steps);
-    const [track, examined, provisional] = [raw.track, raw.examined, raw.provisional].map((lines) => lines.map(projectSteps));
+    const [track, examined, provisional] = [raw.track, raw.examined, raw.provisional].map((lines) =>
+      lines.map(projectSteps),
+    );
     const gaps = raw.gaps.map((gap) => readGap(drone, run, gap));
     const bounds = boundsOf([trail.xy, ...track, ...examined, ...provisional, ...gaps.map((gap) => gap.xy)]);
-    const section = { epoch, drone, run, when: raw.ends.when, trail, track, examined, provisional, gaps, totals, bounds };
+    const section = {
+      epoch,
+      drone,
+      run,
+      when: raw.ends.when,
+      trail,
+      track,
+      examined,
+      provisional,
+      gaps,
+      totals,
+      bounds,
+    };
     this.sections.set(`${raw.number} ${run} ${drone}`, { ...section, links: raw.links.map(readLinkPlace) });
   }
 
@@ -57,7 +71,24 @@ class Scene {
   setFind([number, label, score, point, errorM, standing, sightings, when, verdict, note, unread, also], epoch) {
     if (!sightings.length) return this.#drop(number);
     const xy = projectPoint(point);
-    const fresh = { kind: "find", key: number, number, label, score, point, xy, errorM, standing, sightings, when, verdict, note, unread, also, epoch };
+    const fresh = {
+      kind: "find",
+      key: number,
+      number,
+      label,
+      score,
+      point,
+      xy,
+      errorM,
+      standing,
+      sightings,
+      when,
+      verdict,
+      note,
+      unread,
+      also,
+      epoch,
+    };
     const known = this.finds.get(number);
     known ? Object.assign(known, fresh, known.unsaved) : this.finds.set(number, fresh);
     for (const other of also) this.#joined.set(other, number);

@@ -22,8 +22,19 @@ const change = telling("The search was not changed", async (command, body) => {
 });
 
 function askName(title, explanation, verb, value, command) {
-  const field = Object.assign(el("input"), { id: "search-name", value, required: true, dir: "auto", autocomplete: "off" });
-  const actions = el("div", "actions", button(verb, null, { type: "submit", className: "primary", id: "confirm" }), button("Cancel", closeDialog));
+  const field = Object.assign(el("input"), {
+    id: "search-name",
+    value,
+    required: true,
+    dir: "auto",
+    autocomplete: "off",
+  });
+  const actions = el(
+    "div",
+    "actions",
+    button(verb, null, { type: "submit", className: "primary", id: "confirm" }),
+    button("Cancel", closeDialog),
+  );
   const form = el("form", "", el("label", "field", "Name", field), explanation && el("p", "", explanation), actions);
   form.onsubmit = (event) => {
     event.preventDefault();
@@ -36,7 +47,9 @@ function askName(title, explanation, verb, value, command) {
 function entry({ id, title, started_s: startedS, current, pictures, bytes }) {
   const about = small(startedS && moment([startedS, true]), counted(pictures, "picture"), megabytes(bytes / 1e6));
   const href = current ? location.pathname : `?${new URLSearchParams({ search: id })}`;
-  return Object.assign(el("a", "option", el("b", "", own(title), " "), current && badge("present", "caution"), about), { href });
+  return Object.assign(el("a", "option", el("b", "", own(title), " "), current && badge("present", "caution"), about), {
+    href,
+  });
 }
 
 const openSearches = telling("The searches could not be listed", async () => {

@@ -20,7 +20,8 @@ const view = new View(); // in the picture's own pixels
 let open = null; // { number, sighting, state, src, image }
 let timer = 0;
 
-const wholeScale = ({ naturalWidth, naturalHeight }) => Math.min(view.width / naturalWidth, view.height / naturalHeight);
+const wholeScale = ({ naturalWidth, naturalHeight }) =>
+  Math.min(view.width / naturalWidth, view.height / naturalHeight);
 
 // Along one axis, the view goes only a little past the picture's edge.
 function within(centre, size, span) {
@@ -30,10 +31,18 @@ function within(centre, size, span) {
 
 // In the image's pixels. The sighting's own is first.
 function boxes() {
-  const { sighting: { seen, box, size }, image, state } = open;
-  const given = (state?.boxes ?? []).toSorted((a, b) => (b.index === seen[3]) - (a.index === seen[3])).map((each) => each.box);
+  const {
+    sighting: { seen, box, size },
+    image,
+    state,
+  } = open;
+  const given = (state?.boxes ?? [])
+    .toSorted((a, b) => (b.index === seen[3]) - (a.index === seen[3]))
+    .map((each) => each.box);
   const shares = given.length || !box || !size ? given : [box.map((px, index) => px / size[index % 2])];
-  return shares.map((each) => each.map((share, index) => share * (index % 2 ? image.naturalHeight : image.naturalWidth)));
+  return shares.map((each) =>
+    each.map((share, index) => share * (index % 2 ? image.naturalHeight : image.naturalWidth)),
+  );
 }
 
 function draw() {
@@ -85,7 +94,10 @@ const gestures = {
 async function showImage(opened, src) {
   if (src === opened.src) return;
   const image = Object.assign(new Image(), { src: (opened.src = src) });
-  const loaded = await image.decode().then(() => true, () => false);
+  const loaded = await image.decode().then(
+    () => true,
+    () => false,
+  );
   if (open !== opened || opened.src !== src) return;
   if (!loaded) return (opened.src = null);
   opened.image = image;
@@ -95,14 +107,26 @@ async function showImage(opened, src) {
 function showState(opened, state) {
   if (open !== opened) return;
   opened.state = state;
-  const ask = (body) => telling("The drone was not asked", async () => showState(opened, await post(picturePath(opened.sighting.seen), body)));
-  const [busy, lacking] = [["fetching", "waiting"], ["absent", "failed"]].map((states) => states.includes(state.state));
+  const ask = (body) =>
+    telling("The drone was not asked", async () =>
+      showState(opened, await post(picturePath(opened.sighting.seen), body)),
+    );
+  const [busy, lacking] = [
+    ["fetching", "waiting"],
+    ["absent", "failed"],
+  ].map((states) => states.includes(state.state));
   const size = state.size && megabytes(state.size / 1e6);
   const standIn = state.image ? !state.exact && "This is a reduced copy." : "The full picture is on the drone.";
-  const progress = state.state === "fetching" ? `Fetching: ${megabytes(state.held / 1e6)} of ${size ?? "an unknown size"}` : "Waiting";
+  const progress =
+    state.state === "fetching" ? `Fetching: ${megabytes(state.held / 1e6)} of ${size ?? "an unknown size"}` : "Waiting";
   const bar = Object.assign(el("progress"), state.size && { max: state.size, value: state.held });
-  show($("fetch-state"), busy && bar, el("span", state.state === "failed" ? "bad" : "", dotted(busy ? progress : standIn, said(state.reason))));
-  const original = state.original && Object.assign(el("a", "button", "Save"), { href: address(state.original), download: "" });
+  show(
+    $("fetch-state"),
+    busy && bar,
+    el("span", state.state === "failed" ? "bad" : "", dotted(busy ? progress : standIn, said(state.reason))),
+  );
+  const original =
+    state.original && Object.assign(el("a", "button", "Save"), { href: address(state.original), download: "" });
   const actions = [
     lacking && button(`Fetch it${size ? ` (${size})` : ""}`, ask({}), { className: "primary", id: "fetch" }),
     lacking && button("By Wi-Fi only", ask({ lte: false })),
@@ -125,7 +149,12 @@ async function poll(opened) {
 export function openPicture({ number }, sighting) {
   clearTimeout(timer);
   open = { number, sighting };
-  $("picture-title").textContent = dotted(`No. ${number}`, own(sighting.drone), moment(sighting.when, false), own(sighting.file));
+  $("picture-title").textContent = dotted(
+    `No. ${number}`,
+    own(sighting.drone),
+    moment(sighting.when, false),
+    own(sighting.file),
+  );
   show($("fetch-state"), "Loading…");
   show($("fetch-actions"));
   $("viewer").showModal();
