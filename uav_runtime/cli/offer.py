@@ -10,7 +10,7 @@ from uav_runtime.cli.common import echo_json, edge_config_option, json_option, p
 
 @click.group()
 def offer() -> None:
-    """See or press the workloads and the actor that the edge offers to its drones."""
+    """See what the edge offers its drones, allow LTE for it, insist on it, or have it tried again."""
 
 
 def _add(name: str, command: str, about: str) -> None:
@@ -41,6 +41,7 @@ def print_offer(offered: dict[str, Any], as_json: bool) -> None:
         link = "Wi-Fi or LTE" if workload["over_lte"] or workload["bytes"] <= SMALL_BYTES else "Wi-Fi only"
         files = f" ({workload['bytes'] / 1e6:.1f} MB, by {link})" if workload["bytes"] else ""
         lines.append(f"workload  {workload['made_by']}{files}")
+        lines += [f"problem   {workload['problem']}"] if workload["problem"] else []
     actor = offered["actor"] or {"hash": "none, so each drone flies its own", "problem": None}
     lines.append(f"actor     {actor['hash']}")
     lines += [f"problem   {actor['problem']}"] if actor["problem"] else []

@@ -173,15 +173,16 @@ class Follower:
 
     async def _take(self, name: str, taking: _Taking, change: Change) -> None:
         """Only trouble with the card is waited out."""
-        pause_s = FIRST_PAUSE_S
+        pause_s, logged = FIRST_PAUSE_S, None
         while _try_of(taking.offered) not in self._refused:
+            taking.error = None
             try:
                 await self._try(name, taking, change)
                 return
             except (UserError, OSError) as error:
-                if (why := _cause(name, error)) != taking.error:
-                    log.error("could not load %s from the edge: %s", name, why)
-                taking.error = why
+                taking.error = _cause(name, error)
+                if taking.error != logged:
+                    log.error("could not load %s from the edge: %s", name, logged := taking.error)
                 if not isinstance(error.__cause__ or error, OSError):
                     self._refused[_try_of(taking.offered)] = taking.error
                     return

@@ -120,6 +120,7 @@ class Editions(msgspec.Struct):
             item = self.items.get(name)
             if item and not item.knows(edition) and edition.digest == digest_of(item.content):
                 item.ids.insert(0 if item.ids[0] in edition.lineage else len(item.ids), edition.id)  # the latest leads
+                del item.ids[REMEMBERED:]
                 item.replaces(edition.lineage)
                 news = True
         return news

@@ -32,6 +32,7 @@ from uav_runtime.workloads.sketches import is_blank
 log = logging.getLogger(__name__)
 
 SAVE_AGAIN_S = 5.0
+UNCHECKED = "it answers the test picture with zeros, so no drone can check its scores: export it without NMS"
 
 
 class Offers(EdgePart):
@@ -57,7 +58,7 @@ class Offers(EdgePart):
             versions[name] = Version(content, Expected(info.fingerprint, info.model_hash, info.sketch))
             self._made_by[name] = info.made_by(name)
             if is_blank(info.sketch):
-                log.warning("%s answers the test picture with zeros, so a drone's trial cannot check its scores", name)
+                log.warning("[workloads.%s]: %s", name, UNCHECKED)
         self._editions.publish(versions, f"{aircraft_id()} {self._files.folder.resolve()}")
         self._problems = stock.problems
         self._unsaved.set()
@@ -177,6 +178,7 @@ class Offers(EdgePart):
                 "made_by": self._made_by.get(name, name),
                 "bytes": sum(file.size for file in item.content.files),
                 "over_lte": item.over_lte,
+                "problem": UNCHECKED if item.expected and is_blank(item.expected.sketch) else None,
             }
             for name, item in editions.items.items()
             if item.content and name != ACTOR
