@@ -145,6 +145,33 @@ def reload():
     assert unit("MainPID") == pid
 
 
+def following():
+    """A model with its weights in a second file, and an actor, go from a private home through both sandboxes."""
+
+    def made_by():
+        return status().get("workloads", {}).get("detect", {}).get("made_by", "")
+
+    text, edge = (EDGE / "config.toml").read_text(), "--config /etc/uav-edge/config.toml"
+    sh("umask 077; cp /models/* .", "pi")
+    append(EDGE / "config.toml", '[workloads.detect]\nmodel = "/home/pi/detect.onnx"\n')
+    try:
+        sh(f"{VENV}/uav-runtime install {quoted(EDGE)}")
+        wait_until(made_by)
+        append(Path("/etc/uav-edge/config.toml"), "threshold = 0.7\n")
+        sh("systemctl reload uav-edge")
+        wait_until(lambda: "threshold=0.7" in made_by())
+        actor = json.loads(sh(f"uav-runtime model install /home/pi/actor-0.1.0.onnx {edge} --json"))["actor"]["hash"]
+        wait_until(lambda: status()["routing"]["model_hash"] == actor)
+        sh("systemctl stop uav-edge; systemctl restart uav-runtime")
+        assert "threshold=0.7" in made_by() and status()["routing"]["model_hash"] == actor
+        sh(f"umask 077; uav-runtime model rollback {edge}")
+    finally:
+        (EDGE / "config.toml").write_text(text)
+        sh(f"{VENV}/uav-runtime install {quoted(EDGE)} --replace")
+    wait_until(lambda: not made_by() and status()["routing"]["model_hash"] != actor)
+    wait_until(lambda: status()["following"]["state"] == "current")
+
+
 def watchdog():
     assert unit("NRestarts") == unit("NRestarts", "uav-edge") == "0"
     for service in ("uav-runtime", "uav-edge"):
@@ -293,6 +320,7 @@ STEPS = {
         page,
         watched_folder,
         reload,
+        following,
         watchdog,
         commands_as_root,
         refused_config,

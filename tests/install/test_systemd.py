@@ -11,6 +11,8 @@ import pytest
 from tests.install import guest
 from tests.install.conftest import opt_in, run
 from tests.radios.test_real_components import disk
+from tests.workloads.graphs import classifier
+from uav_runtime.system.shipped import shipped_model
 from uav_sitl.modem import EmulatedModem
 
 pytestmark = opt_in("UAV_TEST_DEBIAN_ROOT", "a Debian root with systemd")
@@ -49,6 +51,10 @@ def root(tmp_path_factory, wheel):
         run("cp", "-a", os.environ["UAV_TEST_DEBIAN_ROOT"], root)
         run(sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", root / "wheels", "pip", wheel)
         shutil.copy(guest.__file__, root / "uav-runtime-guest")
+        (models := root / "models").mkdir()
+        classifier(models / "detect.onnx", save_as_external_data=True, location="detect.data", size_threshold=0)
+        shutil.copy(shipped_model("actor-0.1.0.onnx"), models)
+        run("chmod", "-R", "a+rX", models)
         for place, log in (("container", "/test.log"), ("machine", "/dev/ttyS2")):
             (root / f"etc/systemd/system/test@{place}.service").write_text(UNIT.format(log))
         yield root
