@@ -19,6 +19,7 @@ import psutil
 from pymavlink.dialects.v20 import common as mavlink
 
 from benchmarks.campaign.fleet import DISK_SIZE, PATIENCE_S, mount, patient_client
+from benchmarks.campaign.offers import taking_a_model, under_way
 from benchmarks.stand_ins import WORKLOADS
 from uav_runtime.install.fleet.setup import add_drone
 from uav_runtime.protocol.client_frames import Submit
@@ -436,5 +437,11 @@ EDGE = [
     Fault("drone revoked", drone_revoked),
     Fault("drone poses as edge", drone_poses_as_edge, fatal=True),
 ]
-_BY_PART = {"wifi": LINK, "lte": LINK, "drone": DEVICE, "daemon": DAEMON, "edge": EDGE}
+MODEL = [
+    Fault("cut off", partial(taking_a_model, partial(under_way, partial(reset, link="wifi")))),
+    Fault("killed", partial(taking_a_model, partial(under_way, killed))),
+    Fault("disk full", partial(taking_a_model, partial(under_way, disk_full)), "mounts"),
+    Fault("killed switching", partial(taking_a_model, partial(killed_writing, "state/offers/taken.json"))),
+]
+_BY_PART = {"wifi": LINK, "lte": LINK, "drone": DEVICE, "daemon": DAEMON, "edge": EDGE, "model": MODEL}
 FAULTS = {part: [fault._replace(name=f"{part}: {fault.name}") for fault in faults] for part, faults in _BY_PART.items()}

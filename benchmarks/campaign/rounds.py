@@ -113,6 +113,9 @@ class Campaign:
                     self._cameras.append(running.enter_context(cameras))
                 while not outcome.problems and (outcome.faults.total() < faults or self._answers().total() < tasks):
                     self._round(self._lanes(shuffled, edge_may_die=outcome.faults.total() < faults / 2))
+                    # These need the edge and a drone's Wi-Fi to themselves.
+                    unseen = [each for each in shuffled["model"].faults if each.name not in outcome.faults]
+                    self._round([_Lane(fleet.drones[-1], "daemon", shuffled["model"].draw(len(unseen) or 1))])
                     self._say(f"{outcome.faults.total()} faults, {self._answers().total()} tasks")
             if not outcome.problems:
                 outcome.passed.add(ANSWERS)

@@ -19,6 +19,7 @@ from uav_runtime.routing.task import Announce, Probe, Task, Upload, Withdraw
 URGENT_TOPICS: tuple[frames.Topic, ...] = (
     "condition",
     "state",
+    "offer",
     "results",
 )  # They go ahead of uploads, and are never held.
 MAX_ASK_BYTES = 200
