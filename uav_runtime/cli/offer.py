@@ -39,7 +39,7 @@ def print_offer(offered: dict[str, Any], as_json: bool) -> None:
     lines = []
     for workload in offered["workloads"].values():
         link = "Wi-Fi or LTE" if workload["over_lte"] or workload["bytes"] <= SMALL_BYTES else "Wi-Fi only"
-        files = f" ({workload['bytes'] / 1e6:.1f} MB, by {link})" if workload["bytes"] else ""
+        files = f" ({max(workload['bytes'] / 1e6, 0.1):.1f} MB, by {link})" if workload["bytes"] else ""
         lines.append(f"workload  {workload['made_by']}{files}")
         lines += [f"problem   {workload['problem']}"] if workload["problem"] else []
     actor = offered["actor"] or {"hash": "none, so each drone flies its own", "problem": None}
