@@ -23,14 +23,20 @@ def columns(image, colour, within=40):
     return np.flatnonzero((abs(np.asarray(image, int) - colour).max(axis=2) < within).any(axis=0))
 
 
-def map_picture(browser):
+def paint_map(browser):
+    """The map is painted now, and not when its rest is over."""
     browser.settle()
+    browser.module("map", "it.map.paint()")
+
+
+def map_picture(browser):
+    paint_map(browser)
     return browser.screenshot("#map")
 
 
 def on_map(browser, point):
     """The pixel of a longitude and a latitude."""
-    browser.settle()
+    paint_map(browser)
     x, y = browser.module("projection", f"it.projectPoint({list(point)})")
     return browser.module("map", f"[it.map.view.x({x}), it.map.view.y({y})]")
 

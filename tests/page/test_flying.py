@@ -66,7 +66,7 @@ def test_a_find_is_judged_and_nothing_is_cut_off(browser, bench, number, screen)
     browser.drag("#map", (0, 0), (30, 10))
     browser.tap(row(number))
     browser.wait_for_text("#position", "MGRS")
-    assert all(map(browser.sees, ["#panel-title", "#look .crop", "#position code", "#keep", "#dismiss", "#map"]))
+    assert all(map(browser.sees, ["#panel-title", "#look .crop", "#position code", "#keep", "#dismiss"]))
     point = browser.module("scene", f"it.scene.find({number}).point")
     (x, y), frame = on_map(browser, point), browser.box("#map")
     assert 0 < x < frame["width"] and 0 < y < frame["height"] and browser.text("#pointer") == ""

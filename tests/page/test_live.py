@@ -124,11 +124,12 @@ def test_a_find_is_split_by_touch_and_its_position_is_copied(browser, served, sh
     browser.use("phone")
     show([look(n, {SPOT: PERSON}) for n in (1, 2, 3)], 1)
     browser.tap(row(1))
-    browser.wait("document.querySelector('#look .surroundings .ring')")
-    assert browser.text("#look .surroundings .scale") == "20 m" and browser.text("#sighting-count") == "3 sightings"
+    browser.wait_for_text("#sighting-count", "3 sightings")
+    browser.wait_for_text("#look .surroundings:has(.ring) .scale", "20 m")
     # As at an address that is not loopback.
     browser.run("delete Navigator.prototype.clipboard; document.oncopy = ({target}) => (window.copied = target.value)")
     for form, text in served.get("/finds/1").json()["positions"].items():
+        browser.wait_for_text("#position", text)
         browser.tap(f"#position [value={form}]")
         browser.wait(f"window.copied === {json.dumps(text)}")
     for each in ("#split", "#sightings button:nth-child(2)", "#split-off", "#confirm"):
@@ -145,7 +146,7 @@ def test_a_number_leads_to_the_find_that_it_has_joined(browser, served, show):
     browser.wait_for_text("#panel-title", "No. 2")
     served.store.add_crops({("drone-1", "run", 2): Crops(second.crops, overview)})
     browser.wait_for_text("#panel-title", "No. 1")
-    assert "now part of No. 1" in browser.text(row(2))
+    browser.wait_for_text(row(2), "now part of No. 1")
     browser.press(ESCAPE)
     go_to(browser, 2)
     browser.wait_for_text("#remarks", "Also No. 2")
@@ -182,7 +183,9 @@ def test_an_area_is_drawn_or_loaded_and_its_gaps_and_the_finds_are_handed_over(b
     show([*sweeps.lanes(0, 120), spotted(98, 9.5, "person"), spotted(99, 19.5, "car")], 2)
     open_tab(browser, "ground")
     browser.wait_for_text("#coverage", "between the lanes")
-    browser.tap("#draw-area")
+    browser.wait("!document.querySelector('#alerts:not([hidden])')?.textContent.includes('Loading')")
+    for each in ("#fit", "#draw-area"):
+        browser.tap(each)
     corners = [sweeps.at(*each) for each in [(100, 0), (300, 0), (300, 100), (100, 100)]]
     for corner in corners:
         browser.tap("#map", *on_map(browser, (corner.lon_deg, corner.lat_deg)))

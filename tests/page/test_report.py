@@ -89,7 +89,7 @@ def test_one_miss_shows_at_any_zoom(browser, open_report):
     open_report(leg(0, 3000, missed=[1500]))
     for _ in range(2):
         assert len(columns(map_picture(browser), MISSED)) > 3
-        browser.module("map", "(it.map.zoom(1 / 16), it.map.paint())")
+        browser.module("map", "it.map.zoom(1 / 16)")
 
 
 def test_every_find_at_one_spot_is_reached_from_the_map_and_has_its_own_crop(browser, open_report):

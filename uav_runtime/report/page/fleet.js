@@ -16,7 +16,7 @@ const LEVELS = ["fail", "warn", "ok"];
 const ANSWERS = { yes: ["Yes", "good"], no: ["No", "bad"], unknown: ["Unknown", "unsure"] };
 
 const pointOf = ({ position }) => position && [position.lon_deg, position.lat_deg];
-const faultsOf = (drone) => drone.faults.filter(({ level }) => level !== "ok");
+const faultsOf = ({ faults = [] }) => faults.filter(({ level }) => level !== "ok");
 const levelOf = (drone) => faultsOf(drone)[0]?.level ?? (drone.state === "heard" ? "ok" : "warn");
 const inOrder = () => scene.fleet.drones.toSorted((a, b) => byName(a.name, b.name));
 
@@ -61,6 +61,8 @@ function markOnMap() {
 
 const faultLine = ({ level, message, fix }) => el("div", `fault ${level}`, said(message), fix && small(said(fix)));
 
+const faultsCell = (drone, otherwise) => (faultsOf(drone).length ? faultsOf(drone).map(faultLine) : otherwise);
+
 function linkLine(name, { up, budget_left_mb: left }, tense = "") {
   const state = up == null ? "unknown" : tense + (up ? "up" : "down");
   const budget = left != null && el("small", left > 0 ? "" : "bad", `${megabytes(Math.max(left, 0))} left`);
@@ -85,7 +87,7 @@ function liveRow(drone) {
     ],
     answerCell(drone.ready),
     answerCell(drone.safe_to_switch_off),
-    faultsOf(drone).length ? faultsOf(drone).map(faultLine) : heard ? "none" : "unknown",
+    faultsCell(drone, heard ? "none" : "unknown"),
     unit(drone.battery_pct, "%") || "unknown",
     Object.entries(drone.links).map(([name, link]) => linkLine(name, heard ? link : { ...link, up: null })),
     [
@@ -113,7 +115,7 @@ function recordedRow({ name, fix, sample }) {
     fix ? [place(fix.point), small(unit(fix.height_m, "m up"), moment(fix.when))] : "unknown",
     unit(sample?.battery_pct, "%") || "unknown",
     Object.entries(sample?.links ?? {}).map(([link, state]) => linkLine(link, state, "was ")),
-    (sample?.faults ?? []).filter(({ level }) => level !== "ok").map(faultLine),
+    sample ? faultsCell(sample, "none") : "unknown",
   ];
 }
 

@@ -4,7 +4,7 @@ import { el, penFor } from "./dom.js";
 import { LINK_STATES } from "./links.js";
 import { FIND_STYLES, droneMarker, findMarker } from "./markers.js";
 import { COLOURINGS, EXAMINED, GAPS, ROUTES, TRACK, TRAIL_PX, cross, hatchingFor, strokeGap } from "./paint.js";
-import { fill, marker, stroke } from "./pen.js";
+import { INK, fill, marker, stroke } from "./pen.js";
 
 const PATCH = new Path2D("M4 4h22v12h-22z");
 const LINE = new Path2D("M3 10h24");
@@ -47,6 +47,10 @@ export function legend({ colouring, link }) {
       "Drones",
       ...drones,
       entry("flown track", (pen) => stroke(pen, LINE, TRACK, 1)),
+    ),
+    group(
+      "Search area",
+      entry("its edge", (pen) => stroke(pen, PATCH, INK, 1.5)),
     ),
     link && group(ROUTES[link][0], ...Object.values(LINK_STATES).map(patch)),
   ];

@@ -27,10 +27,14 @@ export function choose(item, { among = null, fromMap = false } = {}) {
 
 for (const each of $("tabs").children) {
   each.onclick = () => {
+    $("enlarge").ariaPressed = false; // The larger map would cover what is asked for.
     choose(null);
     openTab(each.value);
   };
 }
 
 // A find that joins another is followed there.
-on("finds", () => choice.item?.gone && choose(scene.find(choice.item.number) ?? null, { fromMap: true }));
+on("finds", () => {
+  const joined = choice.item?.gone && scene.find(choice.item.number);
+  if (joined) choose(joined, { fromMap: true });
+});
