@@ -34,10 +34,11 @@ def missing_browser():
 
 
 def until(condition, what, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
+    """It asks less often as it waits, since asking a browser is work."""
+    deadline, pause_s = time.monotonic() + timeout_s, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(pause_s := min(1.5 * pause_s, 0.3))
     return value
 
 

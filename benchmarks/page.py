@@ -69,7 +69,7 @@ def cpu_s() -> float:
 
 
 def shown_at(browser: Browser, name: str) -> float:
-    return until(lambda: time.sleep(0.2) or browser.run(f"return times.{name}"), name, PATIENCE_S)
+    return until(lambda: browser.run(f"return times.{name}"), name, PATIENCE_S)
 
 
 def time_opening(browser: Browser, url: str) -> tuple[float, float, float]:
