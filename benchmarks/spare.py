@@ -21,7 +21,7 @@ from uav_runtime.cli.running_edge import ask_edge
 from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.drone.delivery.kept import KEPT_FOLDER
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.search_notes import Answer, Delivery
+from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer
 from uav_runtime.report.database import STORE_FILE, ResultsDatabase
 from uav_runtime.report.decisions import changes_since, latest_version
 from uav_runtime.report.gather import gather
@@ -164,7 +164,7 @@ def recover(folder, pictures, drones=2):
 def added_to_a_delivery():
     """In bytes, there and back, an hour into a flight."""
     batch, run = notes.ResultBatch(3600, notes.run_name(1), False, b""), notes.run_name(1)
-    now = Delivery(3600, run, False, b"", epoch=2**32 - 1, decided=2000), Answer(3600, count=40_000)
+    now = Delivery(3600, run, False, b"", epoch=2**32 - 1, decided=2000), DeliveryAnswer(3600, count=40_000)
     return sum(len(notes.encode(each)) for each in now) - len(notes.encode(batch) + notes.encode(notes.Stored(3600)))
 
 

@@ -11,7 +11,7 @@ import pytest
 from uav_runtime.common.result import Position, Result
 from uav_runtime.config.files import DroneConfig
 from uav_runtime.drone.backlog import ledger, tries
-from uav_runtime.drone.backlog.again import Again
+from uav_runtime.drone.backlog.again import OrderTaker
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.backlog.ledger import Row
 from uav_runtime.drone.delivery.journal import Journal
@@ -32,10 +32,10 @@ class Drone:
         self.looks, self.places = [], {}
         recorder = SimpleNamespace(put_back=lambda task: None)
         intake = SimpleNamespace(engine=self.engine, deadlines_s={"w": 1}, recorder=recorder, conclude_try=self._looked)
-        self.tries = tries.Tries(self.card, intake, None)
+        self.tries = tries.CardTries(self.card, intake, None)
         self.answers, intake.infos = asyncio.Queue(), {"w": SimpleNamespace(fingerprint="same")}
         edge = SimpleNamespace(connection=SimpleNamespace(post=lambda topic, body: self.answers.put_nowait(body)))
-        Again(
+        OrderTaker(
             self.card, SimpleNamespace(subscribe=lambda _, read: setattr(self, "read", read), best=lambda: edge), intake
         )
 

@@ -11,12 +11,12 @@ from tests.workloads.graphs import COLOURS, Graph, classifier, constant, detecto
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
 from uav_runtime.config.workloads import WorkloadConfig
-from uav_runtime.drone import trial
-from uav_runtime.drone.taken import followed, with_offer
+from uav_runtime.drone.offers import trial
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
-from uav_runtime.protocol.offers import Answer, Content, Edition, Expected, File, Offered
+from uav_runtime.protocol.offers import Content, Edition, Expected, File, Offered, OfferList
 from uav_runtime.workloads import anomaly, model, sketches
+from uav_runtime.workloads.adopted import followed, with_offer
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.offered_files import OfferedFiles
 
@@ -69,7 +69,7 @@ def test_an_offer_can_name_no_path_module_or_server(tmp_path, content):
 @pytest.mark.parametrize("offers", [{"../x": Offered(EDITION)}, {"x": Offered(EDITION, Content({}, File("../x", 1)))}])
 def test_a_name_or_a_hash_that_is_a_path_is_malformed(offers):
     with pytest.raises(FrameError):
-        notes.decode(notes.encode(Answer(offers)), Answer)
+        notes.decode(notes.encode(OfferList(offers)), OfferList)
 
 
 @pytest.mark.parametrize("location", ["../m.data", "a/" * 70 + "../" * 71 + "m.data"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from uav_runtime.common.errors import UserError
 from uav_runtime.edge.offers.editions import FORGET_AFTER, Editions, Version
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.offers import ACTOR, Answer, Content, Expected, File, Holdings, earlier_names
+from uav_runtime.protocol.offers import ACTOR, Content, Expected, File, Holdings, OfferList, earlier_names
 
 
 def file(number):
@@ -35,7 +35,7 @@ class Drone:
         """It takes all that it is offered."""
         holdings = Holdings({name: each.edition for name, each in self.taken.items()}, list(lost))
         edge.hear(self.name, holdings)
-        answer = notes.decode(notes.encode(edge.answer(holdings)), Answer)
+        answer = notes.decode(notes.encode(edge.answer(holdings)), OfferList)
         self.taken |= answer.offers
         edge.hear(self.name, Holdings({name: each.edition for name, each in self.taken.items()}))
         return answer
@@ -79,9 +79,9 @@ def test_the_operator_can_go_back_to_earlier_files_at_the_same_edge(flown):
 def test_a_spare_with_older_files_turns_no_drone_back_until_the_operator_insists(flown, state):
     edge, drone, earlier = flown
     spare = edge_with("spare", {"none": None, "an old copy": earlier, "a new copy": edge}[state], detect=0.5)
-    assert drone.meet(spare) == Answer(kept=["detect"])
+    assert drone.meet(spare) == OfferList(kept=["detect"])
     for threshold in (0.1, 0.2, 0.3, 0.5):  # However often it is changed, it is not later.
-        assert drone.meet(edge_with("spare", spare, detect=threshold)) == Answer(kept=["detect"])
+        assert drone.meet(edge_with("spare", spare, detect=threshold)) == OfferList(kept=["detect"])
     spare.insist()
     assert not drone.meet(spare).kept
     assert drone.thresholds == {"detect": 0.5}
@@ -96,7 +96,7 @@ def test_insisting_once_gives_no_power_over_later_changes(flown):
     assert drone.meet(edge).kept == ["detect"]
     edge.insist()
     drone.meet(edge)
-    assert drone.meet(spare) == Answer(kept=["detect"])
+    assert drone.meet(spare) == OfferList(kept=["detect"])
 
 
 def test_a_spare_with_the_same_files_takes_over_with_the_drones_that_were_off():
@@ -104,7 +104,7 @@ def test_a_spare_with_the_same_files_takes_over_with_the_drones_that_were_off():
     off.meet(edge)
     flying.meet(edge_with(editions=edge, detect=0.7))
     spare = edge_with("spare", detect=0.7)
-    assert flying.meet(spare) == Answer()
+    assert flying.meet(spare) == OfferList()
     edge_with("spare", spare, detect=0.8)
     for drone in (flying, off):
         drone.meet(spare)
@@ -114,11 +114,11 @@ def test_a_spare_with_the_same_files_takes_over_with_the_drones_that_were_off():
 
 def test_a_workload_is_withdrawn_by_its_edge_but_not_by_a_spare_that_lacks_it(flown):
     edge, drone, _ = flown
-    assert drone.meet(edge_with("spare")) == Answer(kept=["detect"])
+    assert drone.meet(edge_with("spare")) == OfferList(kept=["detect"])
     drone.meet(edge_with(editions=edge))
     assert drone.thresholds == {}
-    assert drone.meet(edge_with("spare")) == Answer()
-    assert Drone("drone-2").meet(edge) == Answer()
+    assert drone.meet(edge_with("spare")) == OfferList()
+    assert Drone("drone-2").meet(edge) == OfferList()
 
 
 def test_what_a_drone_has_lost_is_offered_again(flown):
@@ -169,7 +169,7 @@ def test_actors_are_installed_and_rolled_back_in_order_and_a_spare_without_one_c
     for step in (lambda: edge.install_actor(file(1)), lambda: edge.install_actor(file(2)), *[edge.roll_back_actor] * 2):
         step()
         flown.append(drone.meet(edge).offers[ACTOR].content)
-        assert drone.meet(Editions()) == Answer()
+        assert drone.meet(Editions()) == OfferList()
     assert flown == [Content(model=file(1)), Content(model=file(2)), Content(model=file(1)), None]
     with pytest.raises(UserError, match="nothing to roll back"):
         edge.roll_back_actor()

@@ -14,10 +14,10 @@ import pytest
 from tests.workloads.graphs import classifier
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, EdgeConfig, load_config
-from uav_runtime.drone import follower as follower_module
 from uav_runtime.drone import setup as loading
-from uav_runtime.drone import trial
-from uav_runtime.drone.follower import Follower
+from uav_runtime.drone.offers import follower as follower_module
+from uav_runtime.drone.offers import trial
+from uav_runtime.drone.offers.follower import Follower
 from uav_runtime.drone.policy.installed import InstalledActors, load_actor
 from uav_runtime.drone.setup import load_setup
 from uav_runtime.edge.offers.part import Offers

@@ -29,7 +29,7 @@ from uav_runtime.routing.policy import RULES
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.transport import transfer
 from uav_runtime.transport.partial_files import GrowingLog, WholeFile
-from uav_runtime.transport.transfer import Fetcher, Holder, Line, Progress, Source, TransferError
+from uav_runtime.transport.transfer import Fetcher, HeldFile, Holder, Line, Progress, TransferError
 
 DATA = random.Random(1).randbytes(300_000)
 OPEN = Open(1, False, "file", "x")
@@ -99,7 +99,7 @@ class Pair:
     def restart_holder(self):
         async def find(name):
             data = self.source.read_bytes()
-            return Source(self.source, len(data), sha256(data))
+            return HeldFile(self.source, len(data), sha256(data))
 
         self.holder = Holder(self.forbid)
         self.holder.finders["file"] = find

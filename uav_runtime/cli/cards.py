@@ -10,7 +10,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.drone.recovered.examining import CardExaminer
 from uav_runtime.drone.recovered.keeping import import_kept
-from uav_runtime.drone.recovered.reading import RecoveredCard, Waiting, state_folders
+from uav_runtime.drone.recovered.reading import RecoveredCard, WaitingFile, state_folders
 from uav_runtime.edge.server import edge_workers
 from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.sources import passing_over
@@ -58,7 +58,7 @@ def _examine_card(config: EdgeConfig, filing: Filing, card: RecoveredCard, photo
     return examiner.left.total() + card.absent
 
 
-async def _examine(config: EdgeConfig, examiner: CardExaminer, waiting: list[Waiting]) -> None:
+async def _examine(config: EdgeConfig, examiner: CardExaminer, waiting: list[WaitingFile]) -> None:
     workers = edge_workers(config, most=len(waiting))
     await workers.start()
     try:

@@ -10,12 +10,12 @@ from pathlib import Path
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
-from uav_runtime.drone.backlog.again import Again
+from uav_runtime.drone.backlog.again import OrderTaker
 from uav_runtime.drone.backlog.arrivals import Arrivals
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.drone.backlog.find_pictures import FindPictures
-from uav_runtime.drone.backlog.progress import Progress
-from uav_runtime.drone.backlog.tries import Tries
+from uav_runtime.drone.backlog.progress import BacklogProgress
+from uav_runtime.drone.backlog.tries import CardTries
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.delivery.courier import Courier
@@ -24,10 +24,11 @@ from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.transfers import Transfers
 from uav_runtime.drone.engine import Engine, make_router
-from uav_runtime.drone.follower import Change, Follower
 from uav_runtime.drone.intake import Intake
+from uav_runtime.drone.links.condition_sender import ConditionSender
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.drone.local_worker import LocalWorker
+from uav_runtime.drone.offers.follower import Change, Follower
 from uav_runtime.drone.peers.mesh import Mesh
 from uav_runtime.drone.policy.learner import FlightLearner
 from uav_runtime.drone.policy.mapper import Mapper
@@ -43,7 +44,6 @@ from uav_runtime.drone.sources.reload_gate import Commands, ReloadGate
 from uav_runtime.drone.sources.stream.camera import StreamCamera
 from uav_runtime.drone.sources.stream.ground_checks import GroundChecks
 from uav_runtime.drone.sources.task_socket import task_socket
-from uav_runtime.drone.telling import Telling
 from uav_runtime.system import service
 from uav_runtime.system.storage import sole_use
 
@@ -147,9 +147,9 @@ class Daemon:
             lasting.find_pictures.keep,
         )
         self.transfers.holder.finders["picture"] = lasting.find_pictures.find
-        self.again = Again(lasting.card, self.uplinks, self.intake)
-        self.tries: Tries = Tries(lasting.card, self.intake, before.tries if before else None)
-        self.progress = Progress(lasting.card, self.tries, self.engine, self.sensing.parked)
+        self.order_taker = OrderTaker(lasting.card, self.uplinks, self.intake)
+        self.tries: CardTries = CardTries(lasting.card, self.intake, before.tries if before else None)
+        self.progress = BacklogProgress(lasting.card, self.tries, self.engine, self.sensing.parked)
         self.courier = Courier(self.uplinks, outbox, self.recorder.clock)
         self.shipping = LogShipping(self.uplinks, self.transfers, self.recorder.writer, router.tasks)
         self.reporter = Reporter(
@@ -205,7 +205,7 @@ class Daemon:
         loops += [self.progress.run(), self.follower.run(change)]
         if uplinks:
             loops += [uplinks.keep_counts(), self.courier.run(), self.shipping.run(), self.mapper.run()]
-            loops.append(Telling(uplinks, self.reporter.condition).run())
+            loops.append(ConditionSender(uplinks, self.reporter.condition).run())
         if watcher and self._config.watch:
             loops.append(watcher.run(self._config.watch))
         if camera := self._lasting.camera:

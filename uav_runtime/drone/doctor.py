@@ -27,13 +27,13 @@ from uav_runtime.drone.sensors.lte import LteSignal, check_modem, judge_signal
 from uav_runtime.drone.sensors.wifi import check_wifi
 from uav_runtime.drone.sources.stream.check import check_stream
 from uav_runtime.drone.status import Status
-from uav_runtime.drone.taken import followed, read_taken
 from uav_runtime.protocol.radio_frames import MAX_ECHO_BYTES, PROTOCOL, FromEdge, Hello, Ping, Pong
 from uav_runtime.routing.routes import ROUTE_NAMES
 from uav_runtime.system import tls
 from uav_runtime.system.packets import SMALLER_PACKETS
 from uav_runtime.system.storage import check_disk
 from uav_runtime.transport.dial import Dialer
+from uav_runtime.workloads.adopted import followed, read_adopted
 from uav_runtime.workloads.pool import Workers
 
 SPARE_DISK_MB = 50
@@ -107,7 +107,7 @@ def _from_daemon(status: Status, sensor: str, well: Diagnosis) -> list[Diagnosis
 
 async def _load_workloads(config: DroneConfig, diagnoses: list[Diagnosis]) -> dict[str, str]:
     try:
-        workers = Workers(followed(config, read_taken(config)).workloads, 1, threads=1)
+        workers = Workers(followed(config, read_adopted(config)).workloads, 1, threads=1)
         await workers.start()
     except UserError as error:
         diagnoses.append(Diagnosis("workload.load", "fail", str(error), "correct that table or its files"))

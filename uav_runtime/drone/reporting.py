@@ -8,17 +8,17 @@ from typing import Any
 
 from uav_runtime.common.diagnosis import OUTBOX_LOST, Diagnosis
 from uav_runtime.drone.backlog.arrivals import Arrivals
-from uav_runtime.drone.backlog.progress import LATE, Progress
+from uav_runtime.drone.backlog.progress import LATE, BacklogProgress
 from uav_runtime.drone.capture.last_picture import described
 from uav_runtime.drone.capture.placing import Placer
 from uav_runtime.drone.delivery.log_shipping import LogShipping
 from uav_runtime.drone.delivery.outbox import Outbox
 from uav_runtime.drone.delivery.record_queue import FIND
-from uav_runtime.drone.follower import Follower
 from uav_runtime.drone.intake import Intake
 from uav_runtime.drone.links.budget import budget_fault
 from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
+from uav_runtime.drone.offers.follower import Follower
 from uav_runtime.drone.policy.active import ActivePolicy
 from uav_runtime.drone.policy.learner import FlightLearner
 from uav_runtime.drone.sensors.autopilot.readings import Flight, GroundStatus
@@ -106,7 +106,7 @@ class Reporter:
     run_times: Mapping[tuple[str, int], RunTimes]
     policy: ActivePolicy
     learner: FlightLearner
-    progress: Progress
+    progress: BacklogProgress
     arrivals: Arrivals
     watcher: Watcher | None
     camera: Callable[[], StreamCamera | None]

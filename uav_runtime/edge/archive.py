@@ -23,7 +23,7 @@ from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
-from uav_runtime.protocol.search_notes import ASK, Answer, Delivery
+from uav_runtime.protocol.search_notes import ASK, Delivery, DeliveryAnswer
 from uav_runtime.report.runs import Run
 from uav_runtime.report.store import Store
 
@@ -122,7 +122,7 @@ class Archive:
         gets_decisions = awaited and _gets_decisions(connection, told, now)
         sender = Sender(notes.run_name(connection.run_number), connection.link == "lte", gets_decisions, time.time())
 
-        def reply(answer: Answer | None, error: str | None) -> None:
+        def reply(answer: DeliveryAnswer | None, error: str | None) -> None:
             if not awaited:
                 return
             if answer:
@@ -133,7 +133,7 @@ class Archive:
         self._later(len(body) + len(packed), lambda: self.deliveries.take(sender, run, delivery, records), reply)
 
     @staticmethod
-    def _note(told: _Told, delivery: Delivery, answer: Answer) -> None:
+    def _note(told: _Told, delivery: Delivery, answer: DeliveryAnswer) -> None:
         now = time.monotonic()
         told.epoch, told.decided = answer.news.epoch if answer.news else delivery.epoch, delivery.decided
         told.ask_at, told.pause_s = now + ASK_AFTER_S, ASK_AFTER_S

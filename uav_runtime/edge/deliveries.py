@@ -15,7 +15,7 @@ from uav_runtime.edge import receipts
 from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.room import FINDS_ONLY, FULL, WARN, Room
 from uav_runtime.flightlog.records import Sample, Taken, TaskRecord
-from uav_runtime.protocol.search_notes import Answer, Delivery, Greeting, News, Search, Takes
+from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer, Greeting, News, Search, Takes
 from uav_runtime.report import decisions
 from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.runs import Run
@@ -68,19 +68,19 @@ class Deliveries:
         finally:
             self._follow()
 
-    def take(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> Answer:
+    def take(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
         self._follow()
         if delivery.greeting:
-            return Answer(delivery.number, news=self._greet(sender, run, delivery.greeting))
+            return DeliveryAnswer(delivery.number, news=self._greet(sender, run, delivery.greeting))
         if delivery.epoch is None:
             self._hear_earlier_release(sender, run, records)
         elif delivery.epoch != self.epoch:
-            return Answer(delivery.number)
+            return DeliveryAnswer(delivery.number)
         if records and (self.takes == "nothing" or (delivery.epoch is None and not self._may_take(records))):
             raise OSError(self._room.cause)
         epoch, answer = self.epoch, self._file(sender, run, delivery, records)
         self._follow(room=False)
-        return answer if epoch == self.epoch else Answer(delivery.number)
+        return answer if epoch == self.epoch else DeliveryAnswer(delivery.number)
 
     def _may_take(self, records: Records) -> bool:
         return self.takes == "all" or any(map(_is_find, records))
@@ -141,8 +141,8 @@ class Deliveries:
             self.filing.timelines.hear(run.drone, now, sender.heard_s, self._searches)
             self._heard.add(run.name)
 
-    def _file(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> Answer:
-        filing, resent, answer = self.filing, delivery.resent, Answer(delivery.number, count=1)
+    def _file(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
+        filing, resent, answer = self.filing, delivery.resent, DeliveryAnswer(delivery.number, count=1)
         search = named(self._searches, resent.search) if resent else self._searches[-1]
         if self.takes != "nothing":
             self._held.save(self.store)  # A find is acknowledged only when its crops are safe too.

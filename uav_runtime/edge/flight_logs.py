@@ -7,16 +7,16 @@ from pathlib import Path
 from uav_runtime.edge.drones import DroneStream
 from uav_runtime.edge.transfers import Transfers, line_of
 from uav_runtime.protocol.framing import FrameError
-from uav_runtime.protocol.transfer import LOG_NAME, Grown, Taken
+from uav_runtime.protocol.transfer import LOG_NAME, Grown, LogHeld
 from uav_runtime.report.full_pictures import drone_folder
-from uav_runtime.transport.partial_files import Claim, GrowingLog
+from uav_runtime.transport.partial_files import ClaimRoom, GrowingLog
 from uav_runtime.transport.transfer import Line, Progress, TransferError, send
 
 log = logging.getLogger(__name__)
 
 
 class FlightLogs:
-    def __init__(self, state_dir: Path, transfers: Transfers, claim: Claim) -> None:
+    def __init__(self, state_dir: Path, transfers: Transfers, claim: ClaimRoom) -> None:
         self._fetcher, self._folder, self._claim = transfers.fetcher, state_dir / "logs", claim
         self._fetching: dict[Path, asyncio.Task[None]] = {}
         self._logged: str | None = None
@@ -47,4 +47,4 @@ class FlightLogs:
             if error != self._logged:
                 log.error("cannot store the flight log of %s: %s", connection.peer, error)
             self._logged = error
-        send(connection, Taken(grown.number, copy.held, error))
+        send(connection, LogHeld(grown.number, copy.held, error))

@@ -20,7 +20,7 @@ from uav_runtime.protocol import notes
 from uav_runtime.protocol.transfer import picture_name
 from uav_runtime.report.full_pictures import Fetching, PictureOf, Request
 from uav_runtime.system.storage import StateFile, write_atomically
-from uav_runtime.transport.partial_files import Claim, WholeFile, discard_partials
+from uav_runtime.transport.partial_files import ClaimRoom, WholeFile, discard_partials
 from uav_runtime.transport.transfer import Line, Progress, TransferError
 
 MOST_UNWRITTEN_BYTES = 200_000_000  # Past this a picture is not saved, and can be fetched instead.
@@ -46,7 +46,7 @@ class _NoLine(Exception):
 class Pictures(EdgePart):
     """Each drone sends one picture at a time. The latest to be asked for goes first, since it is the one on screen."""
 
-    def __init__(self, state_dir: Path, transfers: Transfers, claim: Claim) -> None:
+    def __init__(self, state_dir: Path, transfers: Transfers, claim: ClaimRoom) -> None:
         self._state_dir, self._transfers, self._claim = state_dir, transfers, claim
         self._file = StateFile(state_dir / "picture-requests.json", list[Request])
         fresh = (each for each in self._file.load() or [] if each.asked_at_s > time.time() - LIFE_S)

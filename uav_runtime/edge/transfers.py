@@ -10,9 +10,9 @@ from uav_runtime.edge.drones import Drones, DroneStream
 from uav_runtime.edge.part import EdgePart, Reader
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
-from uav_runtime.protocol.transfer import Ask, Grown, Open, Taken, TransferNote
+from uav_runtime.protocol.transfer import Ask, Grown, LogHeld, Open, TransferNote
 from uav_runtime.routing.radio_queue import DEFAULT_MAX_QUEUE_S
-from uav_runtime.transport.transfer import Fetcher, Holder, Line, Source, TransferError
+from uav_runtime.transport.transfer import Fetcher, HeldFile, Holder, Line, TransferError
 
 SILENT_S = {"wifi": 5.0, "lte": 35.0}  # two missed probes of an idle link
 
@@ -31,10 +31,10 @@ class Transfers(EdgePart):
     def serve_files(self, path_of: Callable[[str], Path | None]) -> None:
         """Any drone of the fleet may fetch the file that `path_of` gives for a SHA-256."""
 
-        async def find(sha256: str) -> Source:
+        async def find(sha256: str) -> HeldFile:
             if not (path := path_of(sha256)):
                 raise TransferError("the edge does not have that file")
-            return Source(path, (await asyncio.to_thread(path.stat)).st_size, None)
+            return HeldFile(path, (await asyncio.to_thread(path.stat)).st_size, None)
 
         self._holder.finders["file"] = find
 
@@ -56,7 +56,7 @@ class Transfers(EdgePart):
             self._holder.read(note, connection)
         elif isinstance(note, Grown):
             self.log_grown(connection, note)
-        elif not isinstance(note, Taken):
+        elif not isinstance(note, LogHeld):
             self.fetcher.read(note, connection)
 
 

@@ -72,7 +72,7 @@ class Holdings(msgspec.Struct, omit_defaults=True):
     lost: list[Item] = []  # It took these, but they no longer load.
 
 
-class Answer(msgspec.Struct, omit_defaults=True):
+class OfferList(msgspec.Struct, omit_defaults=True):
     """From the edge, to `Holdings`, and again whenever it would be different."""
 
     offers: Annotated[dict[Item, Offered], Meta(max_length=MAX_ITEMS)] = {}

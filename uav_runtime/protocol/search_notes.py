@@ -72,7 +72,7 @@ class News(msgspec.Struct, array_like=True):
     why: str | None = None  # it does not take all
 
 
-class Answer(Stored, array_like=True, omit_defaults=True):
+class DeliveryAnswer(Stored, array_like=True, omit_defaults=True):
     count: Count = 0  # of the receipt. 0: the epoch is over, so the drone must greet and deliver again.
     decisions: tuple[bytes, Count] | None = None  # the next piece of them, and the version that it reaches
     crops: dict[int, Crops] = {}  # by task: those that were wanted, or the sheets of finds that ran at the edge

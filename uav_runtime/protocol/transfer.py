@@ -81,7 +81,7 @@ class Grown(Head, tag=6):
     size: FileSize
 
 
-class Taken(Head, tag=7):
+class LogHeld(Head, tag=7):
     """The answer to `Grown`: how much of that log is on the edge's disk."""
 
     number: int
@@ -90,7 +90,7 @@ class Taken(Head, tag=7):
 
 
 Reply = Opened | Piece | Denied
-TransferNote = Open | Ask | Reply | Grown | Taken
+TransferNote = Open | Ask | Reply | Grown | LogHeld
 
 
 class Attempt(msgspec.Struct):

@@ -12,7 +12,7 @@ from uav_runtime.system.storage import sync_folder
 
 SYNC_EVERY_BYTES = 4_000_000  # One sync of a whole model would stall the card, and the finds with it, for seconds.
 
-Claim = Callable[[int], None]  # It raises OSError if there is no room for so many bytes more.
+ClaimRoom = Callable[[int], None]  # It raises OSError if there is no room for so many bytes more.
 
 
 class Destination(Protocol):
@@ -56,7 +56,7 @@ def _size(path: Path) -> int:
 class WholeFile:
     """It appears at `path` whole and verified, or not at all."""
 
-    def __init__(self, path: Path, claim: Claim, sha256: str | None = None) -> None:
+    def __init__(self, path: Path, claim: ClaimRoom, sha256: str | None = None) -> None:
         self.path = self._partial = path
         self._claim, self._wanted = claim, sha256
         self._sha256: str | None = None
@@ -90,7 +90,7 @@ class WholeFile:
 class GrowingLog:
     """It grows by whole lines, since it may be read at any moment."""
 
-    def __init__(self, path: Path, claim: Claim) -> None:
+    def __init__(self, path: Path, claim: ClaimRoom) -> None:
         self.path = path
         self.held = 0
         self._claim = claim

@@ -193,18 +193,18 @@ async def _refusal(reply: Reply, inbox: _Inbox, progress: Progress) -> Exception
     return _Interrupted()
 
 
-class Source(NamedTuple):
+class HeldFile(NamedTuple):
     path: Path
     size: int
     sha256: str | None
 
 
-Find = Callable[[str], Awaitable[Source]]  # by name. It raises `TransferError` or `OSError`.
+Finder = Callable[[str], Awaitable[HeldFile]]  # by name. It raises `TransferError` or `OSError`.
 
 
 class _OpenFile:
     def __init__(self) -> None:
-        self.source: Source | None = None
+        self.source: HeldFile | None = None
         self.asks: list[Ask] = []
         self.reading = False
 
@@ -213,7 +213,7 @@ class Holder:
     """Answers for the files that this end holds. `forbid(lte, size)` may give a reason not to send that much now."""
 
     def __init__(self, forbid: Callable[[bool, int], str | None] = lambda lte, size: None) -> None:
-        self.finders: dict[Kind, Find] = {}
+        self.finders: dict[Kind, Finder] = {}
         self._forbid = forbid
         self._open = WeakKeyDictionary[Connection, dict[int, _OpenFile]]()  # by number, the longest unused first
         self._work: set[asyncio.Task[None]] = set()
@@ -252,7 +252,7 @@ class Holder:
         file.source = source = await find(note.name)
         send(connection, Opened(note.number, source.size, source.sha256))
 
-    async def _answer(self, file: _OpenFile, source: Source, connection: Connection) -> None:
+    async def _answer(self, file: _OpenFile, source: HeldFile, connection: Connection) -> None:
         """After a refusal the file stays marked as being read, so the asks that were on their way go unanswered."""
         while asks := file.asks:
             file.asks = []

@@ -14,7 +14,7 @@ ORDERS_KEPT = 64  # A spare edge may send an old one again.
 ADDED_AT_ONCE = 50  # Then the event loop gets a turn.
 
 
-class Again:
+class OrderTaker:
     def __init__(self, card: Card, uplinks: Uplinks, intake: Intake) -> None:
         self._card, self._uplinks, self._intake = card, uplinks, intake
         self._busy = False

@@ -9,7 +9,7 @@ from pathlib import Path
 from uav_runtime.common.errors import UserError
 from uav_runtime.drone.backlog.card import Card
 from uav_runtime.transport.partial_files import file_sha256
-from uav_runtime.transport.transfer import Source, TransferError
+from uav_runtime.transport.transfer import HeldFile, TransferError
 
 # A program may find something in every frame of a video. Past these limits its pictures are not kept, which spares the
 # memory, and leaves the card to the backlog and the results.
@@ -40,7 +40,7 @@ class FindPictures:
             await self._card.copies.write(data, workload, time.time_ns(), task)
         self._unwritten_bytes -= len(data)
 
-    async def find(self, name: str) -> Source:
+    async def find(self, name: str) -> HeldFile:
         """`name` is as `protocol.transfer.picture_name` makes it."""
         card = self._card
         task, _, picture_id = name.partition("/")
@@ -55,5 +55,5 @@ class FindPictures:
         raise TransferError("it is no longer on the drone's card")
 
 
-def _source(path: Path) -> Source:
-    return Source(path, path.stat().st_size, file_sha256(path))
+def _source(path: Path) -> HeldFile:
+    return HeldFile(path, path.stat().st_size, file_sha256(path))

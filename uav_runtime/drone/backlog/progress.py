@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.drone.backlog.card import Card
-from uav_runtime.drone.backlog.tries import Tries
+from uav_runtime.drone.backlog.tries import CardTries
 from uav_runtime.drone.engine import Engine
 from uav_runtime.drone.status import BacklogStatus
 
@@ -17,8 +17,8 @@ TEND_S = 5.0  # The camera's own files may be filling the card meanwhile.
 LATE_GRACE_S = 5.0  # A first look that is only just late is mostly on its way.
 
 
-class Progress:
-    def __init__(self, card: Card, tries: Tries, engine: Engine, parked: Callable[[float], bool | None]) -> None:
+class BacklogProgress:
+    def __init__(self, card: Card, tries: CardTries, engine: Engine, parked: Callable[[float], bool | None]) -> None:
         self._card, self._tries, self._engine, self._parked = card, tries, engine, parked
         self._backlog = engine.router.backlog
 

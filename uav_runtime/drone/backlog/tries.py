@@ -35,8 +35,8 @@ class _Recent(NamedTuple):
     added_at: float
 
 
-class Tries(Examiner):
-    def __init__(self, card: Card, intake: Intake, before: "Tries | None") -> None:
+class CardTries(Examiner):
+    def __init__(self, card: Card, intake: Intake, before: "CardTries | None") -> None:
         """`before` is what a reload replaces."""
         super().__init__()
         self.pictures: dict[Entry, Picture] = {}  # those that the router has

@@ -14,7 +14,7 @@ from uav_runtime.common.result import Position
 from uav_runtime.config.camera import CameraConfig
 from uav_runtime.drone.capture.tags import Tags
 from uav_runtime.drone.capture.triggers import ShotMatcher
-from uav_runtime.drone.capture.viewing import Moment, view_of
+from uav_runtime.drone.capture.viewing import DroneState, view_of
 from uav_runtime.drone.sensors.autopilot.link import Autopilot
 from uav_runtime.drone.sensors.autopilot.readings import Pose, Shot
 from uav_runtime.ground.camera_clock import EARLIEST_S, LATEST_S, Arrival, ClockOffset, clock_offset
@@ -120,11 +120,11 @@ class Placer:
         if self.track_at and clues.arrived_at is not None:
             when = self._geotag_on_track(self.track_at, geotag, clues) if geotag else self._taken_at(clues)
             if when and not geotag and when.at > clues.arrived_at - EARLIEST_S:  # It is in the future.
-                return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, Moment()))
+                return Place(on_wall_clock(when.at), None, view_of(tags, self.camera, DroneState()))
             if when:
                 when = when if for_now else self._by_trigger(when, clues)
                 return self._on_track(self.track_at, tags, when, clues.arrived_at)
-        view = view_of(tags, self.camera, Moment())
+        view = view_of(tags, self.camera, DroneState())
         if clues.stated_at is None and tags.camera_s is not None:
             return Place(tags.camera_s, geotag, view)
         at = next(at for at in (clues.stated_at, clues.written_at, time.monotonic()) if at is not None)
@@ -141,8 +141,8 @@ class Placer:
         error_s = math.hypot(error_s, pose.unseen_s / 2)
         has_mounting = self.camera or pose.has_gimbal or tags.view.angles  # Without one, finer errors are of no use.
         times_at = (at - error_s, at + error_s) if has_mounting and error_s > LEAST_ERROR_S else ()
-        others = [Moment(track_at(each), self.pose_at(each)) for each in times_at]
-        view = view_of(tags, self.camera, Moment(here, pose), others)
+        others = [DroneState(track_at(each), self.pose_at(each)) for each in times_at]
+        view = view_of(tags, self.camera, DroneState(here, pose), others)
         if here and (geotag := tags.position):
             height_m = geotag.height_m if here.height_m is None else here.height_m
             here = replace(here, lat_deg=geotag.lat_deg, lon_deg=geotag.lon_deg, height_m=height_m)
@@ -217,7 +217,7 @@ class Placer:
 
 def place_by_file(tags: Tags, modified_s: float, camera: CameraConfig | None) -> Place:
     """For a picture that no daemon saw come."""
-    return Place(tags.camera_s or modified_s, tags.position, view_of(tags, camera, Moment()))
+    return Place(tags.camera_s or modified_s, tags.position, view_of(tags, camera, DroneState()))
 
 
 def _apart_m(one: Position, other: Position | None) -> float:

@@ -24,7 +24,7 @@ RELIEF_PER_HEIGHT, RELIEF_PER_DISTANCE = 0.07, 0.002
 ALONG_ONE_LINE = 0.77
 
 
-class Moment(NamedTuple):
+class DroneState(NamedTuple):
     """The drone's state, by its autopilot, when the picture may have been taken."""
 
     position: Position | None = None
@@ -38,7 +38,9 @@ class _Aim(NamedTuple):
     yaw_error_deg: float = USUAL.yaw_deg
 
 
-def view_of(tags: Tags, camera: CameraConfig | None, best: Moment, others: Sequence[Moment] = ()) -> View | None:
+def view_of(
+    tags: Tags, camera: CameraConfig | None, best: DroneState, others: Sequence[DroneState] = ()
+) -> View | None:
     """`others` are one standard deviation of the picture's time before and after the `best` moment."""
     tagged = tags.view
     hfov_deg = _upright_hfov_deg(camera.hfov_deg if camera and camera.hfov_deg else tagged.hfov_deg, tagged)
@@ -73,7 +75,7 @@ def above_home_error_m(height_m: float, from_home_m: float = 0.0) -> float:
     return math.hypot(USUAL.height_m, RELIEF_PER_HEIGHT * height_m, RELIEF_PER_DISTANCE * from_home_m)
 
 
-def _aim(tags: Tags, camera: CameraConfig | None, moment: Moment) -> _Aim | None:
+def _aim(tags: Tags, camera: CameraConfig | None, moment: DroneState) -> _Aim | None:
     """By the picture's XMP, else a gimbal's report, else the config. None if the mounting is unknown."""
     if angles := tags.view.angles:
         return _Aim(rotation(*angles), True, tags.view.errors.tilt_deg, tags.view.errors.yaw_deg)
@@ -107,7 +109,7 @@ def _upright_hfov_deg(hfov_deg: float | None, tagged: TaggedView) -> float | Non
     return math.degrees(2 * math.atan(math.tan(math.radians(hfov_deg) / 2) * tagged.size[1] / tagged.size[0]))
 
 
-def _height_m(geotag: Position | None, moment: Moment) -> tuple[float | None, float]:
+def _height_m(geotag: Position | None, moment: DroneState) -> tuple[float | None, float]:
     """Above the ground, and its error."""
     position, pose = moment
     if pose.ground and position and position.alt_msl_m is not None:
@@ -118,7 +120,7 @@ def _height_m(geotag: Position | None, moment: Moment) -> tuple[float | None, fl
     return None, USUAL.height_m
 
 
-def _moved_m(best: Moment, others: Sequence[Moment]) -> tuple[float, float]:
+def _moved_m(best: DroneState, others: Sequence[DroneState]) -> tuple[float, float]:
     """How far the other moments are from the best, over the ground and in height."""
     here, places = best.position, [each.position for each in others if each.position]
     if here is None:

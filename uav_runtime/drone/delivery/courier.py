@@ -21,7 +21,7 @@ from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
-from uav_runtime.protocol.search_notes import Answer, Delivery, Greeting, News, Resent
+from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer, Greeting, News, Resent
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.system.identity import aircraft_id
 from uav_runtime.system.service import wait_at_most
@@ -39,7 +39,7 @@ LARGEST_PIECE_BYTES = 0.9 * MAX_NOTE_BYTES  # The edge would hang up on a larger
 
 class Courier:
     def __init__(self, uplinks: Uplinks, outbox: Outbox, start: RunStart) -> None:
-        self.exchange = Exchange(uplinks, "results", Answer)
+        self.exchange = Exchange(uplinks, "results", DeliveryAnswer)
         self._uplinks, self._outbox, self._start = uplinks, outbox, start
         self._aircraft = aircraft_id()
         self._undelivered: deque[bytes] = deque(maxlen=SAMPLES_BEHIND + 1)  # the latest samples
@@ -136,17 +136,17 @@ class Courier:
             lowest = max(lowest, FIND)
         if uplink.budget.allowance <= 0 or not any(owed.rank >= lowest for _, owed in outbox.kept.owed):
             return False
-        if not (again := await outbox.with_kept(lambda kept: kept.take(lowest, AGAIN_BYTES[uplink.name]))):
+        if not (resend := await outbox.with_kept(lambda kept: kept.take(lowest, AGAIN_BYTES[uplink.name]))):
             return True
-        rows, rank, began_at = list(filter(is_sound, again.rows)), again.left.rank, time.monotonic()
+        rows, rank, began_at = list(filter(is_sound, resend.rows)), resend.left.rank, time.monotonic()
         delivery = self._delivery(rows, packed=rank <= FIND)
-        delivery.resent = Resent(again.search)
+        delivery.resent = Resent(resend.search)
         if rank == DECISIONS:
             delivery.resent.decisions = [decoded(row)[0] for row in rows if len(row.record) < LARGEST_PIECE_BYTES]
         elif rank == ELSEWHERE:
             delivery.resent.elsewhere = [each for row in rows for each in decoded(row)]
         if receipt := await self._deliver(uplink, delivery, []):
-            await outbox.with_kept(lambda kept: kept.resent(again, receipt))
+            await outbox.with_kept(lambda kept: kept.resent(resend, receipt))
         self._again_at = time.monotonic()
         if rank < FIND and self._uplinks.busy():  # Uploads get at least half of the time.
             await wait_at_most(outbox.stocked, self._again_at - began_at)

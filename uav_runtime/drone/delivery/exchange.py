@@ -13,12 +13,12 @@ from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
 
 
-class Answer(Protocol):
+class _NumberedAnswer(Protocol):
     number: int
     error: str | None
 
 
-A = TypeVar("A", bound=Answer)
+A = TypeVar("A", bound=_NumberedAnswer)
 
 CHECK_S = 0.25
 ANSWER_S = 60.0

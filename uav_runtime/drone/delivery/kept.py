@@ -17,7 +17,7 @@ from uav_runtime.protocol.search_notes import MAX_KEPT_SEARCHES, News, Receipt, 
 KEPT_FOLDER = "kept"  # in the state folder
 
 
-class Again(NamedTuple):
+class Resend(NamedTuple):
     """Rows to be sent again."""
 
     search: str
@@ -94,13 +94,13 @@ class Kept:
             return self._described().wanted(most)
         return {}
 
-    def take(self, lowest_rank: int, most_bytes: int) -> Again | None:
+    def take(self, lowest_rank: int, most_bytes: int) -> Resend | None:
         while due := next((each for each in self.owed if each[1].rank >= lowest_rank), None):
             search, owed = due
             with contextlib.suppress(Unusable):
                 rows, reached = self._of(search).take(owed, most_bytes)
                 if rows:
-                    return Again(search, rows, owed._replace(after=reached))
+                    return Resend(search, rows, owed._replace(after=reached))
                 if self._current and search != self._current.id and [each for each, _ in self.owed].count(search) == 1:
                     self._searches.pop(search).delete()
             self.owed = [each for each in self.owed if each != due]
@@ -110,14 +110,14 @@ class Kept:
         with contextlib.suppress(Unusable):
             self.owed = [(search, each) for each in self._of(search).owed({})]
 
-    def pass_over(self, again: Again) -> None:
-        search, left = again.search, again.left
+    def pass_over(self, resend: Resend) -> None:
+        search, left = resend.search, resend.left
         self.owed = [(search, left) if (each[0], each[1][:2]) == (search, left[:2]) else each for each in self.owed]
 
-    def resent(self, again: Again, receipt: Receipt) -> None:
-        self.pass_over(again)
+    def resent(self, resend: Resend, receipt: Receipt) -> None:
+        self.pass_over(resend)
         with contextlib.suppress(Unusable):
-            self._of(again.search).resent(again.left, receipt)
+            self._of(resend.search).resent(resend.left, receipt)
 
     def _described(self) -> KeptSearch:
         """The current search's file. It is described again if it has had to start afresh."""

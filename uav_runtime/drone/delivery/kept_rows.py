@@ -13,7 +13,7 @@ from uav_runtime.drone.delivery.kept_search import DECISIONS, ELSEWHERE, WANTED
 from uav_runtime.drone.delivery.record_queue import FIND, OVERVIEW, OutboxRow
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.search_notes import Answer, Delivery, Ranges
+from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer, Ranges
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def is_sound(row: OutboxRow) -> bool:
     return True
 
 
-def rows_to_keep(delivery: Delivery, rows: Sequence[OutboxRow], answer: Answer) -> Iterator[OutboxRow]:
+def rows_to_keep(delivery: Delivery, rows: Sequence[OutboxRow], answer: DeliveryAnswer) -> Iterator[OutboxRow]:
     """`rows` are those that were delivered, or whose crops were wanted."""
     passed = set(answer.passed)
     for row in (row for index, row in enumerate(rows) if index not in passed):
@@ -52,7 +52,7 @@ def rows_to_keep(delivery: Delivery, rows: Sequence[OutboxRow], answer: Answer) 
         yield OutboxRow(DECISIONS, "0" * 16, False, notes.encode(answer.decisions))  # They are of no one run.
 
 
-def _with_crops(row: OutboxRow, answer: Answer) -> Iterator[OutboxRow]:
+def _with_crops(row: OutboxRow, answer: DeliveryAnswer) -> Iterator[OutboxRow]:
     """A find that ran at the edge is kept as one made on board is: with its sheet, and again with its overview."""
     record: TaskRecord = decoded(row)
     crops = answer.crops.get(record.id, Crops())

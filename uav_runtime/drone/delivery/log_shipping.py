@@ -15,10 +15,10 @@ from uav_runtime.flightlog.files import file_name, numbered_files, read_log
 from uav_runtime.flightlog.records import Header
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.transfer import LOG_NAME, Grown, Taken
+from uav_runtime.protocol.transfer import LOG_NAME, Grown, LogHeld
 from uav_runtime.routing.routes import WIFI
 from uav_runtime.system.storage import StateFile
-from uav_runtime.transport.transfer import Source, TransferError
+from uav_runtime.transport.transfer import HeldFile, TransferError
 
 STEP_BYTES = 128_000
 PAUSE_S = 2.0  # between looks, and between steps while tasks flow: other drones need the air
@@ -33,8 +33,8 @@ class _ShippedTo(msgspec.Struct):
 
 class LogShipping:
     def __init__(self, uplinks: Uplinks, transfers: Transfers, writer: LogWriter, tasks: Sized) -> None:
-        self.exchange = Exchange[Taken](uplinks, "transfer", None, about="log")
-        transfers.log_taken, transfers.holder.finders["log"] = self.exchange.answered, self._find
+        self.exchange = Exchange[LogHeld](uplinks, "transfer", None, about="log")
+        transfers.log_held, transfers.holder.finders["log"] = self.exchange.answered, self._find
         self._uplinks, self._tasks = uplinks, tasks
         self._writer = writer
         self._saved = StateFile(writer.folder / "shipped.json", _ShippedTo)
@@ -49,8 +49,8 @@ class LogShipping:
         while True:
             step = await asyncio.to_thread(self._next_step) if self.pending_bytes != 0 else None
             uplink, pause_s = self._idle_wifi(), PAUSE_S
-            if step and uplink and (taken := await self.exchange.run(uplink, step)):
-                sent, self._place = taken.size - self._place.offset, _ShippedTo(self._place.file, taken.size)
+            if step and uplink and (held := await self.exchange.run(uplink, step)):
+                sent, self._place = held.size - self._place.offset, _ShippedTo(self._place.file, held.size)
                 if sent and not self._tasks and (sent < STEP_BYTES / 2 or not self._uplinks.busy()):
                     pause_s = 0.05
             await asyncio.sleep(pause_s)
@@ -60,12 +60,12 @@ class LogShipping:
         usable = uplink and uplink.link.up and takes_transfers(uplink) and uplink.budget.allowance > 0
         return uplink if uplink and usable and not uplink.link.queue else None
 
-    async def _find(self, name: str) -> Source:
-        def look() -> Source:
+    async def _find(self, name: str) -> HeldFile:
+        def look() -> HeldFile:
             if named := LOG_NAME.fullmatch(name):
                 path = self._writer.folder / file_name(int(named["file"]))
                 if _run_of(path) == named["run"]:
-                    return Source(path, path.stat().st_size, None)
+                    return HeldFile(path, path.stat().st_size, None)
             raise TransferError("that log is no longer on the card")
 
         return await asyncio.to_thread(look)

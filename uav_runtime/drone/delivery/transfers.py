@@ -9,7 +9,7 @@ from typing import cast
 from uav_runtime.drone.links.uplink import Uplink
 from uav_runtime.drone.links.uplinks import Uplinks
 from uav_runtime.protocol import notes
-from uav_runtime.protocol.transfer import Ask, Grown, Open, Taken, TransferNote
+from uav_runtime.protocol.transfer import Ask, Grown, LogHeld, Open, TransferNote
 from uav_runtime.routing.routes import LTE, WIFI
 from uav_runtime.system.storage import disk_fault
 from uav_runtime.transport.partial_files import WholeFile
@@ -21,7 +21,7 @@ SPARE_CARD_BYTES = 20_000_000  # A fetched file leaves this much for finds and l
 class Transfers:
     def __init__(self, uplinks: Uplinks) -> None:
         self.holder = Holder(self._over_budget)
-        self.log_taken: Callable[[Taken], None] = lambda taken: None
+        self.log_held: Callable[[LogHeld], None] = lambda held: None
         self._uplinks = uplinks
         self._fetcher = Fetcher()
         uplinks.subscribe("transfer", self._read)
@@ -62,8 +62,8 @@ class Transfers:
             uplink = self._uplinks.by_route.get(LTE if note.lte else WIFI)
             if uplink and uplink.connection:
                 self.holder.read(note, uplink.connection)
-        elif isinstance(note, Taken):
-            self.log_taken(note)
+        elif isinstance(note, LogHeld):
+            self.log_held(note)
         elif not isinstance(note, Grown):
             self._fetcher.read(note)
 

@@ -16,7 +16,7 @@ from uav_runtime.common.result import Result
 from uav_runtime.drone.capture.files import read_as_before
 from uav_runtime.drone.checking import Checker
 from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, logged_output
-from uav_runtime.drone.recovered.reading import RecoveredCard, Waiting
+from uav_runtime.drone.recovered.reading import RecoveredCard, WaitingFile
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.protocol.notes import run_name
 from uav_runtime.report.attempts import attempt_of, keys
@@ -62,13 +62,13 @@ class CardExaminer:
             self._filing.describe(Run(self.run.drone, run, emulated, fleet=self.run.fleet))
         return new
 
-    def unexamined(self, waiting: list[Waiting]) -> list[Waiting]:
+    def unexamined(self, waiting: list[WaitingFile]) -> list[WaitingFile]:
         """Less those that an earlier import examined, or that the drone has reported on since."""
 
-        def lacking(database: ResultsDatabase) -> list[Waiting]:
+        def lacking(database: ResultsDatabase) -> list[WaitingFile]:
             runs = {key: run for key, run in database.runs().items() if run.drone == self.run.drone}
 
-            def is_there(picture: Waiting) -> bool:
+            def is_there(picture: WaitingFile) -> bool:
                 its_keys = keys(attempt_of("", self._record(picture, Result(status="failed"))))
                 known = (database.best(key, runs) for key in its_keys[:1])
                 return any(each and (each.route == ROUTE or each.settles) for each in known)
@@ -79,7 +79,7 @@ class CardExaminer:
             waiting = store.use(lacking)
         return waiting
 
-    async def examine(self, waiting: list[Waiting], workers: Workers) -> None:
+    async def examine(self, waiting: list[WaitingFile], workers: Workers) -> None:
         freed = asyncio.Event()
         workers.on_idle, pictures = freed.set, iter(waiting)
         await asyncio.gather(*(self._work_through(pictures, workers, freed) for _ in range(workers.count)))
@@ -98,7 +98,7 @@ class CardExaminer:
             for store in self._filing.stores():
                 store.use(clear)
 
-    async def _work_through(self, pictures: Iterator[Waiting], workers: Workers, freed: asyncio.Event) -> None:
+    async def _work_through(self, pictures: Iterator[WaitingFile], workers: Workers, freed: asyncio.Event) -> None:
         for picture in pictures:
             row, workload = picture.row, str(picture.row.workload)
             if workload not in workers.infos:
@@ -118,7 +118,7 @@ class CardExaminer:
                     break
             self._keep(picture, outcome, workload, workers.infos[workload])
 
-    def _keep(self, picture: Waiting, outcome: WorkerResult, workload: str, info: WorkloadInfo) -> None:
+    def _keep(self, picture: WaitingFile, outcome: WorkerResult, workload: str, info: WorkloadInfo) -> None:
         tally, ok = self.tally, outcome.kind == "ok"
         error, output = None if ok else outcome.error or outcome.kind, logged_output(outcome.output) if ok else None
         result = Result(status="ok" if ok else "failed", output=output, error=error, latency_s=outcome.run_s)
@@ -137,7 +137,7 @@ class CardExaminer:
         tally.finds += is_find(output, record.output_omitted)
         tally.failed += not ok
 
-    def _record(self, picture: Waiting, result: Result) -> TaskRecord:
+    def _record(self, picture: WaitingFile, result: Result) -> TaskRecord:
         row = picture.row
         result.route, result.position, result.workload = ROUTE, row.position, str(row.workload)
         return TaskRecord(

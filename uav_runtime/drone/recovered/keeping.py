@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.drone.delivery.kept import KEPT_FOLDER, Again, Kept
+from uav_runtime.drone.delivery.kept import KEPT_FOLDER, Kept, Resend
 from uav_runtime.drone.delivery.kept_rows import decoded, is_sound
 from uav_runtime.drone.delivery.kept_search import DECISIONS, ELSEWHERE, RANKS
 from uav_runtime.flightlog.files import LOG_FOLDER, numbered_files, read_header
@@ -45,20 +45,20 @@ def _drone_of(state_dir: Path) -> str | None:
     return None
 
 
-def _everything(kept: Kept, search: Search) -> Iterator[Again]:
+def _everything(kept: Kept, search: Search) -> Iterator[Resend]:
     kept.owe_all(search.id)
-    while again := kept.take(RANKS[0], AT_ONCE_BYTES):
-        yield again
-        kept.pass_over(again)
+    while resend := kept.take(RANKS[0], AT_ONCE_BYTES):
+        yield resend
+        kept.pass_over(resend)
 
 
-def _store(filing: Filing, search: Search, drone: str, again: Again) -> int:
-    items, (_, run, emulated, _) = [decoded(row) for row in again.rows if is_sound(row)], again.rows[0]
-    if again.left.rank == DECISIONS:
+def _store(filing: Filing, search: Search, drone: str, resend: Resend) -> int:
+    items, (_, run, emulated, _) = [decoded(row) for row in resend.rows if is_sound(row)], resend.rows[0]
+    if resend.left.rank == DECISIONS:
         for piece, _ in items:
             with contextlib.suppress(ValueError):
                 filing.store(search).use(partial(restore, piece=piece))
-    elif again.left.rank == ELSEWHERE:
+    elif resend.left.rank == ELSEWHERE:
         filing.store(search).describe(Run(drone, run, elsewhere=[each for ranges in items for each in ranges]))
     elif items:
         new = filing.put(search, Run(drone, run), items)

@@ -29,7 +29,7 @@ _CONFIGS = ("../config.toml", "../../../etc/uav-runtime/config.toml")  # from th
 _RECORD = msgspec.msgpack.Decoder(TaskRecord | Sample)
 
 
-class Waiting(NamedTuple):
+class WaitingFile(NamedTuple):
     path: Path
     name: str
     row: Row  # It has its workload.
@@ -58,19 +58,19 @@ class RecoveredCard:
             with contextlib.suppress(*MALFORMED):
                 yield _RECORD.decode(packed)
 
-    def waiting(self, photos: Path | None) -> list[Waiting]:
+    def waiting(self, photos: Path | None) -> list[WaitingFile]:
         """In the order of their taking. `photos` is the watched folder, if it is not where the card's config says."""
         found = [*self._copies(), *self._watched(photos)]
         present = {each.row.digest for each in found}
         self.absent = sum(not (row.done or row.missed or row.digest in present) for row in self._rows.values())
         return sorted(found, key=lambda each: each.row.time_s)
 
-    def _copies(self) -> Iterator[Waiting]:
+    def _copies(self) -> Iterator[WaitingFile]:
         for name in list_copies(self.state_dir):
             if (row := self._rows.get(name) or row_of_stray(self.state_dir, name)) and not row.done:
-                yield Waiting(copy_path(self.state_dir, name), name, row)
+                yield WaitingFile(copy_path(self.state_dir, name), name, row)
 
-    def _watched(self, photos: Path | None) -> Iterator[Waiting]:
+    def _watched(self, photos: Path | None) -> Iterator[WaitingFile]:
         config = self._config()
         watch = config.watch
         if not (photos := photos or self._watched_folder(config)):
@@ -83,7 +83,7 @@ class RecoveredCard:
                 row = row if row and row.digest == version.digest else by_digest.get(version.digest)
                 row = row or row_of(version, place_by_file(version.tags, version.stamp[1] / 1e9, config.camera))
             if row and not row.done:
-                yield Waiting(photos / name, name, replace(row, workload=watch.workload if watch else "anomaly"))
+                yield WaitingFile(photos / name, name, replace(row, workload=watch.workload if watch else "anomaly"))
 
     def _watched_folder(self, config: DroneConfig) -> Path | None:
         """The card may be mounted anywhere, but the way from its state folder is the same."""

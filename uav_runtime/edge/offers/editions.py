@@ -10,13 +10,13 @@ from uav_runtime.protocol.offers import (
     ACTOR,
     LINEAGE,
     MAX_ITEMS,
-    Answer,
     Content,
     Edition,
     Expected,
     File,
     Holdings,
     Offered,
+    OfferList,
     digest_of,
     earlier_name,
 )
@@ -125,8 +125,8 @@ class Editions(msgspec.Struct):
                 news = True
         return news
 
-    def answer(self, holdings: Holdings) -> Answer:
-        answer = Answer(kept=self.kept(holdings.editions))
+    def answer(self, holdings: Holdings) -> OfferList:
+        answer = OfferList(kept=self.kept(holdings.editions))
         for name, item in self.items.items():
             if held := holdings.editions.get(name):
                 wanted = held.id in item.past or (held.id in item.ids and name in holdings.lost)

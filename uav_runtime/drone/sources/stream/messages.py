@@ -22,7 +22,7 @@ class Wanted(msgspec.Struct):
     at: float  # It asks for the last frame up to this time that has not been sent, or else for the first after it.
 
 
-class Progress(msgspec.Struct, tag=True):
+class FrameCount(msgspec.Struct, tag=True):
     frames: int  # that have arrived
     began_at: float | None  # None unless it is a recording
 
@@ -41,4 +41,4 @@ class Trouble(msgspec.Struct, tag=True):
     cause: str  # It never quotes the source.
 
 
-FromReader = Progress | StreamFrame | Trouble
+FromReader = FrameCount | StreamFrame | Trouble

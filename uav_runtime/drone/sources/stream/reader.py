@@ -13,7 +13,7 @@ import av
 import msgspec
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.drone.sources.stream.messages import FromReader, Progress, ReaderSetup, Trouble, Wanted
+from uav_runtime.drone.sources.stream.messages import FrameCount, FromReader, ReaderSetup, Trouble, Wanted
 from uav_runtime.drone.sources.stream.opening import OpenSource
 from uav_runtime.drone.sources.stream.recent_frames import RecentFrames
 from uav_runtime.workloads.channel import LENGTH, frame
@@ -66,7 +66,7 @@ def _keep_up(source: OpenSource, frames: RecentFrames, daemon: _Daemon) -> None:
             frames.add(packet, came_at, stamps)
             if time.monotonic() - told_at >= PROGRESS_EVERY_S:
                 told_at = time.monotonic()
-                daemon.send(Progress(count, source.began_at))
+                daemon.send(FrameCount(count, source.began_at))
         trouble = Trouble("ended", "it has ended")
         if source.began_at is not None:
             trouble = Trouble("finished", "it has been played to its end")

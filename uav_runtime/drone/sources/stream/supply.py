@@ -8,7 +8,7 @@ from collections import deque
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.config.stream_source import shown_source
-from uav_runtime.drone.sources.stream.messages import QUIET_S, Progress, ReaderSetup, StreamFrame, Trouble, Wanted
+from uav_runtime.drone.sources.stream.messages import QUIET_S, FrameCount, ReaderSetup, StreamFrame, Trouble, Wanted
 from uav_runtime.drone.sources.stream.reader_link import OPENING_S, ReaderLink, started_reader, stream_fault
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class FrameSupply:
                 now = time.monotonic()
                 if isinstance(message, StreamFrame):
                     self._came(message, now)
-                elif isinstance(message, Progress):
+                elif isinstance(message, FrameCount):
                     self.frames, self.setup.began_at = frames_before + message.frames, message.began_at
                     self._counts.append((now, message.frames))
                     self._link = link

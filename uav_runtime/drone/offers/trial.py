@@ -29,7 +29,7 @@ def check(info: WorkloadInfo, expected: Expected) -> None:
 def changes_nothing(flying: Setup, new: Setup, name: str) -> bool:
     """As when a drone first meets an edge whose config is like its own. `new` need not have been loaded."""
     old_table, table = flying.config.workloads.get(name), new.config.workloads.get(name)
-    if not (old_table and table and (expected := new.taken[name].offered.expected)):
+    if not (old_table and table and (expected := new.adopted[name].offered.expected)):
         return old_table == table
     return (
         flying.workers.infos[name].fingerprint == expected.fingerprint

@@ -38,13 +38,13 @@ class Fetches:
         return self.total_bytes <= SMALL_BYTES or self.lte_allowed()
 
 
-class Gatherer:
+class OfferFetcher:
     def __init__(self, own: DroneConfig, transfers: Transfers) -> None:
         self.files = OfferedFiles(own.state_dir)
         self._own, self._transfers = own, transfers
         self._fetching = defaultdict[File, asyncio.Lock](asyncio.Lock)  # Two workloads may share a model.
 
-    async def gather(self, content: Content, fetches: Fetches) -> None:
+    async def fetch(self, content: Content, fetches: Fetches) -> None:
         """Waits through any outage. Raises `TransferError` or `OSError`."""
         missing = [file for file in content.files if not await asyncio.to_thread(self._on_card, file)]
         fetches.files = {file: Progress() for file in missing}

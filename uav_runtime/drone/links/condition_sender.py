@@ -16,7 +16,7 @@ LOOK_S = 0.5
 ANSWERED_S = 3.0  # A working Wi-Fi link has been answered within this long, if only by a probe's answer.
 
 
-class Telling:
+class ConditionSender:
     def __init__(self, uplinks: Uplinks, condition: Callable[[float], Condition]) -> None:
         self._uplinks, self._condition = uplinks, condition
         self._tellers: WeakKeyDictionary[EdgeConnection, ConditionTeller] = WeakKeyDictionary()

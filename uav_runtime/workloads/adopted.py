@@ -1,4 +1,4 @@
-"""What a drone has taken from the edge, and the workloads that it runs as a result."""
+"""What a drone has adopted from the edge, and the workloads that it runs as a result."""
 
 import copy
 from collections.abc import Mapping
@@ -15,48 +15,48 @@ from uav_runtime.workloads.offered_files import FOLDER, OfferedFiles
 from uav_runtime.workloads.pool import WorkloadError
 
 
-class TakenItem(msgspec.Struct):
+class AdoptedItem(msgspec.Struct):
     offered: Offered
     before: Content | None = None  # Its files are kept, so that going back to them needs no Wi-Fi.
 
 
-Taken = dict[str, TakenItem]
+Adopted = dict[str, AdoptedItem]
 
 
-def _file(config: DroneConfig) -> StateFile[Taken]:
-    return StateFile(Path(config.state_dir, FOLDER, "taken.json"), Taken)
+def _file(config: DroneConfig) -> StateFile[Adopted]:
+    return StateFile(Path(config.state_dir, FOLDER, "taken.json"), Adopted)
 
 
-def read_taken(config: DroneConfig) -> Taken:
+def read_adopted(config: DroneConfig) -> Adopted:
     return (_file(config).load() or {}) if config.follow_edge else {}
 
 
-def save_taken(config: DroneConfig, taken: Taken) -> None:
+def save_adopted(config: DroneConfig, adopted: Adopted) -> None:
     """This is the one step by which a drone changes from an old workload to a new one. Raises `OSError`."""
     file = _file(config)
     file.path.parent.mkdir(parents=True, exist_ok=True)
-    file.save(taken)
+    file.save(adopted)
     if file.fault:
         raise OSError(file.fault.message)
 
 
-def with_offer(config: DroneConfig, taken: Taken, name: str, offered: Offered) -> Taken:
+def with_offer(config: DroneConfig, adopted: Adopted, name: str, offered: Offered) -> Adopted:
     """A withdrawn workload stays while the drone's camera needs it, if the drone has none of its own by that name."""
-    if not (old := taken.get(name)):
-        return taken | {name: TakenItem(offered)}
+    if not (old := adopted.get(name)):
+        return adopted | {name: AdoptedItem(offered)}
     content = old.offered.content
     if not offered.content and name in _for_cameras(config) and name not in _own_workloads(config):
         offered = msgspec.structs.replace(offered, content=content, expected=old.offered.expected)
     same_files = content and offered.content and content.files == offered.content.files
-    return taken | {name: TakenItem(offered, old.before if same_files else content)}
+    return adopted | {name: AdoptedItem(offered, old.before if same_files else content)}
 
 
-def followed(config: DroneConfig, taken: Mapping[str, TakenItem]) -> DroneConfig:
+def followed(config: DroneConfig, adopted: Mapping[str, AdoptedItem]) -> DroneConfig:
     """The config with the edge's workloads in it."""
     if not config.follow_edge:
         return config
     files, workloads = OfferedFiles(config.state_dir), _own_workloads(config)
-    for name, item in taken.items():
+    for name, item in adopted.items():
         if name != ACTOR and (content := item.offered.content):
             try:
                 table = files.table(name, content)

@@ -1,0 +1,1 @@
+"""Follows what the edge offers: fetches it, tries it, and switches to it."""
