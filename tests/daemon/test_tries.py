@@ -145,20 +145,31 @@ def test_an_order_is_obeyed_once_across_restarts_and_a_picture_that_has_gone_is_
     assert max(Counter(number for number, purpose in looks if purpose == "first_look").values()) == 1
 
 
-@pytest.mark.parametrize("damaged", [False, True])
-def test_rows_wait_in_the_file_and_come_back_with_their_places_unless_it_has_lost_them(tmp_path, monkeypatch, damaged):
+@pytest.mark.parametrize("harm", [None, "a row lost", "set aside"])
+def test_rows_wait_in_the_file_and_come_back_with_their_places_unless_it_has_lost_them(tmp_path, monkeypatch, harm):
     async def fly():
         async with Drone(tmp_path) as drone:
             for number in range(12):
                 await drone.photograph(number, 100 * number)
             assert sum(bool(entry.packed) for entry in drone.card.waiting) == 4
-            if damaged:
+            if harm == "a row lost":
                 drone.card.ledger.remove(list(drone.card.waiting)[5].name)
+            elif harm:
+                await drone.card.ledger.unsaved()
+                await drone.outbox.with_kept(lambda _: zero_the_records(drone.outbox._disk.database))
+                await drone.card.ledger.unsaved()
+                assert drone.outbox.faults()[0].code == "state.damaged"
             await drone.examine_all()
         return drone.places
+
+    def zero_the_records(database):
+        database.close()
+        with (tmp_path / "outbox.sqlite").open("r+b") as file:
+            file.seek(4096)
+            file.write(bytes(3 * 4096))  # the table of records, its counter and its index
 
     monkeypatch.setattr(tries, "WINDOW", 4)
     monkeypatch.setattr(ledger, "READ_PAUSE_S", 0)
     places = asyncio.run(fly())
-    assert (places.pop(5) is None) == damaged and len(places) == 11
+    assert (places.pop(5) is None) == (harm == "a row lost") and len(places) == 11
     assert all(round((place.lat_deg - 47) * 1112) == number for number, place in places.items())

@@ -146,9 +146,9 @@ class Ledger:
         """At the start. Returns the entries of our copies, which it does not hold. All are shelved."""
         copies, last = {}, b""
         with contextlib.suppress(*MALFORMED):
-            saved = await self._outbox.pictures("name = ?", _COUNTS)
+            saved = await self._outbox.pictures_named(_COUNTS)
             self.counts = msgspec.msgpack.decode(saved.get(_COUNTS, b""), type=Counts)
-        while saved := await self._outbox.pictures("name > ? ORDER BY name LIMIT ?", last, READ_AT_ONCE):
+        while saved := await self._outbox.pictures_after(last, READ_AT_ONCE):
             if max(saved) <= last:
                 break
             last = max(saved)
@@ -165,7 +165,9 @@ class Ledger:
         """Brings back the rows of those that are shelved, of which there may be `READ_AT_ONCE`."""
         tries = 0
         while shelved := {entry: os.fsencode(entry.name) for entry in entries if not entry.packed}:
-            saved = await self._outbox.pictures(f"name IN ({','.join('?' * len(shelved))})", *shelved.values())
+            saved = await self._outbox.pictures_named(*shelved.values())
+            if lacking := [name for name in shelved.values() if name not in saved]:
+                saved |= await self._outbox.salvage_pictures(lacking)
             rows = dict(saved_rows({name: saved[name] for name in shelved.values() if name in saved}))
             tries += 1
             for entry, name in shelved.items():
@@ -173,7 +175,7 @@ class Ledger:
                     continue
                 if (row := rows.get(entry.name)) and row.digest == entry.digest:
                     entry.packed = msgspec.msgpack.encode(row)
-                elif tries >= READ_TRIES:  # The file is damaged. The picture is still examined, but with no place.
+                elif tries >= READ_TRIES:  # Its row is lost. The picture is still examined, but with no place.
                     row = Row(entry.stamp, entry.digest, entry.stamp[1] / 1e9, None, source=entry.source)
                     entry.packed = msgspec.msgpack.encode(row)
             if not all(entry.packed for entry in shelved):
@@ -181,12 +183,12 @@ class Ledger:
 
     async def copies(self) -> list[Entry]:
         """Each is a new object, and is shelved."""
-        saved = saved_rows(await self._outbox.pictures("substr(name, 1, 1) = ?", os.fsencode(COPY)))
+        saved = saved_rows(await self._outbox.pictures_beginning(os.fsencode(COPY)))
         entries = (Entry.of(name, row) for name, row in saved if name.startswith(COPY))
         return [msgspec.structs.replace(entry, packed=None) for entry in entries]
 
     async def with_id(self, picture_id: str) -> list[Entry]:
-        saved = saved_rows(await self._outbox.pictures("instr(entry, ?) LIMIT 100", picture_id.encode()))
+        saved = saved_rows(await self._outbox.pictures_holding(picture_id.encode(), most=100))
         return [Entry.of(name, row) for name, row in saved if row.picture_id == picture_id]
 
     async def unsaved(self) -> str | None:

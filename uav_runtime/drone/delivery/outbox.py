@@ -154,8 +154,27 @@ class Outbox:
         """It is done before anything that is asked later, whether or not it is awaited."""
         return self._on_thread(lambda: call(self.kept))
 
-    async def pictures(self, condition: str, *values: object) -> dict[bytes, bytes]:
-        """The saved ones that meet this SQL condition, and all that have been noted since."""
+    # Each of these gives entries by name: the saved ones that are asked for, and all that have been noted since.
+
+    async def pictures_after(self, name: bytes, most: int) -> dict[bytes, bytes]:
+        return await self._read_pictures("name > ? ORDER BY name LIMIT ?", name, most)
+
+    async def pictures_named(self, *names: bytes) -> dict[bytes, bytes]:
+        return await self._read_pictures(f"name IN ({','.join('?' * len(names))})", *names)
+
+    async def pictures_beginning(self, prefix: bytes) -> dict[bytes, bytes]:
+        return await self._read_pictures("substr(name, 1, ?) = ?", len(prefix), prefix)
+
+    async def pictures_holding(self, text: bytes, most: int) -> dict[bytes, bytes]:
+        return await self._read_pictures("instr(entry, ?) LIMIT ?", text, most)
+
+    async def salvage_pictures(self, names: list[bytes]) -> dict[bytes, bytes]:
+        """The entries that can still be read from a damaged file that was set aside."""
+        query = "SELECT name, entry FROM pictures WHERE name = ?"
+        rows = await self._on_thread(lambda: self._disk.database.salvage(query, names))
+        return {name: entry for name, entry in rows if isinstance(entry, bytes)}
+
+    async def _read_pictures(self, condition: str, *values: object) -> dict[bytes, bytes]:
         noted = dict(self._pictures)
 
         def read() -> dict[bytes, bytes]:

@@ -4,8 +4,9 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.system.sqlite import check_sqlite, is_damage
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 OUTBOX_FILE = "outbox.sqlite"  # in the state folder
 FORMAT = 1
+SET_ASIDE = ".unreadable"  # ends the name of a damaged file
 _SCHEMA = """
 CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, rank INT, run TEXT, emulated INT, record BLOB);
 CREATE INDEX outbox_order ON outbox (rank, id);
@@ -61,6 +63,15 @@ class OutboxFile:
                 )
             raise Unusable from error
 
+    def salvage(self, query: str, keys: Iterable[object]) -> list[Any]:
+        """The rows for each key in the file that was last set aside. A bad page then costs only its own rows."""
+        rows, uri = [], Path(f"{self._path}{SET_ASIDE}").absolute().as_uri() + "?mode=ro&immutable=1"
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(uri, uri=True)) as damaged:
+            for key in keys:
+                with contextlib.suppress(sqlite3.Error):
+                    rows += damaged.execute(query, [key]).fetchall()
+        return rows
+
     def exists(self) -> bool:
         return self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (`Path` raises on some errors)
 
@@ -98,4 +109,4 @@ class OutboxFile:
         log.error("%s", message)
         for suffix in ("", "-wal", "-shm"):
             with contextlib.suppress(OSError):
-                Path(f"{self._path}{suffix}").replace(f"{self._path}.unreadable{suffix}")
+                Path(f"{self._path}{suffix}").replace(f"{self._path}{SET_ASIDE}{suffix}")
