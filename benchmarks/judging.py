@@ -25,9 +25,9 @@ import psutil
 from benchmarks.made_up_flights import numbered, position, sample, task
 from benchmarks.report import flight
 from benchmarks.served import ServedPage, request
-from uav_runtime.report.database import STORE_FILE
-from uav_runtime.report.runs import Run
-from uav_runtime.report.store import Store
+from uav_runtime.report.records.runs import Run
+from uav_runtime.report.storage.database import STORE_FILE
+from uav_runtime.report.storage.store import Store
 
 VERDICT_EVERY_S = 0.2
 FLOWN_ON_S = 15

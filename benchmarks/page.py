@@ -22,9 +22,9 @@ from benchmarks.browser import DOWN, Browser, missing_browser, until
 from benchmarks.report import write_fleet
 from uav_runtime.report.finds import keeper
 from uav_runtime.report.importing import import_into
+from uav_runtime.report.live.updates import PageUpdates
 from uav_runtime.report.searches.filing import Filing
-from uav_runtime.report.store import Store
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.storage.store import Store
 from uav_runtime.system.page_link import read_link
 from uav_sitl.bench import Bench
 

@@ -19,7 +19,7 @@ from benchmarks.labelled import read_labels
 from benchmarks.workloads import output_of, started
 from uav_runtime.common.detections import detections_in
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.provisional import same_objects
+from uav_runtime.report.records.provisional import same_objects
 from uav_runtime.workloads.base import Stop
 from uav_runtime.workloads.boxes import iou
 from uav_runtime.workloads.light import light_copy

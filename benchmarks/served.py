@@ -14,7 +14,7 @@ import msgspec
 from benchmarks.browser import free_address
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.edge.page_process import open_listener
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage.store import Store
 from uav_runtime.report.web.channel import Channel, PageSetup, answer_questions
 from uav_runtime.report.web.server import serve
 

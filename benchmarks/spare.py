@@ -22,10 +22,10 @@ from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.drone.delivery.kept import KEPT_FOLDER
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
-from uav_runtime.report.decisions import changes_since, latest_version
 from uav_runtime.report.gather import gather
 from uav_runtime.report.searches.catalogue import Catalogue
+from uav_runtime.report.storage.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.storage.decisions import changes_since, latest_version
 from uav_sitl.bench import LINKS, Bench
 from uav_sitl.processes import Service, wait_for
 

@@ -20,8 +20,8 @@ from benchmarks.campaign.catalogue import FAULTS, Fault
 from benchmarks.campaign.fleet import PATIENCE_S, BreakableFleet, patient_client
 from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.records import TaskRecord
-from uav_runtime.report.exports import features
 from uav_runtime.report.gather import gather
+from uav_runtime.report.handover.exports import features
 from uav_runtime.report.sources import find_sources
 from uav_sitl.bench import LINKS
 from uav_sitl.processes import Service

@@ -14,9 +14,9 @@ from tests.workloads.graphs import picture
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.geodesy import ground_distance_m
-from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.importing import import_into
 from uav_runtime.report.searches.filing import Filing
+from uav_runtime.report.storage.database import ResultsDatabase
 from uav_sitl.autopilot import EmulatedAutopilot, scripted_flight
 from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import free_port, wait_for

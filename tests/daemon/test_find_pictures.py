@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks.served import request
 from tests.daemon.fleets import command, fleet, stored, wait_until_delivered
 from uav_runtime import Frame
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage.store import Store
 from uav_runtime.system.page_link import read_link
 from uav_sitl.processes import amend_config, wait_for
 

@@ -28,9 +28,9 @@ from uav_runtime.edge.archive import Archive
 from uav_runtime.flightlog.writer import LogWriter
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.client_frames import Submit
-from uav_runtime.report.exports import features
 from uav_runtime.report.gather import gather
-from uav_runtime.report.store import Store
+from uav_runtime.report.handover.exports import features
+from uav_runtime.report.storage.store import Store
 from uav_runtime.routing.runtimes import RunTimes
 from uav_runtime.system import service
 from uav_sitl.processes import amend_config

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.edge.offers.editions import FORGET_AFTER, Editions, Version
+from uav_runtime.edge.offers.editions import FORGET_AFTER, Editions, WorkloadVersion
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.offers import ACTOR, Content, Expected, File, Holdings, OfferList, earlier_names
 
@@ -18,7 +18,7 @@ def file(number):
 
 def version(threshold, model=None):
     mark = f"{hash((threshold, model or 0)) % 2**32:08x}".ljust(64, "0")
-    return Version(Content({"threshold": threshold}, model and file(model)), Expected(mark, mark, {}))
+    return WorkloadVersion(Content({"threshold": threshold}, model and file(model)), Expected(mark, mark, {}))
 
 
 def edge_with(home="van", editions=None, **thresholds):

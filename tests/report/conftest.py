@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage.store import Store
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from PIL import Image
 from benchmarks.made_up_flights import GPS_START_S, LON, M_PER_DEG_EAST, header, position, sample, task
 from uav_runtime.flightlog.files import file_name
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.exports import features
+from uav_runtime.report.handover.exports import features
 
 
 def east_of(point):

@@ -16,8 +16,8 @@ from uav_runtime.edge import crops
 from uav_runtime.edge.archive import Archive
 from uav_runtime.protocol import notes
 from uav_runtime.report.gather import gather
-from uav_runtime.report.store import Store
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.storage.store import Store
 
 RUN = notes.run_name(1)
 

@@ -9,8 +9,8 @@ import pytest
 from benchmarks.made_up_flights import task
 from benchmarks.served import ServedPage
 from tests.report.flights import flying, found
-from uav_runtime.report.atak import REPEAT_S, STALE_S, Marker, Markers
-from uav_runtime.report.sections import Point
+from uav_runtime.report.handover.atak import REPEAT_S, STALE_S, Marker, Markers
+from uav_runtime.report.records.sections import Point
 
 HERE = Marker("7 person", "Kept.", Point(-70.5, -33.5), 8.2)
 PATIENCE_S = 60

@@ -11,7 +11,7 @@ from tests.report.flights import flying, found, leg, write_log
 from uav_runtime.cli.common import Commands
 from uav_runtime.cli.report import import_logs, report
 from uav_runtime.report import gather
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records.runs import Run
 
 FLIGHT = numbered([*leg(0, 20, missed=[5]), task(0, 10.5, flying(10.5), output=found("person", "dog"))])
 

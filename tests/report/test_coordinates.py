@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mgrs import MGRS
 
 from uav_runtime.ground.geodesy import ground_distance_m
-from uav_runtime.report.coordinates import NO_UTM, PositionTexts, position_texts
+from uav_runtime.report.handover.coordinates import NO_UTM, PositionTexts, position_texts
 
 
 def test_each_form_ends_with_the_radius_rounded_up():

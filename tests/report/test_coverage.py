@@ -17,8 +17,8 @@ from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
 from uav_runtime.ground.view import View
 from uav_runtime.report.gather import gather
+from uav_runtime.report.live.updates import PageUpdates
 from uav_runtime.report.summary import summary
-from uav_runtime.report.updates import PageUpdates
 from uav_sitl.scenery.chart import Chart, Place
 
 WIDTH_M, LENGTH_M = 58.6, 40.1  # of a footprint: 80 × 60 m, less its margins
@@ -140,8 +140,8 @@ def test_the_geojson_has_each_piece_even_across_the_antimeridian(tmp_path, monke
 
 
 def test_the_live_page_sees_a_later_pass_close_a_gap(store, monkeypatch):
-    monkeypatch.setattr("uav_runtime.report.live_ground.COVERAGE_WAIT_S", 60.0)
-    monkeypatch.setattr("uav_runtime.report.live_ground.COVERAGE_REST", 0)
+    monkeypatch.setattr("uav_runtime.report.live.ground.COVERAGE_WAIT_S", 60.0)
+    monkeypatch.setattr("uav_runtime.report.live.ground.COVERAGE_REST", 0)
     store.add("drone-1", "run", lane(0, blind=range(100, 301)))
     updates = PageUpdates(store)
     before = caught_up(updates)

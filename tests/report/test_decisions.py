@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uav_runtime.report import decisions
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.decided import AreaSet, Judged, Noted, Numbered, PictureKey
-from uav_runtime.report.series import FIRST_SERIES, SPARE_SERIES, number_after, series_of, spare_series
+from uav_runtime.report.storage import decisions
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.decided import AreaSet, Judged, Noted, Numbered, PictureKey
+from uav_runtime.report.storage.series import FIRST_SERIES, SPARE_SERIES, number_after, series_of, spare_series
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from uav_runtime.common.picture_check import Crops
 from uav_runtime.ground.view import PoseErrors, View
 from uav_runtime.report.finds import keeper
 from uav_runtime.report.gather import gather
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.live.updates import PageUpdates
 from uav_sitl.scenery.chart import Place
 
 ONE, TWINS = ((100, 5),), ((100, 5), (100, 10))

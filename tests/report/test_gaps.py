@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, task
 from tests.report.flights import caught_up, east_of, flying, found, gaps, labels, leg, write_log
 from uav_runtime.common.result import Position
-from uav_runtime.report.exports import features
 from uav_runtime.report.gather import gather
-from uav_runtime.report.store import Store
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.handover.exports import features
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.storage.store import Store
 
 
 def report_of(folder, **runs):

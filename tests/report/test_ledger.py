@@ -6,8 +6,8 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uav_runtime.report.decided import Judged, Merged, Noted, Numbered, PictureKey, Stamp
-from uav_runtime.report.finds.ledger import Ledger
+from uav_runtime.report.finds.ledger import FindLedger
+from uav_runtime.report.storage.decided import Judged, Merged, Noted, Numbered, PictureKey, Stamp
 
 SMALL = st.integers(0, 7)
 STEP = st.tuples(st.sampled_from("ppppmmsssjjjn"), SMALL, SMALL, st.booleans())
@@ -18,7 +18,7 @@ class Edge:
     """It proposes what it likes, allowed or not, and notes what must hold ever after."""
 
     def __init__(self, series=0, known=()):
-        self.ledger, self.log, self.series = Ledger(known, series), [], series
+        self.ledger, self.log, self.series = FindLedger(known, series), [], series
         self.given, self.apart, self.dismissable = [], [], set()
 
     def decide(self, decision):
@@ -92,7 +92,7 @@ def test_one_edge_keeps_every_number_verdict_and_split(steps):
             assert all(holder(ledger, at).verdict == verdict for at, verdict in judged.items())
         dismissed = {at for each in finds(ledger).values() for at in each[1].items() if each[2] == "dismissed"}
         assert dismissed <= edge.dismissable
-    assert finds(Ledger(edge.log[::-1])) == finds(ledger)
+    assert finds(FindLedger(edge.log[::-1])) == finds(ledger)
 
 
 @given(STEPS, STEPS, st.randoms(use_true_random=False))
@@ -107,8 +107,8 @@ def test_a_spare_that_hears_late_gives_no_number_twice_and_undoes_no_split(befor
     check(spare.ledger, spare.given)
     both = first.log + spare.log
     random.shuffle(both)
-    whole = Ledger(both, 73)
+    whole = FindLedger(both, 73)
     check(whole, first.given + spare.given)
     assert whole.next_number() not in whole.numbers
     assert all(holder(whole, one) is not holder(whole, other) for one, other in first.apart)
-    assert finds(whole) == finds(Ledger(first.log + spare.log, 73))
+    assert finds(whole) == finds(FindLedger(first.log + spare.log, 73))

@@ -10,9 +10,9 @@ from tests.report.flights import caught_up, flying, found, gaps, labels, leg, wr
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.report.gather import gather
 from uav_runtime.report.importing import import_into
-from uav_runtime.report.runs import Run
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.filing import Filing
-from uav_runtime.report.updates import PageUpdates
 
 HOVER = numbered([each for at_s in range(60) for each in (sample(at_s, position(0)), task(0, at_s, position(0)))])
 

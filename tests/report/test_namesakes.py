@@ -14,8 +14,8 @@ from uav_runtime.edge.twins import Twins
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import notes
 from uav_runtime.report.gather import gather
-from uav_runtime.report.runs import Run
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.records.runs import Run
 from uav_runtime.system.identity import fleet_id
 
 EARLY, LATE = numbered(leg(0, 30)), numbered(leg(100, 130))

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from benchmarks.made_up_flights import GPS_START_S, numbered, position, sample, task
 from tests.report.flights import flying, found, gaps, leg, moved, over_antimeridian, write_log
 from uav_runtime.common.result import Position
-from uav_runtime.report.exports import features, write_geojson
 from uav_runtime.report.gather import gather
+from uav_runtime.report.handover.exports import features, write_geojson
 
 YEAR_2908_S = 29_600_000_000.0
 

@@ -13,9 +13,9 @@ from tests.report.sweeps import as_light, examined_exactly, ground_with, lane, l
 from uav_runtime.cli import main
 from uav_runtime.common.detections import Detection
 from uav_runtime.report.gather import gather
-from uav_runtime.report.provisional import same_objects
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.records.provisional import same_objects
 from uav_runtime.report.summary import summary
-from uav_runtime.report.updates import PageUpdates
 
 PEOPLE = ground_with((100, 5), (100, -15))
 

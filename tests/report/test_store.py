@@ -11,11 +11,11 @@ import pytest
 from benchmarks.made_up_flights import GPS_START_S, position, sample, task
 from tests.report.flights import caught_up, flying, found, leg
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.gather import gather
-from uav_runtime.report.runs import Run
-from uav_runtime.report.store import Store
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.live.updates import PageUpdates
+from uav_runtime.report.records.runs import Run
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.store import Store
 
 
 def test_each_record_is_stored_once_whatever_the_thread(store):
@@ -26,7 +26,7 @@ def test_each_record_is_stored_once_whatever_the_thread(store):
 
 
 def test_what_was_added_survives_a_sudden_death(tmp_path):
-    code = "import os, pathlib, sys; from tests.report.flights import leg; from uav_runtime.report.store import Store;"
+    code = "import os, pathlib, sys; from tests.report.flights import leg; from uav_runtime.report.storage.store import Store;"
     code += "store = Store(pathlib.Path(sys.argv[1])); store.add('a', 'run', leg(0, 5)); os._exit(0)"
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     with contextlib.closing(Store(tmp_path)) as store:

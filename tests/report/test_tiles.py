@@ -12,7 +12,7 @@ from benchmarks.served import ServedPage
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig, load_config
 from uav_runtime.config.outside import tile_origin
-from uav_runtime.report.tiles import MbTiles
+from uav_runtime.report.web.mbtiles import MbTiles
 
 RED, BLUE = (255, 0, 0, 255), (0, 0, 255, 255)
 

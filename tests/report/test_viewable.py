@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from uav_runtime.client.frame import as_bytes
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.viewable import viewable
+from uav_runtime.report.web.viewable import viewable
 from uav_runtime.workloads.pictures import DecodedPicture, encode
 
 

@@ -18,11 +18,11 @@ from uav_runtime.drone.capture.run_start import RunStart
 from uav_runtime.flightlog.records import Taken
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol.search_notes import FIRST, Search
-from uav_runtime.report import ranges
 from uav_runtime.report.gather import gather
+from uav_runtime.report.records import ranges
 from uav_runtime.report.searches.catalogue import Catalogue
 from uav_runtime.report.searches.timelines import Timelines
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage.store import Store
 
 DAY_S = 86_400.0
 T = 1_790_000_000.0  # when B begins, by the edge's clock

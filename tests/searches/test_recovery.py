@@ -16,11 +16,11 @@ from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.install.fleet.setup import create_fleet
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.search_notes import Delivery
-from uav_runtime.report import decisions
-from uav_runtime.report.decided import Judged
 from uav_runtime.report.gather import gather
+from uav_runtime.report.live.updates import PageUpdates
 from uav_runtime.report.sources import find_sources
-from uav_runtime.report.updates import PageUpdates
+from uav_runtime.report.storage import decisions
+from uav_runtime.report.storage.decided import Judged
 
 
 def tasks(edge, search=None):

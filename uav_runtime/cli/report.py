@@ -50,8 +50,8 @@ def report(
     """
     from uav_runtime.report.coverage.area_files import read_area
     from uav_runtime.report.document import write_page, writing
-    from uav_runtime.report.export_formats import EXPORTS
     from uav_runtime.report.gather import gather
+    from uav_runtime.report.handover.export_formats import EXPORTS
     from uav_runtime.report.summary import summary
 
     if config_path:

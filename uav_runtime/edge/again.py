@@ -38,7 +38,7 @@ class _Saved(msgspec.Struct):
     seen_s: dict[str, float] = {}  # when each drone was last connected, roughly
 
 
-class Again(EdgePart):
+class AgainOrders(EdgePart):
     def __init__(self, state_dir: Path, fingerprints: Mapping[str, str]) -> None:
         self._fingerprints = fingerprints
         self._file = StateFile(state_dir / "again.json", _Saved)

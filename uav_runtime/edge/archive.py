@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.config.files import STORE_MB
 from uav_runtime.edge.crops import HeldCrops
-from uav_runtime.edge.deliveries import Deliveries, Sender
+from uav_runtime.edge.deliveries import Deliverer, Deliveries
 from uav_runtime.edge.drones import DroneRun, DroneStream, RunId
 from uav_runtime.edge.room import Room
 from uav_runtime.flightlog.records import Sample, TaskRecord
@@ -24,8 +24,8 @@ from uav_runtime.protocol import notes
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.radio_frames import MAX_NOTE_BYTES
 from uav_runtime.protocol.search_notes import ASK, Delivery, DeliveryAnswer
-from uav_runtime.report.runs import Run
-from uav_runtime.report.store import Store
+from uav_runtime.report.records.runs import Run
+from uav_runtime.report.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Archive:
         run = Run(connection.peer, delivery.run, delivery.emulated, fleet=self._fleet, aircraft=delivery.aircraft)
         told, awaited = self._told.setdefault(connection.run, _Told()), delivery.number >= 0
         gets_decisions = awaited and _gets_decisions(connection, told, now)
-        sender = Sender(notes.run_name(connection.run_number), connection.link == "lte", gets_decisions, time.time())
+        sender = Deliverer(notes.run_name(connection.run_number), connection.link == "lte", gets_decisions, time.time())
 
         def reply(answer: DeliveryAnswer | None, error: str | None) -> None:
             if not awaited:

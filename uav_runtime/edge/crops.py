@@ -5,7 +5,7 @@ import threading
 from itertools import islice
 
 from uav_runtime.common.picture_check import Crops
-from uav_runtime.report.store import SheetKey, Store
+from uav_runtime.report.storage.store import SheetKey, Store
 
 log = logging.getLogger(__name__)
 

@@ -16,12 +16,12 @@ from uav_runtime.edge.crops import HeldCrops
 from uav_runtime.edge.room import FINDS_ONLY, FULL, WARN, Room
 from uav_runtime.flightlog.records import Sample, Taken, TaskRecord
 from uav_runtime.protocol.search_notes import Delivery, DeliveryAnswer, Greeting, News, Search, Takes
-from uav_runtime.report import decisions
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.catalogue import named
 from uav_runtime.report.searches.filing import Filing, Records, lacks_crops
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage import decisions
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ CLEAR_OF = 0.01  # of the room: so much more must be free before the edge takes 
 CAUGHT_UP_RECORDS = 10  # A batch of no more than this empties a drone's outbox, so its last sample is new.
 
 
-class Sender(NamedTuple):
+class Deliverer(NamedTuple):
     run: str  # of the daemon that is connected, which may deliver an earlier one's records
     lte: bool
     gets_decisions: bool
@@ -68,7 +68,7 @@ class Deliveries:
         finally:
             self._follow()
 
-    def take(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
+    def take(self, sender: Deliverer, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
         self._follow()
         if delivery.greeting:
             return DeliveryAnswer(delivery.number, news=self._greet(sender, run, delivery.greeting))
@@ -112,7 +112,7 @@ class Deliveries:
             return "nothing"
         return "finds" if room.share <= FINDS_ONLY + CLEAR_OF * (self.takes != "all") else "all"
 
-    def _greet(self, sender: Sender, run: Run, greeting: Greeting) -> News:
+    def _greet(self, sender: Deliverer, run: Run, greeting: Greeting) -> News:
         filing, known = self.filing, {each.id for each in self._searches}
         try:
             for search, _ in greeting.searches:
@@ -133,7 +133,7 @@ class Deliveries:
         cause = None if self.takes == "all" else self._room.cause
         return News(self.epoch, self._searches[-1], since_s, counts, self.takes, cause)
 
-    def _hear_earlier_release(self, sender: Sender, run: Run, records: Records) -> None:
+    def _hear_earlier_release(self, sender: Deliverer, run: Run, records: Records) -> None:
         """Such a drone does not greet."""
         samples = [each for each in records if isinstance(each, Sample)]
         if samples and run.name == sender.run and run.name not in self._heard and len(records) <= CAUGHT_UP_RECORDS:
@@ -141,7 +141,7 @@ class Deliveries:
             self.filing.timelines.hear(run.drone, now, sender.heard_s, self._searches)
             self._heard.add(run.name)
 
-    def _file(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
+    def _file(self, sender: Deliverer, run: Run, delivery: Delivery, records: Records) -> DeliveryAnswer:
         filing, resent, answer = self.filing, delivery.resent, DeliveryAnswer(delivery.number, count=1)
         search = named(self._searches, resent.search) if resent else self._searches[-1]
         if self.takes != "nothing":
@@ -194,7 +194,7 @@ class Deliveries:
         if delivery.resent.elsewhere:
             store.describe(Run(run.drone, run.name, elsewhere=delivery.resent.elsewhere))
 
-    def _crops(self, sender: Sender, run: Run, delivery: Delivery, records: Records) -> dict[int, Crops]:
+    def _crops(self, sender: Deliverer, run: Run, delivery: Delivery, records: Records) -> dict[int, Crops]:
         finds = [each for each in records if lacks_crops(each)]
         tasks = [each.id for each in finds] + [task for task, _ in delivery.wanted]
         found = self.store.crops([(run.drone, run.name, task) for task in tasks]) if tasks else {}

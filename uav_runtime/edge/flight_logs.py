@@ -8,7 +8,7 @@ from uav_runtime.edge.drones import DroneStream
 from uav_runtime.edge.transfers import Transfers, line_of
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.transfer import LOG_NAME, Grown, LogHeld
-from uav_runtime.report.full_pictures import drone_folder
+from uav_runtime.report.storage.full_pictures import drone_folder
 from uav_runtime.transport.partial_files import ClaimRoom, GrowingLog
 from uav_runtime.transport.transfer import Line, Progress, TransferError, send
 

@@ -18,7 +18,7 @@ from uav_runtime.edge.part import Command, EdgePart
 from uav_runtime.edge.transfers import Transfers
 from uav_runtime.protocol import notes
 from uav_runtime.protocol.transfer import picture_name
-from uav_runtime.report.full_pictures import Fetching, PictureOf, Request
+from uav_runtime.report.storage.full_pictures import Fetching, PictureOf, PictureRequest
 from uav_runtime.system.storage import StateFile, write_atomically
 from uav_runtime.transport.partial_files import ClaimRoom, WholeFile, discard_partials
 from uav_runtime.transport.transfer import Line, Progress, TransferError
@@ -32,7 +32,7 @@ STALLED_S = 5.0
 
 @dataclass
 class _Wanted:
-    request: Request
+    request: PictureRequest
     progress: Progress = field(default_factory=Progress)
     failure: str | None = None
     disk_fault: str | None = None
@@ -48,7 +48,7 @@ class Pictures(EdgePart):
 
     def __init__(self, state_dir: Path, transfers: Transfers, claim: ClaimRoom) -> None:
         self._state_dir, self._transfers, self._claim = state_dir, transfers, claim
-        self._file = StateFile(state_dir / "picture-requests.json", list[Request])
+        self._file = StateFile(state_dir / "picture-requests.json", list[PictureRequest])
         fresh = (each for each in self._file.load() or [] if each.asked_at_s > time.time() - LIFE_S)
         self._wanted = {request.picture: _Wanted(request) for request in fresh}  # oldest first
         self._fetches: dict[str, tuple[_Wanted, asyncio.Task[None]]] = {}  # by drone
@@ -98,7 +98,7 @@ class Pictures(EdgePart):
             self._fetches[drone] = first[drone], asyncio.create_task(self._fetch(first[drone]))
 
     async def _ask(self, arguments: dict[str, Any]) -> None:
-        request = msgspec.convert(arguments, Request)
+        request = msgspec.convert(arguments, PictureRequest)
         request.asked_at_s, earlier = time.time(), self._wanted.pop(request.picture, None)
         if len(self._wanted) >= MOST_REQUESTS:
             if not (failed := next((key for key, each in self._wanted.items() if each.failure), None)):

@@ -1,6 +1,6 @@
 """Counts a store's deliveries, by which a drone tells what the store lacks. `protocol/search_notes.py` has the rule."""
 
-from uav_runtime.report.database import ResultsDatabase
+from uav_runtime.report.storage.database import ResultsDatabase
 
 MOST_EPOCHS = 200  # that a drone is told of. It sends again, once, whatever it still keeps from before those.
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
-from uav_runtime.report.full_pictures import PICTURES_FOUND
+from uav_runtime.report.storage.full_pictures import PICTURES_FOUND
 
 RESERVE_FILE = "reserve"  # It is deleted when the room runs out, so that verdicts can be written even on a full disk.
 RESERVE_BYTES = 4_000_000

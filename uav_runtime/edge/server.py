@@ -14,7 +14,7 @@ import psutil
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.release import RELEASE
 from uav_runtime.config.files import EdgeConfig, load_config
-from uav_runtime.edge.again import Again
+from uav_runtime.edge.again import AgainOrders
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.connection import DroneConnection
 from uav_runtime.edge.crops import HeldCrops
@@ -83,7 +83,7 @@ class Edge:
         state_dir, self.transfers = Path(setup.config.state_dir), Transfers(self.drones)
         self._logs = FlightLogs(state_dir, self.transfers, archive.room.claim)
         pictures = Pictures(state_dir, self.transfers, archive.room.claim)
-        again = Again(state_dir, {name: self._workloads[name].fingerprint for name in setup.config.workloads})
+        again = AgainOrders(state_dir, {name: self._workloads[name].fingerprint for name in setup.config.workloads})
         self.runner = TaskRunner(self.receiver, setup.workers, self._radios, self._metrics, archive.crops, pictures.ran)
         self._twins = Twins()
         self._fleet = FleetWatch(setup.config, self.drones, self._twins)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import msgspec
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
-from uav_runtime.report.decided import Judged, Merged, Numbered, PictureKey, Split, decode_decision
-from uav_runtime.report.decisions import decisions_since
-from uav_runtime.report.full_pictures import drone_folder
 from uav_runtime.report.searches.catalogue import Catalogue
+from uav_runtime.report.storage.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.storage.decided import Judged, Merged, Numbered, PictureKey, Split, decode_decision
+from uav_runtime.report.storage.decisions import decisions_since
+from uav_runtime.report.storage.full_pictures import drone_folder
 
 
 def spared_pictures(catalogue: Catalogue) -> set[str]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from uav_runtime.edge.drones import RunId
-from uav_runtime.report.namesakes import COPY_FIX
+from uav_runtime.report.records.namesakes import COPY_FIX
 
 log = logging.getLogger(__name__)
 

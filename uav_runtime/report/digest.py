@@ -13,22 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.attempts import Attempt, FileAttempts, is_best
 from uav_runtime.report.coverage.footprints import SectionGround, section_ground
 from uav_runtime.report.coverage.shapes import outlines
-from uav_runtime.report.link_layer import link_places
-from uav_runtime.report.losses import task_series
-from uav_runtime.report.namesakes import LoggedAircraft
-from uav_runtime.report.pictures import SectionPictures
-from uav_runtime.report.places import rounded, tenths
-from uav_runtime.report.provisional import standings
-from uav_runtime.report.sections import SECTION_S, PictureWithDetections, Section, SectionEnds, Totals
-from uav_runtime.report.sighted import SightedPicture, sighted
-from uav_runtime.report.times import RunClock, finite
-from uav_runtime.report.track import FlownTrack
+from uav_runtime.report.finds.sighted import SightedPicture, sighted
+from uav_runtime.report.records.attempts import Attempt, FileAttempts, is_best
+from uav_runtime.report.records.namesakes import LoggedAircraft
+from uav_runtime.report.records.places import rounded, tenths
+from uav_runtime.report.records.provisional import standings
+from uav_runtime.report.records.sections import SECTION_S, PictureWithDetections, Section, SectionEnds, Totals
+from uav_runtime.report.records.times import RunClock, finite
+from uav_runtime.report.tracks.link_layer import link_places
+from uav_runtime.report.tracks.losses import task_series
+from uav_runtime.report.tracks.pictures import SectionPictures
+from uav_runtime.report.tracks.track import FlownTrack
 
 DRAWN_TO_M = 1.0  # The page draws the examined ground this closely. What is left it draws exactly.
-BINS_PER_DECADE = 24  # Latencies in ms are counted in bins of their logarithm. The page's tables.js repeats this.
+BINS_PER_DECADE = 24  # Latencies in ms are counted in bins of their logarithm. The page's figures.js repeats this.
 
 
 class Digest(NamedTuple):

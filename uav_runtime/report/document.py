@@ -10,10 +10,10 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.assets import page
-from uav_runtime.report.coordinates import position_texts
 from uav_runtime.report.coverage.area_files import read_area
-from uav_runtime.report.flights import flights
 from uav_runtime.report.gather import SearchReport, gather
+from uav_runtime.report.handover.coordinates import position_texts
+from uav_runtime.report.tracks.flights import flights
 
 
 def write_report(paths: Iterable[Path], out: Path, area: Path | None = None, search: str | None = None) -> None:

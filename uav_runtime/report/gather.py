@@ -13,21 +13,21 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from uav_runtime.flightlog.records import Sample
-from uav_runtime.report.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
 from uav_runtime.report.coverage.area_files import stored_area
 from uav_runtime.report.coverage.footprints import SectionGround
 from uav_runtime.report.coverage.shapes import Shape
 from uav_runtime.report.coverage.whole import Coverage, SectionKey, all_gaps
 from uav_runtime.report.digest import Digest, digest
-from uav_runtime.report.finds.gathered import GatheredPictures, decided_in
 from uav_runtime.report.finds.located import Find
-from uav_runtime.report.namesakes import LoggedAircraft, tell_apart
-from uav_runtime.report.overview import DroneOverview, overview
-from uav_runtime.report.runs import Run
-from uav_runtime.report.sections import SECTION_S, Section, SectionEnds, window_s
+from uav_runtime.report.gather_finds import GatheredPictures, decided_in
+from uav_runtime.report.records.attempts import OMITTED, Attempt, FileAttempts, attempt_of, keys, rank
+from uav_runtime.report.records.namesakes import LoggedAircraft, tell_apart
+from uav_runtime.report.records.runs import Run
+from uav_runtime.report.records.sections import SECTION_S, Section, SectionEnds, window_s
+from uav_runtime.report.records.times import finite
 from uav_runtime.report.sources import RecordSource, find_sources, passing_over
-from uav_runtime.report.store import SheetKey
-from uav_runtime.report.times import finite
+from uav_runtime.report.storage.store import SheetKey
+from uav_runtime.report.tracks.drones import DroneSummary, summed_up
 
 MAX_CROP_BYTES = 32_000_000  # in one report, so that it opens quickly
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class CropSheets:
 @dataclass
 class SearchReport:
     sections: list[Section] = field(default_factory=list)
-    drones: list[DroneOverview] = field(default_factory=list)
+    drones: list[DroneSummary] = field(default_factory=list)
     sheets: CropSheets = field(default_factory=CropSheets)
     unread: list[str] = field(default_factory=list)  # why, for each file that was passed over
     finds: list[Find] = field(default_factory=list)
@@ -84,7 +84,7 @@ def gather(paths: Iterable[Path], area: Shape | None = None, search: str | None 
 def assembled(
     sections: list[Section],
     grounds: Mapping[SectionKey, SectionGround],
-    drones: list[DroneOverview],
+    drones: list[DroneSummary],
     finds: list[Find],
     area: Shape | None,
 ) -> SearchReport:
@@ -178,5 +178,5 @@ def _gather_drone(
             grounds[section.drone, section.run, section.number] = digested.ground
             report.sections.append(section)
             ends[section.run][section.number] = section.ends
-        report.drones.append(overview(aircraft, ends))
+        report.drones.append(summed_up(aircraft, ends))
     return grounds

@@ -8,13 +8,13 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.picture_check import Crops
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.protocol.search_notes import Search
-from uav_runtime.report import decisions
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.searches.timelines import Timelines
 from uav_runtime.report.sources import RecordSource, all_sources, opened, passing_over, place_runs
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage import decisions
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.store import Store
 
 IMPORT_BATCH = 500  # a running edge waits for the store while one is written
 

@@ -15,12 +15,12 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import NoHeader, file_number, log_files, read_header, read_records
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol.search_notes import FIRST, Ranges, Search
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
-from uav_runtime.report.ranges import joined, numbers_of
-from uav_runtime.report.runs import LogDamage, Run
+from uav_runtime.report.records.ranges import joined, numbers_of
+from uav_runtime.report.records.runs import LogDamage, Run
 from uav_runtime.report.searches.catalogue import title
-from uav_runtime.report.searches.choice import Choice, edge_folders, search_at
+from uav_runtime.report.searches.choice import SearchChoice, edge_folders, search_at
 from uav_runtime.report.searches.timelines import Timelines
+from uav_runtime.report.storage.database import STORE_FILE, ResultsDatabase
 from uav_runtime.system.identity import fleet_id
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class RecordSource:
     run: Run
     key: int | None = None  # the run's key in a store; None for a log
     search: Search | None = None  # if it is known
-    choice: Choice | None = None  # if it may hold other searches' records too
+    choice: SearchChoice | None = None  # if it may hold other searches' records too
 
     def records(self) -> Iterator[TaskRecord | Sample]:
         """Once all the records have been read, `run` has any damage that was met, and the tasks that were left out."""
@@ -91,7 +91,7 @@ def find_sources(paths: Iterable[Path], unread: list[str], search: str | None = 
     sources, folders = all_sources(paths, unread), edge_folders(paths)
     if not folders and search in (None, FIRST):
         return sources
-    choice = Choice(folders, search)
+    choice = SearchChoice(folders, search)
     log.info("reading only the search %s; --search picks another", title(choice.search))
     named_files = {path.resolve() for path in paths} if search is None else set()
     mixed = [each for each in sources if not each.search and each.path.resolve() not in named_files]
@@ -112,7 +112,7 @@ def _is_of(source: RecordSource, search: Search) -> bool:
     return source.search is None or source.search.id == search.id
 
 
-def _with_records(sources: list[RecordSource], choice: Choice) -> Iterator[RecordSource]:
+def _with_records(sources: list[RecordSource], choice: SearchChoice) -> Iterator[RecordSource]:
     sources = [each for each in sources if not choice.predates(each.path)]
     place_runs(sources, choice.timelines)
     for source in sources:

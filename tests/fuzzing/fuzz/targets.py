@@ -102,8 +102,8 @@ def flight_log(folder):
     from tests.report.flights import header
     from uav_runtime.flightlog.records import Sample, TaskRecord
     from uav_runtime.report.document import write_page, writing
-    from uav_runtime.report.export_formats import EXPORTS
     from uav_runtime.report.gather import gather
+    from uav_runtime.report.handover.export_formats import EXPORTS
 
     def report(path):
         found = gather([path])

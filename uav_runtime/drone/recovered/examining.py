@@ -19,11 +19,11 @@ from uav_runtime.drone.recorder import MAX_LOGGED_OUTPUT_BYTES, logged_output
 from uav_runtime.drone.recovered.reading import RecoveredCard, WaitingFile
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.protocol.notes import run_name
-from uav_runtime.report.attempts import attempt_of, keys
-from uav_runtime.report.database import ResultsDatabase
 from uav_runtime.report.importing import IMPORT_BATCH
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records.attempts import attempt_of, keys
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.filing import Filing
+from uav_runtime.report.storage.database import ResultsDatabase
 from uav_runtime.routing.backlog.tries import CRASH_TRIES
 from uav_runtime.workloads.pool import WorkerResult, Workers, WorkloadInfo
 

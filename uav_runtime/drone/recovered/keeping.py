@@ -13,9 +13,9 @@ from uav_runtime.drone.delivery.kept_rows import decoded, is_sound
 from uav_runtime.drone.delivery.kept_search import DECISIONS, ELSEWHERE, RANKS
 from uav_runtime.flightlog.files import LOG_FOLDER, numbered_files, read_header
 from uav_runtime.protocol.search_notes import Search
-from uav_runtime.report.decisions import restore
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.filing import Filing
+from uav_runtime.report.storage.decisions import restore
 
 AT_ONCE_BYTES = 250_000  # a running edge waits for the store while they are written
 

@@ -10,7 +10,7 @@ from uav_runtime.common.release import RELEASE
 from uav_runtime.edge.fleet.known import KnownDrone
 from uav_runtime.edge.fleet.view import DEVICES, DroneState, FleetDrone, Judgement, duration
 from uav_runtime.protocol.condition import SILENT_S, Condition
-from uav_runtime.report.namesakes import COPY_FIX
+from uav_runtime.report.records.namesakes import COPY_FIX
 
 BEATLESS_SILENT_S = 20.0  # An idle drone of release 0.1.0 is heard on LTE only every 15 s.
 REFUSED_SILENT_S = 45.0  # One that is refused dials on LTE every 30 s.

@@ -27,7 +27,7 @@ MOST_EARLIER = 4  # replaced workloads that are still run, since each takes memo
 FORGET_AFTER = 5  # reloads or starts, if a drone has not been heard in any of them
 
 
-class Version(msgspec.Struct):
+class WorkloadVersion(msgspec.Struct):
     content: Content
     expected: Expected
 
@@ -64,9 +64,11 @@ class Editions(msgspec.Struct):
     items: dict[str, _Item] = {}
     actors: list[File] = []  # those that were installed, the oldest first
     drones: dict[str, _Drone] = {}  # by name: what each last said that it holds
-    earlier: list[tuple[str, Version]] = []  # replaced workloads that some drone may still hold, the oldest first
+    earlier: list[
+        tuple[str, WorkloadVersion]
+    ] = []  # replaced workloads that some drone may still hold, the oldest first
 
-    def publish(self, workloads: Mapping[str, Version], home: str) -> None:
+    def publish(self, workloads: Mapping[str, WorkloadVersion], home: str) -> None:
         """These are the edge's workloads from now on.
 
         In a state folder that was copied from another edge, different files may well be older. They replace nothing.
@@ -87,7 +89,7 @@ class Editions(msgspec.Struct):
         self.drones = {name: drone for name, drone in self.drones.items() if drone.unheard <= FORGET_AFTER}
         self.home = home
 
-    def still_flown(self, contents: Mapping[str, Content]) -> list[tuple[str, Version]]:
+    def still_flown(self, contents: Mapping[str, Content]) -> list[tuple[str, WorkloadVersion]]:
         """Those of the workloads so far that drones may hold, and that differ from these."""
         flown = {(name, each.digest) for drone in self.drones.values() for name, each in drone.editions.items()}
         if self.drones:  # One may have switched, and not yet have said so.
@@ -162,10 +164,10 @@ class Editions(msgspec.Struct):
         for item in self.items.values():
             item.over_lte = True
 
-    def versions(self) -> Iterator[tuple[str, Version]]:
+    def versions(self) -> Iterator[tuple[str, WorkloadVersion]]:
         for name, item in self.items.items():
             if item.content and item.expected:
-                yield name, Version(item.content, item.expected)
+                yield name, WorkloadVersion(item.content, item.expected)
 
     def _set(self, name: str, content: Content | None) -> _Item:
         """Leave to use LTE lasts as long as the files that it was given for."""

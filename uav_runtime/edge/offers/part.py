@@ -15,7 +15,7 @@ import msgspec
 from uav_runtime.common.errors import UserError
 from uav_runtime.common.model_pieces import ArrivingModel, ModelPiece
 from uav_runtime.edge.drones import DroneRun, DroneStream
-from uav_runtime.edge.offers.editions import Editions, Version
+from uav_runtime.edge.offers.editions import Editions, WorkloadVersion
 from uav_runtime.edge.offers.stock import Stock, editions_file
 from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.learning.actor import Actor
@@ -55,7 +55,7 @@ class Offers(EdgePart):
         versions = {name: each for name, each in self._editions.versions() if name in stock.problems}
         for name, content in stock.contents.items():
             info = infos[name]
-            versions[name] = Version(content, Expected(info.fingerprint, info.model_hash, info.sketch))
+            versions[name] = WorkloadVersion(content, Expected(info.fingerprint, info.model_hash, info.sketch))
             self._made_by[name] = info.made_by(name)
             if is_blank(info.sketch):
                 log.warning("[workloads.%s]: %s", name, UNCHECKED)

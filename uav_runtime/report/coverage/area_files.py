@@ -19,7 +19,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.missions.files import cells_of, is_waypoints, parse_mission, uncommented_lines, waypoint_items
 from uav_runtime.missions.items import FENCE_IN, FENCE_OUT, LAST_NAVIGATION, Item
 from uav_runtime.report.coverage.shapes import Shape, area_m2, beside, polygons_in, union
-from uav_runtime.report.places import METRES_PER_DEG
+from uav_runtime.report.records.places import METRES_PER_DEG
 from uav_runtime.system.text_files import read_text
 
 MAX_BYTES, MAX_CORNERS = 50_000_000, 200_000

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from uav_runtime.common.result import Position
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.view import View
-from uav_runtime.report.attempts import Attempt
-from uav_runtime.report.places import apart_m, metres, usable
-from uav_runtime.report.sections import Point
+from uav_runtime.report.records.attempts import Attempt
+from uav_runtime.report.records.places import apart_m, metres, usable
+from uav_runtime.report.records.sections import Point
 
 LANDED_M = 2.0  # A drone that is this near the height of its home is taken to be there.
 KEPT_PICTURES = 32  # of a section

@@ -12,9 +12,9 @@ import shapely
 from uav_runtime.flightlog.records import Sample
 from uav_runtime.ground.projection import Cameras, holds, metres_per_deg
 from uav_runtime.ground.view import Array
-from uav_runtime.report.attempts import Attempt
 from uav_runtime.report.coverage.flown import Flown, flown
 from uav_runtime.report.coverage.shapes import Shape, beside, union
+from uav_runtime.report.records.attempts import Attempt
 
 USUAL_SIZE = (4000, 3000)  # of a missed picture, where no other shows what it was
 FURTHEST_STEP = 0.95  # of a footprint, to the next that is needed

@@ -9,7 +9,7 @@ from shapely.affinity import translate
 
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
-from uav_runtime.report.places import METRES_PER_DEG, steps, wrapped
+from uav_runtime.report.records.places import METRES_PER_DEG, steps, wrapped
 
 Shape = Any
 

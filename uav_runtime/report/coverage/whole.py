@@ -23,8 +23,8 @@ from uav_runtime.report.coverage.shapes import (
     polygons_in,
     union,
 )
-from uav_runtime.report.overview import DroneOverview, RunGap
-from uav_runtime.report.sections import Gap
+from uav_runtime.report.records.sections import Gap
+from uav_runtime.report.tracks.drones import DroneSummary, RunGap
 
 WIDEST_LANES_M = 500.0  # Lanes that are further apart belong to different searches.
 LANE_POINTS_M = 100.0  # A lane has a point this often, to which those of its neighbours are joined.
@@ -46,7 +46,7 @@ ANOMALY_CAUTION = (
 SectionKey = tuple[str, str, int]  # the aircraft's label, the run and the section's number
 
 
-class Piece(NamedTuple):
+class GroundPiece(NamedTuple):
     shape: Shape
     area_m2: float
 
@@ -63,7 +63,7 @@ class ShownCoverage(msgspec.Struct):
     caution: str | None
 
 
-def all_gaps(by_section: Mapping[SectionKey, list[Gap]], drones: Iterable[DroneOverview]) -> list[RunGap]:
+def all_gaps(by_section: Mapping[SectionKey, list[Gap]], drones: Iterable[DroneSummary]) -> list[RunGap]:
     """Those in the sections, and those between them."""
     gaps = [RunGap(run, gap) for (_, run, _), its in by_section.items() for gap in its]
     return gaps + [each for drone in drones for each in drone.gaps_between]
@@ -185,7 +185,7 @@ def _between(lanes_m: Array) -> Shape:
         return union(narrow)
 
 
-def _pieces(shape: Shape) -> list[Piece]:
+def _pieces(shape: Shape) -> list[GroundPiece]:
     """Largest first."""
-    pieces = (Piece(each, area_m2(each)) for each in polygons_in(shape))
+    pieces = (GroundPiece(each, area_m2(each)) for each in polygons_in(shape))
     return sorted((each for each in pieces if each.area_m2 >= SMALLEST_PIECE_M2), key=lambda each: -each.area_m2)

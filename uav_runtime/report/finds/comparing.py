@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from uav_runtime.ground.view import Array
-from uav_runtime.report.decided import PictureKey
 from uav_runtime.report.finds import appearance, pairing
 from uav_runtime.report.finds.overlay import Details, details_of, overlay
 from uav_runtime.report.finds.pairing import Comparison
+from uav_runtime.report.finds.sighted import SightedPicture
 from uav_runtime.report.finds.surroundings import Surroundings, likeness, reduced, surroundings
-from uav_runtime.report.sighted import SightedPicture
+from uav_runtime.report.storage.decided import PictureKey
 
 MOST_PIXELS = 1_300_000  # No drone makes a larger overview or sheet of crops.
 KEPT = 500  # overviews' details, and as many sightings' surroundings, at 25 kB each

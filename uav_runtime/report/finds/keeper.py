@@ -8,14 +8,14 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
-from uav_runtime.report import decisions
-from uav_runtime.report.database import PictureRow, ResultsDatabase
-from uav_runtime.report.decided import Decision, PictureKey
-from uav_runtime.report.finds.ledger import Ledger
+from uav_runtime.report.finds.ledger import FindLedger
 from uav_runtime.report.finds.numbering import Numbering
-from uav_runtime.report.series import FIRST_SERIES
-from uav_runtime.report.sighted import SightedPicture, identity_of, in_order, sighted
-from uav_runtime.report.store import Store
+from uav_runtime.report.finds.sighted import SightedPicture, identity_of, in_order, sighted
+from uav_runtime.report.storage import decisions
+from uav_runtime.report.storage.database import PictureRow, ResultsDatabase
+from uav_runtime.report.storage.decided import PictureKey, SearchDecision
+from uav_runtime.report.storage.series import FIRST_SERIES
+from uav_runtime.report.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,14 @@ class StoredLedger:
         self.edits = 0  # rises when anything but the numbering changes the ledger
         self.store_id = ""
         self._store = store
-        self._ledger = Ledger()
+        self._ledger = FindLedger()
         self._in_step: tuple[int, int, int] | None = None  # the store's generation, version and series
-        self._unsaved: list[Decision] = []
+        self._unsaved: list[SearchDecision] = []
         self._unsaved_rows: list[PictureRow] = []
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[Ledger]:
+    def held(self) -> Iterator[FindLedger]:
         """Threads take turns, so that one that is busy with it cannot keep the operator waiting."""
         with self._next_in_line:
             self._lock.acquire()
@@ -59,14 +59,14 @@ class StoredLedger:
     def has_unsaved(self) -> bool:
         return bool(self._unsaved)
 
-    def add(self, made: Iterable[Decision], row: PictureRow | None) -> None:
+    def add(self, made: Iterable[SearchDecision], row: PictureRow | None) -> None:
         """While it is held. No number may be shown before the next `save`."""
         for decision in made:
             self._ledger.apply(decision)
             self._unsaved.append(decision)
         self._unsaved_rows += filter(None, [row])
 
-    def save(self, made: Iterable[Decision] = (), seen: Mapping[int, bool] = {}) -> None:
+    def save(self, made: Iterable[SearchDecision] = (), seen: Mapping[int, bool] = {}) -> None:
         """While it is held. With nothing to write, it only checks that the ledger is still right."""
         made, before, self._in_step = list(made), self._in_step, None
         unsaved, rows = self._unsaved + made, self._unsaved_rows
@@ -93,9 +93,9 @@ class StoredLedger:
         return self._store.generation, decisions.latest_version(database, area=False), decisions.own_series(database)
 
     def _load(self) -> None:
-        def read(database: ResultsDatabase) -> tuple[tuple[int, int, int], Ledger]:
+        def read(database: ResultsDatabase) -> tuple[tuple[int, int, int], FindLedger]:
             state, self.store_id = self._state(database), decisions.store_id(database)
-            ledger = Ledger((row[1:] for row in decisions.decisions_since(database, 0)), state[2])
+            ledger = FindLedger((row[1:] for row in decisions.decisions_since(database, 0)), state[2])
             ledger.seen = database.seen()
             return state, ledger
 
@@ -183,7 +183,7 @@ class FindKeeper:
             else:  # The operator has judged meanwhile, perhaps one of these very finds.
                 self._due.append(picture)
 
-    def _decide(self, picture: SightedPicture, ledger: Ledger, compare: bool) -> list[Decision]:
+    def _decide(self, picture: SightedPicture, ledger: FindLedger, compare: bool) -> list[SearchDecision]:
         try:
             return self.numbering.decide(picture, ledger, compare)
         except OSError:

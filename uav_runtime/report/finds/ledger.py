@@ -6,25 +6,25 @@ made it without knowing of an earlier one.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from uav_runtime.report.decided import (
-    Decision,
+from uav_runtime.report.storage.decided import (
     Judged,
     Merged,
     Noted,
     Numbered,
     PictureKey,
+    SearchDecision,
     SightingKey,
     Split,
     Stamp,
     Verdict,
     decode_decision,
 )
-from uav_runtime.report.series import FIRST_SERIES, number_after, series_of
+from uav_runtime.report.storage.series import FIRST_SERIES, number_after, series_of
 
 MOST_EXAMPLES = 6
 
 
-class Entry:
+class FindEntry:
     """One find."""
 
     __slots__ = ("apart", "examples", "members", "note", "numbers", "touched", "verdict")
@@ -35,7 +35,7 @@ class Entry:
         self.verdict: Verdict | None = None
         self.note = ""
         self.touched = False  # The operator has decided something about it.
-        self.apart: frozenset[Entry] = frozenset()  # those that it was split from
+        self.apart: frozenset[FindEntry] = frozenset()  # those that it was split from
         self.examples: Sequence[SightingKey] = ()  # some of the sightings that it had when it was last judged
 
     @property
@@ -46,7 +46,7 @@ class Entry:
         """Whether a sighting in this picture may join it. Two objects in one picture are never one find."""
         return picture not in self.members and (matched or not self.dismissed)
 
-    def may_merge(self, other: "Entry", matched: bool, as_new: bool = False) -> bool:
+    def may_merge(self, other: "FindEntry", matched: bool, as_new: bool = False) -> bool:
         """A lone sighting that was numbered before it could be compared may join `other` `as_new` sightings do."""
         agree = self.verdict == other.verdict or (as_new and len(self.members) == 1 and not self.touched)
         if not agree or other is self or other in self.apart or (other.dismissed and not matched):
@@ -54,15 +54,15 @@ class Entry:
         return self.members.keys().isdisjoint(other.members.keys())
 
 
-class Ledger:
+class FindLedger:
     def __init__(self, decided: Iterable[tuple[Stamp, bytes]] = (), series: int = FIRST_SERIES) -> None:
         """`decided` may be in any order. New numbers come from the `series`."""
         self.series = series
         self.changed: set[int] = set()  # the numbers whose finds have changed since a reader last emptied this
         self.unnumbered: set[PictureKey] = set()  # pictures with a sighting that its find could not take
         self.seen: dict[int, bool] = {}  # by number. It is no decision, and stays with one edge.
-        self._by_number: dict[int, Entry] = {}
-        self._by_picture: dict[PictureKey, list[Entry | None]] = {}
+        self._by_number: dict[int, FindEntry] = {}
+        self._by_picture: dict[PictureKey, list[FindEntry | None]] = {}
         self._first_for: dict[int, SightingKey] = {}
         self._age: dict[int, int] = {}  # of each number, its place in the order in which they were given
         self._last = 0
@@ -73,17 +73,17 @@ class Ledger:
     def numbers(self) -> Iterable[int]:
         return self._by_number.keys()
 
-    def entry(self, number: int) -> Entry | None:
+    def entry(self, number: int) -> FindEntry | None:
         return self._by_number.get(number)
 
-    def entries(self, picture: PictureKey) -> Sequence[Entry | None]:
+    def entries(self, picture: PictureKey) -> Sequence[FindEntry | None]:
         """One for each detection, or none if the picture has not been numbered."""
         return self._by_picture.get(picture, ())
 
     def is_numbered(self, picture: PictureKey) -> bool:
         return picture in self._by_picture and picture not in self.unnumbered
 
-    def is_unread(self, entry: Entry) -> bool:
+    def is_unread(self, entry: FindEntry) -> bool:
         return not any(self.seen.get(number, entry.verdict is not None) for number in entry.numbers)
 
     def mark_seen(self, seen: Mapping[int, bool]) -> None:
@@ -93,7 +93,7 @@ class Ledger:
     def next_number(self, after: int = 0) -> int:
         return number_after(max(after, self._last), self.series)
 
-    def split(self, entry: Entry, sightings: list[SightingKey]) -> Split:
+    def split(self, entry: FindEntry, sightings: list[SightingKey]) -> Split:
         """The decision to split these off. A number goes with the sighting that it was given for, but one must stay."""
         chosen = set(sightings)
         going = [number for number in entry.numbers if self._first_for.get(number) in chosen]
@@ -101,7 +101,7 @@ class Ledger:
         staying = next(number for number in entry.numbers if number not in going)
         return Split(staying, sightings, going or [self.next_number()])
 
-    def apply(self, decision: Decision) -> None:
+    def apply(self, decision: SearchDecision) -> None:
         match decision:
             case Numbered(picture, numbers, matched) if len(numbers) == picture.detections:
                 self._number(picture, numbers, matched)
@@ -121,11 +121,11 @@ class Ledger:
                 entry = self._touch(number)
                 entry.note, entry.touched = note, True
 
-    def _touch(self, number: int, entry: Entry | None = None) -> Entry:
+    def _touch(self, number: int, entry: FindEntry | None = None) -> FindEntry:
         """The number's entry. A new number gets `entry`, or one of its own."""
         if number not in self._by_number:
             self._age[number] = len(self._age)
-            self._by_number[number] = entry or Entry()
+            self._by_number[number] = entry or FindEntry()
             self._by_number[number].numbers.append(number)
             if series_of(number) == self.series:
                 self._last = max(self._last, number)
@@ -148,7 +148,7 @@ class Ledger:
         else:
             self.unnumbered.discard(picture)
 
-    def _merge(self, one: Entry, other: Entry) -> None:
+    def _merge(self, one: FindEntry, other: FindEntry) -> None:
         smaller, larger = sorted((one, other), key=lambda entry: len(entry.members))
         older, newer = sorted((one, other), key=lambda entry: self._age[entry.numbers[0]])
         larger.note = "\n".join(dict.fromkeys(filter(None, (older.note, newer.note))))
@@ -159,14 +159,14 @@ class Ledger:
         larger.apart |= smaller.apart
         self._move(smaller.numbers, smaller.members.items(), larger)
 
-    def _split(self, rest: Entry, sightings: list[SightingKey], numbers: list[int]) -> None:
+    def _split(self, rest: FindEntry, sightings: list[SightingKey], numbers: list[int]) -> None:
         going = [each for each in numbers if self._by_number.get(each, rest) is rest]
         going = going[1:] if set(rest.numbers) <= set(going) else going
         if not going:  # They are apart already, as the decision that merged them is not known here.
             for number in numbers:
                 self._keep_apart(rest, [self._touch(number)])
             return
-        part = Entry()
+        part = FindEntry()
         for number in going:
             self._touch(number, part)
         members = {picture: cell for picture, cell in sightings if self._may_leave(rest, picture, cell)}
@@ -179,7 +179,7 @@ class Ledger:
             self._first_for.setdefault(going[0], sighting)
         self._keep_apart(part, [rest, *rest.apart])
 
-    def _may_leave(self, entry: Entry, picture: PictureKey, cell: int) -> bool:
+    def _may_leave(self, entry: FindEntry, picture: PictureKey, cell: int) -> bool:
         if not 0 <= cell < picture.detections:
             return False
         if picture not in self._by_picture:  # The decision that numbered it is not known here.
@@ -187,7 +187,7 @@ class Ledger:
             self.unnumbered.add(picture)
         return self._by_picture[picture][cell] in (entry, None)
 
-    def _move(self, numbers: list[int], members: Iterable[SightingKey], to: Entry) -> None:
+    def _move(self, numbers: list[int], members: Iterable[SightingKey], to: FindEntry) -> None:
         to.numbers = sorted({*to.numbers, *numbers}, key=self._age.__getitem__)
         self._by_number.update(dict.fromkeys(numbers, to))
         self.changed.update(to.numbers)
@@ -195,7 +195,7 @@ class Ledger:
             self._by_picture[picture][cell], to.members[picture] = to, cell
 
     @staticmethod
-    def _keep_apart(entry: Entry, others: list[Entry]) -> None:
+    def _keep_apart(entry: FindEntry, others: list[FindEntry]) -> None:
         for other in others:
             if other is not entry:
                 entry.apart, other.apart = entry.apart | {other}, other.apart | {entry}

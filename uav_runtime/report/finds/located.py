@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from uav_runtime.common.result import Sighting
-from uav_runtime.report.decided import Verdict
-from uav_runtime.report.finds.ledger import Entry
-from uav_runtime.report.places import rounded
-from uav_runtime.report.sections import Moment, PictureWithDetections, Point, Standing
+from uav_runtime.report.finds.ledger import FindEntry
+from uav_runtime.report.records.places import rounded
+from uav_runtime.report.records.sections import Moment, PictureWithDetections, Point, Standing
+from uav_runtime.report.storage.decided import Verdict
 
 # This much of the variance of a drone's best sighting is taken to be in all of them, and so not to average out.
 LASTING_SHARE = 0.5
@@ -60,7 +60,7 @@ class _Member(NamedTuple):
         return -_SUREST_FIRST.index(self.standing), self.picture.detections[self.seen.cell].score or 0.0
 
 
-def find_of(entry: Entry, shown: Mapping[TaskKey, Shown], unread: bool) -> Find | None:
+def find_of(entry: FindEntry, shown: Mapping[TaskKey, Shown], unread: bool) -> Find | None:
     """None if none of its pictures is at hand."""
     members = [
         _Member(Seen(at.drone, key.run, key.task, cell), at.picture, at.picture.standing(cell))

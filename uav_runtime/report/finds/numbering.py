@@ -15,11 +15,11 @@ import numpy as np
 from uav_runtime.ground.geodesy import ground_distance_m
 from uav_runtime.ground.projection import metres_per_deg
 from uav_runtime.ground.view import Array
-from uav_runtime.report.decided import Decision, Merged, Numbered, PictureKey, SightingKey
 from uav_runtime.report.finds import pairing
-from uav_runtime.report.finds.ledger import Entry, Ledger
-from uav_runtime.report.provisional import same_objects
-from uav_runtime.report.sighted import SightedPicture
+from uav_runtime.report.finds.ledger import FindEntry, FindLedger
+from uav_runtime.report.finds.sighted import SightedPicture
+from uav_runtime.report.records.provisional import same_objects
+from uav_runtime.report.storage.decided import Merged, Numbered, PictureKey, SearchDecision, SightingKey
 from uav_runtime.workloads.crops import cell_window
 
 if TYPE_CHECKING:
@@ -50,17 +50,17 @@ class _Place(NamedTuple):
 class _Plan:
     """The finds that each of one picture's sightings is to join. It changes nothing in the ledger."""
 
-    def __init__(self, new: SightedPicture, ledger: Ledger, pictures: Mapping[PictureKey, SightedPicture]) -> None:
+    def __init__(self, new: SightedPicture, ledger: FindLedger, pictures: Mapping[PictureKey, SightedPicture]) -> None:
         self.ledger, self._key, self._pictures = ledger, new.key, pictures
         self._own = list(ledger.entries(new.key)) or [None] * new.key.detections
-        self._joined: dict[int, list[Entry]] = defaultdict(list)  # by cell
-        self._taken: set[Entry] = set()
-        self._places: dict[Entry, _Place] = {}
+        self._joined: dict[int, list[FindEntry]] = defaultdict(list)  # by cell
+        self._taken: set[FindEntry] = set()
+        self._places: dict[FindEntry, _Place] = {}
 
-    def is_free(self, entry: Entry) -> bool:
+    def is_free(self, entry: FindEntry) -> bool:
         return entry not in self._taken and self._key not in entry.members
 
-    def may_join(self, cell: int, entry: Entry) -> bool:
+    def may_join(self, cell: int, entry: FindEntry) -> bool:
         """Given that the pictures match. A rough sighting may not tie two far places together."""
         own, joined = self._own[cell], self._joined[cell]
         if own and not own.may_merge(entry, True, as_new=not entry.dismissed or self.ledger.is_unread(own)):
@@ -70,12 +70,12 @@ class _Plan:
         here = min([self._place_of((self._key, cell)), *map(self._place, filter(None, (own, *joined)))])
         return here.near(self._place(entry))
 
-    def join(self, cell: int, entry: Entry | None, matched: bool) -> None:
+    def join(self, cell: int, entry: FindEntry | None, matched: bool) -> None:
         if entry and entry.may_take(self._key, matched) and self.may_join(cell, entry):
             self._joined[cell].append(entry)
             self._taken.add(entry)
 
-    def decisions(self) -> Iterator[Decision]:
+    def decisions(self) -> Iterator[SearchDecision]:
         numbers, matched, merged, last = [], [], [], 0
         for cell, own in enumerate(self._own):
             entries = [*filter(None, [own]), *self._joined[cell]]
@@ -89,7 +89,7 @@ class _Plan:
             yield Numbered(self._key, numbers, matched)
         yield from merged
 
-    def _place(self, entry: Entry) -> _Place:
+    def _place(self, entry: FindEntry) -> _Place:
         """That of its closest sighting."""
         if entry not in self._places:
             members = entry.members.items()
@@ -132,14 +132,14 @@ class Numbering:
     def was_examined(self, identity: object) -> bool:
         return identity in self._examinations
 
-    def with_copies(self, entry: Entry, chosen: Iterable[PictureKey]) -> list[SightingKey]:
+    def with_copies(self, entry: FindEntry, chosen: Iterable[PictureKey]) -> list[SightingKey]:
         """The find's sightings in these pictures, and in other examinations of them."""
         keys = set(chosen)
         same = {self.pictures[key].identity for key in keys if key in self.pictures} - {None}
         keys |= {key for key in entry.members if key in self.pictures and self.pictures[key].identity in same}
         return [(key, cell) for key, cell in entry.members.items() if key in keys]
 
-    def decide(self, picture: SightedPicture, ledger: Ledger, compare: bool) -> list[Decision]:
+    def decide(self, picture: SightedPicture, ledger: FindLedger, compare: bool) -> list[SearchDecision]:
         """Unless it is compared with the others, its sightings are finds of their own. It may be decided on again."""
         self.remember(picture, compared=False)
         plan = _Plan(picture, ledger, self.pictures)
@@ -175,9 +175,9 @@ class Numbering:
             return
         # By an older find, which of the new sightings need no more asking about, and which do not look like it.
         none = partial(np.zeros, len(new.cells), bool)
-        closed: dict[Entry | None, Array] = defaultdict(none)
-        unlike: dict[Entry | None, Array] = defaultdict(none)
-        on_dismissed: list[tuple[int, Entry]] = []
+        closed: dict[FindEntry | None, Array] = defaultdict(none)
+        unlike: dict[FindEntry | None, Array] = defaultdict(none)
+        on_dismissed: list[tuple[int, FindEntry]] = []
         for way in (self._comparer.by_surroundings, self._comparer.by_details, pairing.by_places):
             by_pictures = way is not pairing.by_places
             ruled_out = (closed,) if by_pictures else (closed, unlike)
@@ -221,9 +221,9 @@ class Numbering:
 
 def _still_open(
     new: SightedPicture,
-    entries: list[Entry | None],
+    entries: list[FindEntry | None],
     possible: Array,
-    ruled_out: Iterable[Mapping[Entry | None, Array]],
+    ruled_out: Iterable[Mapping[FindEntry | None, Array]],
     plan: _Plan,
 ) -> Array:
     mask = possible.copy()

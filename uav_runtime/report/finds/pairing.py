@@ -9,7 +9,7 @@ import numpy as np
 
 from uav_runtime.ground.projection import NINE_IN_TEN, holds
 from uav_runtime.ground.view import Array
-from uav_runtime.report.sighted import SightedPicture
+from uav_runtime.report.finds.sighted import SightedPicture
 
 Pairs = list[tuple[int, int]]
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uav_runtime.ground.view import Array
-from uav_runtime.report.sighted import SightedPicture
+from uav_runtime.report.finds.sighted import SightedPicture
 
 PIXEL_M = 0.5
 SIDE_PX = 56  # of the ground around a sighting

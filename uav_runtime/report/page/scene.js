@@ -1,4 +1,5 @@
-// Holds what the edge or the report sent, ready to draw. sections.py, overview.py and finds/located.py define the forms.
+// Holds what the edge or the report sent, ready to draw.
+// Its forms are defined in records/sections.py, tracks/drones.py and finds/located.py.
 
 import { boundsOf, projectLine, projectPoint, projectSteps, projection } from "./projection.js";
 import { byName, own, said } from "./text.js";

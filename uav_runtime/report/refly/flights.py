@@ -9,7 +9,7 @@ import shapely
 from uav_runtime.ground.view import Array
 from uav_runtime.report.coverage.shapes import Shape, polygons_in, union
 from uav_runtime.report.refly.lanes import in_order, lanes_over, strips
-from uav_runtime.report.refly.sites import Site
+from uav_runtime.report.refly.sites import LaunchSite
 from uav_runtime.report.refly.swath import Swath
 
 BATTERY_S = 20 * 60.0
@@ -19,8 +19,8 @@ TURN_S, CLIMB_MPS, DESCENT_MPS = 5.0, 2.5, 1.2  # for the estimate of the time
 SLIVER_M = 4.0  # A narrower piece lies well within its neighbours' margins, so a picture very likely shows it.
 
 
-class Flight(NamedTuple):
-    site: Site
+class PlannedFlight(NamedTuple):
+    site: LaunchSite
     height_m: int
     swath: Swath
     lanes: Array = np.empty((0, 2, 2))  # on the ground, in the site's frame
@@ -52,7 +52,7 @@ class Flight(NamedTuple):
         return strips(self.lanes, self.swath.width_m)
 
 
-def flights_over(ground: Shape, like: Flight, heading_deg: float) -> list[Flight]:
+def flights_over(ground: Shape, like: PlannedFlight, heading_deg: float) -> list[PlannedFlight]:
     """If one will not do, the slivers get flights of their own at the end, which the team may well skip."""
     flights = list(_in_turn(ground, like, heading_deg))
     pieces = np.array(polygons_in(ground), object)
@@ -66,7 +66,7 @@ def flights_over(ground: Shape, like: Flight, heading_deg: float) -> list[Flight
     ]
 
 
-def _in_turn(ground: Shape, like: Flight, heading_deg: float) -> Iterator[Flight]:
+def _in_turn(ground: Shape, like: PlannedFlight, heading_deg: float) -> Iterator[PlannedFlight]:
     swath = like.swath
     run_in_m = max(RUN_IN_S * swath.speed_mps, swath.step_m / 2)
     lanes = lanes_over(ground, swath.width_m, 2 * (run_in_m + TURN_S * swath.speed_mps), heading_deg)

@@ -15,10 +15,10 @@ from uav_runtime.missions.files import waypoints_text
 from uav_runtime.missions.items import CHANGE_SPEED, RETURN, TAKEOFF, TRIGGER_EVERY, WAYPOINT, YAW, Item, Mission
 from uav_runtime.report.coverage.shapes import Shape, area_text, polygons_in
 from uav_runtime.report.gather import SearchReport
-from uav_runtime.report.refly.flights import BATTERY_S, Flight, flights_over
-from uav_runtime.report.refly.sites import Site, shared_out, sites_of
+from uav_runtime.report.records.sections import Point
+from uav_runtime.report.refly.flights import BATTERY_S, PlannedFlight, flights_over
+from uav_runtime.report.refly.sites import LaunchSite, shared_out, sites_of
 from uav_runtime.report.refly.swath import narrowest, swath_of
-from uav_runtime.report.sections import Point
 
 MOST_MISSIONS = 20
 REACH_M = 3000.0  # No lane goes further from home than this, or than the drones have been.
@@ -49,7 +49,7 @@ def plan_refly(report: SearchReport, name: str = "refly.waypoints") -> Refly:
     if not coverage.pieces:
         return Refly([], ["No ground is left, so there is no mission.", *notes])
     shares = shared_out(shapely.multipolygons([each.shape for each in coverage.pieces]), sites)
-    flights: list[tuple[Flight, Shape]] = []
+    flights: list[tuple[PlannedFlight, Shape]] = []
     for site, ground in sorted(zip(sites, shares, strict=True), key=lambda each: -each[1].area):
         if ground.area >= 1:
             flights += ((each, ground) for each in _flights(site, ground, notes))
@@ -63,7 +63,7 @@ def plan_refly(report: SearchReport, name: str = "refly.waypoints") -> Refly:
     return Refly(missions, list(dict.fromkeys([*_cautions([flight for flight, _ in flights], report), *notes])))
 
 
-def _flights(site: Site, ground: Shape, notes: list[str]) -> list[Flight]:
+def _flights(site: LaunchSite, ground: Shape, notes: list[str]) -> list[PlannedFlight]:
     """`ground` is in the site's frame. Adds to the `notes`."""
     height_m, pictures = math.ceil(site.highest_m), [each for its in site.pictures.values() for each in its]
     swaths = {drone: swath_of(its, height_m) for drone, its in site.pictures.items() if its}
@@ -84,10 +84,10 @@ def _flights(site: Site, ground: Shape, notes: list[str]) -> list[Flight]:
         raise UserError(f"the {area_text(near.area)} left needs over {MOST_MISSIONS} flights: give a smaller area")
     # Opposite headings are one way to run lanes, so they are averaged with their angles doubled.
     doubled = np.exp(2j * np.radians(np.nan_to_num([each.heading_deg for each in pictures])))
-    return flights_over(near, Flight(site, height_m, swath), float(np.angle(doubled.sum(), deg=True)) / 2)
+    return flights_over(near, PlannedFlight(site, height_m, swath), float(np.angle(doubled.sum(), deg=True)) / 2)
 
 
-def _planned(name: str, flight: Flight, ground: Shape) -> PlannedMission:
+def _planned(name: str, flight: PlannedFlight, ground: Shape) -> PlannedMission:
     site, height_m, swath, lanes = flight
     path = site.to_degrees(flight.path_m)
     items = [
@@ -115,7 +115,7 @@ def _planned(name: str, flight: Flight, ground: Shape) -> PlannedMission:
     return PlannedMission(name, text, about, path, round(flight.length_m))
 
 
-def _cautions(flights: list[Flight], report: SearchReport) -> Iterator[str]:
+def _cautions(flights: list[PlannedFlight], report: SearchReport) -> Iterator[str]:
     yield (
         "Terrain is not checked, nor are obstacles, fences, airspace or other drones: review each mission before you "
         "fly it. Take off where the search did, since from lower ground it flies lower."

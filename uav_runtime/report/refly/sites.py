@@ -14,8 +14,8 @@ from uav_runtime.report.coverage.flown import Flown, FlownPicture
 from uav_runtime.report.coverage.footprints import SectionGround
 from uav_runtime.report.coverage.shapes import Shape, beside, ground_in, polygons_in, union
 from uav_runtime.report.coverage.whole import SectionKey
-from uav_runtime.report.places import apart_m, wrapped
-from uav_runtime.report.sections import Point
+from uav_runtime.report.records.places import apart_m, wrapped
+from uav_runtime.report.records.sections import Point
 
 SAME_HOME_M, GPS_ERROR_M = 50.0, 15.0  # Homes this close are on the same ground, unless their altitudes differ by more.
 LEVEL_M, LEVEL_HOMES_M = 5.0, 1000.0  # Homes that are level to within the first, and as close as the second, are one.
@@ -23,7 +23,7 @@ TRACK_POINTS_M = 50.0  # The ground between two sites' lanes is shared out about
 
 
 @dataclass
-class Site:
+class LaunchSite:
     """A take-off place. Its frame is in metres east and north of its home."""
 
     home: Point
@@ -41,7 +41,7 @@ class Site:
         points = points_m / metres_per_deg(self.home.lat_deg) + self.home
         return [Point(round(float(wrapped(lon_deg)), 7), round(lat_deg, 7)) for lon_deg, lat_deg in points.tolist()]
 
-    def rise_m(self, other: "Site") -> float | None:
+    def rise_m(self, other: "LaunchSite") -> float | None:
         """How far the other's home is above this one. None if it is another site."""
         away_m, known = apart_m(*self.home, *other.home), self.home_known and other.home_known
         if self.home_msl_m is None or other.home_msl_m is None:
@@ -52,9 +52,9 @@ class Site:
         return rise_m if away_m <= LEVEL_HOMES_M and abs(rise_m) <= LEVEL_M else None
 
 
-def sites_of(grounds: Mapping[SectionKey, SectionGround]) -> list[Site]:
+def sites_of(grounds: Mapping[SectionKey, SectionGround]) -> list[LaunchSite]:
     """Those from which pictures were taken with a known view."""
-    sites: list[Site] = []
+    sites: list[LaunchSite] = []
     for own, drone, flown, lines in sorted(_sections(grounds), key=lambda each: not each[0].home_known):
         site = next((each for each in sites if each.rise_m(own) is not None), own)
         if site is own:
@@ -65,17 +65,17 @@ def sites_of(grounds: Mapping[SectionKey, SectionGround]) -> list[Site]:
     return [site for site in sites if site.lines]
 
 
-def _sections(grounds: Mapping[SectionKey, SectionGround]) -> Iterator[tuple[Site, str, Flown, list[Shape]]]:
+def _sections(grounds: Mapping[SectionKey, SectionGround]) -> Iterator[tuple[LaunchSite, str, Flown, list[Shape]]]:
     """Each with its own home, which is where its drone last stood, or else where it landed."""
     for (drone, _), keys in groupby(sorted(grounds), lambda key: key[:2]):
         run = [(flown, grounds[key].lines) for key in keys if (flown := grounds[key].flown)]
         stood = next((flown.landed for flown, _ in run if flown.landed), None)
         for flown, lines in run:
             stood = flown.landed or stood
-            yield Site(stood or run[0][0].first, bool(stood), flown.home_msl_m), drone, flown, lines
+            yield LaunchSite(stood or run[0][0].first, bool(stood), flown.home_msl_m), drone, flown, lines
 
 
-def shared_out(ground: Shape, sites: Sequence[Site]) -> list[Shape]:
+def shared_out(ground: Shape, sites: Sequence[LaunchSite]) -> list[Shape]:
     """For each site, in its frame, the ground that is nearer to its lanes than to any other's."""
     first = sites[0]
     if len(sites) == 1:

@@ -29,7 +29,7 @@ def search_at(store: Path) -> Search | None:
     return next((each for each in Catalogue(state_dir).all() if each.id == own), None)
 
 
-class Choice:
+class SearchChoice:
     """With no `name`, it is the current search, or the last that was ended if nothing has been flown since."""
 
     def __init__(self, folders: list[Path], name: str | None) -> None:

@@ -14,12 +14,12 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.common.finds import is_find
 from uav_runtime.flightlog.records import Sample, TaskRecord
 from uav_runtime.protocol.search_notes import Ranges, Search
-from uav_runtime.report import ranges
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
-from uav_runtime.report.runs import Run
+from uav_runtime.report.records import ranges
+from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.catalogue import Catalogue, title
 from uav_runtime.report.searches.timelines import Timelines
-from uav_runtime.report.store import Store
+from uav_runtime.report.storage.database import STORE_FILE, ResultsDatabase
+from uav_runtime.report.storage.store import Store
 
 MOST_OPEN = 4  # stores
 MOST_REMEMBERED = 256  # runs

@@ -7,8 +7,8 @@ import msgspec
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.protocol.search_notes import FIRST, Search
-from uav_runtime.report.database import STORE_FILE, ResultsDatabase
 from uav_runtime.report.searches.catalogue import Catalogue, title
+from uav_runtime.report.storage.database import STORE_FILE, ResultsDatabase
 
 
 class Listed(msgspec.Struct):

@@ -11,8 +11,8 @@ import msgspec
 
 from uav_runtime.flightlog.records import Sample, Taken, TaskRecord
 from uav_runtime.protocol.search_notes import Search
-from uav_runtime.report.runs import Run
-from uav_runtime.report.times import finite, gps_s
+from uav_runtime.report.records.runs import Run
+from uav_runtime.report.records.times import finite, gps_s
 from uav_runtime.system.storage import StateFile
 
 TIMELINES_FILE = "timelines.json"  # in the state folder

@@ -27,13 +27,13 @@ class PageSetup(msgspec.Struct, tag=True):
     link: PageLink
 
 
-class Question(msgspec.Struct):
+class ChannelQuestion(msgspec.Struct):
     number: int
     command: str
     arguments: dict[str, Any]
 
 
-class Reply(msgspec.Struct, tag=True):
+class ChannelReply(msgspec.Struct, tag=True):
     number: int
     value: msgspec.Raw = msgspec.Raw(b"null")
     status: int = 200  # as in HTTP. With any other, `value` is the cause.
@@ -48,7 +48,7 @@ class Channel:
     async def over(cls, sock: socket.socket) -> "Channel":
         return cls(*await asyncio.open_connection(sock=sock, limit=2 * MAX_MESSAGE_BYTES))
 
-    def send(self, message: PageSetup | Question | Reply) -> None:
+    def send(self, message: PageSetup | ChannelQuestion | ChannelReply) -> None:
         if not self._writer.is_closing():
             self._writer.write(msgspec.json.encode(message) + b"\n")
 
@@ -76,19 +76,19 @@ class Channel:
 async def answer_questions(channel: Channel, commands: Callable[[], Awaitable[Commands]]) -> None:
     """The edge's end. Returns when the page's process is gone."""
 
-    async def answer(question: Question) -> None:
+    async def answer(question: ChannelQuestion) -> None:
         status, value = await _carry_out(question, await commands())
         with contextlib.suppress(RuntimeError):  # The channel is finished.
-            channel.send(Reply(question.number, msgspec.Raw(value), status))
+            channel.send(ChannelReply(question.number, msgspec.Raw(value), status))
 
     under_way: set[asyncio.Task[None]] = set()  # Each goes on to its end, even if its asker does not.
     async for line in channel.lines():
-        task = asyncio.create_task(answer(msgspec.json.decode(line, type=Question)))
+        task = asyncio.create_task(answer(msgspec.json.decode(line, type=ChannelQuestion)))
         under_way.add(task)
         task.add_done_callback(under_way.discard)
 
 
-async def _carry_out(question: Question, commands: Commands) -> tuple[int, bytes]:
+async def _carry_out(question: ChannelQuestion, commands: Commands) -> tuple[int, bytes]:
     encode, name = msgspec.json.encode, question.command
     if name not in commands:
         return 404, encode(f"the edge has no command {name!r}")

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.common.errors import UserError
-from uav_runtime.report.web.channel import Channel, Question, Reply
+from uav_runtime.report.web.channel import Channel, ChannelQuestion, ChannelReply
 
 COMMAND_S = 120.0
 AT_ONCE = 16  # commands under way in the edge
@@ -22,11 +22,11 @@ class EdgeClient:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._numbers = itertools.count()
-        self._awaited: dict[int, asyncio.Future[Reply]] = {}
+        self._awaited: dict[int, asyncio.Future[ChannelReply]] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._recent: dict[str, tuple[float, asyncio.Task[bytes]]] = {}
 
-    def replied(self, reply: Reply) -> None:
+    def replied(self, reply: ChannelReply) -> None:
         if (future := self._awaited.get(reply.number)) and not future.done():
             future.set_result(reply)
 
@@ -47,7 +47,7 @@ class EdgeClient:
         number = next(self._numbers)
         future = self._awaited[number] = asyncio.get_running_loop().create_future()
         try:
-            self._channel.send(Question(number, command, arguments))
+            self._channel.send(ChannelQuestion(number, command, arguments))
             reply = await asyncio.wait_for(future, COMMAND_S)
         except TimeoutError:
             raise web.HTTPGatewayTimeout(text=f"the edge has not answered in {COMMAND_S:.0f} s") from None

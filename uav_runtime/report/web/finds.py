@@ -8,13 +8,13 @@ from typing import Annotated
 import msgspec
 from aiohttp import web
 
-from uav_runtime.report.coordinates import position_texts
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.decided import Verdict
-from uav_runtime.report.finds.live import LiveFinds, NoSuchFind, OutOfDate
 from uav_runtime.report.finds.located import Find, Seen
-from uav_runtime.report.pauses import look_at_everything, short_pauses
-from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of
+from uav_runtime.report.handover.coordinates import position_texts
+from uav_runtime.report.live.finds import LiveFinds, NoSuchFind, OutOfDate
+from uav_runtime.report.live.pauses import look_at_everything, short_pauses
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.decided import Verdict
+from uav_runtime.report.web.backend import Backend, OpenSearch, blocking, body_of, json_reply, search_of
 
 routes = web.RouteTableDef()
 
@@ -67,11 +67,11 @@ class _Work:
                 pass
 
 
-async def background(site: Site) -> None:
+async def background(backend: Backend) -> None:
     """Finds get their numbers, and the page is kept ready, whether or not anyone has it open."""
     with short_pauses():
         while True:
-            work = (await site.search()).part(_Work).begun()
+            work = (await backend.search()).part(_Work).begun()
             await asyncio.sleep(WORK_EVERY_S)
             if work.done():
                 work.result()

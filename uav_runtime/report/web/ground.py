@@ -9,7 +9,7 @@ from aiohttp import web
 from uav_runtime.report.coverage.area_files import area_bytes, drawn_area, read_area
 from uav_runtime.report.coverage.shapes import area_m2
 from uav_runtime.report.refly.plan import plan_refly
-from uav_runtime.report.web.site import blocking, body_of, json_reply, search_of
+from uav_runtime.report.web.backend import blocking, body_of, json_reply, search_of
 
 routes = web.RouteTableDef()
 

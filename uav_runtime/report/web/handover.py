@@ -8,11 +8,11 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.config.outside import atak_address
-from uav_runtime.report.atak_sender import AtakSender
-from uav_runtime.report.coordinates import position_texts
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.export_formats import EXPORTS, ExportFormat
-from uav_runtime.report.web.site import OpenSearch, Site, blocking, body_of, json_reply, search_of
+from uav_runtime.report.handover.atak_sender import AtakSender
+from uav_runtime.report.handover.coordinates import position_texts
+from uav_runtime.report.handover.export_formats import EXPORTS, ExportFormat
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.web.backend import Backend, OpenSearch, blocking, body_of, json_reply, search_of
 from uav_runtime.system.identity import fleet_id
 
 ATAK_EVERY_S = 1.0
@@ -20,7 +20,7 @@ ATAK_EVERY_S = 1.0
 routes = web.RouteTableDef()
 
 
-class Shown(msgspec.Struct, forbid_unknown_fields=True):
+class _Filter(msgspec.Struct, forbid_unknown_fields=True):
     """What the page's filter lets through. None is no filter."""
 
     finds: set[int] | None = None
@@ -35,11 +35,11 @@ async def position(request: web.Request) -> web.Response:
 
 @routes.post(f"/export/{{kind:{'|'.join(EXPORTS)}}}")
 async def export(request: web.Request) -> web.Response:
-    shown, search = await body_of(request, Shown), await search_of(request)
+    shown, search = await body_of(request, _Filter), await search_of(request)
     return await blocking(_download, EXPORTS[request.match_info["kind"]], search, shown)
 
 
-def _download(kind: ExportFormat, search: OpenSearch, shown: Shown) -> web.Response:
+def _download(kind: ExportFormat, search: OpenSearch, shown: _Filter) -> web.Response:
     report = kind.chosen(search.updates.report(), shown.finds, shown.runs)
     kind.write(report, file := io.StringIO(newline=""))
     unplaced = sum(not find.point for find in report.finds) if kind.waypoints else 0
@@ -47,17 +47,17 @@ def _download(kind: ExportFormat, search: OpenSearch, shown: Shown) -> web.Respo
     return web.Response(text=file.getvalue(), content_type=kind.content_type, headers=headers)
 
 
-async def background(site: Site) -> None:
+async def background(backend: Backend) -> None:
     senders: dict[str, AtakSender] = {}  # by search
     while True:
         fault = None
-        if atak := site.config.atak:
+        if atak := backend.config.atak:
             with contextlib.suppress(OSError):  # The page shows the store's fault.
-                search = await site.search(name := site.catalogue.current().id)
-                fault = await blocking(_keep_up, atak, site.config.credentials, name, search, senders)
-        site.notices.pop("atak", None)
+                search = await backend.search(name := backend.catalogue.current().id)
+                fault = await blocking(_keep_up, atak, backend.config.credentials, name, search, senders)
+        backend.notices.pop("atak", None)
         if fault:
-            site.notices["atak"] = fault
+            backend.notices["atak"] = fault
         await asyncio.sleep(ATAK_EVERY_S)
 
 

@@ -7,11 +7,11 @@ import msgspec
 from aiohttp import web
 
 from uav_runtime.common.errors import MALFORMED
-from uav_runtime.report.attempts import Attempt, attempt_of, content_key
-from uav_runtime.report.database import ResultsDatabase
-from uav_runtime.report.full_pictures import PictureOf, Request
-from uav_runtime.report.viewable import viewable
-from uav_runtime.report.web.site import blocking, body_of, json_reply, search_of, site_of
+from uav_runtime.report.records.attempts import Attempt, attempt_of, content_key
+from uav_runtime.report.storage.database import ResultsDatabase
+from uav_runtime.report.storage.full_pictures import PictureOf, PictureRequest
+from uav_runtime.report.web.backend import backend_of, blocking, body_of, json_reply, search_of
+from uav_runtime.report.web.viewable import viewable
 
 routes = web.RouteTableDef()
 PATH = "/pictures/{drone}/{run}/{task}"
@@ -36,7 +36,7 @@ class _Held(NamedTuple):
 async def state(request: web.Request) -> web.Response:
     picture = _picture_of(request)
     # The edge is asked first, since it forgets a request only once the file is there.
-    fetching = await site_of(request).ask("picture.state", msgspec.to_builtins(picture))
+    fetching = await backend_of(request).ask("picture.state", msgspec.to_builtins(picture))
     held, here = await _held(request), request.rel_url.with_query(None)
     query = {key: request.query[key] for key in ("search",) if key in request.query}
     if held.exact:
@@ -57,10 +57,10 @@ async def state(request: web.Request) -> web.Response:
 async def ask(request: web.Request) -> web.StreamResponse:
     asked, held = await body_of(request, _Asked), await _held(request)
     if asked.cancel:
-        await site_of(request).ask("picture.cancel", msgspec.to_builtins(held.picture))
+        await backend_of(request).ask("picture.cancel", msgspec.to_builtins(held.picture))
     elif not held.exact:
-        wanted = Request(held.picture, held.attempt.picture_id, asked.lte)
-        await site_of(request).ask("picture.fetch", msgspec.to_builtins(wanted))
+        wanted = PictureRequest(held.picture, held.attempt.picture_id, asked.lte)
+        await backend_of(request).ask("picture.fetch", msgspec.to_builtins(wanted))
     return await state(request)
 
 
@@ -86,7 +86,7 @@ def _picture_of(request: web.Request) -> PictureOf:
 
 
 async def _held(request: web.Request) -> _Held:
-    picture, state_dir = _picture_of(request), Path(site_of(request).config.state_dir)
+    picture, state_dir = _picture_of(request), Path(backend_of(request).config.state_dir)
 
     def look(database: ResultsDatabase) -> _Held | None:
         if not (record := database.task(picture.drone, picture.run, picture.task)):

@@ -14,10 +14,10 @@ from aiohttp.typedefs import Handler
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.web import basics, finds, ground, handover, pictures, tiles
 from uav_runtime.report.web.access import OPEN_PATHS, Access
-from uav_runtime.report.web.channel import Channel, PageSetup, Reply
+from uav_runtime.report.web.backend import BACKEND, Backend
+from uav_runtime.report.web.channel import Channel, ChannelReply, PageSetup
 from uav_runtime.report.web.connections import Connections
 from uav_runtime.report.web.edge_client import EdgeClient
-from uav_runtime.report.web.site import SITE, Site
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ ROUTES = [*basics.routes, *finds.routes, *ground.routes, *handover.routes, *pict
 BACKGROUND = (finds.background, handover.background)
 
 
-def _application(site: Site, access: Access, connections: Connections) -> web.Application:
+def _application(backend: Backend, access: Access, connections: Connections) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         access.check(request)
@@ -61,16 +61,16 @@ def _application(site: Site, access: Access, connections: Connections) -> web.Ap
         reply.headers["Content-Security-Policy"] += "; frame-ancestors 'none'"
 
     app = web.Application(middlewares=[guarded], client_max_size=MAX_BODY_BYTES)
-    app[SITE] = site
+    app[BACKEND] = backend
     app.on_response_prepare.append(add_headers)
     app.add_routes(ROUTES)
     return app
 
 
-async def _keep_running(job: Callable[[Site], Awaitable[None]], site: Site) -> None:
+async def _keep_running(job: Callable[[Backend], Awaitable[None]], backend: Backend) -> None:
     while True:
         try:
-            return await job(site)
+            return await job(backend)
         except Exception:
             log.exception("the page's work in %s failed", job.__module__)
             await asyncio.sleep(AFTER_BUG_S)
@@ -79,29 +79,29 @@ async def _keep_running(job: Callable[[Site], Awaitable[None]], site: Site) -> N
 async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     channel = await Channel.over(to_edge)
     channel.greet()
-    decode = msgspec.json.Decoder(PageSetup | Reply).decode
+    decode = msgspec.json.Decoder(PageSetup | ChannelReply).decode
     lines = channel.lines()
     if not (first := await anext(lines, None)):
         return
     setup, edge = msgspec.json.decode(first, type=PageSetup), EdgeClient(channel)
-    site, connections, loop = Site(setup.config, edge), Connections(), asyncio.get_running_loop()
+    backend, connections, loop = Backend(setup.config, edge), Connections(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(THREADS, "page"))
-    app = _application(site, Access(setup.link), connections)
+    app = _application(backend, Access(setup.link), connections)
     runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
     await runner.setup()
     assert runner.server
     accepting = await loop.create_server(functools.partial(connections.new, runner.server), sock=listener)
-    jobs = [asyncio.create_task(_keep_running(job, site)) for job in BACKGROUND]
+    jobs = [asyncio.create_task(_keep_running(job, backend)) for job in BACKGROUND]
     try:
         async for line in lines:
-            if isinstance(message := decode(line), Reply):
+            if isinstance(message := decode(line), ChannelReply):
                 edge.replied(message)
             else:
-                site.config = message.config
+                backend.config = message.config
     finally:
         accepting.close()
         for job in jobs:
             job.cancel()
         await runner.cleanup()
-        site.close()
+        backend.close()
         channel.close()

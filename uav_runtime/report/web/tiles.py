@@ -6,8 +6,8 @@ from aiohttp import web
 
 from uav_runtime.common.errors import UserError
 from uav_runtime.config.outside import tile_origin
-from uav_runtime.report.tiles import MbTiles, TileSource
-from uav_runtime.report.web.site import blocking, json_reply, site_of
+from uav_runtime.report.web.backend import backend_of, blocking, json_reply
+from uav_runtime.report.web.mbtiles import MbTiles, TileSource
 
 KEPT = {"Cache-Control": "private, max-age=600"}
 
@@ -16,7 +16,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/tiles")
 async def source(request: web.Request) -> web.Response:
-    tiles, found, fault = site_of(request).config.tiles, None, None
+    tiles, found, fault = backend_of(request).config.tiles, None, None
     if tiles and tile_origin(tiles):
         found = TileSource(tiles, attribution=tiles.split("/")[2])
     elif tiles:
@@ -29,7 +29,7 @@ async def source(request: web.Request) -> web.Response:
 
 @routes.get(r"/tiles/{z:\d{1,2}}/{x:\d{1,8}}/{y:\d{1,8}}")
 async def tile(request: web.Request) -> web.Response:
-    if not (tiles := site_of(request).config.tiles) or tile_origin(tiles):
+    if not (tiles := backend_of(request).config.tiles) or tile_origin(tiles):
         raise web.HTTPNotFound(text="The edge's config names no MBTiles file.")
     if found := await blocking(MbTiles(Path(tiles)).tile, *(int(request.match_info[name]) for name in "zxy")):
         return web.Response(body=found.body, content_type=found.content_type, headers=KEPT)

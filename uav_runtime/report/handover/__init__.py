@@ -1,0 +1,1 @@
+"""The forms in which finds and gaps reach a team: positions as text, files, and ATAK."""

@@ -1,0 +1,1 @@
+"""Keeps a search's page up to date as its store grows."""

@@ -1,0 +1,1 @@
+"""What the records of a run say, and the forms in which the rest of the report passes that on."""
