@@ -247,7 +247,7 @@ def test_its_notes_wait_for_a_task_but_not_for_spare_work_and_asks_do_not_on_lte
 def test_the_log_of_a_drone_of_release_0_1_0_is_passed_over_without_hanging_up():
     async def main():
         drones, others = Drones(), unittest.mock.MagicMock(**{"refuses.return_value": False})
-        readers = Transfers(drones).readers()
+        readers = Transfers(drones, Path("unused"), lambda size: None, lambda sha256: None).readers()
         wire = Wire(DroneConnection(Welcome(PROTOCOL, 1, {}), drones, others, others, others, readers))
         wire.feed(pack(Hello(PROTOCOL, 1, "wifi", {})))
         for _ in range(3 * MAX_NOTE_BYTES // len(DATA)):

@@ -14,7 +14,7 @@ from uav_runtime.edge.fleet.describing import describe_all
 from uav_runtime.edge.fleet.known import known_file
 from uav_runtime.edge.fleet.view import Fleet, FleetDrone
 from uav_runtime.edge.schedulers import load_scheduler
-from uav_runtime.edge.server import edge_workers
+from uav_runtime.edge.setup import edge_workers
 from uav_runtime.system import tls
 from uav_runtime.system.address import is_loopback, split_address
 from uav_runtime.system.name_lists import enrolled_names, revoked_names

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from uav_runtime.protocol.radio_frames import Note, Topic
 from uav_runtime.protocol.receiver import DroneTasks
+from uav_runtime.routing.radio_queue import DEFAULT_MAX_QUEUE_S
 from uav_runtime.transport.stream import ServedStream
+from uav_runtime.transport.transfer import Line
 
 
 class RunId(NamedTuple):
@@ -38,6 +40,10 @@ class DroneStream(ServedStream):
         self.radio = ""  # the name of the access point or cell that it shares with other drones
         self.peer_address: str | None = None  # where other drones may dial this one
         self.heard_at = time.monotonic()
+
+    def line(self) -> Line:
+        """To fetch a file over."""
+        return Line(self, self.link == "lte", DEFAULT_MAX_QUEUE_S)
 
     def post(self, topic: Topic, body: bytes) -> None:
         """A drone of an earlier release is not sent what it would hang up on."""

@@ -5,24 +5,22 @@ import logging
 from pathlib import Path
 
 from uav_runtime.edge.drones import DroneStream
-from uav_runtime.edge.transfers import Transfers, line_of
 from uav_runtime.protocol.framing import FrameError
 from uav_runtime.protocol.transfer import LOG_NAME, Grown, LogHeld
 from uav_runtime.report.storage.full_pictures import drone_folder
 from uav_runtime.transport.partial_files import ClaimRoom, GrowingLog
-from uav_runtime.transport.transfer import Line, Progress, TransferError, send
+from uav_runtime.transport.transfer import Fetcher, Line, Progress, TransferError, send
 
 log = logging.getLogger(__name__)
 
 
 class FlightLogs:
-    def __init__(self, state_dir: Path, transfers: Transfers, claim: ClaimRoom) -> None:
-        self._fetcher, self._folder, self._claim = transfers.fetcher, state_dir / "logs", claim
+    def __init__(self, state_dir: Path, fetcher: Fetcher, claim: ClaimRoom) -> None:
+        self._fetcher, self._folder, self._claim = fetcher, state_dir / "logs", claim
         self._fetching: dict[Path, asyncio.Task[None]] = {}
         self._logged: str | None = None
-        transfers.log_grown = self._grown
 
-    def _grown(self, connection: DroneStream, grown: Grown) -> None:
+    def grown(self, connection: DroneStream, grown: Grown) -> None:
         if not LOG_NAME.fullmatch(grown.name):
             raise FrameError("malformed note: that is not the name of a flight log")
         path = self._folder / drone_folder(connection.peer) / grown.name
@@ -35,7 +33,7 @@ class FlightLogs:
         def choose(left: int) -> Line:
             if connection.transport is None:  # The drone will say it again on its next connection.
                 raise TransferError("the link was lost")
-            return line_of(connection)
+            return connection.line()
 
         copy, error = GrowingLog(path, self._claim), None
         try:

@@ -26,6 +26,9 @@ class EdgePart:
     def keep_up(self, connections: Sequence[DroneStream], now: float) -> None:
         """Called twice a second with the connections that have greeted."""
 
+    async def run(self) -> None:
+        """Its own work, such as saving, until it is cancelled."""
+
     def notices(self) -> list[str]:
         """The edge's own faults, for the operator."""
         return []

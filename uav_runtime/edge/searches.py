@@ -1,4 +1,4 @@
-"""The edge's part that starts and ends searches, watches its disk, and tells the operator of both."""
+"""The edge's part that takes the results, starts and ends searches, and watches its disk."""
 
 import asyncio
 import logging
@@ -10,8 +10,9 @@ import msgspec
 
 from uav_runtime.edge.archive import Archive
 from uav_runtime.edge.drones import DroneStream
-from uav_runtime.edge.part import Command, EdgePart
+from uav_runtime.edge.part import Command, EdgePart, Reader
 from uav_runtime.edge.spared import spared_pictures
+from uav_runtime.protocol.radio_frames import Topic
 from uav_runtime.report.searches.catalogue import Catalogue, title
 from uav_runtime.report.searches.listing import Listed, listing
 
@@ -39,6 +40,10 @@ class Searches(EdgePart):
         self._connections: list[DroneStream] = []
         self._short = False  # of room
 
+    def readers(self) -> Mapping[Topic, Reader]:
+        # A "state" is a result that has a topic of its own only so as to overtake the others.
+        return {"results": self._archive.results, "state": self._archive.results}
+
     def commands(self) -> Mapping[str, Command]:
         catalogue = self._catalogue
         return {
@@ -59,6 +64,8 @@ class Searches(EdgePart):
     def notices(self) -> list[str]:
         archive = self._archive
         notices = [archive.room.notice()]
+        if lost := archive.held.dropped:
+            notices.append(f"The crops of {lost:,} find(s) were lost while the edge's disk was full")
         if drones := ", ".join(sorted(archive.resending)):
             notices.append(f"Results that this edge lacks are still to come back from {drones}. Most wait for Wi-Fi")
         for search, finds in list(archive.deliveries.late.items()):

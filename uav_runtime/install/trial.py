@@ -9,7 +9,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import DroneConfig, load_config
 from uav_runtime.drone.policy.installed import load_actor
 from uav_runtime.drone.setup import Setup
-from uav_runtime.edge.server import EdgeSetup
+from uav_runtime.edge.setup import EdgeSetup
 
 # These are imported only on use. Every driver is tried, because a reload can switch one on without another trial.
 _EVERYWHERE = ("uav_runtime.cli", "rich.console", "PIL.Image", "pyvips", "onnxruntime", "uvloop")

@@ -87,7 +87,8 @@ class _Fleet:
         from uav_runtime.drone.daemon import Daemon, Lasting
         from uav_runtime.drone.setup import Setup
         from uav_runtime.edge.archive import Archive
-        from uav_runtime.edge.server import Edge, EdgeSetup
+        from uav_runtime.edge.server import Edge
+        from uav_runtime.edge.setup import EdgeSetup
         from uav_runtime.install.fleet.setup import create_fleet
         from uav_sitl.processes import amend_config
 
