@@ -1,15 +1,19 @@
 import asyncio
 
 import msgspec
+import psutil
 import pytest
 
+from benchmarks.browser import free_address
 from benchmarks.served import ServedPage
 from tests.report.flights import leg
 from uav_runtime.cli.running_edge import EdgeNotRunning, ask_edge
 from uav_runtime.common.errors import UserError
+from uav_runtime.config.files import EdgeConfig
 from uav_runtime.edge.metrics import Metrics
-from uav_runtime.edge.page_process import open_listener
+from uav_runtime.edge.page_process import PageProcess, open_listener
 from uav_runtime.workloads.channel import WorkloadInfo
+from uav_runtime.workloads.process import WorkerProcess
 
 
 def test_only_changed_sections_are_sent_again(store, served):
@@ -63,6 +67,27 @@ def test_a_command_never_reaches_another_edge_that_has_taken_the_port(tmp_path):
         ask_edge(ours.config, "/fleet")
     with ServedPage(tmp_path / "theirs", ours.config.page), pytest.raises(EdgeNotRunning):
         ask_edge(ours.config, "/fleet")
+
+
+def test_a_pages_process_that_hangs_is_started_again(tmp_path, monkeypatch, caplog):
+    async def run():
+        page = PageProcess()
+        await page.open(EdgeConfig(listen="127.0.0.1:1", page=free_address(), state_dir=str(tmp_path)), {})
+        while len(started) < 2:
+            await asyncio.sleep(0.01)
+        await page.close()
+
+    def stopped(*arguments):
+        started.append(process := WorkerProcess(*arguments))
+        psutil.Process(process.pid).suspend()
+        return process
+
+    started = []
+    monkeypatch.setattr("uav_runtime.edge.page_process.WorkerProcess", stopped)
+    monkeypatch.setattr("uav_runtime.edge.page_process.RESTART_S", 0.0)
+    monkeypatch.setattr("uav_runtime.report.web.channel.HUNG_S", 0.05)
+    asyncio.run(asyncio.wait_for(run(), 60))
+    assert "it hung" in caplog.text and not any(psutil.pid_exists(each.pid) for each in started)
 
 
 def test_an_unusable_address_is_explained(served):

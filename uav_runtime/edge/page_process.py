@@ -86,6 +86,8 @@ class PageProcess:
             while not self._ending.is_set():
                 try:
                     how = await self._run_once(listener)
+                except TimeoutError:
+                    how = "it hung, and was killed"
                 except (OSError, *MALFORMED) as error:  # It could not start, or sent what cannot be read.
                     how = repr(error)
                 if not self._ending.is_set():

@@ -17,6 +17,7 @@ from uav_runtime.system.page_link import PageLink
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 24_000_000
+BEAT_S, HUNG_S = 5.0, 60.0  # The latter allows for a slow start on a busy computer.
 Commands = Mapping[str, Callable[[dict[str, Any]], Any]]
 
 
@@ -52,17 +53,19 @@ class Channel:
         if not self._writer.is_closing():
             self._writer.write(msgspec.json.encode(message) + b"\n")
 
-    async def lines(self) -> AsyncIterator[bytes]:
-        """Until the other end is gone."""
+    async def lines(self, within_s: float | None = None) -> AsyncIterator[bytes]:
+        """Until the other end is gone. Raises TimeoutError if it sends nothing for so long."""
         with contextlib.suppress(ConnectionError):
-            while (line := await self._reader.readline()).endswith(b"\n"):
+            while (line := await asyncio.wait_for(self._reader.readline(), within_s)).endswith(b"\n"):
                 self.heard = True
                 if line.strip():
                     yield line
 
-    def greet(self) -> None:
-        """An empty line only shows that this end has started."""
-        self._writer.write(b"\n")
+    async def beat(self) -> None:
+        """An empty line only shows that this end is running."""
+        while not self._writer.is_closing():
+            self._writer.write(b"\n")
+            await asyncio.sleep(BEAT_S)
 
     def finish(self) -> None:
         """Tells the other end that nothing more will come."""
@@ -74,7 +77,7 @@ class Channel:
 
 
 async def answer_questions(channel: Channel, commands: Callable[[], Awaitable[Commands]]) -> None:
-    """The edge's end. Returns when the page's process is gone."""
+    """The edge's end. Returns when the page's process is gone, and raises TimeoutError if that hangs."""
 
     async def answer(question: ChannelQuestion) -> None:
         status, value = await _carry_out(question, await commands())
@@ -82,7 +85,7 @@ async def answer_questions(channel: Channel, commands: Callable[[], Awaitable[Co
             channel.send(ChannelReply(question.number, msgspec.Raw(value), status))
 
     under_way: set[asyncio.Task[None]] = set()  # Each goes on to its end, even if its asker does not.
-    async for line in channel.lines():
+    async for line in channel.lines(HUNG_S):
         task = asyncio.create_task(answer(msgspec.json.decode(line, type=ChannelQuestion)))
         under_way.add(task)
         task.add_done_callback(under_way.discard)

@@ -78,7 +78,6 @@ async def _keep_running(job: Callable[[Backend], Awaitable[None]], backend: Back
 
 async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     channel = await Channel.over(to_edge)
-    channel.greet()
     decode = msgspec.json.Decoder(PageSetup | ChannelReply).decode
     lines = channel.lines()
     if not (first := await anext(lines, None)):
@@ -92,6 +91,7 @@ async def serve(listener: socket.socket, to_edge: socket.socket) -> None:
     assert runner.server
     accepting = await loop.create_server(functools.partial(connections.new, runner.server), sock=listener)
     jobs = [asyncio.create_task(_keep_running(job, backend)) for job in BACKGROUND]
+    jobs.append(asyncio.create_task(channel.beat()))
     try:
         async for line in lines:
             if isinstance(message := decode(line), ChannelReply):
