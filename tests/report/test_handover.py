@@ -104,11 +104,6 @@ def test_the_command_writes_the_same_files(judged, tmp_path):
         assert (tmp_path / kind).read_bytes() == judged.post(f"/export/{kind}", {}).body
 
 
-def test_a_position_comes_in_four_forms(judged):
-    assert judged.get("/position?lat=-33.85678&lon=151.2153&error_m=7.5").json()["mgrs"] == "56H LH 34900 52290 ±8 m"
-    assert judged.get("/position?lat=nan&lon=0").status == 400
-
-
 CORNERS = [CHART.place(*each)[::-1] for each in [(0, 0), (400, 0), (400, 200), (0, 200)]]
 
 

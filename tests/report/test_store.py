@@ -26,7 +26,8 @@ def test_each_record_is_stored_once_whatever_the_thread(store):
 
 
 def test_what_was_added_survives_a_sudden_death(tmp_path):
-    code = "import os, pathlib, sys; from tests.report.flights import leg; from uav_runtime.report.storage.store import Store;"
+    code = "import os, pathlib, sys; from tests.report.flights import leg;"
+    code += "from uav_runtime.report.storage.store import Store;"
     code += "store = Store(pathlib.Path(sys.argv[1])); store.add('a', 'run', leg(0, 5)); os._exit(0)"
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     with contextlib.closing(Store(tmp_path)) as store:
@@ -82,18 +83,16 @@ def test_a_folder_that_cannot_be_made_is_tried_again(tmp_path):
         assert store.add("a", "run", leg(0, 1)) == 2
 
 
-def test_ages_need_no_drone_clock_and_a_backlog_is_not_fresh(store, monkeypatch):
+def test_the_last_position_needs_no_drone_clock_and_is_not_a_backlogs(store, monkeypatch):
     def hear(now_s, run, record):
         monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)
         store.add("a", run, [record], heard=Run("a", run))
         (drone,) = caught_up(PageUpdates(store))["drones"]
-        return drone["fix"]["at_s"], drone["fix_age_s"], drone["fix_age_at_least"]
+        return drone["fix"]["at_s"]
 
-    assert hear(1000, "run", sample(0, position(0))) == (0, 0, True)
-    assert hear(1004, "run", sample(4, position(40))) == (4, 0, False)
-    assert hear(1130, "run", sample(10, position(100))) == (10, 120, False)
-    assert hear(1131, "run", sample(7, position(70))) == (10, 121, False)
-    assert hear(1132, "earlier run", sample(500, flying(500))) == (10, 122, False)
+    for now_s, at_s, last_s in [(1000, 0, 0), (1004, 4, 4), (1130, 10, 10), (1131, 7, 10)]:
+        assert hear(now_s, "run", sample(at_s, position(10 * at_s))) == last_s
+    assert hear(1132, "earlier run", sample(500, flying(500))) == 10
 
 
 @pytest.mark.parametrize("shared", [{}, {"time_s": 7.5}, {"picture_id": "x"}], ids=["name", "time too", "content too"])

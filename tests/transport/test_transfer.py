@@ -7,6 +7,7 @@ import random
 import types
 import unittest.mock
 from collections import deque
+from pathlib import Path
 
 import msgspec
 import pytest

@@ -10,7 +10,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.config.files import EdgeConfig
 from uav_runtime.drone.recovered.examining import CardExaminer
 from uav_runtime.drone.recovered.keeping import import_kept
-from uav_runtime.drone.recovered.reading import RecoveredCard, state_folders
+from uav_runtime.drone.recovered.reading import RecoveredCard, WaitingFile, state_folders
 from uav_runtime.edge.setup import edge_workers
 from uav_runtime.report.searches.filing import Filing
 from uav_runtime.report.sources import passing_over

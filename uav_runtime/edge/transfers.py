@@ -13,13 +13,15 @@ from uav_runtime.protocol import notes
 from uav_runtime.protocol.radio_frames import Topic
 from uav_runtime.protocol.transfer import Ask, Grown, LogHeld, Open, TransferNote
 from uav_runtime.transport.partial_files import ClaimRoom
-from uav_runtime.transport.transfer import Fetcher, Holder, Line, Source, TransferError
+from uav_runtime.transport.transfer import Fetcher, HeldFile, Holder, Line, TransferError
 
 SILENT_S = {"wifi": 5.0, "lte": 35.0}  # two missed probes of an idle link
 
 
 class Transfers(EdgePart):
-    def __init__(self, drones: Drones, state_dir: Path, claim: ClaimRoom, path_of: Callable[[str], Path | None]) -> None:
+    def __init__(
+        self, drones: Drones, state_dir: Path, claim: ClaimRoom, path_of: Callable[[str], Path | None]
+    ) -> None:
         """Any drone of the fleet may fetch the file that `path_of` gives for a SHA-256."""
         self.fetcher, self._holder = Fetcher(), Holder()
         self._drones, self._path_of = drones, path_of
@@ -42,10 +44,10 @@ class Transfers(EdgePart):
             return f"{drone} runs release {best.release}, which cannot send it: upgrade that drone"
         return best.line() if lte or best.link == "wifi" else f"{drone} is out of Wi-Fi range"
 
-    async def _find(self, sha256: str) -> Source:
+    async def _find(self, sha256: str) -> HeldFile:
         if not (path := self._path_of(sha256)):
             raise TransferError("the edge does not have that file")
-        return Source(path, (await asyncio.to_thread(path.stat)).st_size, None)
+        return HeldFile(path, (await asyncio.to_thread(path.stat)).st_size, None)
 
     def _read(self, connection: DroneStream, body: bytes) -> None:
         note = notes.decode(body, cast(type[TransferNote], TransferNote))

@@ -64,9 +64,7 @@ class Editions(msgspec.Struct):
     items: dict[str, _Item] = {}
     actors: list[File] = []  # those that were installed, the oldest first
     drones: dict[str, _Drone] = {}  # by name: what each last said that it holds
-    earlier: list[
-        tuple[str, WorkloadVersion]
-    ] = []  # replaced workloads that some drone may still hold, the oldest first
+    earlier: list[tuple[str, WorkloadVersion]] = []  # replaced ones that a drone may still hold, the oldest first
 
     def publish(self, workloads: Mapping[str, WorkloadVersion], home: str) -> None:
         """These are the edge's workloads from now on.

@@ -150,7 +150,7 @@ class PageUpdates:
         self.work()
 
     def _summed_up(self, stored: _StoredAircraft) -> DroneSummary:
-        return summed_up(stored.aircraft, {run.name: self._ends[key] for key, run in stored.runs.items()}, time.time())
+        return summed_up(stored.aircraft, {run.name: self._ends[key] for key, run in stored.runs.items()})
 
     def _digest(self, for_s: float) -> list[_StoredAircraft]:
         """The sections that have changed, newest first."""

@@ -14,16 +14,11 @@ const FORMATS = {
   csv: ["CSV", "every sighting, for a spreadsheet"],
 };
 
-function fileName(reply, otherwise) {
-  const disposition = reply.headers.get("Content-Disposition") ?? "";
-  const encoded = disposition.match(/filename\*=utf-8''([^;]+)/i);
-  return encoded ? decodeURIComponent(encoded[1]) : (disposition.match(/filename="?([^";]+)/)?.[1] ?? otherwise);
-}
-
 const download = telling("Nothing was downloaded", async (format) => {
   const runs = alone.drone === null ? null : shownFlights().map(({ drone, run }) => [drone, run]);
   const reply = await request(`export/${format}`, { body: { finds: shown.finds.map(({ number }) => number), runs } });
-  const [name, unplaced] = [fileName(reply, `finds.${format}`), +reply.headers.get("X-Unplaced")];
+  const [, name] = reply.headers.get("Content-Disposition").match(/filename="(.+)"/);
+  const unplaced = +reply.headers.get("X-Unplaced");
   save(name, await reply.blob());
   toast(
     unplaced ? `Saved ${name}, without ${counted(unplaced, "find")} of unknown position.` : `Saved ${name}.`,

@@ -242,7 +242,7 @@ class Store:
         log.error("%s; %s", message, fix)
 
     def _heard(self, key: int, run: Run, batch: list[TaskRecord | Sample], now_s: float) -> None:
-        """Learns when the run started by the edge's clock, so that ages need no clock of the drone's."""
+        """Learns when the run started by the edge's clock, which orders runs whatever the drone's says."""
         run.heard_s = now_s
         at_s = max((finite(each.at_s) for each in batch if isinstance(each, Sample)), default=None)
         if at_s is None:

@@ -32,9 +32,6 @@ class DroneSummary(msgspec.Struct):
     doubts: list[str] = []  # why it may have more detections and gaps than are shown
     fix: Fix | None = None
     sample: Sample | None = None
-    fix_age_s: float | None = None
-    fix_age_at_least: bool = False  # Only the time of its arrival is known, so it may be older.
-    heard_s_ago: float | None = None
 
 
 class _DigestedRun:
@@ -47,10 +44,8 @@ class _DigestedRun:
         self.sample = next((each.sample for each in reversed(ends) if each.sample), None)
 
 
-def summed_up(
-    aircraft: LoggedAircraft, ends: Mapping[str, Mapping[int, SectionEnds]], now_s: float | None = None
-) -> DroneSummary:
-    """`ends` are by run and section number. Ages are given only with `now_s`, which is by the edge's clock."""
+def summed_up(aircraft: LoggedAircraft, ends: Mapping[str, Mapping[int, SectionEnds]]) -> DroneSummary:
+    """`ends` are by run and section number."""
     runs = aircraft.runs
     flown = [_DigestedRun(run, ends[run.name]) for run in runs if ends.get(run.name)]
     placed = _in_order([each for each in flown if each.lasts], lambda each: each.lasts[-1].when)
@@ -66,11 +61,6 @@ def summed_up(
     if drone.sample and drone.sample.waiting and drone.sample.at_s > (sampled[-1].run.cleared_s or -1.0):
         drone.doubts.append(f"{drone.sample.waiting:,} picture(s) were still waiting on its card to be examined")
     drone.fix = placed[-1].lasts[-1] if placed else None
-    if now_s is not None:
-        heard = [run.heard_s for run in runs if run.heard_s is not None]
-        drone.heard_s_ago = max(now_s - max(heard), 0.0) if heard else None
-        if drone.fix:
-            drone.fix_age_s, drone.fix_age_at_least = _age_s(drone.fix, placed[-1].run, now_s)
     return drone
 
 
@@ -100,13 +90,3 @@ def _unknown_ways(runs: list[_DigestedRun]) -> list[RunGap]:
         if before.when.gps == after.when.gps and 0 <= apart_s <= SAME_FLIGHT_S:
             ways.append((earlier.run.name, unknown_way(before, after, RESTARTED)))
     return [RunGap(run, gap) for run, gap in ways if gap]
-
-
-def _age_s(fix: Fix, run: Run, now_s: float) -> tuple[float | None, bool]:
-    """How old the position is, and whether it may be older still."""
-    if run.started_s is not None:
-        return max(now_s - run.started_s - fix.at_s, 0.0), False
-    arrived_s = 0.0 if run.heard_s is None else max(now_s - run.heard_s, 0.0)
-    if fix.when.gps and fix.when.time_s:
-        return max(now_s - fix.when.time_s, arrived_s), False
-    return (None, False) if run.heard_s is None else (arrived_s, True)

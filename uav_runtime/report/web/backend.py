@@ -1,16 +1,16 @@
 """What every route works with: the searches, the config and the edge."""
 
 import asyncio
-import threading
-from collections.abc import Callable
+import contextlib
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
 
 from uav_runtime.common.errors import MALFORMED, UserError
 from uav_runtime.config.files import EdgeConfig
+from uav_runtime.report.live.pauses import look_at_everything
 from uav_runtime.report.live.updates import PageUpdates
 from uav_runtime.report.searches.catalogue import Catalogue
 from uav_runtime.report.storage.store import Store
@@ -28,20 +28,21 @@ class OpenSearch:
         self.folder = folder
         self.store = Store(folder)
         self.updates = PageUpdates(self.store)
-        self._parts: dict[object, object] = {}
-        self._lock = threading.RLock()
+        self._working: asyncio.Task[None] | None = None
 
-    def part(self, make: "Callable[[OpenSearch], T]") -> T:
-        """A feature's own state for this search, made when it is first wanted."""
-        with self._lock:
-            if make not in self._parts:
-                self._parts[make] = make(self)
-            return cast(T, self._parts[make])
+    def catch_up(self) -> asyncio.Task[None]:
+        """Begins to bring the page up to date with the store, unless that is under way."""
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._work())
+        return self._working
+
+    async def _work(self) -> None:
+        with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
+            while await blocking(self.updates.work):
+                pass
 
     def close(self) -> None:
-        for part in self._parts.values():
-            if close := getattr(part, "close", None):
-                close()
+        look_at_everything()
         self.store.close()
 
 
@@ -50,7 +51,7 @@ class Backend:
         self.config = config  # A reload replaces it.
         self.edge = edge
         self.catalogue = Catalogue(Path(config.state_dir))
-        self.notices: dict[str, str] = {}  # this process's own faults, for the operator, by their maker's key
+        self.atak_fault: str | None = None
         self._open: dict[str, OpenSearch] = {}  # by id, with the latest to be used last
         self._opening = asyncio.Lock()
 
@@ -72,9 +73,9 @@ class Backend:
             await blocking(self._open.pop(next(iter(self._open))).close)
         self._open[search_id] = await blocking(OpenSearch, self.catalogue.folder(search))
 
-    async def ask(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
+    async def ask(self, command: str, arguments: dict[str, Any]) -> Any:
         """Runs a command in the edge's own process."""
-        return msgspec.json.decode(await self.edge.ask(command, arguments or {}))
+        return msgspec.json.decode(await self.edge.ask(command, arguments))
 
     def close(self) -> None:
         for search in self._open.values():

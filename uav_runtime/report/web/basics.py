@@ -16,7 +16,7 @@ MAX_COMMAND_BYTES = 1_000_000  # The edge's event loop has to parse it.
 WITH_A_FILE = ("model.install",)  # These may be as large as any request.
 PAGE_FOLDER = Path(__file__).parents[1] / "page"
 # Windows takes these from its registry, where scripts are often "text/plain", which a browser will not run.
-FILE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "png": "image/png"}
+FILE_TYPES = {"js": "text/javascript", "css": "text/css"}
 
 routes = web.RouteTableDef()
 
@@ -28,7 +28,7 @@ async def document(request: web.Request) -> web.Response:
     return web.Response(text=html.before + html.after, content_type="text/html", headers=headers)
 
 
-@routes.get(r"/page/{name:[\w-]+(?:/[\w-]+)*}.{kind:js|css|svg|png}")
+@routes.get(r"/page/{name:\w+}.{kind:js|css}")
 async def page_file(request: web.Request) -> web.FileResponse:
     name, kind = request.match_info["name"], request.match_info["kind"]
     headers = {"Content-Type": FILE_TYPES[kind], "Cache-Control": "no-cache"}
@@ -47,7 +47,7 @@ async def fleet(request: web.Request) -> web.Response:
     backend = backend_of(request)
     view, search = msgspec.json.decode(await backend.edge.recent("fleet")), backend.catalogue.current()
     view["search"] = {"id": search.id, "name": search.name, "title": title(search), "started_s": search.started_s}
-    notices = [Diagnosis("edge.notice", "warn", notice) for notice in backend.notices.values()]
+    notices = [Diagnosis("edge.notice", "warn", backend.atak_fault)] if backend.atak_fault else []
     return json_reply(view | {"faults": view.get("faults", []) + notices})
 
 

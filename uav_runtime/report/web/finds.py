@@ -11,7 +11,7 @@ from aiohttp import web
 from uav_runtime.report.finds.located import Find, Seen
 from uav_runtime.report.handover.coordinates import position_texts
 from uav_runtime.report.live.finds import LiveFinds, NoSuchFind, OutOfDate
-from uav_runtime.report.live.pauses import look_at_everything, short_pauses
+from uav_runtime.report.live.pauses import short_pauses
 from uav_runtime.report.storage.database import ResultsDatabase
 from uav_runtime.report.storage.decided import Verdict
 from uav_runtime.report.web.backend import Backend, OpenSearch, blocking, body_of, json_reply, search_of
@@ -46,32 +46,11 @@ class _Split(_Write):
     sightings: list[Seen]
 
 
-class _Work:
-    """Brings one search's page up to date with its store."""
-
-    def __init__(self, search: OpenSearch) -> None:
-        self._updates = search.updates
-        self._task: asyncio.Task[None] | None = None
-
-    def begun(self) -> asyncio.Task[None]:
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._catch_up())
-        return self._task
-
-    def close(self) -> None:
-        look_at_everything()
-
-    async def _catch_up(self) -> None:
-        with contextlib.suppress(OSError):  # The store has logged it, and the page shows it.
-            while await blocking(self._updates.work):
-                pass
-
-
 async def background(backend: Backend) -> None:
     """Finds get their numbers, and the page is kept ready, whether or not anyone has it open."""
     with short_pauses():
         while True:
-            work = (await backend.search()).part(_Work).begun()
+            work = (await backend.search()).catch_up()
             await asyncio.sleep(WORK_EVERY_S)
             if work.done():
                 work.result()
@@ -83,7 +62,7 @@ async def updates(request: web.Request) -> web.Response:
     search = await search_of(request)
     if request.query.get("wait"):
         if request.query.get("search"):  # An earlier search is worked on only while someone looks at it.
-            search.part(_Work).begun()
+            search.catch_up()
         await _news(search, *had)
     else:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The routes and the work by which finds reach a team: positions as text, downloads, and ATAK."""
+"""The routes and the work by which finds reach a team: downloads and ATAK."""
 
 import asyncio
 import contextlib
@@ -9,10 +9,9 @@ from aiohttp import web
 
 from uav_runtime.config.outside import atak_address
 from uav_runtime.report.handover.atak_sender import AtakSender
-from uav_runtime.report.handover.coordinates import position_texts
 from uav_runtime.report.handover.export_formats import EXPORTS, ExportFormat
 from uav_runtime.report.storage.database import ResultsDatabase
-from uav_runtime.report.web.backend import Backend, OpenSearch, blocking, body_of, json_reply, search_of
+from uav_runtime.report.web.backend import Backend, OpenSearch, blocking, body_of, search_of
 from uav_runtime.system.identity import fleet_id
 
 ATAK_EVERY_S = 1.0
@@ -25,12 +24,6 @@ class _Filter(msgspec.Struct, forbid_unknown_fields=True):
 
     finds: set[int] | None = None
     runs: set[tuple[str, str]] | None = None  # each with its aircraft's label first
-
-
-@routes.get("/position")
-async def position(request: web.Request) -> web.Response:
-    lat_deg, lon_deg, error_m = float(request.query["lat"]), float(request.query["lon"]), request.query.get("error_m")
-    return json_reply(position_texts(lat_deg, lon_deg, float(error_m) if error_m else None))
 
 
 @routes.post(f"/export/{{kind:{'|'.join(EXPORTS)}}}")
@@ -55,9 +48,7 @@ async def background(backend: Backend) -> None:
             with contextlib.suppress(OSError):  # The page shows the store's fault.
                 search = await backend.search(name := backend.catalogue.current().id)
                 fault = await blocking(_keep_up, atak, backend.config.credentials, name, search, senders)
-        backend.notices.pop("atak", None)
-        if fault:
-            backend.notices["atak"] = fault
+        backend.atak_fault = fault
         await asyncio.sleep(ATAK_EVERY_S)
 
 
