@@ -51,7 +51,7 @@ class Drone(Service):
 
 
 class Bench:
-    """Entering writes the fleet, as `uav-runtime init` would; `start` runs it.
+    """Entering writes the fleet, as `uav-runtime init` would, unless the folder has one; `start` runs it.
 
     Without `radios` the daemons talk straight to the edge.
     `common`, `drone` and `edge` are merged into the configs.
@@ -81,7 +81,10 @@ class Bench:
             thread.start()
             cleanup.callback(self._end_loop, thread)
             address = f"127.0.0.1:{self.edge_port}"
-            create_fleet(self.folder, len(self.drones), address, address)
+            if self.edge.config.exists():
+                self._readdress(address)
+            else:
+                create_fleet(self.folder, len(self.drones), address, address)
             amend_config(self.edge.config, self._common)
             amend_config(self.edge.config, self._edge)
             if self._radios:
@@ -126,6 +129,11 @@ class Bench:
 
     def set_link(self, drone: Drone, link: str, rate_mbps: float, rtt_ms: float | None = None) -> None:
         self.call(drone.carriers[link].radio.set, rate_mbps, rtt_ms)
+
+    def _readdress(self, address: str) -> None:
+        amend_config(self.edge.config, {"listen": address})
+        for drone in self.drones:
+            amend_config(drone.config, {"links": {link: {"edge": address, "interface": None} for link in LINKS}})
 
     def _wire(self, cleanup: contextlib.ExitStack) -> None:
         self.run(self._add_radios())

@@ -23,6 +23,7 @@ _EXCLUSIVE = {
     "tlog": ("attach", "ardupilot", "mission", "params", "wind"),
     "attach": ("ardupilot", "params", "speedup", "wind"),
     "images": ("pose_error",),
+    "fleet": ("vehicles", "actor"),
     "wifi_traces": ("wifi_range",),
 }
 _SHARED = [
@@ -106,6 +107,12 @@ def demo(**options: Any) -> None:
 @click.option("--wifi-range", type=_Number(10, 1e5), metavar="M", help="Where Wi-Fi is mostly out.  [default: 800]")
 @click.option("--wifi-traces", type=click.Path(exists=True, path_type=Path), help="Replay this file or folder.")
 @click.option("--lte-traces", type=click.Path(exists=True, path_type=Path), help="Likewise.")
+@click.option(
+    "--fleet",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Fly a copy of an earlier run's fleet, with all that it has learned and been given.",
+)
 @click.option("--policy", type=click.Choice(["actor", "greedy", "wifi-first", "local"]), default="actor")
 @click.option("--actor", type=_FILE, help="Your retrained actor.  [default: the shipped one]")
 @_feed_option("tasks")

@@ -7,6 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from tests.sitl.commands import descendants, namespaces_of, said, started, summary_of
+from uav_runtime.cli import main as runtime_main
+from uav_runtime.drone.policy.installed import load_actor
+from uav_runtime.system.shipped import shipped_model
 from uav_sitl import namespaces
 from uav_sitl.cli import main
 from uav_sitl.flights.ardupilot import INSTALL_PAGE
@@ -55,11 +58,20 @@ def test_traces_and_a_workload_of_ones_own(tmp_path, images):
     assert "camera" not in tomllib.loads((tmp_path / summary["folder"] / "drone-1/config.toml").read_text())
 
 
-def test_ones_own_pictures_go_through_the_backlog_with_no_claim_about_the_ground(tmp_path, images):
+def test_ones_own_pictures_go_through_the_backlog_and_the_fleet_flies_again_with_a_new_actor(tmp_path, images):
     options = "--tlog sample --radios relays --feed backlog --duration 1 --gap 0.25 --local-time 0.1"
-    summary = summary_of(tmp_path, "fly", "--images", images, *options.split())
+    flight = tmp_path, "fly", "--images", images, *options.split()
+    summary = summary_of(*flight, "--out", "first")
     assert (summary["feed"], summary["submitted"], summary["answered"], summary["ok"]) == ("backlog", 4, 4, 4)
     assert summary["sweep"]["late_pct"] is None and summary["sweep"]["waiting"] == 0
+
+    actor = shipped_model("actor-0.1.0.onnx")
+    install = ["model", "install", str(actor), "--config", str(tmp_path / "first/edge/config.toml")]
+    assert CliRunner().invoke(runtime_main, install).exit_code == 0
+    again = summary_of(*flight, "--fleet", "first", "--out", "second")
+    assert (again["submitted"], again["ok"]) == (4, 4)
+    assert again["drones"]["drone-1"]["status"]["routing"]["model_hash"] == load_actor(actor).hash
+    assert json.loads((tmp_path / "first/summary.json").read_text()) == summary
 
 
 @pytest.mark.parametrize(
@@ -76,6 +88,7 @@ def test_ones_own_pictures_go_through_the_backlog_with_no_claim_about_the_ground
         ("fly --tlog sample --lte-traces images/notes.txt", "not a usable trace"),
         ("fly --attach /dev/null", "takes a simulator"),
         ("fly --attach tcp:127.0.0.1:1 --vehicles 2", "--vehicles is 2"),
+        ("fly --tlog sample --fleet images", "not the --out of a finished"),
         ("demo --duration nan", "not a number"),
         ("demo --out images", "not empty"),
         ("demo --images .", "holds no pictures"),

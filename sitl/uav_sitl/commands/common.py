@@ -23,7 +23,7 @@ from uav_runtime.report.storage.database import STORE_FILE
 from uav_sitl.bench import Bench
 from uav_sitl.commands import display
 from uav_sitl.commands.plot import plot
-from uav_sitl.commands.summary import search, summarise
+from uav_sitl.commands.summary import SUMMARY_FILE, search, summarise
 from uav_sitl.flights import flying
 from uav_sitl.flights.camera import CameraPlan, Feed, choose_workload, plan_camera
 from uav_sitl.flights.pictures import FilePictures, GroundPictures, PictureSource, find_pictures
@@ -82,10 +82,10 @@ def fly_and_report(
             if figures := summary["policies"].get(fleet.policy):
                 figures["search"] = _search(fleet, area, write=fleet is fleets[0])
         summary["search"] = searched = summary["policies"][fleets[0].policy]["search"]
-        (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
+        (folder / SUMMARY_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         (folder / "routes.svg").write_text(plot(drones), "utf-8")
     display.show_summary(console, summary)
-    for name in ("routes.svg", "report.html", "summary.json", "drone-*/state/log"):
+    for name in ("routes.svg", "report.html", SUMMARY_FILE, "drone-*/state/log"):
         console.print(Text(printable(f"Wrote {folder / name}")), soft_wrap=True)
     if searched:
         display.show_search(console, searched)
@@ -113,7 +113,7 @@ def _emulated(camera: CameraPlan) -> str:
 def _search(fleet: flying.FlyingFleet, area: shapely.Polygon | None, write: bool) -> dict[str, Any] | None:
     """How its report compares with the truth. The user's own pictures have none, and show no search `area`."""
     folder, truth = fleet.folder, list(true_pictures(fleet.drones))
-    sources = [folder / "edge/state" / STORE_FILE, *(folder / each.name for each in fleet.drones)]
+    sources = [folder / "edge/state", *(folder / each.name for each in fleet.drones)]
     report = gather(sources, area if truth else None)
     if write:
         write_page(report, folder / "report.html")

@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from uav_runtime.cli.common import printable
+from uav_runtime.system.shipped import shipped_model
 from uav_sitl.flights.flying import FlyingDrone, TakenPicture
 
 MISSED, WAITING = "missed", "waiting"
@@ -78,6 +79,8 @@ def show_summary(console: Console, summary: Mapping[str, Any]) -> None:
     lines += [f"{count} failed: {error}" for error, count in summary["errors"].items()]
     for name, drone in summary["drones"].items():
         lines += [f"{name}: {note}" for note in drone["notes"]]
+        if (routing := drone["status"]["routing"])["model"] != str(shipped_model("actor.onnx")):
+            lines.append(f"{name} flew actor {routing['model_hash']}.")
         if (learning := drone["learning"]) and (learning["updates"] or not summary["sweep"]):
             lines.append(f"{name} learned in flight: updates {learning['updates']}, peers {learning['peers']}.")
     for line in lines:

@@ -16,6 +16,7 @@ from uav_sitl import namespaces
 from uav_sitl.autopilot import HOME, SAMPLE_FLIGHT, read_tlog
 from uav_sitl.bench import Bench
 from uav_sitl.commands.common import choose_camera, choose_pictures, fly_and_report, run_folder
+from uav_sitl.commands.earlier_fleet import EarlierFleet
 from uav_sitl.flights.ardupilot import CALM, Simulator, Wind, find_program
 from uav_sitl.flights.coverage import WIFI_RANGE_M, RadioCoverage
 from uav_sitl.flights.flying import FlyingDrone, FlyingFleet
@@ -28,7 +29,10 @@ _APART_M = 5.0  # between the places from which the simulated vehicles take off
 
 
 def run_fly(options: SimpleNamespace) -> None:
-    vehicles, flight = _vehicles(options)
+    earlier = options.fleet and EarlierFleet(options.fleet)
+    if earlier and not options.model:
+        options.config = options.config or earlier.edge_config
+    vehicles, flight = _vehicles(options, earlier.drones if earlier else options.vehicles)
     if options.actor:
         load_actor(options.actor)  # A bad file is refused here, since a daemon would fall back to the greedy rule.
     paths = {"wifi": options.wifi_traces, "lte": options.lte_traces}
@@ -39,15 +43,18 @@ def run_fly(options: SimpleNamespace) -> None:
     kind, radios = bench_kind(options.radios)
     wifi, lte = ("replays traces" if link in traces else "follows distance" for link in paths)
     camera = choose_camera(options, fleet.pictures, len(drones))
+    if earlier:
+        earlier.copy_to(fleet.folder)
     fly_and_report([fleet], camera, options, [flight, f"{radios} Wi-Fi {wifi}, and LTE {lte}."], kind)
 
 
-def _vehicles(options: SimpleNamespace) -> tuple[Sequence[SimulatedVehicle], str]:
+def _vehicles(options: SimpleNamespace, count: int | None) -> tuple[Sequence[SimulatedVehicle], str]:
     tlogs, urls, mission, speedup = options.tlog, options.attach, options.mission or "survey", options.speedup or 1.0
     named = len(tlogs or urls)
-    count = options.vehicles or named or 1
+    count = count or named or 1
     if count < named or (urls and count > named):
-        raise click.UsageError(f"--vehicles is {count}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
+        wanted = f"--fleet has {count} drone(s)" if options.fleet else f"--vehicles is {count}"
+        raise click.UsageError(f"{wanted}, but --{'tlog' if tlogs else 'attach'} is given {named} times")
     if tlogs:
         return replayed(tlogs, count, speedup)
     if urls:

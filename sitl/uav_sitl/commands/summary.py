@@ -18,6 +18,7 @@ from uav_sitl.flights.scenes import found
 from uav_sitl.flights.scoring import TruePicture, score
 from uav_sitl.flights.timeliness import emptying_s, finding_s, late_pct
 
+SUMMARY_FILE = "summary.json"
 _ENDINGS = ("ok", "expired", "dropped", "failed")
 
 

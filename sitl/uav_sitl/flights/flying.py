@@ -131,6 +131,8 @@ class _Wiring:
         if waiting and self._camera.backlog and time_s > self._read_at_s + LOG_S:
             self._read_at_s = time_s
             for record in self._log.new_tasks():
+                if record.time_s < flying.shots[0].captured_at - self._camera.gap_s:
+                    continue  # It is from an earlier flight of this fleet.
                 shot = min(waiting, key=lambda shot: abs(shot.captured_at - record.time_s))
                 after_s = (record.answered_s or record.at_s) - record.at_s
                 shot.answers.append(Answer(record.result, after_s, record.light))
@@ -228,7 +230,7 @@ def _bench(kind: type[Bench], fleet: FlyingFleet, camera: CameraPlan) -> Bench:
     board = {"sysfs": "../board", "slowdown": round(camera.slowdown, 2)}
     learning = {"listen": None, "peers": None}  # each takes a free port, and the edge tells the others
     policy = "greedy" if fleet.policy == EVERY_PICTURE else fleet.policy
-    routing: dict[str, Any] = {"policy": policy, "model": fleet.actor and fleet.actor.absolute()}
+    routing: dict[str, Any] = {"policy": policy, **({"model": fleet.actor.absolute()} if fleet.actor else {})}
     cost = Weights()  # Tasks are scored by the papers' cost, so they are routed by it too.
     if camera.backlog:
         routing["within_s"] = max(camera.deadline_s, 1.0)  # the least that a daemon takes
