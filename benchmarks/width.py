@@ -3,6 +3,7 @@
 A growth well above 10 means that something grows faster than its job.
 """
 
+import collections
 import contextlib
 import io
 import statistics
@@ -17,6 +18,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import backlog
+from benchmarks.browser import free_address
 from benchmarks.peers.servers import TRIVIAL
 from benchmarks.report import write_fleet
 from uav_sitl.bench import Bench
@@ -24,6 +26,7 @@ from uav_sitl.flights.scenes import scene
 from uav_sitl.processes import wait_for
 from uav_training.recordings.trace_files import load_traces, read_trace
 
+EXPORTS = ("csv", "geojson", "gpx", "kml", "refly")
 SCENARIO = """drones = {}
 [workload]
 payload_mb = 0.3
@@ -91,7 +94,7 @@ def on_the_drone(folder):
             done = drone.status()["watch"]["done"]
             for number in range(count):
                 (photos / f"{count}-{number}.jpg").write_bytes(small.getvalue())
-            took_s = timed(lambda: wait_for(lambda: drone.status()["watch"]["done"] == done + count, "the folder", 600))
+            took_s = timed(lambda: wait_until_examined(drone, done + count))
             status_s[count] = command("uav-runtime", "status", "--config", drone.config)
             return took_s
 
@@ -112,6 +115,36 @@ def with_a_backlog(folder):
             took_s["A start"][count] = timed(drone.start)
         for what, by_count in took_s.items():
             row(f"{what}: pictures waiting", sizes, by_count.get)
+
+
+def at_the_edge(folder):
+    """The edge runs, on a store of imported logs, and its drone holds examined pictures."""
+    took_s = collections.defaultdict(dict)
+    for hours, pictures in ((1, 500), (10, 5000)):
+        write_fleet(logs := folder / f"flown-{hours}", 1, 3600 * hours, 0.02)
+        (photos := folder / f"held-{hours}").mkdir()
+        for number in range(pictures):
+            (photos / f"{number}.jpg").write_bytes(backlog.still(number))
+        watch, page = {"watch": {"folder": photos}}, {"page": free_address()}
+        with Bench(folder / f"van-{hours}", radios=False, drone=watch, edge=page) as bench:
+            bench.start()
+            wait_until_examined(bench.drones[0], pictures)
+            exports = [each for kind in EXPORTS for each in (f"--{kind}", folder / f"finds.{kind}")]
+            for what, *words in (
+                ("`import`", "import", logs),
+                ("`report` from its store, with every export", "report", "--out", folder / "edge.html", *exports),
+                ("`status`", "status"),
+                ("`examine-again`", "examine-again"),
+                ("`search list`", "search", "list"),
+                ("`search start`", "search", "start", "Next"),
+            ):
+                took_s[what][hours] = command("uav-runtime", *words, "--config", bench.edge.config)
+    for what, by_hours in took_s.items():
+        row(f"The edge's {what}: hours flown, with 500 pictures held for each", (1, 10), by_hours.get)
+
+
+def wait_until_examined(drone, count):
+    wait_for(lambda: drone.status()["watch"]["done"] == count, "the folder", 600)
 
 
 def on_the_ground(folder):
@@ -151,6 +184,7 @@ def main():
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         on_the_drone(folder)
         with_a_backlog(folder)
+        at_the_edge(folder)
         on_the_ground(folder)
 
 
