@@ -19,7 +19,6 @@ from uav_runtime.cli.common import echo_json, printable
 from uav_runtime.common.errors import UserError
 from uav_runtime.report.document import write_page
 from uav_runtime.report.gather import gather
-from uav_runtime.report.storage.database import STORE_FILE
 from uav_sitl.bench import Bench
 from uav_sitl.commands import display
 from uav_sitl.commands.plot import plot
