@@ -54,19 +54,21 @@ class Telemetry:
 class BreakableFleet:
     """`has` says which of "namespaces", "mounts" and "libfaketime" this machine and user can give.
 
-    A `plain` one uses only mounts, so its page can be reached, and its processes are quicker.
+    A `plain` one uses only mounts, so its page can be reached, and its processes are quicker. `tables` are added to
+    each drone's config.
     """
 
-    def __init__(self, folder, privileged=True, drones=3, plain=False):
+    def __init__(self, folder, privileged=True, drones=3, plain=False, **tables):
         self.folder = folder
         self.excused = set()  # finds that were only in a file that the campaign destroyed
         self.revoked = set()
+        self.camera = None  # one that streams, if the campaign has it
         self.frames_resume_at = 0.0  # until then the cameras stream no frames, but their other pictures go on
         self.modems, self.telemetry, self.addresses = {}, {}, {}
         self.has = {"namespaces"} if privileged and not plain and not namespaces.unavailable() else set()
         self._faketime = None if plain else next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
         self.has |= {"libfaketime"} if self._faketime else set()
-        self._privileged, self._count = privileged, drones
+        self._privileged, self._count, self._tables = privileged, drones, tables
         self._cleanup = contextlib.ExitStack()
         self._launcher = ThreadPoolExecutor(1)  # a child dies with the thread that started it
         self.fleet_files = threading.Lock()
@@ -78,6 +80,7 @@ class BreakableFleet:
             drone = {
                 "watch": {"folder": "photos", "workload": "witness"},
                 "links": {"lte": {"modem": "ttyUSB2", "budget_mb": 2000}},
+                **self._tables,
             }
             drone["cost"] = {"data": 0}  # so that the faults meet tasks on LTE too
             kind = namespaces.NamespaceBench if "namespaces" in self.has else Bench

@@ -1,7 +1,8 @@
-"""The campaign of the backlog and of transfers: python -m benchmarks.campaign.pictures [ROUNDS [SEED]]
+"""The campaign of backlog, stream, transfers and page: python -m benchmarks.campaign.pictures [ROUNDS [SEED]]
 
-One drone's cameras fill its backlog, and an operator asks once for each find's picture, over radios so slow that one is
-nearly always on its way. Midway the operator has everything examined again. The faults come one after another.
+One drone's cameras fill its backlog, from a folder, a client and a stream. An operator judges each find, and asks once
+for its picture, over radios so slow that one is nearly always on its way. Midway the operator has everything examined
+again. The faults come one after another.
 """
 
 import contextlib
@@ -15,14 +16,19 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import msgspec
+import psutil
+
 from benchmarks.campaign import catalogue
 from benchmarks.campaign.catalogue import Fault
 from benchmarks.campaign.fleet import PATIENCE_S, BreakableFleet, patient_client
+from benchmarks.campaign.stream import StreamingCamera
 from benchmarks.served import request
 from benchmarks.stand_ins import TAG_BYTES, witness
 from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.files import log_files
 from uav_runtime.flightlog.records import TaskRecord
+from uav_runtime.report.finds.located import Find
 from uav_runtime.report.sources import find_sources
 from uav_runtime.system.page_link import read_link
 from uav_sitl.processes import wait_for
@@ -32,6 +38,21 @@ PICTURE_BYTES, EVERY_S, SLOW_MBPS = 60_000, 0.3, 1.5
 
 def _both_cut(fleet, drone, rng):
     catalogue.cut(fleet, drone, rng, "wifi", lambda rng: catalogue.cut(fleet, drone, rng, "lte"))
+
+
+def _child_killed(module, fleet, service, rng):
+    def child():
+        with contextlib.suppress(psutil.Error):
+            return next((each for each in psutil.Process(service.pid).children() if module in each.cmdline()), None)
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        wait_for(child, module, PATIENCE_S).kill()
+
+
+def _stream(state, fleet, drone, rng):
+    fleet.camera.state = state
+    catalogue.hold(rng)
+    fleet.camera.state = "on"
 
 
 def _writing(what, path):
@@ -48,11 +69,16 @@ _BY_PART = {
         Fault("Wi-Fi flapping", partial(catalogue.flapping, link="wifi")),
         Fault("Wi-Fi reset", partial(catalogue.reset, link="wifi")),
         Fault("both radios cut", _both_cut),
+        Fault("stream cut", partial(_stream, "off")),
+        Fault("stream silent", partial(_stream, "silent")),
+        Fault("stream's reader killed", partial(_child_killed, "uav_runtime.drone.sources.stream.reader")),
         _writing("a copy", "state/pictures"),
         _writing("its ledger", "state/outbox.sqlite-wal"),
         *_EITHER,
     ],
     "edge": [
+        Fault("page killed", partial(_child_killed, "uav_runtime.report.web")),
+        _writing("results and verdicts", "state/results.sqlite-wal"),
         _writing("a fetched picture", "state/pictures/found/drone-1"),
         _writing("its requests", "state/picture-requests.json"),
         *_EITHER,
@@ -67,7 +93,12 @@ class PictureCampaign:
         self.taken = {}  # the pictures that must be examined, by tag
         self.asked = {}  # the tags of those that the operator has asked for, by their path on the page
         self.before_the_order = set()  # the finds that had been examined by then
-        self._fleet = BreakableFleet(folder, privileged, drones=1, plain=True)
+        self.frames = set()  # the tags of the stream's frames that have been seen on the card
+        self.verdicts = {}  # those that the page has confirmed, each with its find's label, by the find's number
+        self._camera = StreamingCamera()
+        stream = {"source": self._camera.url, "workload": "witness"}
+        self._fleet = BreakableFleet(folder, privileged, drones=1, plain=True, camera=stream)
+        self._fleet.camera = self._camera
         self._rng = random.Random(seed)
         self._doubtful = set()  # The daemon died as they were added.
         self._evictable = set()  # The edge's disk has been full since they were asked for, so it may have deleted them.
@@ -75,7 +106,7 @@ class PictureCampaign:
 
     def run(self, names):
         """Causes those faults, and returns what is wrong afterwards, by check."""
-        with self._fleet as fleet:
+        with self._camera, self._fleet as fleet:
             [drone] = fleet.drones
             for link in drone.carriers:
                 fleet.bench.set_link(drone, link, SLOW_MBPS)
@@ -92,6 +123,7 @@ class PictureCampaign:
                 self._stop.set()
                 for thread in threads:
                     thread.join(2 * PATIENCE_S)
+            self._camera.state = "silent"
             fleet.telemetry[drone].silent = True  # A moving drone's log never stops growing.
             fleet.bench.set_link(drone, "wifi", 40)
             return self._check()
@@ -101,11 +133,20 @@ class PictureCampaign:
         if fault.needs in (None, *fleet.has):
             fault.cause(fleet, fleet.edge if name.startswith("edge") else fleet.drones[0], self._rng)
             self.caused[name] += 1
-            asked = len(self.asked)
+            asked, judged, frame = len(self.asked), len(self.verdicts), self._camera.last
             wait_for(lambda: len(self.asked) > asked, f"a find after {name}", PATIENCE_S)
+            wait_for(lambda: len(self.verdicts) > judged, f"a verdict after {name}", PATIENCE_S)
             wait_for(lambda: "disk.write" not in str(self._status()["faults"]), "the card to work", PATIENCE_S)
+            wait_for(lambda: self._newest_frame() > frame, f"a frame after {name}", PATIENCE_S)
             if name == "edge: disk full":
                 self._evictable = set(self.asked.copy())
+
+    def _newest_frame(self):
+        """Notes the frames on the card, which must all be examined."""
+        for path in (self._fleet.drones[0].folder / "state" / "pictures").glob("*.jpg"):
+            with contextlib.suppress(FileNotFoundError):
+                self.frames.add(witness(path.read_bytes())["tag"])
+        return max(map(self._camera.number_of, self.frames), default=-1)
 
     def _status(self):
         def answer():
@@ -145,12 +186,25 @@ class PictureCampaign:
                     with contextlib.suppress(Exception):  # The edge may die at any point of the request.
                         if self._page(path, {}).json()["state"] != "absent":
                             self.asked[path] = output["tag"]
+            with contextlib.suppress(Exception):
+                self._judge()
+
+    def _finds(self):
+        return [msgspec.convert(each, Find) for each in self._page("/updates").json().get("finds", [])]
+
+    def _judge(self):
+        """A verdict that is not confirmed is given again, as the page would ask of the operator."""
+        for find in self._finds():
+            if find.sightings and find.number not in self.verdicts:
+                verdict = "kept" if find.number % 2 else "dismissed"
+                if self._page(f"/finds/{find.number}/verdict", {"verdict": verdict}).status == 200:
+                    self.verdicts[find.number] = find.label, verdict
 
     def _examinations(self):
         with contextlib.suppress(UserError):
             for source in find_sources([self._fleet.edge.folder / "state" / "results.sqlite"], []):
                 for record in source.records():
-                    if isinstance(record, TaskRecord) and record.result.status == "ok":
+                    if isinstance(record, TaskRecord) and record.result.status == "ok" and record.purpose != "check":
                         yield f"/pictures/drone-1/{source.run.name}/{record.id}", record.result.output
 
     def _check(self):
@@ -162,7 +216,19 @@ class PictureCampaign:
 
         def unexamined():
             crcs = {output["crc"] for _, output in self._examinations()}
-            return [tag for tag, picture in self.taken.items() if witness(picture)["crc"] not in crcs]
+            pictures = self.taken | {tag: self._camera.sent[tag] for tag in self.frames}
+            return [tag for tag, picture in pictures.items() if witness(picture)["crc"] not in crcs]
+
+        def unshown():
+            labels = {find.label for find in self._finds()}
+            return [tag for tag in self.taken if tag.startswith("find") and tag not in labels]
+
+        def forgotten():
+            for number, given in self.verdicts.items():
+                reply = self._page(f"/finds/{number}")
+                find = msgspec.convert(reply.json()["find"], Find) if reply.status == 200 else None
+                if not find or (find.label, find.verdict) != given:
+                    yield number, given, find
 
         def unfetched():
             for path, tag in self.asked.items():
@@ -181,10 +247,15 @@ class PictureCampaign:
         wait_for(settled, "the backlog to empty", PATIENCE_S)
         wrong = {"pictures lost": _lasting(unexamined)}
         counts = Counter(output["tag"] for _, output in self._examinations())
+        known = self.taken.keys() | self._doubtful | self._camera.sent.keys()
+        fleet.edge.kill()  # The verdicts must then come from its disk.
+        fleet.start(fleet.edge)
         return wrong | {
+            "finds lost": _lasting(unshown),
+            "verdicts lost": _lasting(lambda: list(forgotten())),
             "examined too often": [tag for tag, count in counts.items() if count > 2],
             "not examined again": [tag for tag in self.before_the_order if counts[tag] < 2],
-            "never taken": [tag for tag in counts if tag not in self.taken and tag not in self._doubtful],
+            "never taken": [tag for tag in counts if tag not in known],
             "not fetched": _lasting(lambda: list(unfetched())),
             "logs not shipped": _lasting(unshipped),
             "tracebacks": [log for log in fleet.folder.glob("*/output.log") if "Traceback" in log.read_text()],
@@ -205,6 +276,7 @@ def main(rounds=3, seed=1):
     wrong = campaign.run([name for _ in range(rounds) for name in rng.sample(list(FAULTS), len(FAULTS))])
     print(f"{campaign.caused.total()} faults of {len(campaign.caused)} kinds, out of {len(FAULTS)}")
     print(f"{len(campaign.taken)} pictures, {len(campaign.asked)} of them asked for by the operator")
+    print(f"{len(campaign.frames)} frames of the stream, and {len(campaign.verdicts)} verdicts")
     if any(wrong.values()):
         sys.exit(f"{wrong}\nThe logs are in {folder}")
     print(f"None of: {', '.join(wrong)}")
