@@ -20,6 +20,7 @@ def run(config_path: Path) -> None:
         from uav_runtime.drone.daemon import run_daemon
         from uav_runtime.system import service
 
+        service.share_one_heap()
         service.run(run_daemon(config_path, config))
 
 

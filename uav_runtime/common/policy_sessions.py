@@ -13,6 +13,8 @@ def open_session(content: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # So small a graph runs no faster for them, and they take 0.6 MiB.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # fatal only: a bad model is reported through `refusing`
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TRIM_EVERY_S = 10.0
+_M_ARENA_MAX = -8
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -66,9 +67,19 @@ async def run_until(stop: asyncio.Event, coroutines: Iterable[Coroutine[Any, Any
             task.cancel()
 
 
+def _glibc(function: str) -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), function, None) if sys.platform == "linux" else None
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts. glibc would give each its own, whose free memory no other can use."""
+    if mallopt := _glibc("mallopt"):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 async def _give_back_memory() -> None:
     """glibc keeps what a burst of pictures or a reload has freed, unless it is asked."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    trim = _glibc("malloc_trim")
     while trim:
         await asyncio.sleep(TRIM_EVERY_S)
         trim(0)

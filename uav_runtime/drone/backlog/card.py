@@ -172,7 +172,7 @@ class Card:
         if self.ledger.holds(entry) and not (entry.name in self.reused or self._in_memory(entry)):
             entry.packed = None
 
-    async def restamp(self, entry: Entry) -> None:
+    async def save_stamp(self, entry: Entry) -> None:
         """Saves the new stamp of a file that was touched."""
         await self.ledger.load([entry])
         self.ledger.save(entry)

@@ -96,9 +96,6 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     def digest(self) -> bytes:
         return bytes(_FILE.unpack(self.file)[-1])
 
-    def restamp(self, stamp: Stamp) -> None:
-        self.file = _pack_file(stamp, self.digest)
-
     def row(self) -> Row:
         assert self.packed, "it is shelved"
         row = _decode(self.packed)
@@ -140,7 +137,7 @@ class Ledger:
         self.watched: dict[str, Entry] = {}  # by the file's name
         self.counts = Counts()
         self._outbox = outbox
-        self._names: dict[int, str | tuple[str, ...]] = {}  # by the hash of a digest. Most have one name.
+        self._names: dict[bytes, str | tuple[str, ...]] = {}  # by `Entry.file`. Most have one name.
 
     async def recall(self) -> dict[str, Entry]:
         """At the start. Returns the entries of our copies, which it does not hold. All are shelved."""
@@ -196,10 +193,15 @@ class Ledger:
         self.save_counts()
         return await self._outbox.unsaved()
 
-    def names_of(self, digest: bytes, stamp: Stamp) -> list[str]:
+    def names_of(self, digest: bytes, stamp: Stamp) -> tuple[str, ...]:
         """The names under which a file just like this one has been seen."""
-        entries = (self.watched[name] for name in self._alike(digest))
-        return [entry.name for entry in entries if (entry.digest, entry.stamp) == (digest, stamp)]
+        return self._alike(_pack_file(stamp, digest))
+
+    def restamp(self, entry: Entry, stamp: Stamp) -> None:
+        """For a watched file that was touched. It is yet to be saved."""
+        self._drop(entry.name)
+        entry.file = _pack_file(stamp, entry.digest)
+        self._hold(entry)
 
     def holds(self, entry: Entry) -> bool:
         """False once another picture has taken its file."""
@@ -222,21 +224,21 @@ class Ledger:
     def save_counts(self) -> None:
         self._outbox.note_picture(_COUNTS, msgspec.msgpack.encode(self.counts))
 
-    def _alike(self, digest: bytes) -> tuple[str, ...]:
-        names = self._names.get(hash(digest), ())
+    def _alike(self, file: bytes) -> tuple[str, ...]:
+        names = self._names.get(file, ())
         return (names,) if isinstance(names, str) else names
 
-    def _index(self, digest: bytes, names: tuple[str, ...]) -> None:
+    def _index(self, file: bytes, names: tuple[str, ...]) -> None:
         if names:
-            self._names[hash(digest)] = names[-NAMES_KEPT:] if len(names) > 1 else names[0]
+            self._names[file] = names[-NAMES_KEPT:] if len(names) > 1 else names[0]
         else:
-            self._names.pop(hash(digest), None)
+            self._names.pop(file, None)
 
     def _hold(self, entry: Entry) -> None:
         entry.name = sys.intern(entry.name)
         self.watched[entry.name] = entry
-        self._index(entry.digest, (*self._alike(entry.digest), entry.name))
+        self._index(entry.file, (*self._alike(entry.file), entry.name))
 
     def _drop(self, name: str) -> None:
         if entry := self.watched.pop(name, None):
-            self._index(entry.digest, tuple(each for each in self._alike(entry.digest) if each != name))
+            self._index(entry.file, tuple(each for each in self._alike(entry.file) if each != name))

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class _Listing(NamedTuple):
     """One folder. Names are below the root, and those of folders end in a slash."""
 
     modified_ns: int = -1
-    pictures: frozenset[str] = frozenset()
+    pictures: Set[str] = frozenset()  # the keys of a dict, which take under half the memory of a set
     others: tuple[str, ...] = ()  # files that are no kind of picture
     folders: tuple[str, ...] = ()
     linked_folders: tuple[str, ...] = ()
@@ -140,4 +140,6 @@ class Scanner:
                     others.append(name)
         stems = {split_suffix(name)[0] for name in pictures} if raws else set()
         pictures.update(name for name in raws if split_suffix(name)[0] not in stems)
-        return _Listing(modified_ns, frozenset(pictures), tuple(others), tuple(folders[False]), tuple(folders[True]))
+        return _Listing(
+            modified_ns, dict.fromkeys(pictures).keys(), tuple(others), tuple(folders[False]), tuple(folders[True])
+        )

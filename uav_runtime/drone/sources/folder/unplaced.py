@@ -49,8 +49,8 @@ class Unplaced:
         """Says whether the name has a new picture. `arrived_at` is None for a file that was there before the daemon."""
         newest, entry = self.newest.get(name), self._ledger.watched.get(name)
         if not newest and entry and entry.digest == version.digest:  # It was touched, or copied in again.
-            entry.restamp(version.stamp)
-            self._card.start(self._card.restamp(entry))
+            self._ledger.restamp(entry, version.stamp)
+            self._card.start(self._card.save_stamp(entry))
             self._card.add(entry)
             return False
         was_there, is_new = arrived_at is None, not (newest and version.continues(newest.version))
