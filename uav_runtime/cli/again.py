@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from uav_runtime.cli.common import echo_json, edge_config_option, json_option, printable
+from uav_runtime.cli.common import echo_json, edge_config, edge_config_option, json_option, printable
 
 ANSWERS_S = 3.0  # Drones that are in reach have answered by then.
 
@@ -16,11 +16,13 @@ ANSWERS_S = 3.0  # Drones that are in reach have answered by then.
 @click.option("--status", "only_status", is_flag=True, help="Only show which drones have taken the last order.")
 @json_option
 def examine_again(config_path: Path, workload: str | None, only_status: bool, as_json: bool) -> None:
-    """Have the pictures that the drones still hold examined again, by the edge's present workloads."""
-    from uav_runtime.cli.running_edge import ask_edge
-    from uav_runtime.config.files import EdgeConfig, load_config
+    """Have the drones' pictures examined again.
 
-    config = load_config(config_path, EdgeConfig)
+    Those that are still on their cards join the backlog, for the edge's present workloads.
+    """
+    from uav_runtime.cli.running_edge import ask_edge
+
+    config = edge_config(config_path)
     if not only_status:
         ask_edge(config, "/edge/examine_again", {"workload": workload})
     until = time.monotonic() + (0.0 if only_status else ANSWERS_S)
@@ -37,4 +39,4 @@ def examine_again(config_path: Path, workload: str | None, only_status: bool, as
         for drone in status["drones"]:
             taken = f"{drone['pictures']:,} picture(s) joined its backlog"
             click.echo(printable(f"{drone['name']}: {f'waits: {why}' if (why := drone['reason']) else taken}"))
-        click.echo("Any other drone takes the order when it connects, within 7 days of its giving.")
+        click.echo("Any other drone takes the order when it connects, for up to 7 days.")

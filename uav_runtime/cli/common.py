@@ -11,7 +11,7 @@ from uav_runtime.system.logs import log_to_stderr as log_to_stderr
 from uav_runtime.system.logs import printable as printable
 
 if TYPE_CHECKING:
-    from uav_runtime.config.files import DroneConfig
+    from uav_runtime.config.files import DroneConfig, EdgeConfig
 
 F = TypeVar("F", bound=Callable[..., Any])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
@@ -50,6 +50,12 @@ def drone_config(path: Path) -> "DroneConfig":
     from uav_runtime.config.files import DroneConfig, load_config
 
     return load_config(path, DroneConfig)
+
+
+def edge_config(path: Path) -> "EdgeConfig":
+    from uav_runtime.config.files import EdgeConfig, load_config
+
+    return load_config(path, EdgeConfig)
 
 
 def echo_json(value: Any, indent: int = 2) -> None:

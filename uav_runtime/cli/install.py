@@ -25,7 +25,7 @@ def _require_linux() -> None:
 @click.option("--camera-user", "users", multiple=True, metavar="USER", help="Let this user submit tasks. Repeatable.")
 @click.option("--replace", is_flag=True, help="Take DIR's files even where the installed ones have been edited.")
 def install(folder: Path | None, config: Path | None, users: tuple[str, ...], replace: bool) -> None:
-    """Run a drone's or the edge's folder as a service, now and at every boot. Needs root.
+    """Run a drone's or the edge's folder as a service. It starts now and at every boot. Needs root.
 
     Run it again after changing the folder or upgrading the package. Without DIR it keeps the installed config.
     """

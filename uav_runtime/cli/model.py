@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from uav_runtime.cli.common import config_option, drone_config, echo_json, json_option, printable
+from uav_runtime.cli.common import (
+    config_option,
+    drone_config,
+    echo_json,
+    edge_config,
+    either_config_option,
+    json_option,
+    printable,
+)
 from uav_runtime.cli.offer import print_offer
 from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.errors import UserError
@@ -20,7 +28,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.group()
 def model() -> None:
-    """Inspect, install or roll back the actor, and reset or freeze what it has learned."""
+    """Inspect or change the actor, and what it has learned."""
 
 
 @model.command()
@@ -34,23 +42,23 @@ def inspect(file: Path, as_json: bool) -> None:
 
 
 @model.command()
-@config_option
+@either_config_option
 @json_option
 def show(config_path: Path, as_json: bool) -> None:
-    """Show the model that a drone flies or, given the edge's config, that the fleet is offered."""
+    """Show the model that a drone flies. Given the edge's config, it shows what the fleet is offered."""
     if not _for_the_fleet(config_path, as_json, "offer"):
         _print(_carry_out(config_path, "model"), as_json)
 
 
 @model.command()
 @click.argument("file", type=FILE)
-@config_option
+@either_config_option
 @click.option("--force", is_flag=True, help="Even if its own training judged it worse.")
 @json_option
 def install(file: Path, config_path: Path, force: bool, as_json: bool) -> None:
-    """Fly this model from now on, with no restart: on one drone or, given the edge's config, on all that follow it.
+    """Fly this model from now on, with no restart.
 
-    If it is unusable, the old one flies on.
+    That is on one drone or, given the edge's config, on all that follow it. If it is unusable, the old one flies on.
     """
     import msgspec
 
@@ -72,10 +80,10 @@ def install(file: Path, config_path: Path, force: bool, as_json: bool) -> None:
 
 
 @model.command()
-@config_option
+@either_config_option
 @json_option
 def rollback(config_path: Path, as_json: bool) -> None:
-    """Go back to the model before the last install, with what it had learned: on one drone, or on the fleet."""
+    """Go back to the model before the last install. On one drone or on the fleet, it regains what it had learned."""
     from uav_runtime.drone.policy.installed import InstalledActors
 
     if not _for_the_fleet(config_path, as_json, "model.rollback"):
@@ -86,11 +94,10 @@ def rollback(config_path: Path, as_json: bool) -> None:
 def _for_the_fleet(config_path: Path, as_json: bool, command: str, requests: Sequence[dict[str, Any]] = ({},)) -> bool:
     """Carries the command out, once for each request, if the config is an edge's."""
     from uav_runtime.cli.running_edge import EdgeNotRunning, ask_edge, is_edge_config
-    from uav_runtime.config.files import EdgeConfig, load_config
 
     if not is_edge_config(config_path):
         return False
-    config = load_config(config_path, EdgeConfig)
+    config = edge_config(config_path)
     try:
         answers = [ask_edge(config, f"/edge/{command}", request) for request in requests]
     except EdgeNotRunning:
@@ -103,7 +110,7 @@ def _for_the_fleet(config_path: Path, as_json: bool, command: str, requests: Seq
             return [await commands[command](request) for request in requests]
 
         answers = asyncio.run(carry_out())
-        click.echo("The edge is not running. The drones will follow once it is.", err=True)
+        click.echo("The edge is not running. It offers this once it is.", err=True)
     print_offer(answers[-1], as_json)
     return True
 
@@ -132,8 +139,8 @@ def _add_order(order: str, about: str) -> None:
         _print(_carry_out(config_path, "learning", [order], change), as_json)
 
 
-_add_order("reset", "Forget what was learned in flight, the link map too, and fly the installed weights.")
-_add_order("freeze", "Keep the weights as they are: no learning, exploring or averaging.")
+_add_order("reset", "Forget what was learned in flight. The link map goes too, and the installed weights fly.")
+_add_order("freeze", "Keep the weights as they are. There is no learning, exploring or averaging.")
 _add_order("resume", "Learn again after a freeze.")
 
 

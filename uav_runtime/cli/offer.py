@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from uav_runtime.cli.common import echo_json, edge_config_option, json_option, printable
+from uav_runtime.cli.common import echo_json, edge_config, edge_config_option, json_option, printable
 
 
 @click.group()
 def offer() -> None:
-    """See what the edge offers its drones, allow LTE for it, insist on it, or have it tried again."""
+    """See or steer what the edge offers its drones."""
 
 
 def _add(name: str, command: str, about: str) -> None:
@@ -19,14 +19,13 @@ def _add(name: str, command: str, about: str) -> None:
     @json_option
     def ask(config_path: Path, as_json: bool) -> None:
         from uav_runtime.cli.running_edge import ask_edge
-        from uav_runtime.config.files import EdgeConfig, load_config
 
-        print_offer(ask_edge(load_config(config_path, EdgeConfig), f"/edge/{command}", {}), as_json)
+        print_offer(ask_edge(edge_config(config_path), f"/edge/{command}", {}), as_json)
 
 
 _add("show", "offer", "List what is offered, and the drones that keep something else.")
-_add("lte", "offer.lte", "Let the files that are now on offer go over LTE, however large they are.")
-_add("insist", "offer.insist", "Make the drones take this edge's files, even if they are older than theirs.")
+_add("lte", "offer.lte", "Let the files now on offer go over LTE, however large.")
+_add("insist", "offer.insist", "Make the drones take this edge's files, even older ones.")
 _add("retry", "offer.retry", "Make the drones that could not load something try once more.")
 
 

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from uav_runtime.cli.common import config_option, drone_config, echo_json, either_config_option, json_option, printable
+from uav_runtime.cli.common import (
+    config_option,
+    drone_config,
+    echo_json,
+    edge_config,
+    either_config_option,
+    json_option,
+    printable,
+)
 from uav_runtime.client import Client, DaemonError
 from uav_runtime.common.diagnosis import Diagnosis
 from uav_runtime.common.errors import UserError
@@ -26,7 +34,7 @@ _StatusSource = tuple[Callable[[], dict[str, Any]], Callable[[dict[str, Any]], s
 @json_option
 @click.option("--watch", is_flag=True, help="Show it again every second; with --json, one line each time.")
 def status(config_path: Path, as_json: bool, watch: bool) -> None:
-    """Show what the running daemon sees and has done; or, given the edge's config, the whole fleet."""
+    """Show how a running daemon is. Given the edge's config, it shows the whole fleet."""
     from uav_runtime.cli.running_edge import is_edge_config
 
     ask, as_text = _fleet_status(config_path) if is_edge_config(config_path) else _drone_status(config_path)
@@ -62,9 +70,8 @@ def _drone_status(config_path: Path) -> _StatusSource:
 def _fleet_status(config_path: Path) -> _StatusSource:
     from uav_runtime.cli.fleet_text import fleet_text
     from uav_runtime.cli.running_edge import ask_edge, page_link
-    from uav_runtime.config.files import EdgeConfig, load_config
 
-    config = load_config(config_path, EdgeConfig)
+    config = edge_config(config_path)
     return lambda: {
         **ask_edge(config, "/fleet", timeout_s=FLEET_S),
         "page": page_link(config).for_viewers(),
@@ -75,7 +82,7 @@ def _fleet_status(config_path: Path) -> _StatusSource:
 @either_config_option
 @json_option
 def doctor(config_path: Path, as_json: bool) -> None:
-    """Check a drone, or the edge and its fleet, before a flight, running or not. Exits 1 if a check fails."""
+    """Check a drone, or the edge and its fleet. It need not be running. Exits 1 if a check fails."""
     from uav_runtime.cli.fleet_text import drones_text
     from uav_runtime.cli.render import diagnosis_text
 
@@ -97,10 +104,9 @@ def _examine(config_path: Path) -> "tuple[list[Diagnosis], list[FleetDrone] | No
     import asyncio
 
     from uav_runtime.cli.running_edge import is_edge_config
-    from uav_runtime.config.files import EdgeConfig, load_config
 
     try:
-        config = load_config(config_path, EdgeConfig) if is_edge_config(config_path) else None
+        config = edge_config(config_path) if is_edge_config(config_path) else None
     except UserError as error:
         return [Diagnosis("config", "fail", str(error), "correct it, and check again")], None
     if config is None:
@@ -154,7 +160,7 @@ def calibrate(config_path: Path, seconds: float, as_json: bool) -> None:
 @click.option("--model", type=click.Path(path_type=Path), help="An actor file.  [default: the shipped one that flew]")
 @json_option
 def replay(logs: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
-    """Give a flight's logged observations to an actor, and count where it decides otherwise."""
+    """Replay a flight's logs to an actor. It counts where that decides otherwise."""
     from collections import Counter
 
     from uav_runtime.drone.policy.installed import load_actor

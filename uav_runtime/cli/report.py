@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from uav_runtime.cli.common import edge_config_option, log_to_stderr, printable
+from uav_runtime.cli.common import edge_config, edge_config_option, log_to_stderr, printable
 from uav_runtime.common.errors import UserError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def report(
     out: Path,
     **files: Path | None,
 ) -> None:
-    """Write one HTML page of what was found, and what was not looked at.
+    """Write one HTML page of the finds and the gaps.
 
     Each PATH is a flight log, a drone's or a whole fleet's folder, or the edge's folder or results.sqlite. A record
     that is in several of them counts once.
@@ -102,19 +102,18 @@ def _write_refly(found: "SearchReport", out: Path) -> None:
 )
 @click.option("--logs-only", is_flag=True, help="Examine no pictures.")
 def import_logs(config_path: Path, paths: tuple[Path, ...], photos: Path | None, logs_only: bool) -> None:
-    """Add a recovered card's flight logs to the edge's results, and examine the pictures that wait on it.
+    """Add a recovered card to the edge's results.
 
-    The edge may be running. Each PATH is a log, or a folder with logs or a drone's state folder below it. It is only
-    read.
+    Its flight logs are read, and the pictures that wait on it are examined. The edge may be running. Each PATH is a
+    log, or a folder with logs or a drone's state folder below it. It is only read.
     """
     from uav_runtime.cli.cards import examine_cards, restore_from_cards
-    from uav_runtime.config.files import EdgeConfig, load_config
     from uav_runtime.report.importing import import_into
     from uav_runtime.report.searches.filing import Filing
 
     log_to_stderr()
     unread: list[str] = []
-    config = load_config(config_path, EdgeConfig)
+    config = edge_config(config_path)
     with contextlib.closing(Filing(Path(config.state_dir))) as filing:
         try:
             restore_from_cards(filing, paths, unread)  # First, since the logs may be of searches that only they name.

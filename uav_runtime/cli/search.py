@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from uav_runtime.cli.common import echo_json, edge_config_option, json_option, printable
+from uav_runtime.cli.common import echo_json, edge_config, edge_config_option, json_option, printable
 
 if TYPE_CHECKING:
     from uav_runtime.report.searches.catalogue import Catalogue
@@ -73,7 +73,6 @@ def _when(time_s: float | None) -> str:
 
 
 def _catalogue(config_path: Path) -> "Catalogue":
-    from uav_runtime.config.files import EdgeConfig, load_config
     from uav_runtime.report.searches.catalogue import Catalogue
 
-    return Catalogue(Path(load_config(config_path, EdgeConfig).state_dir))
+    return Catalogue(Path(edge_config(config_path).state_dir))

@@ -26,7 +26,7 @@ from uav_runtime.routing.routes import ROUTE_NAMES
 def submit(
     config_path: Path, workload: str, deadline: float | None, route: str | None, parallel: int, images: tuple[Path, ...]
 ) -> None:
-    """Run a workload on images, and print one JSON line for each, in order. Exits 1 unless all are ok."""
+    """Run a workload on images. It prints one JSON line for each, in order. Exits 1 unless all are ok."""
     pending: deque[tuple[Path, Future[Result]]] = deque()
     all_ok = True
 

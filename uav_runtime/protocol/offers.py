@@ -11,20 +11,20 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from uav_runtime.protocol.transfer import FileSize, Sha256
+
 ACTOR = "the actor"  # No workload's name has a space.
 LINEAGE = 12  # the editions of an item that a drone can name
 MAX_ITEMS = 256
-MAX_FILE_BYTES = 16 * 10**9
 SMALL_BYTES = 2_000_000  # An item's files may go over LTE unasked if no more than this is missing.
 
 Item = Annotated[str, Meta(pattern=rf"^(\w[\w.-]{{0,63}}|{ACTOR})\Z")]
 Code = Annotated[str, Meta(pattern=r"^[0-9a-f]{12}\Z")]
-Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
 class File(msgspec.Struct, frozen=True, array_like=True):
     sha256: Sha256
-    size: Annotated[int, Meta(ge=0, le=MAX_FILE_BYTES)]
+    size: FileSize
 
 
 class Content(msgspec.Struct, omit_defaults=True):

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from uav_runtime.common.errors import UserError
 from uav_runtime.drone.delivery.kept import KEPT_FOLDER, Kept, Resend
 from uav_runtime.drone.delivery.kept_rows import decoded, is_sound
 from uav_runtime.drone.delivery.kept_search import DECISIONS, ELSEWHERE, RANKS
-from uav_runtime.flightlog.files import LOG_FOLDER, numbered_files, read_header
+from uav_runtime.drone.recovered.reading import log_headers
 from uav_runtime.protocol.search_notes import Search
 from uav_runtime.report.records.runs import Run
 from uav_runtime.report.searches.filing import Filing
@@ -22,9 +21,9 @@ AT_ONCE_BYTES = 250_000  # a running edge waits for the store while they are wri
 
 def import_kept(state_dir: Path, filing: Filing) -> tuple[str, int] | None:
     """Returns the drone's name, and how many records were new. Raises OSError or `UserError`."""
-    if not (state_dir / KEPT_FOLDER).is_dir() or not (drone := _drone_of(state_dir)):
+    if not (state_dir / KEPT_FOLDER).is_dir() or not (headers := log_headers(state_dir)):
         return None
-    new = 0
+    drone, new = headers[-1].drone, 0
     # From a copy, since opening them would apply the logs that a power cut left beside them.
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Kept(Path(folder))) as kept:
         (copy := Path(folder, KEPT_FOLDER)).mkdir()
@@ -35,14 +34,6 @@ def import_kept(state_dir: Path, filing: Filing) -> tuple[str, int] | None:
             filing.follow()
             new += sum(_store(filing, search, drone, each) for each in _everything(kept, search))
     return drone, new
-
-
-def _drone_of(state_dir: Path) -> str | None:
-    for file in reversed(numbered_files(state_dir / LOG_FOLDER).values()):
-        with contextlib.suppress(UserError):  # Importing the logs reports it.
-            if header := read_header(file):
-                return header.drone
-    return None
 
 
 def _everything(kept: Kept, search: Search) -> Iterator[Resend]:

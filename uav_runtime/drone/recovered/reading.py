@@ -39,18 +39,23 @@ def state_folders(paths: Iterable[Path]) -> list[Path]:
     return sorted({file.parent.resolve() for path in paths if path.is_dir() for file in path.rglob(OUTBOX_FILE)})
 
 
+def log_headers(state_dir: Path) -> list[Header]:
+    """Oldest first."""
+    headers = []
+    for file in numbered_files(state_dir / LOG_FOLDER).values():
+        with contextlib.suppress(UserError):  # Importing the logs reports it.
+            headers.append(read_header(file))
+    return list(filter(None, headers))
+
+
 class RecoveredCard:
     """Its methods raise OSError or `UserError`."""
 
     def __init__(self, state_dir: Path) -> None:
         self.state_dir = state_dir
-        self.runs: dict[str, Header] = {}  # oldest first
+        self.runs = {header.run: header for header in log_headers(state_dir)}  # oldest first
         self.unsent: dict[tuple[str, bool], list[bytes]] = {}  # by run, and whether that was emulated
         self.absent = 0  # waiting pictures whose files are not there
-        for file in numbered_files(state_dir / LOG_FOLDER).values():
-            with contextlib.suppress(UserError):  # Importing the logs reports it.
-                if header := read_header(file):
-                    self.runs[header.run] = header
         self._rows = dict(saved_rows(self._read_outbox()))
 
     def records(self, run: str, emulated: bool) -> Iterator[TaskRecord | Sample]:
