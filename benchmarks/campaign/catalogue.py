@@ -29,7 +29,7 @@ from uav_runtime.system.shipped import shipped_model
 from uav_runtime.system.unix_socket import socket_address
 from uav_sitl.bench import Drone
 from uav_sitl.namespaces import EDGE_ADDRESS, INTERFACES, drone_address
-from uav_sitl.processes import Service, amend_config, wait_for
+from uav_sitl.processes import Service, amend_config, free_port, wait_for
 
 IN_MODIFY, IN_CLOSE_WRITE, IN_MOVE_SELF = 0x2, 0x8, 0x800
 YEAR_S = 31_557_600
@@ -368,7 +368,8 @@ def drone_revoked(fleet, edge, rng):
 
 def drone_poses_as_edge(fleet, edge, rng):
     impostor, address = _visitor(fleet, partial(Service, "edge"))
-    amend_config(impostor.config, {"listen": address, "workers": 1, "workloads": WORKLOADS})
+    page = f"127.0.0.1:{free_port()}"
+    amend_config(impostor.config, {"listen": address, "page": page, "workers": 1, "workloads": WORKLOADS})
     edge.kill()
 
     def refusals():

@@ -84,7 +84,8 @@ class BreakableFleet:
             }
             drone["cost"] = {"data": 0}  # so that the faults meet tasks on LTE too
             kind = namespaces.NamespaceBench if "namespaces" in self.has else Bench
-            bench = kind(self.folder, self._count, common={"workloads": WORKLOADS}, drone=drone, edge={"workers": 1})
+            edge = {"workers": 1, "page": f"127.0.0.1:{free_port()}"}  # While it is down, no other edge takes that.
+            bench = kind(self.folder, self._count, common={"workloads": WORKLOADS}, drone=drone, edge=edge)
             self.bench = cleanup.enter_context(bench)
             self.edge, self.drones, self.services = bench.edge, bench.drones, [bench.edge, *bench.drones]
             for service in self.services:
@@ -112,6 +113,7 @@ class BreakableFleet:
             "FAKETIME_TIMESTAMP_FILE": str(clock),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # With it, a thread that waits for the GIL spins.
             "FAKETIME_DISABLE_SHM": "1",
             "NO_FAKE_STAT": "1",
         }

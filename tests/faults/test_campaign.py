@@ -15,7 +15,7 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
-    return rounds.Campaign(tmp_path_factory.mktemp("campaign"), seed=1, say=print).run()
+    return rounds.Campaign(tmp_path_factory.mktemp("campaign"), seed=1, frames_per_s=20, say=print).run()
 
 
 def require(outcome, name):
