@@ -15,7 +15,7 @@ from PIL import Image
 
 from uav_runtime.system.service import TRIM_EVERY_S
 from uav_sitl.bench import Bench
-from uav_sitl.processes import wait_for
+from uav_sitl.processes import free_port, wait_for
 
 WORKLOADS = {"endless": {"call": "benchmarks.stand_ins:endless", "path": str(Path(__file__).parents[1])}}
 ADDED = 50  # of each filling
@@ -61,7 +61,8 @@ def main(count=10_000):
     with tempfile.TemporaryDirectory() as name:
         (photos := Path(name, "photos")).mkdir()
         settings = {"workloads": WORKLOADS, "watch": {"folder": photos, "workload": "endless"}}
-        with Bench(Path(name, "fleet"), radios=False, drone=settings) as bench:
+        edge = {"page": f"127.0.0.1:{free_port()}"}
+        with Bench(Path(name, "fleet"), radios=False, drone=settings, edge=edge) as bench:
             bench.start()
             drone = bench.drones[0]
             print("| Waiting | Resident, MiB | After a restart | Ready, s | `add`, ms | `status`, ms |")

@@ -10,7 +10,7 @@ from uav_runtime.common.errors import UserError
 from uav_runtime.flightlog.records import TaskRecord
 from uav_runtime.report.sources import find_sources
 from uav_sitl.bench import Bench
-from uav_sitl.processes import wait_for
+from uav_sitl.processes import free_port, wait_for
 
 HERE = str(Path(__file__).parent)
 WORKLOADS = {
@@ -21,7 +21,8 @@ WORKLOADS = {
 
 @contextlib.contextmanager
 def fleet(folder, drones=1, drone=None, radios=True, start=True):
-    with Bench(folder, drones, radios=radios, common={"workloads": WORKLOADS}, drone=drone) as bench:
+    edge = {"page": f"127.0.0.1:{free_port()}"}  # While it is down, another test's edge could take the usual port.
+    with Bench(folder, drones, radios=radios, common={"workloads": WORKLOADS}, drone=drone, edge=edge) as bench:
         if start:
             bench.start()
         yield bench

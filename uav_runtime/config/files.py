@@ -127,9 +127,8 @@ class DroneConfig(CommonConfig, kw_only=True):
             camera.source = resolve_source(camera.source, folder)
             self._check_workload("camera", camera.workload)
         wifi, learning = self.links.wifi, self.learning
-        if wifi and not is_loopback(
-            split_address(wifi.edge)[0]
-        ):  # loopback peers are left over from a one-machine fleet
+        # Loopback peers are left over from a one-machine fleet.
+        if wifi and not is_loopback(split_address(wifi.edge)[0]):
             learning.peers = [peer for peer in learning.peers if not is_loopback(split_address(peer)[0])]
             if learning.listen and is_loopback(split_address(learning.listen)[0]):
                 learning.listen = None

@@ -32,9 +32,7 @@ KEPT_PICTURES = 500  # for each camera
 # The standard deviation of a picture's time, by what tells it.
 TRUSTED_CLOCK_ERROR_S = 0.3  # EXIF's whole seconds
 CHECKED_CLOCK_ERROR_S = 0.7  # Those, and a clock that is only about right.
-ESTIMATED_ERROR_S = (
-    1.0  # A clock that was corrected by the pictures' arrival, or the track's nearest point to a geotag.
-)
+ESTIMATED_ERROR_S = 1.0  # A clock that was corrected by pictures' arrival, or the track's nearest point to a geotag.
 WRITTEN_ERROR_S = 0.5  # A picture is encoded before it is written or handed in.
 LEAST_ERROR_S = 0.04  # Less is within the autopilot's usual errors.
 

@@ -32,9 +32,7 @@ class Series:
         times_s, rows = self._times_s, self._rows
         if times_s and at_s < times_s[-1]:  # It was overtaken on the way.
             return
-        if (
-            times_s and at_s == times_s[-1]
-        ):  # Of a batch that is timed on arrival, the last is the nearest to that time.
+        if times_s and at_s == times_s[-1]:  # Of a batch that is timed on arrival, the last is the nearest.
             del times_s[-1], rows[-self._width :]
         elif len(times_s) > 2 and times_s[-1] - times_s[-3] < _SPACING_S:
             del times_s[-2], rows[-2 * self._width : -self._width]
