@@ -83,6 +83,14 @@ def test_a_folder_that_cannot_be_made_is_tried_again(tmp_path):
         assert store.add("a", "run", leg(0, 1)) == 2
 
 
+def test_a_damaged_record_hides_only_its_own_section_and_is_told(store):
+    store.add("a", "run", [task(1, 5, flying(5), output=found("person"))])
+    store.add("b", "run", leg(0, 5))
+    store.write(lambda database: database.sql.execute("UPDATE records SET body = x'c1' WHERE key = '@2.000'"))
+    update = caught_up(PageUpdates(store))
+    assert len(update["finds"]) == 1 and "could not be read" in update["notices"][0]
+
+
 def test_the_last_position_needs_no_drone_clock_and_is_not_a_backlogs(store, monkeypatch):
     def hear(now_s, run, record):
         monkeypatch.setattr("time.time", lambda: GPS_START_S + now_s)

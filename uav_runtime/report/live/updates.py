@@ -1,6 +1,7 @@
 """Keeps the store's sections digested for the live page, and tells each browser what is new to it."""
 
 import contextlib
+import logging
 import math
 import threading
 import time
@@ -29,8 +30,11 @@ from uav_runtime.report.storage.store import Store
 from uav_runtime.report.tracks.drones import DroneSummary, summed_up
 from uav_runtime.report.tracks.flights import FlownRun, flights
 
+log = logging.getLogger(__name__)
+
 WORK_S = 0.4  # Digesting goes on for this long at a stretch, and then the finds are numbered and shown.
 UNNUMBERED = "New finds cannot be numbered or shown while the results store cannot be written."
+UNREADABLE = "Some records could not be read, so finds may be missing: see the edge's log."
 
 
 @dataclass
@@ -81,6 +85,7 @@ class PageUpdates:
         self._generation = self._store.generation
         self._change = 0  # the last of the store's changes that was seen
         self._stale: dict[tuple[int, int], None] = {}  # by the run's key and the section's number, with the latest last
+        self._unreadable: set[tuple[int, int]] = set()  # likewise
         self._ends: dict[int, dict[int, SectionEnds]] = defaultdict(dict)
         self._labels: dict[int, str] = {}  # each run's aircraft, as the digests name it
         self._drones: list[DroneSummary] = []
@@ -128,7 +133,7 @@ class PageUpdates:
             "store": self.finds.store_id,
             "drones": self._drones,
             "flights": self._flights,
-            "notices": [UNNUMBERED] if self._unnumbered else [],
+            "notices": [UNNUMBERED] * self._unnumbered + [UNREADABLE] * bool(self._unreadable),
             "fault": self._fault(),
         }
         return msgspec.json.encode({**reply, **news.by_kind})
@@ -170,7 +175,7 @@ class PageUpdates:
         until = time.monotonic() + for_s
         while self._stale and time.monotonic() < until and self._generation == self._store.generation:
             key, number = next(reversed(self._stale))
-            if digested := flown_by[key].digest(key, number):
+            if digested := self._digested(flown_by[key], key, number):
                 # The finds say all that the page lists of the detections, in far fewer bytes.
                 self.feed.publish("sections", (key, number), replace(digested.section, with_detections=[]))
                 self.finds.add(digested)
@@ -178,6 +183,21 @@ class PageUpdates:
                 self._ends[key][number] = digested.section.ends
             del self._stale[key, number]
         return fleet
+
+    def _digested(self, stored: _StoredAircraft, key: int, number: int) -> Digest | None:
+        try:
+            digested = stored.digest(key, number)
+        except OSError:
+            raise
+        except Exception:  # One section must not keep all the others' finds from being shown.
+            if (key, number) not in self._unreadable:
+                log.exception(
+                    "section %d of %s's run %s cannot be shown", number, stored.aircraft.label, stored.runs[key].name
+                )
+            self._unreadable.add((key, number))
+            return None
+        self._unreadable.discard((key, number))
+        return digested
 
 
 def _fleet(store: Store, runs: dict[int, Run]) -> list[_StoredAircraft]:

@@ -44,7 +44,7 @@ function takeUpdate(update) {
   const { epoch, finds, sections, coverage, drones, flights, fault, more } = update;
   const before = `${scene.hasAllFinds} ${scene.complete}`;
   if (epoch !== scene.epoch) scene.complete = false;
-  Object.assign(scene, { epoch, store: update.store, inDoubt: !!fault });
+  Object.assign(scene, { epoch, store: update.store, inDoubt: !!fault || update.notices.length > 0 });
   version = update.version;
   for (const find of finds) scene.setFind(find, epoch);
   for (const section of sections) scene.addSection(section, epoch);
