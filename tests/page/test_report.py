@@ -201,6 +201,8 @@ def test_a_briefing_from_a_phone_has_every_find_the_gaps_the_filter_and_a_true_s
     browser.use("phone")
     finds = [spotted(0, 60 + n / 4, f"thing-{n}", 0.9 if n % 10 else 0.2) for n in range(1, 60)]
     open_report([*leg(0, 101, missed=range(40, 50)), *finds])
+    last = flying(100)
+    assert on_map(browser, (last.lon_deg, last.lat_deg))[0] < browser.box("#fit")["left"]
     browser.tap("#more-filters")
     browser.type("#score", "0.5")
     pages, text = printed(browser)

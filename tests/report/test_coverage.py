@@ -16,6 +16,7 @@ from uav_runtime.cli import main
 from uav_runtime.common.picture_check import PictureCheck
 from uav_runtime.common.result import Position
 from uav_runtime.ground.view import View
+from uav_runtime.report.coverage.whole import Coverage
 from uav_runtime.report.gather import gather
 from uav_runtime.report.live.updates import PageUpdates
 from uav_runtime.report.summary import summary
@@ -156,3 +157,9 @@ def test_a_stray_line_in_what_is_left_stops_nothing(tmp_path):
     assert report_of(tmp_path, lane(0), area).coverage.unexamined_m2 == pytest.approx(
         400 * (100 - WIDTH_M / 2), rel=0.02
     )
+
+
+def test_the_place_given_for_a_bent_piece_is_inside_it():
+    bent = shapely.box(8, 47, 8.01, 47.01).difference(shapely.box(8.001, 47.001, 8.01, 47.01))
+    ((_, _, place),) = Coverage({}, area=bent).shown().pieces
+    assert bent.contains(shapely.Point(place))

@@ -23,7 +23,8 @@ from uav_runtime.report.coverage.shapes import (
     polygons_in,
     union,
 )
-from uav_runtime.report.records.sections import Gap
+from uav_runtime.report.records.places import rounded, wrapped
+from uav_runtime.report.records.sections import Gap, Point
 from uav_runtime.report.tracks.drones import DroneSummary, RunGap
 
 WIDEST_LANES_M = 500.0  # Lanes that are further apart belong to different searches.
@@ -50,6 +51,12 @@ class GroundPiece(NamedTuple):
     shape: Shape
     area_m2: float
 
+    @property
+    def inside(self) -> Point:
+        """The middle of a bent piece may be on examined ground."""
+        at = self.shape.point_on_surface()
+        return rounded(float(wrapped(at.x)), at.y)
+
 
 class ShownCoverage(msgspec.Struct):
     """As the page is given it. Outlines are in the form of `Section.examined`."""
@@ -58,7 +65,7 @@ class ShownCoverage(msgspec.Struct):
     known: bool
     notes: list[str]
     area: list[list[int]]  # empty unless it was given
-    pieces: list[tuple[list[list[int]], int]]  # each one's outlines and m²
+    pieces: list[tuple[list[list[int]], int, Point]]  # each one's outlines, m², and a place inside it
     detectors: list[str]
     caution: str | None
 
@@ -109,14 +116,15 @@ class Coverage:
             return None
         share = max(1000 * (1 - self.unexamined_m2 / self.area_m2) // 1 / 10, 0.0)
         where = "in the search area" if self.area_given else "between the lanes"
-        left = f"; {area_text(self.unexamined_m2)} in {len(self.pieces):,} piece(s) is left" if self.pieces else ""
+        pieces = "one piece" if len(self.pieces) == 1 else f"{len(self.pieces):,} pieces"
+        left = f"; {area_text(self.unexamined_m2)} in {pieces} is left" if self.pieces else ""
         verb = "is examined" if self.known else "is known to be examined"
         provisional_m2 = sum(each.area_m2 for each in self.provisional)
         provisional = f", {area_text(provisional_m2)} of it provisionally" if provisional_m2 else ""
         return f"{share:g} % of the {area_text(self.area_m2)} {where} {verb}{provisional}{left}"
 
     def shown(self) -> ShownCoverage:
-        pieces = [(outlines(each.shape), round(each.area_m2)) for each in self.pieces]
+        pieces = [(outlines(each.shape), round(each.area_m2), each.inside) for each in self.pieces]
         area = outlines(self.area) if self.area_given else []
         return ShownCoverage(self.summary, self.known, self.notes, area, pieces, self.detectors, self.caution)
 

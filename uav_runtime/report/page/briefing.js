@@ -74,7 +74,7 @@ function findRow(find, inFull, waits) {
       CAUTIONS[find.standing] && small(find.standing),
       find.note && el("div", "note", own(find.note)),
     ],
-    [placeOf(find), grid],
+    el("div", "place", placeOf(find), grid),
     [moment(find.when, false), small(own(find.sightings[0][0]), counted(find.sightings.length, "sighting"))],
   ];
 }

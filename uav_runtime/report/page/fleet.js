@@ -79,6 +79,7 @@ function liveRow(drone) {
   const heard = drone.state === "heard" && !scene.lost;
   const offered = scene.fleet.workloads ?? {};
   const workload = ([name, madeBy]) => el("small", (offered[name] ?? madeBy) === madeBy ? "" : "bad", own(madeBy));
+  const links = Object.entries(drone.links).map(([name, link]) => linkLine(name, heard ? link : { ...link, up: null }));
   return [
     [
       el("b", "", own(drone.name)),
@@ -89,7 +90,7 @@ function liveRow(drone) {
     answerCell(drone.safe_to_switch_off),
     faultsCell(drone, heard ? "none" : "unknown"),
     unit(drone.battery_pct, "%") || "unknown",
-    Object.entries(drone.links).map(([name, link]) => linkLine(name, heard ? link : { ...link, up: null })),
+    links.length ? links : "unknown",
     [
       drone.backlog == null ? "unknown" : whole(drone.backlog),
       drone.unsent_finds > 0 && el("small", "bad", `${counted(drone.unsent_finds, "find")} not sent`),

@@ -15,6 +15,7 @@ import { Tiles } from "./tiles.js";
 
 const PICK_PX = 14; // how near a click must be to what it picks
 const FINGER_PX = 22;
+const MARGIN_PX = 35; // around what is fitted into view
 const REPAINT_MS = 120; // after the map has stopped moving
 const REST = 4; // While news keeps coming, the ground is left for this many times as long as it took to paint.
 
@@ -115,7 +116,7 @@ class SearchMap {
   // It zooms in no further than it is, or than is needed to tell finds apart.
   frame(bounds) {
     this.#measure();
-    this.view.fit(bounds, Math.max(this.view.scale, pixelsPerDegree(1.5)));
+    this.#fit(bounds, Math.max(this.view.scale, pixelsPerDegree(1.5)));
     this.pan(0, 0);
   }
 
@@ -165,7 +166,7 @@ class SearchMap {
     const [began, { view, bounds }] = [performance.now(), this];
     this.#measure();
     $("empty").hidden = !!bounds;
-    if (this.following && bounds) view.fit(bounds, pixelsPerDegree(3));
+    if (this.following && bounds) this.#fit(bounds, pixelsPerDegree(3));
     paintMap(penFor(this.#ground, view), view, shown, this.layers);
     this.#groundView = new View(view);
     this.#draw();
@@ -175,6 +176,16 @@ class SearchMap {
   // For a change to what lies over the ground.
   redraw() {
     this.#request ||= requestAnimationFrame(() => this.#draw());
+  }
+
+  // On a small screen the buttons stand in a column, which must hide nothing.
+  #fit(bounds, mostScale) {
+    const { view } = this;
+    const { offsetWidth, offsetHeight } = $("fit").parentElement;
+    const coveredPx = offsetHeight > offsetWidth ? offsetWidth : 0;
+    const clear = new View({ width: view.width - coveredPx, height: view.height });
+    clear.fit(bounds, mostScale, Math.min(MARGIN_PX, view.height / 6));
+    Object.assign(view, clear, { width: view.width }).pan(-coveredPx / 2, 0);
   }
 
   #isResized() {

@@ -2,7 +2,6 @@
 
 const METRES_PER_DEG = 111195;
 const RADIANS = Math.PI / 180;
-const MARGIN_PX = 35; // around what is fitted into view
 
 // Mercator, with y growing southward. x counts degrees from the first point seen, so the date line splits nothing.
 export const projection = {
@@ -87,7 +86,7 @@ export class View {
     this.pan(x - this.x(atX), y - this.y(atY));
   }
 
-  fit([left, top, right, bottom], mostScale, marginPx = MARGIN_PX) {
+  fit([left, top, right, bottom], mostScale, marginPx) {
     const [width, height] = [this.width, this.height].map((px) => Math.max(px - 2 * marginPx, 1));
     const scale = Math.min(width / (right - left), height / (bottom - top), mostScale);
     Object.assign(this, { centreX: (left + right) / 2, centreY: (top + bottom) / 2, scale });

@@ -1,7 +1,7 @@
 // Holds what the edge or the report sent, ready to draw.
 // Its forms are defined in records/sections.py, tracks/drones.py and finds/located.py.
 
-import { boundsOf, projectLine, projectPoint, projectSteps, projection } from "./projection.js";
+import { boundsOf, projectLine, projectPoint, projectSteps } from "./projection.js";
 import { byName, own, said } from "./text.js";
 
 export const byNumber = (a, b) => a.number - b.number;
@@ -16,10 +16,9 @@ function readGap(drone, run, gap) {
 }
 
 // A piece of unexamined ground is a gap too. Its `xy` is its outline, and its other `rings` are holes.
-function readPiece([outlines, areaM2]) {
+function readPiece([outlines, areaM2, point]) {
   const rings = outlines.map(projectSteps);
   const bounds = boundsOf(rings.slice(0, 1));
-  const point = projection.point((bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2);
   return { key: `${bounds} ${areaM2}`, kind: "unexamined", when: [null], point, xy: rings[0], rings, bounds, areaM2 };
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+from pathlib import Path
 
 import msgspec
 
@@ -30,11 +31,17 @@ def listing(catalogue: Catalogue) -> list[Listed]:
         if search.name or pictures != 0 or not following:
             started_s = None if search.id == FIRST else search.started_s
             ended_s = following.started_s if following else None
-            size = sum(each.stat().st_size for each in catalogue.folder(search).glob(STORE_FILE))
+            size = sum(_size(catalogue.folder(search) / f"{STORE_FILE}{suffix}") for suffix in ("", "-wal"))
             listed.append(
                 Listed(search.id, search.name, title(search), started_s, ended_s, not following, pictures, size)
             )
     return listed
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(OSError):
+        return path.stat().st_size
+    return 0
 
 
 def pictures_in(catalogue: Catalogue, search: Search) -> int | None:
