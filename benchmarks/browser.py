@@ -20,6 +20,10 @@ FLAGS = [
 ]
 SCREENS = {"laptop": (1366, 768), "tablet": (820, 1100), "phone": (375, 667)}  # in CSS pixels
 DOWN, UP, ENTER, ESCAPE = "\ue015", "\ue013", "\ue007", "\ue00c"
+IN_SIGHT = """(({ left, top, right, bottom, width }) =>
+    width > 0 && left >= 0 && top >= 0 && right <= innerWidth + 1 && bottom <= innerHeight + 1
+    && node.contains(document.elementFromPoint((left + right) / 2, (top + bottom) / 2))
+)(node?.getBoundingClientRect() ?? {})"""
 
 
 def free_address():
@@ -43,6 +47,9 @@ def until(condition, what, timeout_s=60):
 
 
 class Browser:
+    def __init__(self, *flags):
+        self._flags = [*FLAGS, *flags]
+
     def __enter__(self):
         self._address, self._session, self._touch = free_address(), "", False
         with contextlib.ExitStack() as stack:
@@ -50,7 +57,7 @@ class Browser:
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
             until(self._ready, "chromedriver")
             as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-            options = {"binary": shutil.which("chromium"), "args": FLAGS + ["--no-sandbox"] * as_root}
+            options = {"binary": shutil.which("chromium"), "args": self._flags + ["--no-sandbox"] * as_root}
             wanted = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
             session = self.call("POST", "/session", {"capabilities": {"alwaysMatch": wanted}})
             self._session = f"/session/{session['sessionId']}"
@@ -112,21 +119,17 @@ class Browser:
 
     def sees(self, selector):
         """Whether all of it is on the screen, with nothing over its middle."""
-        return self.run(f"""const node = document.querySelector({json.dumps(selector)});
-            const {{ left, top, right, bottom, width }} = node?.getBoundingClientRect() ?? {{}};
-            return width > 0 && left >= 0 && top >= 0 && right <= innerWidth + 1 && bottom <= innerHeight + 1
-                && node.contains(document.elementFromPoint((left + right) / 2, (top + bottom) / 2));""")
+        return self.run(f"const node = document.querySelector({json.dumps(selector)}); return {IN_SIGHT}")
 
     def tap(self, selector, x=None, y=None):
         """With a finger or the mouse, as the screen has: in the element's middle, or so far from its top left."""
-        if x is None:
-            self.wait(f"document.querySelector({json.dumps(selector)})?.checkVisibility()")
-            self.run(f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'nearest'}})")
-            until(lambda: self.sees(selector), f"{selector} to be in sight")
-        box = self.box(selector)
+        reach = f"node?.scrollIntoView({{block: 'nearest'}}); if (!({IN_SIGHT})) return null;" if x is None else ""
+        script = f"""const node = document.querySelector({json.dumps(selector)}); {reach}
+            window.tapped = false; addEventListener('click', () => (tapped = true), {{once: true, capture: true}});
+            return node.getBoundingClientRect().toJSON()"""
+        box = until(lambda: self.run(script), f"{selector} to be in sight")
         at = {"x": box["x"] + (box["width"] / 2 if x is None else x)}
         at["y"] = box["y"] + (box["height"] / 2 if y is None else y)
-        self.run("window.tapped = false; addEventListener('click', () => (tapped = true), {once: true, capture: true})")
         if self._touch:
             self.devtools("Input.dispatchTouchEvent", type="touchStart", touchPoints=[at])
             self.devtools("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])

@@ -2,12 +2,16 @@ import pytest
 
 from benchmarks.browser import Browser, missing_browser
 
+# Otherwise Chromium starts a process for each page that is opened, a spare one, and one for its own address bar.
+SPARED = "SpareRendererForSitePerProcess,BackForwardCache,RenderDocument,WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+LEAN = f"--disable-features={SPARED}", "--disable-site-isolation-trials", "--disable-extensions"
+
 
 @pytest.fixture(scope="package")
 def chromium():
     if why := missing_browser():
         pytest.skip(why)
-    with Browser() as opened:
+    with Browser(*LEAN) as opened:
         yield opened
 
 
