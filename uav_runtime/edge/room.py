@@ -21,7 +21,6 @@ class Room:
     """Thread-safe. Only `measure`, `evict` and `resized` use the disk."""
 
     def __init__(self, state_dir: Path, bound_bytes: float) -> None:
-        self.evicted = 0  # pictures
         self._state_dir, self._bound_bytes = state_dir, bound_bytes
         self._lock = threading.Lock()
         self._sizes: dict[str, int] = {}  # by path
@@ -92,7 +91,6 @@ class Room:
                 with contextlib.suppress(OSError), self._lock:
                     path.unlink()
                     self._grow(-status.st_size)
-                    self.evicted += 1
 
     def _keep_reserve(self) -> None:
         path = self._state_dir / RESERVE_FILE
