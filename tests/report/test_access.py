@@ -1,5 +1,6 @@
 import contextlib
 import socket
+from unittest.mock import Mock
 
 import pytest
 
@@ -136,3 +137,13 @@ def test_idle_callers_make_way_for_viewers(served, monkeypatch):
         assert idle[0].recv(1) == b""
         viewer.sendall(request)
         assert b" 200 " in viewer.recv(4096)
+
+
+def test_callers_who_come_together_are_not_taken_for_the_oldest(monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 4)
+    limit, server = connections.Connections(), Mock(side_effect=Mock, connections=[])
+    for count in (1, 1, 2, 1):  # Those that are accepted together are listed only afterwards.
+        server.connections += [limit.new(server) for _ in range(count)]
+    server.connections.pop(0).force_close.assert_called_once()
+    limit.new(server)
+    assert [each.force_close.called for each in server.connections] == [True, False, False, False]

@@ -15,7 +15,9 @@ class Connections:
         self._ranks: dict[web.RequestHandler, tuple[bool, int]] = {}  # whether it was admitted, and its last turn
 
     def new(self, server: web.Server) -> web.RequestHandler:
-        self._ranks = {each: self._ranks.get(each, (False, 0)) for each in server.connections if each.transport}
+        # Of connections that are accepted together, the server lists none yet, so some get their rank only now.
+        listed = (each for each in server.connections if each.transport)
+        self._ranks = {each: self._ranks.get(each) or (False, next(self._turns)) for each in listed}
         excess = max(len(self._ranks) + 1 - MAX_CONNECTIONS, 0)
         for each in sorted(self._ranks, key=self._ranks.__getitem__)[:excess]:
             each.force_close()
