@@ -15,7 +15,7 @@ from uav_training.evaluation.present import SWEEP_LABELS
 from uav_training.sim.conditions import World
 from uav_training.sim.scenario import SWEEPS, load_scenario
 
-RUNS = 5
+RUNS = 10
 SIMPLE = ("every-picture", "thinned", "thinned-light", "on-board")
 PUBLISHED = ("paper-marl", "droo", "droo+rescue")  # On the tuning links the others are like the first, rescued or not.
 MAPS = ("greedy+map", "actor-alone", "actor-again", "actor-wrong-map")

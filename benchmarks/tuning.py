@@ -1,4 +1,4 @@
-"""Tunes the sweeps' baselines, one setting at a time: python -m benchmarks.tuning TUNING_TRACES
+"""Tunes the sweeps' baselines, one setting at a time until none helps: python -m benchmarks.tuning TUNING_TRACES
 
 Each is to use the least data with at most 1 % of its ground late, or else to be as punctual as it can.
 """
@@ -37,14 +37,19 @@ def tune(recipe, scenario, runs):
         late_pct, mb_per_h = fmean(each.late_pct for each in scores), fmean(each.lte_mb_per_h for each in scores)
         return mb_per_h + MB_PER_H_FOR_EACH_MORE * max(late_pct - ALLOWED_LATE_PCT, 0), late_pct, mb_per_h
 
+    def improved(best):
+        for setting, values in CHOICES.items():
+            for value in values if setting != "sliver" or scenario.sweep.wobble_m else ():
+                if (rules := replace(best, **{setting: value})) not in tried:
+                    _, late_pct, mb_per_h = tried[rules] = fly(rules)
+                    print(f"  {setting} = {value}: {late_pct:.2f} % late, {mb_per_h:.0f} MB/h", flush=True)
+            best = min(tried, key=tried.get)
+        return best
+
     best = recipe.backlog(scenario)
     tried = {best: fly(best)}
-    for setting, values in CHOICES.items():
-        for value in values if setting != "sliver" or scenario.sweep.wobble_m else ():
-            if (rules := replace(best, **{setting: value})) not in tried:
-                tried[rules] = fly(rules)
-                print(f"  {setting} = {value}: {tried[rules][1]:.2f} % late, {tried[rules][2]:.0f} MB/h", flush=True)
-        best = min(tried, key=tried.get)
+    while (better := improved(best)) != best:
+        best = better
     return {setting: getattr(best, setting) for setting in CHOICES}, tried[best][1:]
 
 
