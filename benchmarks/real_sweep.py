@@ -75,6 +75,7 @@ class Daemon:
             hfov_deg = 2 * math.degrees(math.atan(SWEEP.footprint_m[0] / 2 / SWEEP.height_m))
             amend_config(self._drone.config, {"camera": {"hfov_deg": hfov_deg, "stabilised": True}})
         else:
+            amend_config(self._drone.config, {"follow_edge": None})  # That release does not know the key.
             for service in (bench.edge, self._drone):
                 service.prefix = [*service.prefix, "env", f"--chdir={setup.release}", f"PYTHONPATH={setup.release}"]
         self._has_backlog = system == PRODUCT
