@@ -37,7 +37,7 @@ TITLES = {
     "sweep": "Recorded LTE",
     "sweep-wobbly": "A wobbling camera",
     "sweep-weak": "A fifth of the rate",
-    "sweep-patchy": "A third, and synthetic dead patches",
+    "sweep-patchy": "Synthetic dead patches",
 }
 PAID = {
     "find_median_s": "Find: median, s",
@@ -84,7 +84,7 @@ def plot(results, path):
                 axes.errorbar(row["lte_mb_per_h"], row["late_pct"], label=label, clip_on=False, **errors, **style)
         axes.axhline(1, color=INK, lw=0.6, ls=":")
         axes.set_yscale("symlog", linthresh=LEAST_LATE_PCT, linscale=0.4)
-        axes.set(xscale="log", xlim=(2, 10_000), ylim=(0, 100), xlabel="LTE, MB an hour a drone")
+        axes.set(xscale="log", xlim=(2, 15_000), ylim=(0, 100), xlabel="LTE, MB an hour a drone")
         axes.set_xticks([10, 100, 1000, 10_000], ["10", "100", "1,000", "10,000"])
         axes.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
         axes.set_title(TITLES.get(scenario, scenario), fontsize="medium")

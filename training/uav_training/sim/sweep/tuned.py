@@ -9,11 +9,11 @@ from uav_training.sim.scenario import SWEEPS, Scenario
 
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("sweep", "thinned"): {"claim_margin": -0.6, "rim": 2.5, "try_s": 15.0},
-    ("sweep", "thinned-light"): {"claim_margin": -0.6, "rim": 2.5, "try_s": 15.0},
+    ("sweep", "thinned-light"): {"claim_margin": -0.6, "rim": 2.5},
     ("sweep-wobbly", "thinned"): {"claim_margin": -0.1, "rim": 2.5, "sliver": 0.025},
     ("sweep-wobbly", "thinned-light"): {"claim_margin": -0.1, "rim": 2.5, "sliver": 0.025},
     ("sweep-wobbly", "droo+rescue"): {"claim_margin": -0.1, "rim": 2.5, "sliver": 0.025, "at_once": 5, "try_s": 15.0},
-    ("sweep-weak", "thinned"): {"claim_margin": -1.0, "rim": 2.5, "at_once": 5},
+    ("sweep-weak", "thinned"): {"claim_margin": -0.6, "rim": 2.5, "at_once": 5},
     ("sweep-weak", "thinned-light"): {"claim_margin": -0.3, "rim": 1.5, "at_once": 5},
     ("sweep-weak", "droo+rescue"): {"claim_margin": -0.6, "rim": 2.5, "at_once": 5},
     ("sweep-patchy", "thinned"): {"claim_margin": -0.6, "rim": 2.5},
