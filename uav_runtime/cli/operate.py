@@ -34,7 +34,7 @@ _StatusSource = tuple[Callable[[], dict[str, Any]], Callable[[dict[str, Any]], s
 @json_option
 @click.option("--watch", is_flag=True, help="Show it again every second; with --json, one line each time.")
 def status(config_path: Path, as_json: bool, watch: bool) -> None:
-    """Show how a running daemon is. Given the edge's config, it shows the whole fleet."""
+    """Show how a running drone is, or the edge's whole fleet."""
     from uav_runtime.cli.running_edge import is_edge_config
 
     ask, as_text = _fleet_status(config_path) if is_edge_config(config_path) else _drone_status(config_path)

@@ -76,8 +76,8 @@ class CardTries(Examiner):
     def faults(self) -> Iterable[Diagnosis]:
         yield from list(self._unreadable.values())[-1:]
         for name, count in self._unknown.items():
-            message = f"{count} pictures wait for the workload {name!r}, which is no longer in the config"
-            yield Diagnosis("backlog.workload", "warn", message, "put it back, and reload")
+            message = f"{count} pictures wait for the workload {name!r}, which this drone does not have"
+            yield Diagnosis("backlog.workload", "warn", message, "add it at the edge or to the config, and reload")
 
     def note_spares(self, now: float) -> None:
         """So that after a battery change the first looks that are still owed go first."""
