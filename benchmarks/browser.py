@@ -122,10 +122,21 @@ class Browser:
         return self.run(f"const node = document.querySelector({json.dumps(selector)}); return {IN_SIGHT}")
 
     def tap(self, selector, x=None, y=None):
-        """With a finger or the mouse, as the screen has: in the element's middle, or so far from its top left."""
+        """With a finger or the mouse, as the screen has: in the element's middle, or so far from its top left.
+
+        If the page moves under it or covers it meanwhile, that click is stopped, and it is tapped again.
+        """
+        until(lambda: self._tap(selector, x, y), f"a tap to land on {selector}")
+
+    def _tap(self, selector, x, y):
         reach = f"node?.scrollIntoView({{block: 'nearest'}}); if (!({IN_SIGHT})) return null;" if x is None else ""
-        script = f"""const node = document.querySelector({json.dumps(selector)}); {reach}
-            window.tapped = false; addEventListener('click', () => (tapped = true), {{once: true, capture: true}});
+        script = f"""const selector = {json.dumps(selector)}, node = document.querySelector(selector); {reach}
+            window.tapped = 'not yet';
+            addEventListener('click', (event) => {{
+              tapped = {json.dumps(x is not None)} || node.contains(event.target) || event.target.closest(selector)
+                ? 'hit' : 'missed';
+              if (tapped === 'missed') event.preventDefault(), event.stopImmediatePropagation();
+            }}, {{once: true, capture: true}});
             return node.getBoundingClientRect().toJSON()"""
         box = until(lambda: self.run(script), f"{selector} to be in sight")
         at = {"x": box["x"] + (box["width"] / 2 if x is None else x)}
@@ -136,7 +147,7 @@ class Browser:
         else:
             for kind in ("mousePressed", "mouseReleased"):
                 self.devtools("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
-        self.wait("window.tapped !== false")
+        return self.wait("window.tapped !== 'not yet' && (window.tapped ?? 'on another page')") != "missed"
 
     def press(self, keys):
         steps = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
