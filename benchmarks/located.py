@@ -114,7 +114,7 @@ def show(title, folders, on_board):
 @click.option(
     "--tlog", type=click.Path(exists=True, path_type=Path), help="An earlier run's, to replay without flying."
 )
-@click.option("--seeds", type=(int, int), default=(100, 24), metavar="FIRST COUNT", show_default=True)
+@click.option("--seeds", type=(int, int), default=(200, 24), metavar="FIRST COUNT", show_default=True)
 @click.option("--pose-error", type=(float, float), default=PLAIN_GPS, metavar="M DEG", show_default=True)
 @click.option("--speedup", default=3.0, show_default=True)
 @click.option("--at-once", default=4, show_default=True, help="Replays.")

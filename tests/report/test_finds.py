@@ -83,6 +83,14 @@ def test_on_bare_ground_a_sighting_between_twins_joins_neither(tmp_path):
     assert len(finds_of(tmp_path, [picture(1, ground, 90, 0, bare=True), lone])) == 3
 
 
+@pytest.mark.parametrize("east_m", [92, 108])
+def test_a_picture_of_one_twin_does_not_settle_what_a_picture_of_both_leaves_open(tmp_path, east_m):
+    ground = ground_with(*TWINS)
+    both, south = picture(1, ground, 90, 0), picture(2, ground, 110, 0, sees=lambda point: point[1] < 7)
+    north = picture(3, ground, east_m, 0, off_m=(0, -2.5), sees=lambda point: point[1] > 7)
+    assert sorted(tasks_of(finds_of(tmp_path, [both, south, replace(north, overview=None)]))) == [[1], [1, 2], [3]]
+
+
 def test_a_rough_sighting_does_not_tie_two_far_finds_together(tmp_path):
     """The same picture stands for two places that look alike."""
     rough = View(60.0, 90.0, -90.0, 0.0, 67.4, PoseErrors(position_m=15.0))

@@ -47,6 +47,14 @@ class _Place(NamedTuple):
         return apart_m <= pairing.FURTHEST_RADII * math.hypot(self.error_m, other.error_m)
 
 
+class _Near(NamedTuple):
+    """An older picture that may show what a new one does."""
+
+    old: SightedPicture
+    possible: Array  # for each pair of their sightings
+    entries: list[FindEntry | None]  # the finds that its own are of
+
+
 class _Plan:
     """The finds that each of one picture's sightings is to join. It changes nothing in the ledger."""
 
@@ -167,7 +175,7 @@ class Numbering:
     def _compare(self, new: SightedPicture, plan: _Plan) -> None:
         """Each way of comparing is asked only about the pairs that those before it left open."""
         near = [
-            (old, possible, [entries[cell] for cell in old.cells])
+            _Near(old, possible, [entries[cell] for cell in old.cells])
             for old in self._neighbours(new)
             if (entries := plan.ledger.entries(old.key)) and (possible := pairing.may_be_same(new, old)).any()
         ]
@@ -181,7 +189,8 @@ class Numbering:
         for way in (self._comparer.by_surroundings, self._comparer.by_details, pairing.by_places):
             by_pictures = way is not pairing.by_places
             ruled_out = (closed,) if by_pictures else (closed, unlike)
-            questions = ((old, its, _still_open(new, its, possible, ruled_out, plan)) for old, possible, its in near)
+            asking = near if by_pictures else _with_most_rivals(new, near)
+            questions = ((old, its, _still_open(new, its, possible, ruled_out, plan)) for old, possible, its in asking)
             for old, entries, asked in islice((each for each in questions if each[2].any()), MOST_COMPARISONS):
                 seen = way(new, old, asked)
                 for known, mask in (closed, seen.apart), (unlike, seen.unlike):
@@ -217,6 +226,22 @@ class Numbering:
             return near
         cameras_m = picture.offsets_m(np.array([each.camera for each in near]))
         return [near[index] for index in np.argsort(np.linalg.norm(cameras_m, axis=1), kind="stable").tolist()]
+
+
+def _with_most_rivals(new: SightedPicture, near: list[_Near]) -> list[_Near]:
+    """Leaves each find to the pictures that show most of the others that a new sighting may be of.
+
+    In a picture with only one of two neighbours, a sighting of the other would seem to fit it beyond doubt.
+    """
+    rivals = [pairing.may_be_same(new, each.old, pairing.LIKELY_RADII).sum(axis=1) for each in near]
+    most: dict[FindEntry | None, Array] = {}
+    for each, counts in zip(near, rivals, strict=True):
+        for entry in each.entries:
+            most[entry] = np.maximum(counts, most.get(entry, 0))
+    return [
+        each._replace(possible=each.possible & np.transpose([counts == most[entry] for entry in each.entries]))
+        for each, counts in zip(near, rivals, strict=True)
+    ]
 
 
 def _still_open(
