@@ -214,7 +214,7 @@ def test_each_picture_written_under_one_name_is_examined_or_counted_as_missed(tm
         misses = [record for record in stored(bench) if "overwritten" in (record.result.error or "")]
     assert len(sums) == len(set(sums)) == counts["done"] > 5
     assert counts["done"] + counts["missed"] == 30
-    assert len(misses) == counts["missed"]
+    assert len(misses) == len({record.time_s for record in misses}) == counts["missed"]
 
 
 def test_a_picture_that_is_geotagged_just_after_it_is_written_is_examined_once(tmp_path):

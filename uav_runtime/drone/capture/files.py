@@ -32,7 +32,8 @@ class Version:
         """Whether this is the same picture, since finished or geotagged."""
         if self.data is None or earlier.data is None:
             return self.digest == earlier.digest
-        return self.data.find(pixel_data(earlier.data)[HEADER_BYTES:]) >= 0
+        pixels_at = len(earlier.data) - len(pixel_data(earlier.data))
+        return self.data.find(memoryview(earlier.data)[max(pixels_at, HEADER_BYTES) :]) >= 0
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

@@ -54,6 +54,7 @@ class Watcher:
         self._looked_at: float | None = None
         self._unsettled: dict[str, _Unsettled] = {}
         self._vanished: dict[Stamp, tuple[str, float]] = {}  # before they were read: the name, and when
+        self._overwritten = 0  # how many were, before they were read
 
     @property
     def unplaced(self) -> int:
@@ -117,8 +118,9 @@ class Watcher:
             is_new = self._take(name, version, None)
             if name in self._card.reused and (is_new or version.stamp == before):
                 # Each gets a time of its own, since the report takes one name at one time for one picture.
-                for earlier in range(1, count - is_new + 1):
-                    self._miss(name, version.arrived_s - earlier / 1000, OVERWRITTEN)
+                for _ in range(count - is_new):
+                    self._overwritten += 1
+                    self._miss(name, version.arrived_s - self._overwritten / 1e6, OVERWRITTEN)
 
     async def _look(self) -> None:
         """Finds the files of which no notice came, and reads those that have settled."""
