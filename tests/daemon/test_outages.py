@@ -66,7 +66,7 @@ def test_a_black_holed_link_loses_no_task_and_traffic_returns_to_it(bench):
         bench.set_link(drone, "wifi", 0)
         assert future.result().output == checksum(PICTURE)
         until_routed(client, "lte")
-        assert not client.status()["links"]["wifi"]["up"]
+        wait_for(lambda: not client.status()["links"]["wifi"]["up"], "Wi-Fi to be missed")
         bench.set_link(drone, "lte", 0)
         until_routed(client, "local")
         bench.set_link(drone, "wifi", 40)
