@@ -73,10 +73,10 @@ def looks_unfinished(data: bytes) -> bool:
     return not data[:16].strip(b"\0")  # It is empty, or reserved and not yet filled.
 
 
-def pixel_data(data: Data) -> memoryview:
-    """A JPEG from its first scan on, which a geotagger leaves as it is; any other file whole."""
+def pixels_start(data: Data) -> int:
+    """Where a JPEG's first scan starts; a geotagger leaves all from there on as it is. 0 for any other file."""
     segments = jpeg_segments(data) if data[:2] == JPEG else ()
-    return memoryview(data)[next((part.start for part in segments if part.kind == _SCAN), 0) :]
+    return next((part.start for part in segments if part.kind == _SCAN), 0)
 
 
 def stored_size(data: Data) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uav_runtime.common.limits import MAX_PAYLOAD_BYTES
-from uav_runtime.drone.capture.containers import Data, looks_unfinished, pixel_data
+from uav_runtime.drone.capture.containers import Data, looks_unfinished, pixels_start
 from uav_runtime.drone.capture.identity import picture_id
 from uav_runtime.drone.capture.tags import Tags, read_tags
 from uav_runtime.system.picture_files import arrival_time_s
@@ -32,8 +32,8 @@ class Version:
         """Whether this is the same picture, since finished or geotagged."""
         if self.data is None or earlier.data is None:
             return self.digest == earlier.digest
-        pixels_at = len(earlier.data) - len(pixel_data(earlier.data))
-        return self.data.find(memoryview(earlier.data)[max(pixels_at, HEADER_BYTES) :]) >= 0
+        start = max(pixels_start(earlier.data), HEADER_BYTES)
+        return self.data.find(memoryview(earlier.data)[start:]) >= 0
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
