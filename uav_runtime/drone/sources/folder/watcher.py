@@ -54,7 +54,6 @@ class Watcher:
         self._looked_at: float | None = None
         self._unsettled: dict[str, _Unsettled] = {}
         self._vanished: dict[Stamp, tuple[str, float]] = {}  # before they were read: the name, and when
-        self._overwritten = 0  # how many were, before they were read
 
     @property
     def unplaced(self) -> int:
@@ -119,8 +118,8 @@ class Watcher:
             if name in self._card.reused and (is_new or version.stamp == before):
                 # Each gets a time of its own, since the report takes one name at one time for one picture.
                 for _ in range(count - is_new):
-                    self._overwritten += 1
-                    self._miss(name, version.arrived_s - self._overwritten / 1e6, OVERWRITTEN)
+                    earlier_s = (self._card.missed["folder"] + 1) / 1e6
+                    self._miss(name, version.arrived_s - earlier_s, OVERWRITTEN)
 
     async def _look(self) -> None:
         """Finds the files of which no notice came, and reads those that have settled."""
